@@ -1,0 +1,45 @@
+# Each target makes its own environment in $(VENV) and builds the kernels if they changed.
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+KERNELS := $(wildcard skdisc/_kernels/*.pyx skdisc/_kernels/*.pxd skdisc/_kernels/*.h)
+
+.PHONY: build demo test lint bench clean
+
+build: $(VENV)/.built
+
+demo: build $(VENV)/.extra-demo
+	$(BIN)/python docs/examples/flights.py
+
+test: build $(VENV)/.extra-test
+	$(BIN)/python -m pytest -q
+
+lint: $(VENV)/.extra-lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/cython-lint skdisc/_kernels/*.pyx skdisc/_kernels/*.pxd
+	$(BIN)/mypy
+
+bench: build $(VENV)/.extra-bench
+	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python -m benchmarks
+
+clean:
+	rm -rf build dist *.egg-info skdisc/_kernels/*.so $(VENV)/.built
+
+# $(call install,EXPRESSION) installs the requirements that pyproject.toml, read as `p`, lists there.
+install = $(BIN)/python -c "import subprocess, sys, tomllib; \
+	p = tomllib.load(open('pyproject.toml', 'rb')); \
+	sys.exit(subprocess.call([sys.executable, '-m', 'pip', 'install', '-q', *$(1)]))"
+
+$(VENV)/.tools: pyproject.toml
+	test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)
+	@$(call install,p['build-system']['requires'] + p['project']['dependencies'])
+	@touch $@
+
+$(VENV)/.extra-%: $(VENV)/.tools
+	@$(call install,p['project']['optional-dependencies']['$*'])
+	@touch $@
+
+$(VENV)/.built: $(VENV)/.tools setup.py $(KERNELS)
+	$(BIN)/python -m pip install -q --no-build-isolation --no-deps -e .
+	@touch $@

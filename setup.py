@@ -1,0 +1,93 @@
+"""Builds the Cython kernels.
+
+SKDISC_OPENMP=0 builds without threads. SKDISC_DEBUG=1 adds bounds checks and debug symbols.
+"""
+
+import os
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+from Cython.Build import cythonize
+from setuptools import Extension, setup
+from setuptools.command.build_ext import build_ext
+from setuptools.errors import CCompilerError
+
+KERNELS = Path("skdisc/_kernels")
+DEBUG = os.environ.get("SKDISC_DEBUG") == "1"
+OPENMP_PROBE = "#include <omp.h>\nint main(void) { return omp_get_max_threads() < 1; }\n"
+NO_OPENMP = """
+*** skdisc is being built WITHOUT OpenMP: every kernel will run on one thread.
+*** Use a compiler that has it (macOS: `brew install libomp`, then name its folders in
+*** CPPFLAGS and LDFLAGS) and install again. skdisc.show_versions() reports the result.
+"""
+
+
+class BuildKernels(build_ext):
+    def build_extensions(self) -> None:
+        msvc = self.compiler.compiler_type == "msvc"
+        # Without fused multiply-adds, every instruction set rounds alike.
+        flags = ["/O2"] if msvc else ["-O3", "-fno-math-errno", "-ffp-contract=off"]
+        if not msvc:
+            flags.append("-g" if DEBUG else "-g0")
+        compile_flags, link_flags = self.find_openmp(msvc)
+        for extension in self.extensions:
+            extension.extra_compile_args += flags + compile_flags
+            extension.extra_link_args += link_flags
+        self.parallel = self.parallel or os.cpu_count()
+        super().build_extensions()
+
+    def find_openmp(self, msvc: bool) -> tuple[list[str], list[str]]:
+        """The first compiler and linker flags that build an OpenMP program."""
+        candidates = [(["-fopenmp"], ["-fopenmp"]), (["-Xpreprocessor", "-fopenmp"], ["-lomp"])]
+        if msvc:
+            candidates = [(["/openmp"], [])]
+        if os.environ.get("SKDISC_OPENMP") == "0":
+            candidates = []
+        for compile_flags, link_flags in candidates:
+            with tempfile.TemporaryDirectory() as folder:
+                source = Path(folder, "probe.c")
+                source.write_text(OPENMP_PROBE)
+                try:
+                    objects = self.compiler.compile(
+                        [str(source)], output_dir=folder, extra_postargs=compile_flags
+                    )
+                    self.compiler.link_executable(
+                        objects,
+                        "probe",
+                        output_dir=folder,
+                        extra_postargs=link_flags + os.environ.get("LDFLAGS", "").split(),
+                    )
+                except CCompilerError:
+                    continue
+            return compile_flags, link_flags
+        print(NO_OPENMP, file=sys.stderr)
+        return [], []
+
+
+extensions = [
+    Extension(
+        f"skdisc._kernels.{source.stem}",
+        [source.as_posix()],
+        include_dirs=[str(KERNELS), np.get_include()],
+        depends=[header.as_posix() for header in KERNELS.glob("*.h")],
+        define_macros=[("NPY_NO_DEPRECATED_API", "NPY_2_0_API_VERSION")],
+    )
+    for source in sorted(KERNELS.glob("*.pyx"))
+]
+
+setup(
+    cmdclass={"build_ext": BuildKernels},
+    ext_modules=cythonize(
+        extensions,
+        build_dir="build/debug" if DEBUG else "build/release",
+        compiler_directives={
+            "language_level": 3,
+            "boundscheck": DEBUG,
+            "initializedcheck": DEBUG,
+            "wraparound": False,
+            "cdivision": True,
+        },
+    ),
+)

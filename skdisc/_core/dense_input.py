@@ -1,0 +1,109 @@
+"""Reads arrays, lists of rows and frames as a two-dimensional array of floats."""
+
+from collections import Counter
+from typing import Any
+
+import narwhals.stable.v2 as nw
+import numpy as np
+
+_USE_TABLE_ENCODER = "Encode the table with TableEncoder first, or convert it to numbers."
+
+
+def as_frame(X: Any) -> Any:
+    """A narwhals view of a pandas, polars or pyarrow table; None for anything else."""
+    if isinstance(X, np.ndarray | list | tuple):
+        return None
+    labels = getattr(X, "column_names", None) if not hasattr(X, "iloc") else None
+    if labels is None:
+        labels = X.columns if hasattr(X, "iloc") and X.ndim == 2 else ()
+    repeated = [label for label, count in Counter(labels).items() if count > 1]
+    if repeated:
+        raise ValueError(f"X has duplicate column names ({repeated[0]!r}); rename or drop one.")
+    frame = nw.from_native(X, pass_through=True)
+    if isinstance(frame, nw.LazyFrame):
+        raise TypeError("X is a lazy frame; collect it first.")
+    return frame if isinstance(frame, nw.DataFrame) else None
+
+
+def frame_names(frame: Any) -> list[str] | None:
+    """The column names, by scikit-learn's rule: all strings, or none."""
+    names = list(frame.columns)
+    n_strings = sum(isinstance(name, str) for name in names)
+    if 0 < n_strings < len(names):
+        raise TypeError(
+            "Feature names are only supported if all input features have string names. "
+            "Convert them with X.columns = X.columns.astype(str)."
+        )
+    return names if n_strings else None
+
+
+def check_two_dimensional(array: np.ndarray, name: str) -> None:
+    if array.ndim != 2:
+        raise ValueError(
+            f"Expected 2D array for {name}, got {array.ndim}D array instead. Reshape your data, "
+            "with array.reshape(-1, 1) for one column or array.reshape(1, -1) for one row."
+        )
+
+
+def as_array(X: Any, name: str) -> np.ndarray:
+    """A plain array of any rank, with NaN for masked cells."""
+    if isinstance(X, np.ma.MaskedArray) and np.ma.is_masked(X):
+        return np.where(X.mask, np.nan, X.data if X.dtype.kind == "f" else X.data.astype(object))
+    try:
+        return np.asarray(X)
+    except ValueError as error:
+        raise ValueError(f"The rows of {name} must all have the same length: {error}") from None
+
+
+def as_floats(array: np.ndarray, where: str) -> np.ndarray:
+    """Aligned float32 if the array has at most that precision, else float64."""
+    kind = array.dtype.kind
+    if kind == "c":
+        raise ValueError(f"Complex data not supported: {where} must hold real numbers.")
+    if kind in "OUST":
+        array = _parse_objects(array, where)
+    elif kind not in "biuf":
+        raise TypeError(f"{where} holds {array.dtype}, not numbers. {_USE_TABLE_ENCODER}")
+    floats = array.astype(np.float32 if array.dtype.char in "ef" else np.float64, copy=False)
+    return floats if floats.flags.aligned else floats.copy()
+
+
+def read_dense(X: Any, name: str) -> tuple[np.ndarray, list[str] | None]:
+    """The values, which may be the user's own array, and the column names."""
+    frame = as_frame(X)
+    if frame is not None:
+        return _frame_values(frame, name), frame_names(frame)
+    array = as_array(X, name)
+    check_two_dimensional(array, name)
+    return as_floats(array, name), None
+
+
+def _parse_objects(array: np.ndarray, where: str) -> np.ndarray:
+    def number(cell: Any) -> float:
+        if isinstance(cell, str | bytes):  # float() would parse "1_0" or "nan" unasked
+            raise ValueError(f"could not convert string to float: {str(cell)!r}")
+        return np.nan if cell is None or type(cell).__name__ == "NAType" else float(cell)
+
+    floats = np.empty(array.size)
+    for position, cell in enumerate(array.flat):
+        try:
+            floats[position] = number(cell)
+        except (TypeError, ValueError, OverflowError) as error:
+            row, *column = map(int, np.unravel_index(position, array.shape or 1))
+            at = f"row {row}, column {column[0]}" if column else f"row {row}"
+            kind = TypeError if isinstance(error, TypeError) else ValueError
+            raise kind(f"{where} is not numeric at {at}: {error}. {_USE_TABLE_ENCODER}") from None
+    return floats.reshape(array.shape)
+
+
+def _frame_values(frame: Any, name: str) -> np.ndarray:
+    native = frame.to_native()
+    if frame.implementation.is_pandas() and len(types := set(native.dtypes)) == 1:
+        only = types.pop()
+        if isinstance(only, np.dtype) and only.kind in "biuf":
+            return as_floats(native.to_numpy(), name)  # usually a view
+    columns = [
+        as_floats(column.to_numpy(), f"Column {column.name!r} of {name}")
+        for column in frame.iter_columns()
+    ]
+    return np.stack(columns).T if columns else np.empty((len(frame), 0))

@@ -1,0 +1,96 @@
+"""The base of every transformer that returns CSR: its fields and the names of its columns."""
+
+import traceback
+from abc import ABCMeta, abstractmethod
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from sklearn.base import TransformerMixin
+from sklearn.utils import Tags
+
+from skdisc._core.estimator import Estimator
+from skdisc._core.fields import Fields
+from skdisc._core.layout import Layout
+from skdisc._core.memory import reserving
+
+# From an int64 array of columns to an object array of their names.
+Labeller = Callable[[np.ndarray], np.ndarray]
+
+_BYTES_PER_NAME = 120
+_MOST_NAMES_IN_REPR = 20_000
+
+
+def numbered_labels(columns: np.ndarray) -> np.ndarray:
+    return np.array([f"x{column}" for column in columns.tolist()], dtype=object)
+
+
+class Encoder(TransformerMixin, Estimator, metaclass=ABCMeta):
+    """`fit` sets `_layout_state` to the `state()` of the output's layout."""
+
+    _layout_state: dict[str, Any]
+
+    @abstractmethod
+    def _labels(self, columns: np.ndarray, input_labels: Labeller) -> np.ndarray:
+        """The names of these output columns, given a way to name input columns."""
+
+    def _bounds(self, columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The lower and upper edges of these output columns; NaN unless a bin."""
+        return np.full(len(columns), np.nan), np.full(len(columns), np.nan)
+
+    def _output_layout(self) -> Layout:
+        state = self._layout_state
+        return self._derived("layout", lambda: Layout(**state), state)
+
+    @property
+    def fields_(self) -> Fields:
+        """A read-only mapping from each field's name to its output columns."""
+        self._require_fitted()
+        return Fields(self._output_layout())
+
+    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+        """The name of each output column.
+
+        Parameters
+        ----------
+        input_features : array-like of str, optional
+            The names of the input columns. By default those seen in `fit`, else x0, x1, ...
+
+        Returns
+        -------
+        ndarray of str objects
+        """
+        self._require_fitted()
+        input_labels = self._input_labeller(input_features)
+        width = self._output_layout().n_columns
+        if width > _MOST_NAMES_IN_REPR and _drawing_html():
+            # scikit-learn's HTML repr asks for every name, and leaves the list out on an error.
+            raise ValueError(f"{width:,} names are too many to show.")
+        with reserving(width * _BYTES_PER_NAME, f"Naming {width:,} columns", "Use fewer bits."):
+            return self._labels(np.arange(width), input_labels)
+
+    def _input_labeller(self, input_features: Any = None) -> Labeller:
+        fitted = getattr(self, "feature_names_in_", None)
+        if input_features is None:
+            return numbered_labels if fitted is None else fitted.__getitem__
+        names = np.asarray(input_features, dtype=object)
+        if fitted is not None and not np.array_equal(fitted, names):
+            raise ValueError("input_features is not equal to feature_names_in_")
+        if len(names) != self.n_features_in_:
+            raise ValueError(
+                "input_features should have length equal to number of features "
+                f"({self.n_features_in_}), got {len(names)}"
+            )
+        return names.__getitem__
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        tags.input_tags.allow_nan = True
+        tags.transformer_tags.preserves_dtype = ["float32"]
+        return tags
+
+
+def _drawing_html() -> bool:
+    modules = (frame.f_globals.get("__name__", "") for frame, _ in traceback.walk_stack(None))
+    return any(module.startswith("sklearn.utils._repr_html") for module in modules)

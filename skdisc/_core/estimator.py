@@ -1,0 +1,97 @@
+"""The base of every estimator: saved state, derived caches and the check of its input's columns."""
+
+import operator
+from collections.abc import Callable
+from typing import Any, Protocol, TypeVar
+from weakref import WeakKeyDictionary
+
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from skdisc._core.layout import Layout
+
+FORMAT_VERSION = 1
+
+T = TypeVar("T")
+
+# Outside the estimators, so that a cache is never saved and `transform` changes no attribute.
+_DERIVED: WeakKeyDictionary[Any, dict[str, tuple[tuple[Any, ...], Any]]] = WeakKeyDictionary()
+
+
+class Columns(Protocol):
+    """What checked input says about its columns."""
+
+    @property
+    def shape(self) -> tuple[int, int]: ...
+    @property
+    def names(self) -> list[str] | None: ...
+    @property
+    def layout(self) -> Layout | None: ...
+
+
+class Estimator(BaseEstimator):
+    """Fitted attributes are NumPy arrays and Python values, set only once `fit` cannot fail."""
+
+    n_features_in_: int
+    feature_names_in_: np.ndarray
+    _input_fingerprint: str | None
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**super().__getstate__(), "_format_version": FORMAT_VERSION}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        state = dict(state)
+        version = state.pop("_format_version", FORMAT_VERSION)
+        if version > FORMAT_VERSION:
+            raise ValueError(
+                f"This {type(self).__name__} was saved in format version {version}, but this "
+                f"skdisc reads up to version {FORMAT_VERSION}. Upgrade skdisc to load it."
+            )
+        super().__setstate__(state)
+
+    def _derived(self, key: str, build: Callable[[], T], *sources: Any) -> T:
+        """A value built from fitted state, and built again once any of `sources` is replaced."""
+        cache = _DERIVED.get(self)
+        if cache is None:
+            cache = _DERIVED.setdefault(self, {})
+        known = cache.get(key)
+        if (
+            known is None
+            or len(known[0]) != len(sources)
+            or not all(map(operator.is_, known[0], sources))
+        ):
+            known = cache[key] = (sources, build())
+        return known[1]
+
+    def _require_fitted(self) -> None:
+        if not hasattr(self, "n_features_in_"):
+            check_is_fitted(self, "n_features_in_")
+
+    def _remember_columns(self, columns: Columns) -> None:
+        self.n_features_in_ = columns.shape[1]
+        self._input_fingerprint = None if columns.layout is None else columns.layout.fingerprint
+        if columns.names is not None:
+            self.feature_names_in_ = np.array(columns.names, dtype=object)
+        elif hasattr(self, "feature_names_in_"):
+            del self.feature_names_in_
+
+    def _fitted_names(self) -> list[str] | None:
+        names = getattr(self, "feature_names_in_", None)
+        return None if names is None else names.tolist()
+
+    def _check_columns(self, columns: Columns, X: Any) -> None:
+        """Compare checked input, read from `X`, with that of `fit`."""
+        if columns.names != self._fitted_names():
+            validate_data(self, X, reset=False, skip_check_array=True)  # its errors and warnings
+        if columns.shape[1] != self.n_features_in_:
+            raise ValueError(
+                f"X has {columns.shape[1]} features, but {type(self).__name__} is expecting "
+                f"{self.n_features_in_} features as input."
+            )
+        layout = columns.layout
+        if layout is not None and self._input_fingerprint not in (None, layout.fingerprint):
+            raise ValueError(
+                f"X has another layout of fields than {type(self).__name__} saw in fit. Encode it "
+                "with the encoder that was fitted then, or fit both again."
+            )

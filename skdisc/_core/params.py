@@ -1,0 +1,82 @@
+"""Checks of settings and of per-row arguments, with errors that name them."""
+
+import math
+from collections.abc import Collection
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+
+
+def check_int(name: str, value: Any, low: int, high: int | None = None) -> int:
+    whole = isinstance(value, Integral) and not isinstance(value, bool)
+    if whole and low <= int(value) and (high is None or int(value) <= high):
+        return int(value)
+    bounds = f"of at least {low}" if high is None else f"from {low} to {high}"
+    raise ValueError(f"{name} must be an integer {bounds}; got {value!r}.")
+
+
+def check_real(
+    name: str,
+    value: Any,
+    low: float,
+    high: float = math.inf,
+    *,
+    open_low: bool = False,
+    open_high: bool = False,
+) -> float:
+    if isinstance(value, Real) and not isinstance(value, bool):
+        number = float(value)
+        excluded = (open_low and number == low) or (open_high and number == high)
+        if math.isfinite(number) and low <= number <= high and not excluded:
+            return number
+    left, right = "(" if open_low else "[", ")" if open_high or high == math.inf else "]"
+    raise ValueError(f"{name} must be a number in {left}{low:g}, {high:g}{right}; got {value!r}.")
+
+
+def check_bool(name: str, value: Any) -> bool:
+    if not isinstance(value, bool | np.bool_):
+        raise ValueError(f"{name} must be True or False; got {value!r}.")
+    return bool(value)
+
+
+def check_choice(name: str, value: Any, choices: Collection[str]) -> str:
+    if not isinstance(value, str) or value not in choices:
+        raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}; got {value!r}.")
+    return value
+
+
+def check_row_values(name: str, values: Any, n_rows: int) -> np.ndarray:
+    """One finite float64 per row; a scalar serves every row. May be the caller's own array."""
+    try:
+        given = np.asarray(values)
+        if given.dtype.kind not in "biufO":
+            raise TypeError(f"got {given.dtype}")
+        array = given.astype(np.float64, copy=False)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"{name} must hold real numbers: {error}.") from None
+    if array.ndim == 0:
+        array = np.full(n_rows, array)
+    if array.shape != (n_rows,):
+        raise ValueError(
+            f"{name} must have one value per row, shape ({n_rows},); got shape {array.shape}."
+        )
+    finite = np.isfinite(array)
+    if not finite.all():
+        row = int(finite.argmin())
+        raise ValueError(f"{name} holds {array[row]} at row {row}; drop that row or fill it in.")
+    return np.require(array, requirements="CA")
+
+
+def check_sample_weight(
+    sample_weight: Any, n_rows: int, name: str = "sample_weight"
+) -> np.ndarray | None:
+    if sample_weight is None:
+        return None
+    weights = check_row_values(name, sample_weight, n_rows)
+    if n_rows and weights.min() < 0:
+        row = int(weights.argmin())
+        raise ValueError(f"{name} is negative at row {row}; use 0 to leave a row out.")
+    if not weights.any():
+        raise ValueError(f"{name} is zero for every row; at least one weight must be non-zero.")
+    return weights

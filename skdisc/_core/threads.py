@@ -1,0 +1,55 @@
+"""How many threads a kernel gets, and which vector code it runs."""
+
+import os
+from functools import cache
+from numbers import Integral
+
+import joblib
+
+from skdisc._kernels import runtime
+
+INSTRUCTION_SETS = ("portable", "avx2", "avx512")
+
+# Waking a thread costs about as much as handling this many entries.
+_ENTRIES_PER_THREAD = 1 << 15
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(before=runtime.release_threads)
+
+
+@cache
+def _usable_cores() -> int:
+    return int(joblib.cpu_count())  # honours affinity and container quotas
+
+
+def check_n_jobs(n_jobs: object) -> None:
+    if n_jobs is not None and (not isinstance(n_jobs, Integral) or n_jobs == 0):
+        raise ValueError(
+            "n_jobs must be None (every core), a positive number of threads, or a negative "
+            f"number (-1 is every core, -2 all but one); got {n_jobs!r}."
+        )
+
+
+def thread_count(n_jobs: int | None, n_entries: float = float("inf")) -> int:
+    """The threads to use for work on `n_entries` entries."""
+    if n_jobs is not None:
+        check_n_jobs(n_jobs)
+    if n_entries < 2 * _ENTRIES_PER_THREAD or not runtime.openmp_version():
+        return 1
+    if n_jobs is not None and n_jobs > 0:
+        # More threads than cores gain nothing, and thousands make OpenMP abort the process.
+        wanted = min(int(n_jobs), 4 * _usable_cores())
+    else:
+        # Read at each call, so that threadpoolctl and joblib's workers can cap it.
+        available = min(runtime.max_threads(), _usable_cores())
+        wanted = available if n_jobs is None else available + 1 + int(n_jobs)
+    return max(1, int(min(wanted, n_entries / _ENTRIES_PER_THREAD)))
+
+
+@cache
+def instruction_set() -> int:
+    """A position in INSTRUCTION_SETS: the processor's best, unless SKDISC_SIMD caps it."""
+    cap = os.environ.get("SKDISC_SIMD") or INSTRUCTION_SETS[-1]
+    if cap not in INSTRUCTION_SETS:
+        raise ValueError(f"SKDISC_SIMD must be one of {INSTRUCTION_SETS}; got {cap!r}.")
+    return min(runtime.best_instruction_set(), INSTRUCTION_SETS.index(cap))

@@ -1,0 +1,24 @@
+"""The report for bug reports and benchmarks."""
+
+import platform
+from importlib.metadata import version
+
+from skdisc._core.threads import INSTRUCTION_SETS, instruction_set, thread_count
+from skdisc._kernels import runtime
+from skdisc._version import __version__
+
+
+def show_versions() -> None:
+    """Print the versions, OpenMP, the threads and the instruction set in use."""
+    openmp = runtime.openmp_version()
+    facts = {
+        "skdisc": __version__,
+        "Python": platform.python_version(),
+        "system": platform.platform(),
+        **{name: version(name) for name in ("numpy", "scipy", "scikit-learn")},
+        "OpenMP": f"yes ({openmp})" if openmp else "no: built without it, so one thread is used",
+        "threads": thread_count(None),
+        "instruction set": INSTRUCTION_SETS[instruction_set()],
+    }
+    for name, fact in facts.items():
+        print(f"{name:>15}: {fact}")

@@ -1,0 +1,1 @@
+"""The compiled kernels. Callers validate and allocate; kernels fill."""

@@ -1,0 +1,10 @@
+from skdisc._core.cross_tables import CrossTables
+from skdisc._core.csr import Csr
+
+class Expansion:
+    n_entries: float
+    longest_row: float
+    untidy: bool
+    def __init__(self, tables: CrossTables, csr: Csr, keep_inputs: bool) -> None: ...
+    def count(self, n_threads: int) -> None: ...
+    def fill(self, result: Csr, n_threads: int) -> int: ...

@@ -76,7 +76,7 @@ class Encoder(TransformerMixin, Estimator, metaclass=ABCMeta):
         names = np.asarray(input_features, dtype=object)
         if fitted is not None and not np.array_equal(fitted, names):
             raise ValueError("input_features is not equal to feature_names_in_")
-        if len(names) != self.n_features_in_:
+        if len(names) != getattr(self, "n_features_in_", len(names)):
             raise ValueError(
                 "input_features should have length equal to number of features "
                 f"({self.n_features_in_}), got {len(names)}"

@@ -64,9 +64,12 @@ class Estimator(BaseEstimator):
             known = cache[key] = (sources, build())
         return known[1]
 
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "n_features_in_")
+
     def _require_fitted(self) -> None:
-        if not hasattr(self, "n_features_in_"):
-            check_is_fitted(self, "n_features_in_")
+        if not self.__sklearn_is_fitted__():
+            check_is_fitted(self)
 
     def _remember_columns(self, columns: Columns) -> None:
         self.n_features_in_ = columns.shape[1]

@@ -101,6 +101,8 @@ def layout_of_groups(
     n_columns: int, columns: np.ndarray, groups: np.ndarray, n_numbered: int
 ) -> Layout:
     """Sorted, distinct `columns` and the numbered field of each, or -1."""
+    if not len(columns):
+        return Layout(n_columns, [], n_numbered)
     first = np.flatnonzero(np.r_[True, (np.diff(groups) != 0) | (np.diff(columns) != 1)])
     last = np.r_[first[1:], len(columns)] - 1
     runs = np.zeros((len(first), 5), np.int64)

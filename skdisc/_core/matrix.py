@@ -26,6 +26,11 @@ class Matrix:
     def shape(self) -> tuple[int, int]:
         return self.values.shape
 
+    @property
+    def size(self) -> int:
+        """The number of stored values."""
+        return self.values.nnz if isinstance(self.values, Csr) else self.values.size
+
     def column_name(self, column: int) -> str:
         """How an error refers to a column."""
         if self.names is not None:

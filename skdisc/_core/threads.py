@@ -1,12 +1,17 @@
 """How many threads a kernel gets, and which vector code it runs."""
 
 import os
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from numbers import Integral
+from typing import Any, TypeVar
 
 import joblib
 
 from skdisc._kernels import runtime
+
+T = TypeVar("T")
 
 INSTRUCTION_SETS = ("portable", "avx2", "avx512")
 
@@ -44,6 +49,14 @@ def thread_count(n_jobs: int | None, n_entries: float = float("inf")) -> int:
         available = min(runtime.max_threads(), _usable_cores())
         wanted = available if n_jobs is None else available + 1 + int(n_jobs)
     return max(1, int(min(wanted, n_entries / _ENTRIES_PER_THREAD)))
+
+
+def map_in_threads(function: Callable[[Any], T], items: Iterable[Any], n_threads: int) -> list[T]:
+    """For work that releases the GIL, such as NumPy's sort."""
+    if n_threads == 1:
+        return [function(item) for item in items]
+    with ThreadPoolExecutor(n_threads) as pool:
+        return list(pool.map(function, items))
 
 
 @cache

@@ -117,3 +117,14 @@ cdef inline void set_value(const Rows* rows, int64_t k, double value) noexcept n
 cdef inline bint overflows(const Rows* rows, double value) noexcept nogil:
     """Whether a finite value would be stored as infinity."""
     return not rows.precise and isfinite(value) and not isfinite(<float>value)
+
+
+cdef inline void fill_ones(const Rows* rows, int64_t start, int64_t stop) noexcept nogil:
+    cdef int64_t k
+    cdef void* data = rows.data
+    if rows.precise:
+        for k in range(start, stop):
+            (<double*>data)[k] = 1
+    else:
+        for k in range(start, stop):
+            (<float*>data)[k] = 1

@@ -1,0 +1,19 @@
+import pytest
+
+from skdisc._core import threads
+from skdisc._kernels import runtime
+
+
+@pytest.fixture(params=threads.INSTRUCTION_SETS[: runtime.best_instruction_set() + 1])
+def each_instruction_set(request, monkeypatch):
+    """Run a test on every vector path that this processor has."""
+    monkeypatch.setenv("SKDISC_SIMD", request.param)
+    threads.instruction_set.cache_clear()
+    yield request.param
+    threads.instruction_set.cache_clear()
+
+
+@pytest.fixture
+def eager_threads(monkeypatch):
+    """Use several threads even on tiny input."""
+    monkeypatch.setattr(threads, "_ENTRIES_PER_THREAD", 1)

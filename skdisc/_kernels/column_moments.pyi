@@ -1,0 +1,6 @@
+from typing import Any
+
+import numpy as np
+
+def accumulate(batch: Any, moments: np.ndarray) -> None: ...
+def largest_norm(batch: Any, scaling: np.ndarray | None) -> float: ...

@@ -1,0 +1,79 @@
+"""What training needs to know about the columns: how often each is stored, and how large."""
+
+cimport numpy as cnp
+from libc.stdint cimport int32_t, int64_t
+
+from skdisc._kernels.arrays cimport Rows, column_at, pointer, row_start, value_at
+from skdisc._kernels.examples cimport Examples, examples_of, weight_of
+
+cnp.import_array()
+
+
+cdef inline void count_row(const Rows* X, int64_t row, double* counts) noexcept nogil:
+    cdef int64_t k
+    if X.wide:
+        for k in range(row_start(X, row), row_start(X, row + 1)):
+            counts[(<int64_t*>X.indices)[k]] += 1
+    else:
+        for k in range(row_start(X, row), row_start(X, row + 1)):
+            counts[(<int32_t*>X.indices)[k]] += 1
+
+
+cdef inline void measure_row(const Rows* X, int64_t row, double* moments) noexcept nogil:
+    cdef int64_t k
+    cdef double* own
+    cdef double value
+    for k in range(row_start(X, row), row_start(X, row + 1)):
+        own = moments + 4 * column_at(X, k)
+        value = value_at(X, k)
+        if own[0] == 0:
+            own[1] = value
+        value -= own[1]
+        own[0] += 1
+        own[2] += value
+        own[3] += value * value
+
+
+def accumulate(batch, moments):
+    """Add the batch's rows to `moments`, which has a row per column.
+
+    That is a count alone, or a count, the first value, and the sum and the sum of squares of the
+    differences from it, which stay accurate for a column far from zero.
+    """
+    cdef Examples data = examples_of(batch, 1)
+    cdef bint counts_only = moments.shape[1] == 1
+    cdef double* out = <double*>pointer(
+        moments, cnp.NPY_FLOAT64, data.X.n_cols * (1 if counts_only else 4)
+    )
+    cdef int64_t position
+    with nogil:
+        for position in range(data.size):
+            if counts_only:
+                count_row(&data.X, data.order[position], out)
+            else:
+                measure_row(&data.X, data.order[position], out)
+
+
+def largest_norm(batch, scaling):
+    """The largest weighted squared norm of a scaled row, counting 1 for the intercept."""
+    cdef Examples data = examples_of(batch, 1)
+    cdef bint scaled = scaling is not None
+    cdef bint precise = scaled and scaling.itemsize == 8
+    cdef void* table = NULL
+    if scaled:
+        table = pointer(scaling, cnp.NPY_FLOAT64 if precise else cnp.NPY_FLOAT32, 2 * data.X.n_cols)
+    cdef int64_t position, row, k, at
+    cdef double value = 1, norm, largest = 0
+    with nogil:
+        for position in range(data.size):
+            row = data.order[position]
+            norm = 1
+            for k in range(row_start(&data.X, row), row_start(&data.X, row + 1)):
+                at = 2 * column_at(&data.X, k)
+                if precise:
+                    value = (value_at(&data.X, k) - (<double*>table)[at + 1]) / (<double*>table)[at]
+                elif scaled:
+                    value = (value_at(&data.X, k) - (<float*>table)[at + 1]) / (<float*>table)[at]
+                norm += value * value
+            largest = max(largest, norm * weight_of(&data, row))
+    return largest

@@ -1,0 +1,142 @@
+# Each optimizer's update of one weight.
+#
+# A weight's state is a run of adjacent slots. An optimizer gives a stiffness, the inverse of its
+# step size; the penalty, the bounds and the averaging are then the same for all of them.
+#
+# A column that is stored in c rows pays 1/c of its penalty in each. A pass thus follows the exact
+# objective without visiting the columns that a row lacks.
+from libc.math cimport sqrt, sqrtf
+
+ctypedef fused real:
+    float
+    double
+
+
+# In the order of OPTIMIZERS in _models/optimizers.py.
+cdef enum:
+    ADAGRAD, FTRL, ADAM, SGD
+
+
+cdef enum:
+    AVERAGE  # of the weight's recent values: the one that predicts
+    WEIGHT
+    SQUARES  # of the gradients: their sum, or Adam's running mean
+    SHARE  # 1/c
+    MOMENTUM  # Adam only
+    VISITS  # Adam only
+
+
+cdef struct Rule:
+    int optimizer
+    int n_slots
+    bint bounded  # L1 or `positive`: the last two slots hold the pull to zero not yet spent
+    bint positive
+    double stiffness  # 1 / learning rate, in the units of the target
+    double floor  # of SQUARES, which keeps a tiny first gradient from taking a whole step
+    double l1_ratio
+    double averaging  # times SHARE: how far the average moves toward the weight
+    double passes
+
+
+cdef inline Rule rule_of(object rule) except *:
+    cdef Rule out = Rule(
+        rule.code, rule.n_slots, rule.bounded, rule.positive, rule.stiffness, rule.floor,
+        rule.l1_ratio, rule.averaging, rule.passes,
+    )
+    if out.n_slots != 4 + 2 * (out.optimizer == ADAM) + 2 * out.bounded:
+        raise ValueError("The optimizer's state has the wrong number of slots.")
+    return out
+
+
+cdef inline real root(real value) noexcept nogil:
+    if real is float:
+        return sqrtf(value)
+    else:
+        return sqrt(value)
+
+
+cdef inline double sgd_slowdown(double n_steps) noexcept nogil:
+    """What plain SGD's stiffness is multiplied by after this many rows."""
+    return sqrt(1 + n_steps * 1e-4)
+
+
+cdef inline real adagrad_norm(real* slots, real gradient, real floor) noexcept nogil:
+    slots[<int>SQUARES] += gradient * gradient
+    return root(slots[<int>SQUARES] + floor)
+
+
+cdef inline real adam_norm(real* slots, real gradient, real floor) noexcept nogil:
+    """Both moments start as plain means, which removes their bias. Steps decay with visits."""
+    cdef real one = 1
+    slots[<int>VISITS] += one
+    cdef real visits = slots[<int>VISITS], newest = one / visits
+    slots[<int>MOMENTUM] += max(newest, <real>0.1) * (gradient - slots[<int>MOMENTUM])
+    slots[<int>SQUARES] += max(newest, <real>0.001) * (gradient * gradient - slots[<int>SQUARES])
+    return root((slots[<int>SQUARES] + floor * newest) * (one + visits * <real>0.02))
+
+
+cdef inline real descend(
+    real weight, real gradient, real stiffness, real l2, real prior
+) noexcept nogil:
+    """A step with the L2 penalty, which is stable at any strength if `stiffness` includes it."""
+    return weight - (gradient + l2 * (weight - prior)) / stiffness
+
+
+cdef inline real pull_to_zero(
+    real weight, real* unspent, real pull, real unit, bint positive
+) noexcept nogil:
+    """L1 and the lower bound. Pull that is not spent is saved, so noise cannot undo a zero."""
+    cdef real zero = 0, spent
+    unspent[0] += pull
+    unspent[1] += pull
+    if weight > zero and weight * unit > unspent[0]:
+        spent = unspent[0]
+        weight -= spent / unit
+    elif weight < zero and not positive and -weight * unit > unspent[1]:
+        spent = -unspent[1]
+        weight -= spent / unit
+    else:
+        spent = weight * unit
+        weight = zero
+    unspent[0] -= spent
+    unspent[1] += spent
+    return weight
+
+
+cdef inline void store_weight(real* slots, real weight, real averaging) noexcept nogil:
+    cdef real one = 1, rate = averaging * slots[<int>SHARE]
+    rate = rate if rate < one else one
+    slots[<int>WEIGHT] = weight
+    slots[<int>AVERAGE] += rate * (weight - slots[<int>AVERAGE])
+
+
+cdef inline void update(
+    real* slots, const Rule* rule, real gradient, real scale, real strength, real prior
+) noexcept nogil:
+    """One step. `scale` is the input's typical size, and `strength` is alpha times the rows."""
+    cdef real l2_strength = strength * <real>(1 - rule.l1_ratio)
+    cdef real l2 = l2_strength * slots[<int>SHARE]
+    cdef real floor = <real>rule.floor * scale * scale
+    cdef real stiffness = <real>rule.stiffness * scale
+    cdef real weight, pull, one = 1
+    if rule.optimizer == ADAGRAD:
+        stiffness = stiffness * adagrad_norm(slots, gradient, floor) + l2
+    elif rule.optimizer == FTRL:
+        # Following the leader keeps the curvature of all the penalty paid so far.
+        stiffness *= adagrad_norm(slots, gradient, floor)
+        stiffness += l2_strength * <real>rule.passes
+    elif rule.optimizer == ADAM:
+        stiffness = stiffness * adam_norm(slots, gradient, floor) + l2
+        gradient = slots[<int>MOMENTUM]
+    else:
+        stiffness = stiffness * scale + l2
+    weight = descend(slots[<int>WEIGHT], gradient, stiffness, l2, prior)
+    if rule.bounded:
+        pull = strength * <real>rule.l1_ratio * slots[<int>SHARE]
+        # FTRL weighs all past gradients alike; the others weigh each by its step.
+        if rule.optimizer != FTRL:
+            pull, stiffness = pull / stiffness, one
+        weight = pull_to_zero(weight, slots + rule.n_slots - 2, pull, stiffness, rule.positive)
+        if weight == 0:
+            slots[<int>AVERAGE] = 0
+    store_weight(slots, weight, <real>rule.averaging)

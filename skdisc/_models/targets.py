@@ -1,0 +1,119 @@
+"""Checks of y, class weights and offsets."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from sklearn.utils import assert_all_finite, column_or_1d
+from sklearn.utils.class_weight import compute_class_weight
+from sklearn.utils.multiclass import type_of_target
+
+from skdisc._core.params import check_real, check_row_values
+
+_CHUNK = 1 << 16
+_MOST_CLASSES = 1 << 24  # class numbers are float32
+
+
+def read_column(y: Any, n_rows: int, name: str) -> np.ndarray:
+    if y is None:
+        raise ValueError(f"This estimator requires {name} to be passed, but the target y is None.")
+    if not (type(y) is np.ndarray and y.ndim == 1 and y.dtype.kind != "c"):
+        y = column_or_1d(y, warn=True, input_name=name)
+    if len(y) != n_rows:
+        raise ValueError(
+            f"Found inconsistent numbers of samples: {name} has {len(y)} values for {n_rows} rows."
+        )
+    return y
+
+
+def read_values(y: Any, n_rows: int, loss: str, name: str) -> np.ndarray:
+    """A regression's targets, as float64."""
+    values = check_row_values(name, read_column(y, n_rows, name), n_rows)
+    if loss in ("poisson", "logistic"):
+        outside = values < 0 if loss == "poisson" else (values < 0) | (values > 1)
+        if outside.any():
+            row = int(outside.argmax())
+            wanted = "values of at least 0" if loss == "poisson" else "rates in [0, 1]"
+            raise ValueError(
+                f"loss={loss!r} needs {wanted}, but {name} holds {values[row]} at row {row}."
+            )
+    return values
+
+
+def find_classes(labels: np.ndarray, name: str) -> np.ndarray:
+    try:
+        chunks = [np.unique(labels[at : at + _CHUNK]) for at in range(0, len(labels), _CHUNK)]
+        classes = np.unique(np.concatenate(chunks or [labels]))
+    except TypeError:
+        raise ValueError(
+            f"{name} holds missing labels, or both strings and numbers. Drop the rows without a "
+            "label, and give all labels one type."
+        ) from None
+    assert_all_finite(classes, input_name=name)
+    # Twice, or scikit-learn would warn that every label is different.
+    kind = type_of_target(np.repeat(classes, 2), input_name=name, raise_unknown=True)
+    if kind not in ("binary", "multiclass") or len(classes) > _MOST_CLASSES:
+        raise ValueError(
+            f"Unknown label type: {kind}. {name} must hold class labels; use a regressor for "
+            "continuous values or rates."
+        )
+    if len(classes) < 2:
+        raise ValueError(
+            f"A classifier needs at least two classes, but {name} has {len(classes)} class: "
+            f"{classes.tolist()}."
+        )
+    return classes
+
+
+def number_labels(labels: np.ndarray, classes: np.ndarray, name: str) -> np.ndarray:
+    """Each label's position in `classes`, as float32."""
+    numbers = np.empty(len(labels), np.float32)
+    for start in range(0, len(labels), _CHUNK):
+        chunk = labels[start : start + _CHUNK]
+        try:
+            if len(classes) == 2:
+                found = (chunk == classes[1]).astype(np.intp)
+            else:
+                found = np.minimum(np.searchsorted(classes, chunk), len(classes) - 1)
+            unknown = classes[found] != chunk
+        except TypeError:
+            raise ValueError(
+                f"{name} holds labels that are missing or of another type than the classes {classes}."
+            ) from None
+        if unknown.any():
+            row = start + int(unknown.argmax())
+            raise ValueError(
+                f"{name} holds the label {labels[row : row + 1].tolist()[0]!r} at row {row}, "
+                f"which is not among the classes {classes}."
+            )
+        numbers[start : start + _CHUNK] = found
+    return numbers
+
+
+def class_factors(class_weight: Any, classes: np.ndarray, shares: np.ndarray) -> np.ndarray:
+    """The weight of each class, given its share of the sample weight."""
+    if isinstance(class_weight, str) and class_weight == "balanced":
+        return 1 / (len(classes) * np.where(shares > 0, shares, 1))
+    if not isinstance(class_weight, Mapping):
+        raise ValueError(
+            "class_weight must be None, 'balanced' or a dict from label to weight; "
+            f"got {class_weight!r}."
+        )
+    for label, weight in class_weight.items():
+        check_real(f"class_weight[{label!r}]", weight, 0)
+    return compute_class_weight(dict(class_weight), classes=classes, y=classes)
+
+
+def read_offsets(offset: Any, n_rows: int, n_outputs: int, name: str) -> np.ndarray | None:
+    """One finite float64 per row and output."""
+    if offset is None:
+        return None
+    if n_outputs == 1:
+        return check_row_values(name, offset, n_rows).reshape(n_rows, 1)
+    values = np.asarray(offset)
+    if values.shape != (n_rows, n_outputs):
+        raise ValueError(
+            f"{name} must have one value per row and class, shape ({n_rows}, {n_outputs}); got "
+            f"shape {values.shape}."
+        )
+    return np.column_stack([check_row_values(name, column, n_rows) for column in values.T])

@@ -1,0 +1,1 @@
+"""Reads tables column by column, by value, whatever holds them."""

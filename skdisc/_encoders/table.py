@@ -1,0 +1,317 @@
+"""A whole table in, one CSR matrix with fields out."""
+
+import warnings
+from collections.abc import Mapping
+from typing import Any, Self
+
+import numpy as np
+
+from skdisc._core.csr import Csr, allocate_csr, check_dtype, to_scipy
+from skdisc._core.encoder import Encoder, Labeller
+from skdisc._core.layout import Layout
+from skdisc._core.matrix import check_not_empty
+from skdisc._core.params import check_choice, check_int
+from skdisc._core.tables.column import Column
+from skdisc._core.tables.table import Table, read_table
+from skdisc._core.tables.zones import local_seconds
+from skdisc._core.threads import map_in_threads, thread_count
+from skdisc._encoders.bin_labels import bin_bounds
+from skdisc._encoders.categories import HANDLE_UNKNOWN
+from skdisc._encoders.field_plan import by_field, check_width, encode_bags, encode_fields
+from skdisc._encoders.table_fields import (
+    apply_transformer,
+    conform,
+    field_labels,
+    field_rule,
+    fit_transformer,
+)
+from skdisc._encoders.table_fit import (
+    CALENDAR_WIDTHS,
+    DEFAULT_BINS,
+    DEFAULT_HASH_BITS,
+    ColumnSettings,
+    FieldState,
+    by_column,
+    calendar_fields,
+    fit_column,
+)
+from skdisc._kernels.cells import Cells
+from skdisc._kernels.one_hot import Plan
+
+
+class TableEncoder(Encoder):
+    """Encode every column of a table by its type, into one sparse matrix with fields.
+
+    Numbers and durations are binned. Strings, categoricals and booleans are one-hot encoded, or
+    hashed if they have very many values. A list column becomes a bag of counts. A date is binned
+    and also gives the fields ``name:month``, ``name:weekday`` and ``name:hour``, in the time zone
+    seen in `fit`; a time of day gives ``name:hour``. Times count as seconds, dates since 1970.
+
+    The result depends on the values, not on the container, and named columns may come in any
+    order. A list of dicts, where an absent key is a missing value, is the quick way to encode
+    one request.
+
+    Parameters
+    ----------
+    n_bins : int or mapping, default=32
+        The most bins of a numeric column. A mapping is by column; those not in it get 32.
+    encodings : mapping, optional
+        From a column's name or position to "numeric", "categorical", "hashed", "passthrough",
+        "drop" or a transformer, whose output is that field. A transformer gets a NumPy array:
+        1-D if its tags ask for that (missing text is then ""), else 2-D. "passthrough" keeps a
+        missing value as NaN. A dropped column keeps its field, with no columns.
+    min_frequency : int, default=1
+        A category must occur this often in `fit` to get a column.
+    handle_unknown : {"ignore", "bucket", "error"}, default="ignore"
+        For a category without a column: no entry, one more column per field, or an error.
+    hash_above : int, default=2**18
+        A categorical column with more distinct values than this is hashed.
+    hash_bits : int or mapping, default=18
+        A hashed field has ``2**hash_bits`` columns. A mapping is by column; the others get 18.
+    special_values : list of float or mapping, default=()
+        Codes such as -9 that get an output column each and are left out of the bins.
+    dtype : data type, default=np.float32
+        The type of the output's values.
+    n_jobs : int, optional
+        The number of threads. By default, every core that the process may use.
+
+    Attributes
+    ----------
+    fields_ : mapping
+        From each field's name to its output columns: the input columns, then calendar fields.
+    n_features_in_ : int
+        The number of input columns.
+    feature_names_in_ : ndarray of str
+        Their names, if they have any.
+
+    Examples
+    --------
+    >>> from skdisc import TableEncoder
+    >>> people = [{"age": 25, "job": "cook"}, {"age": 40, "job": "pilot"}]
+    >>> encoder = TableEncoder(n_bins=2).fit(people)
+    >>> encoder.get_feature_names_out()[encoder.transform([{"age": 30, "job": "pilot"}]).indices]
+    array(['age in [-inf, 32.5)', 'job=pilot'], dtype=object)
+    """
+
+    _field_states: list[FieldState]
+
+    def __init__(
+        self,
+        n_bins: int | Mapping[Any, int] = DEFAULT_BINS,
+        *,
+        encodings: Mapping[Any, Any] | None = None,
+        min_frequency: int = 1,
+        handle_unknown: str = "ignore",
+        hash_above: int = 2**18,
+        hash_bits: int | Mapping[Any, int] = DEFAULT_HASH_BITS,
+        special_values: Any = (),
+        dtype: Any = np.float32,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.n_bins = n_bins
+        self.encodings = encodings
+        self.min_frequency = min_frequency
+        self.handle_unknown = handle_unknown
+        self.hash_above = hash_above
+        self.hash_bits = hash_bits
+        self.special_values = special_values
+        self.dtype = dtype
+        self.n_jobs = n_jobs
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Choose each column's encoding, and learn its bins or categories.
+
+        Parameters
+        ----------
+        X : data frame, array-like, sparse matrix or list of dicts
+            The table.
+        y : array-like, optional
+            Passed to the transformers in `encodings`.
+
+        Returns
+        -------
+        self
+        """
+        self._fit(X, y, encode=False)
+        return self
+
+    def fit_transform(self, X: Any, y: Any = None) -> Any:
+        """Fit, and encode the same table, reading it once.
+
+        Parameters
+        ----------
+        X : data frame, array-like, sparse matrix or list of dicts
+            The table.
+        y : array-like, optional
+            Passed to the transformers in `encodings`, whose own `fit_transform` is used.
+
+        Returns
+        -------
+        CSR matrix of shape (n_rows, n_output_columns)
+        """
+        return self._fit(X, y, encode=True)
+
+    def transform(self, X: Any) -> Any:
+        """Encode a table.
+
+        Parameters
+        ----------
+        X : data frame, array-like, sparse matrix or list of dicts
+            The columns seen in `fit`; in any order, if they have names.
+
+        Returns
+        -------
+        CSR matrix of shape (n_rows, n_output_columns)
+        """
+        self._require_fitted()
+        plan, layout, dtype = self._derived(
+            "plan", self._compile, self._field_states, self._layout_state, self.dtype
+        )
+        if type(X) is list and (not X or type(X[0]) is dict):
+            csr = allocate_csr((len(X), layout.n_columns), len(X) * layout.n_fields, dtype)
+            if plan.encode_records(X, csr):
+                return to_scipy(csr, dtype, layout)
+        table = self._read_like_fit(X, layout)
+        columns = [
+            None
+            if field["method"] == "drop"
+            else conform(table.column(i), field, table.shape[0], table.where(i))
+            for i, field in enumerate(self._field_states[: table.shape[1]])
+        ]
+        return to_scipy(self._encode(plan, self._field_states, table, columns, {}), dtype, layout)
+
+    def _settings(self, table: Table) -> list[ColumnSettings]:
+        if not isinstance(self.encodings, Mapping | None):
+            raise ValueError(
+                'encodings must map columns to encodings, as {"zip": "categorical"} does; got '
+                f"{self.encodings!r:.80}."
+            )
+        shared = (
+            check_int("min_frequency", self.min_frequency, 1),
+            check_choice("handle_unknown", self.handle_unknown, HANDLE_UNKNOWN),
+            check_int("hash_above", self.hash_above, 0),
+        )
+        each = zip(
+            by_column("encodings", self.encodings, None, table),
+            by_column("n_bins", self.n_bins, DEFAULT_BINS, table),
+            by_column("hash_bits", self.hash_bits, DEFAULT_HASH_BITS, table),
+            by_column("special_values", self.special_values, (), table),
+            strict=True,
+        )
+        return [ColumnSettings(*own, *shared) for own in each]
+
+    def _fit(self, X: Any, y: Any, encode: bool) -> Any:
+        dtype = check_dtype(self.dtype)
+        table = read_table(X, self.n_jobs)
+        check_not_empty(table.shape)
+        settings = self._settings(table)
+        columns = [
+            None if own.encoding == "drop" else table.column(i) for i, own in enumerate(settings)
+        ]
+        fitted = map_in_threads(
+            lambda i: fit_column(columns[i], i, settings[i], table.where(i)),
+            range(len(columns)),
+            thread_count(self.n_jobs, table.shape[0] * table.shape[1]),
+        )
+        fields, ready = [field for field, _ in fitted], {}
+        for i, ((field, warning), column) in enumerate(zip(fitted, columns, strict=True)):
+            if warning is not None:
+                warnings.warn(warning, UserWarning, stacklevel=3)
+            if column is not None and field["method"] == "transformer":
+                transformer, where = settings[i].encoding, table.where(i)
+                ready[i] = fit_transformer(field, transformer, column, y, where, self.n_jobs)
+            fields += calendar_fields(field)
+        layout, result = _layout_of(fields, table), None
+        if encode:
+            csr = self._encode(_plan_of(fields, layout), fields, table, columns, ready)
+            result = to_scipy(csr, dtype, layout)
+
+        self._field_states = fields
+        self._layout_state = layout.state()
+        self._remember_columns(table)
+        return result
+
+    def _compile(self) -> tuple[Plan, Layout, np.dtype]:
+        layout = self._output_layout()
+        return _plan_of(self._field_states, layout), layout, check_dtype(self.dtype)
+
+    def _read_like_fit(self, X: Any, layout: Layout) -> Table:
+        names = [layout.name(i) for i in range(self.n_features_in_)]
+        table = read_table(X, self.n_jobs, names)
+        if isinstance(X, list | tuple) and table.names is not None:
+            return table  # dicts, whose keys are checked as they are read
+        named = hasattr(self, "feature_names_in_") and table.names is not None
+        if named and table.names != names and set(table.names or ()) == set(names):
+            table = table.reordered(names)
+        self._check_columns(table, X)
+        return table
+
+    def _encode(
+        self,
+        plan: Plan,
+        fields: list[FieldState],
+        table: Table,
+        columns: list[Column | None],
+        ready: dict[int, Csr],
+    ) -> Csr:
+        """`ready` has the outputs that the transformers gave while they were fitted."""
+        inputs: list[Cells | Csr | None] = []
+        local_times: dict[int, Cells] = {}
+        for number, (field, rule) in enumerate(zip(fields, plan.fields, strict=True)):
+            position = field["column"]
+            column, where = columns[position], table.where(position)
+            if column is None or table.shape[0] == 0:
+                inputs.append(None)
+            elif rule.method == "transformer":
+                inputs.append(
+                    ready.get(number) or apply_transformer(field, column, where, self.n_jobs)
+                )
+            elif column.starts is not None:
+                inputs.append(encode_bags(plan, number, column, where, self.n_jobs))
+            elif rule.zone is not None:
+                if position not in local_times:
+                    seconds = local_seconds(column.to_floats(), rule.zone)
+                    local_times[position] = Cells().add_numbers(seconds)
+                inputs.append(local_times[position])
+            else:
+                inputs.append(column.cells)
+        dtype = check_dtype(self.dtype)
+        return encode_fields(plan, inputs, table.shape[0], table.where, dtype, self.n_jobs)
+
+    def _labels(self, columns: np.ndarray, input_labels: Labeller) -> np.ndarray:
+        labels = np.empty(len(columns), object)
+        for number, members, positions in by_field(self._output_layout(), columns):
+            field = self._field_states[number]
+            name = input_labels(np.array([field["column"]]))[0]
+            labels[members] = field_labels(field, name, positions)
+        return labels
+
+    def _bounds(self, columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        lower, upper = super()._bounds(columns)
+        for number, members, positions in by_field(self._output_layout(), columns):
+            field = self._field_states[number]
+            if field["method"] == "numeric":
+                lower[members], upper[members] = bin_bounds(field["edges"], positions)
+            elif field["method"] in CALENDAR_WIDTHS:
+                lower[members] = positions + (field["method"] == "month")
+                upper[members] = lower[members] + 1
+        return lower, upper
+
+
+def _layout_of(fields: list[FieldState], table: Table) -> Layout:
+    n_columns = table.shape[1]
+    names = table.names or [f"x{i}" for i in range(n_columns)]
+    added = [f"{names[field['column']]}:{field['method']}" for field in fields[n_columns:]]
+    n_bins = [
+        len(field["counts"])
+        if field["method"] == "numeric"
+        else CALENDAR_WIDTHS.get(field["method"], 0)
+        for field in fields
+    ]
+    sizes = [field["width"] for field in fields]
+    return Layout.of_blocks(names + added if table.names or added else None, sizes, n_bins)
+
+
+def _plan_of(fields: list[FieldState], layout: Layout) -> Plan:
+    rules = [field_rule(field, layout.name(field["column"])) for field in fields]
+    return check_width(Plan(rules), layout)

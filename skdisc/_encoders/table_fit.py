@@ -1,0 +1,191 @@
+"""Chooses and fits the encoding of each column of a table."""
+
+import re
+from collections.abc import Mapping
+from numbers import Integral
+from typing import Any, NamedTuple, NotRequired, TypedDict
+
+import numpy as np
+
+from skdisc._core.layout import suggest
+from skdisc._core.params import check_choice, check_int
+from skdisc._core.tables.column import DATE_KINDS, Column
+from skdisc._core.tables.table import Table
+from skdisc._encoders.calibration import calibrate, check_special_values
+from skdisc._encoders.categories import Counts, choose_categories, count_categories
+
+ENCODINGS = ("numeric", "categorical", "hashed", "passthrough", "drop")
+CALENDAR_WIDTHS = {"month": 12, "weekday": 7, "hour": 24}
+DEFAULT_BINS, DEFAULT_HASH_BITS = 32, 18
+
+_TEXT_KINDS = ("text", "numbers and text")
+_NUMBER = re.compile(r"\s*[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?\s*")
+_LOCAL_NUMBER = re.compile(r"\s*[+-]?\d[\d.]*,[\d.,]*\d\s*")  # "1,5" or "1,250.00"
+_NEARLY_ALL = 0.9
+_VALUES_TO_SAMPLE = 200
+
+
+class FieldState(TypedDict):
+    """One output field as it is saved: plain values only."""
+
+    method: str  # one of ENCODINGS or CALENDAR_WIDTHS, or "transformer"
+    column: int  # in the input
+    width: int
+    kind: str  # of the column in `fit`
+    lists: bool
+    zone: NotRequired[str | None]
+    edges: NotRequired[np.ndarray]
+    special_values: NotRequired[np.ndarray]
+    typical: NotRequired[np.ndarray]  # a training value of each bin
+    categories: NotRequired[np.ndarray]
+    counts: NotRequired[np.ndarray]  # of each bin or category
+    handle_unknown: NotRequired[str]
+    transformer: NotRequired[Any]
+
+
+class ColumnSettings(NamedTuple):
+    encoding: Any  # None to choose by type
+    n_bins: int
+    hash_bits: int
+    special_values: np.ndarray
+    min_frequency: int
+    handle_unknown: str
+    hash_above: int
+
+
+def by_column(name: str, setting: Any, default: Any, table: Table) -> list[Any]:
+    """A setting's value for each column, checked. A mapping's keys are names or positions."""
+    n_columns = table.shape[1]
+    if not isinstance(setting, Mapping):
+        return [_checked(name, name, setting)] * n_columns
+    names = table.names or [f"x{i}" for i in range(n_columns)]
+    positions = {column: i for i, column in enumerate(names)}
+    given: dict[int, Any] = {}
+    for key, value in setting.items():
+        if isinstance(key, Integral) and not isinstance(key, bool):
+            position = check_int(f"A position in {name}", key, 0, n_columns - 1)
+        elif key in positions:
+            position = positions[key]
+        else:
+            raise ValueError(f"{name} names an unknown column, {key!r}. {suggest(key, names)}")
+        if position in given:
+            raise ValueError(f"{name} lists {table.where(position)} twice.")
+        given[position] = _checked(name, f"{name}[{key!r}]", value)
+    default = _checked(name, name, default)
+    return [given.get(position, default) for position in range(n_columns)]
+
+
+def _checked(setting: str, label: str, value: Any) -> Any:
+    if setting == "n_bins":
+        return check_int(label, value, 1, 2**30)
+    if setting == "hash_bits":
+        return check_int(label, value, 1, 62)
+    if setting == "special_values":
+        return check_special_values(value)
+    if value is None or (hasattr(value, "fit") and hasattr(value, "transform")):
+        return value
+    return check_choice(f"{label}, unless a transformer,", value, ENCODINGS)
+
+
+def fit_column(
+    column: Column | None, position: int, settings: ColumnSettings, where: str
+) -> tuple[FieldState, str | None]:
+    """The column's field, and a warning if its text looks like numbers. None is dropped."""
+    field = FieldState(method="drop", column=position, width=0, kind="nothing", lists=False)
+    if column is None:
+        return field, None
+    field["kind"] = "nothing" if column.is_null() else column.kind
+    field["lists"] = column.starts is not None
+    method = settings.encoding or _default_encoding(field, column)
+    field["method"] = method if isinstance(method, str) else "transformer"
+    stray = None
+    if method in ("numeric", "passthrough"):
+        _require_numbers(field, column, where)
+    if method == "numeric":
+        special = settings.special_values if field["kind"] not in DATE_KINDS else np.empty(0)
+        bins = calibrate(column.to_floats(), settings.n_bins, special)
+        field["edges"], field["counts"], field["typical"] = bins.edges, bins.counts, bins.typical
+        field["special_values"], field["zone"] = special, column.zone
+        field["width"] = settings.n_bins + 1 + len(special)
+    elif method == "passthrough":
+        field["width"] = 1
+    elif method == "categorical":
+        seen = count_categories(column, settings.hash_above)
+        if settings.encoding is None and field["kind"] in _TEXT_KINDS and not column.categorical:
+            stray = _stray_among_numbers(seen)
+        if len(seen.values) > settings.hash_above and seen.n_present > settings.hash_above:
+            field["method"] = "hashed"
+        else:
+            kept = choose_categories(seen, field["kind"], settings.min_frequency)
+            field["categories"], field["counts"] = kept
+            field["handle_unknown"] = settings.handle_unknown
+            field["width"] = len(kept[0]) + (settings.handle_unknown == "bucket")
+    if field["method"] == "hashed":
+        field["width"] = 2**settings.hash_bits
+    if stray is None or field["lists"]:
+        return field, None
+    return field, (
+        f"Nearly all of {where} is numbers, but it holds text such as {stray!r:.60}, so it is "
+        "encoded as categories. Convert it to numbers (see your reader's options for missing "
+        'values and decimal marks), or set it to "categorical" in encodings.'
+    )
+
+
+def calendar_fields(field: FieldState) -> list[FieldState]:
+    """The fields that a binned date or time adds."""
+    if field["method"] != "numeric":
+        return []
+    parts = {"times of day": ["hour"]} | dict.fromkeys(DATE_KINDS, list(CALENDAR_WIDTHS))
+    return [
+        FieldState(
+            method=part,
+            column=field["column"],
+            width=CALENDAR_WIDTHS[part],
+            kind=field["kind"],
+            lists=False,
+            zone=field["zone"],
+        )
+        for part in parts.get(field["kind"], ())
+    ]
+
+
+def example_text(column: Column) -> str:
+    """A clause for an error that quotes a text of the column: no number, if there is such."""
+    texts = [value for value in count_categories(column, 10**5).values if isinstance(value, str)]
+    strays = [text for text in texts if not _NUMBER.fullmatch(text)]
+    return f", such as {(strays or texts)[0]!r:.60}" if texts else ""
+
+
+def _default_encoding(field: FieldState, column: Column) -> str:
+    named = field["kind"] in (*_TEXT_KINDS, "booleans", "nothing")
+    return "categorical" if named or column.categorical or field["lists"] else "numeric"
+
+
+def _require_numbers(field: FieldState, column: Column, where: str) -> None:
+    if field["lists"] or field["kind"] in _TEXT_KINDS:
+        found = "lists" if field["lists"] else f"text{example_text(column)}"
+        raise TypeError(
+            f"encodings asks for {field['method']!r}, but {where} holds {found}. Convert it to "
+            'numbers, or use "categorical" or "hashed".'
+        )
+    if field["kind"] == "nothing":
+        field["kind"] = "numbers"
+
+
+def _stray_among_numbers(seen: Counts) -> str | None:
+    """The commonest text that is no number, if nearly all rows or distinct values are."""
+
+    def numeric(value: Any) -> bool:
+        return not isinstance(value, str) or bool(
+            _NUMBER.fullmatch(value) or _LOCAL_NUMBER.fullmatch(value)
+        )
+
+    if np.mean([numeric(value) for value in seen.values[:_VALUES_TO_SAMPLE]]) < 0.5:
+        return None
+    present = np.not_equal(seen.values, None)  # type: ignore[call-overload]
+    values, counts = seen.values[present], seen.counts[present]
+    is_number = np.array([numeric(value) for value in values])
+    if max(is_number.mean(), np.average(is_number, weights=counts)) < _NEARLY_ALL:
+        return None
+    commonest = values[np.argsort(-counts, kind="stable")]
+    return next((v for v in commonest if isinstance(v, str) and not _NUMBER.fullmatch(v)), None)

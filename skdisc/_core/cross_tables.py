@@ -6,7 +6,7 @@ cross lists its combinations in lexicographic order of their positions.
 
 import math
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import accumulate, combinations
 
 import numpy as np
@@ -22,6 +22,7 @@ MOST_FIELDS_PAIRED_APART = 256
 
 _LAST_SPAN = (2**63 - 1, 2**63 - 1, 0, 0, 0)
 _BYTES_PER_POOLED_FIELD = 300
+_VECTOR_SLACK = 8
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,6 +36,9 @@ class CrossTables:
         counts the field's places from this one on; `stride`, the later fields' combinations.
     pool : (rank, n_later, origin) of each slot, when all pairs share one exact block. With the
         columns ranked by slot, a pair is at `origin + position * n_later` plus its second rank.
+    complete : for complete_pairs.h, if "pairs" has one span per field, in order. Three rows with
+        an item per cross: origin, scale, and -1 if hashed. An exact pair of input columns a and b
+        is at `origin + a * scale + b`; a hashed block has `scale` columns from `origin`.
     """
 
     mode: int
@@ -44,6 +48,7 @@ class CrossTables:
     crosses: np.ndarray
     members: np.ndarray
     pool: np.ndarray
+    complete: np.ndarray | None = None
 
 
 def compile_crosses(
@@ -55,7 +60,8 @@ def compile_crosses(
     if budget is None or layout.n_fields > MOST_FIELDS_PAIRED_APART:
         return _compile_pool(layout, budget, first_column), [[]]
     pairs = [list(pair) for pair in combinations(range(layout.n_fields), 2)]
-    return _compile_blocks(PAIRS, layout, pairs, budget, first_column), pairs
+    tables = _compile_blocks(PAIRS, layout, pairs, budget, first_column)
+    return replace(tables, complete=_complete_pairs_table(tables)), pairs
 
 
 def share_columns(counts: list[int], budget: int) -> list[int]:
@@ -139,6 +145,21 @@ def _members(slots: list[int], widths: list[int]) -> tuple[list[tuple[int, ...]]
         members += [(slot, widths[slot] - 1, repeats, count) for repeats in range(1, n + 1)]
         count *= math.comb(widths[slot] + n - 1, n)
     return members[::-1], count
+
+
+def _complete_pairs_table(tables: CrossTables) -> np.ndarray | None:
+    spans = tables.spans[:-1]
+    if not tables.n_slots or not np.array_equal(spans[:, 2], np.arange(tables.n_slots)):
+        return None
+    start, size, rule, first_member, _ = tables.crosses.T
+    first, second = tables.members[first_member], tables.members[first_member + 1]
+    origin = start - spans[first[:, 0], 0] * first[:, 3] - spans[second[:, 0], 0]
+    hashed = rule == HASHED
+    table = np.zeros((3, len(start) + _VECTOR_SLACK), np.int64)
+    table[0, : len(start)] = np.where(hashed, start, origin)
+    table[1, : len(start)] = np.where(hashed, size, first[:, 3])
+    table[2, : len(start)] = np.where(hashed, -1, 0)
+    return table
 
 
 def _compile_pool(layout: Layout, budget: int | None, first_column: int) -> CrossTables:

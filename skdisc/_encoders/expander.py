@@ -10,7 +10,7 @@ from skdisc._core.encoder import Encoder, Labeller
 from skdisc._core.fields import Fields, resolve_fields
 from skdisc._core.matrix import check_not_empty, read_csr, read_matrix
 from skdisc._core.memory import reserving, too_large
-from skdisc._core.threads import check_n_jobs, thread_count
+from skdisc._core.threads import check_n_jobs, instruction_set, thread_count
 from skdisc._kernels.expand import Expansion
 
 _REMEDY = "List fewer or lower-order crosses, shorten the bags, or transform fewer rows at a time."
@@ -165,7 +165,7 @@ class SparseKernelExpander(Encoder):
 
 
 def _expand(crosses: CrossLayout, csr: Csr, dtype: np.dtype, n_jobs: int | None) -> Csr:
-    expansion = Expansion(crosses.tables, csr, crosses.keep_inputs)
+    expansion = Expansion(crosses.tables, csr, crosses.keep_inputs, instruction_set())
     expansion.count(thread_count(n_jobs, len(csr.data)))
     n_entries = expansion.n_entries
     if n_entries > _MOST_COUNTED_EXACTLY:

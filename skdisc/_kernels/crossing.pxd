@@ -73,7 +73,7 @@ cdef struct CrossRow:
     Level* levels
     int64_t* group_of_slot  # stale where the group names another slot, so it is never cleared
     int64_t n_entries, n_groups
-    bint moderate  # no product of two values leaves float32's normal range
+    bint moderate
 
 cdef struct Sink:
     Rows rows  # only its entries are written
@@ -158,6 +158,11 @@ cdef inline void sort_by_slot(Entry* entries, int64_t n) noexcept nogil:
         entries[j] = moving
 
 
+cdef inline bint is_moderate(double value) noexcept nogil:
+    """No product of two such values leaves float32's normal range."""
+    return (fabs(value) > 1e-18) & (fabs(value) < 1e18)
+
+
 cdef inline void gather_row(
     const Plan* plan, const Rows* rows, int64_t number, CrossRow* row
 ) noexcept nogil:
@@ -176,7 +181,7 @@ cdef inline void gather_row(
         slot, value = span.slot + span.step * (column - span.start), value_at(rows, k)
         entries[n] = Entry(slot, span.position + (column - span.start), column, value)
         in_order &= slot >= previous
-        moderate &= (fabs(value) > 1e-18) & (fabs(value) < 1e18)
+        moderate &= is_moderate(value)
         previous = slot
         n += 1
     if not in_order:

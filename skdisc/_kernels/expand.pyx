@@ -4,10 +4,19 @@ cimport cython
 cimport numpy as cnp
 from cython.parallel cimport prange
 from libc.math cimport isfinite
-from libc.stdint cimport int64_t
+from libc.stdint cimport int32_t, int64_t
 from libc.stdlib cimport calloc, free
+from libc.string cimport memcpy
 
-from skdisc._kernels.arrays cimport Rows, column_at, row_start, rows_of, set_row_start, value_at
+from skdisc._kernels.arrays cimport (
+    Rows,
+    column_at,
+    row_start,
+    rows_of,
+    set_row_start,
+    set_value,
+    value_at,
+)
 from skdisc._kernels.crossing cimport (
     OVERFLOWED,
     UNTIDY,
@@ -19,14 +28,23 @@ from skdisc._kernels.crossing cimport (
     emit_crosses,
     flag_extreme,
     gather_row,
+    is_moderate,
     is_ordinary,
     plan_of,
     put,
     scratch_bytes,
+    table_of,
 )
 from skdisc._kernels.machine cimport share_start, thread_number
 
 cnp.import_array()
+
+
+cdef extern from "complete_pairs.h" nogil:
+    const int SLACK "SKDISC_PAIRS_SLACK"
+    void complete_pairs "skdisc_complete_pairs" (
+        int instruction_set, const int32_t* row, int64_t n, const int64_t* table, int32_t* out
+    )
 
 
 cdef enum:
@@ -42,6 +60,45 @@ cdef struct Part:  # a stretch of rows
     bint untidy
 
 
+cdef inline bint is_complete(const Plan* plan, const Rows* rows, int64_t number) noexcept nogil:
+    """Whether a row with int32 indices has one entry in each span, and no others."""
+    cdef int64_t k, first = row_start(rows, number)
+    cdef const int32_t* columns = <int32_t*>rows.indices + first
+    if row_start(rows, number + 1) - first != plan.n_slots:
+        return False
+    for k in range(plan.n_slots):
+        if not plan.spans[k].start <= columns[k] < plan.spans[k].stop:
+            return False
+    return True
+
+
+cdef inline void set_ones(Rows out, int64_t start, int64_t end) noexcept nogil:
+    cdef int64_t k
+    for k in range(start, end):
+        set_value(&out, k, 1)
+
+
+cdef inline bint set_pair_values(
+    Rows rows, int64_t first, int64_t end, bint keep_inputs, Rows out, int64_t at
+) noexcept nogil:
+    """The values for a complete row. False if they need checks."""
+    cdef int64_t i, j
+    cdef double value
+    for i in range(first, end):
+        value = value_at(&rows, i)
+        if not is_moderate(value):
+            return False
+        if keep_inputs:
+            set_value(&out, at, value)
+            at += 1
+    for i in range(first, end):
+        value = value_at(&rows, i)
+        for j in range(end - i - 1):
+            set_value(&out, at + j, value * value_at(&rows, i + 1 + j))
+        at += end - i - 1
+    return True
+
+
 @cython.final
 cdef class Expansion:
     """One canonical matrix on its way through the crosses: call `count`, then `fill`."""
@@ -49,7 +106,10 @@ cdef class Expansion:
     cdef object tables, csr  # they own what `plan` and `rows` point to
     cdef Plan plan
     cdef Rows rows
-    cdef bint keep_inputs
+    cdef bint keep_inputs, binary
+    cdef const int64_t* complete_table  # NULL unless complete rows can take the short cut
+    cdef int64_t complete_length
+    cdef int instruction_set
     cdef Part[MOST_PARTS] parts
     cdef int n_parts
     cdef int64_t longest_input
@@ -57,10 +117,14 @@ cdef class Expansion:
     cdef readonly double n_entries, longest_row
     cdef readonly bint untidy
 
-    def __cinit__(self, tables, csr, bint keep_inputs):
+    def __cinit__(self, tables, csr, bint keep_inputs, int instruction_set):
         cdef int64_t row, length, longest = 0
         self.tables, self.csr, self.keep_inputs = tables, csr, keep_inputs
         self.plan, self.rows = plan_of(tables), rows_of(csr)
+        self.binary, self.instruction_set = csr.binary, instruction_set
+        if tables.complete is not None and not self.rows.wide:
+            self.complete_table = <const int64_t*>table_of(tables.complete)
+            self.complete_length = self.plan.n_crosses + keep_inputs * self.plan.n_slots
         for row in range(self.rows.n_rows):
             length = row_start(&self.rows, row + 1) - row_start(&self.rows, row)
             longest = max(longest, length)
@@ -79,13 +143,33 @@ cdef class Expansion:
         cdef int64_t number
         cdef double length, total = 0, longest = 0
         for number in range(part.first, part.end):
-            gather_row(&self.plan, &rows, number, &row)
-            length = count_crosses(&self.plan, &row)
+            if self.complete_table != NULL and is_complete(&self.plan, &rows, number):
+                length = self.plan.n_crosses
+            else:
+                gather_row(&self.plan, &rows, number, &row)
+                length = count_crosses(&self.plan, &row)
             if self.keep_inputs:
                 length += row_start(&rows, number + 1) - row_start(&rows, number)
             total += length
             longest = max(longest, length)
         part.n_entries, part.longest = total, longest
+
+    cdef bint fill_complete_row(self, int64_t number, const Rows* out, int64_t at) noexcept nogil:
+        """The short cut for "pairs" of what encoders usually give. False if it does not apply."""
+        cdef int64_t n = self.plan.n_slots, first = row_start(&self.rows, number)
+        cdef const int32_t* columns = <int32_t*>self.rows.indices + first
+        cdef int32_t* written = <int32_t*>out.indices + at
+        if not is_complete(&self.plan, &self.rows, number):
+            return False
+        if self.binary:
+            set_ones(out[0], at, at + self.complete_length)
+        elif not set_pair_values(self.rows, first, first + n, self.keep_inputs, out[0], at):
+            return False
+        if self.keep_inputs:
+            memcpy(written, columns, n * sizeof(int32_t))
+            written += n
+        complete_pairs(self.instruction_set, columns, n, self.complete_table, written)
+        return True
 
     cdef void fill_part(self, Part* part, const Rows* out, char* scratch) noexcept nogil:
         cdef CrossRow row = cross_row_on(scratch, &self.plan, self.longest_input)
@@ -93,8 +177,16 @@ cdef class Expansion:
         cdef Sink sink = Sink(out[0], part.start, 0)
         cdef int64_t number, k
         cdef double value
+        cdef int64_t last_short_cut = -1
+        if self.complete_table != NULL and not out.wide:
+            # Its vectors must not spill into the next part.
+            last_short_cut = part.start + <int64_t>part.n_entries - self.complete_length - SLACK
         part.overflowing_row = -1
         for number in range(part.first, part.end):
+            if sink.at <= last_short_cut and self.fill_complete_row(number, out, sink.at):
+                sink.at += self.complete_length
+                set_row_start(out, number + 1, sink.at)
+                continue
             if self.keep_inputs:
                 for k in range(row_start(&rows, number), row_start(&rows, number + 1)):
                     value = value_at(&rows, k)
@@ -113,7 +205,7 @@ cdef class Expansion:
         """Set `n_entries` and `longest_row`, as they are before collisions are summed."""
         cdef char* scratch = self.new_scratch(n_threads)
         cdef int i
-        self.n_parts = min(self.rows.n_rows, MOST_PARTS)
+        self.n_parts = min((self.rows.n_rows + 15) // 16, MOST_PARTS)
         for i in range(self.n_parts):
             self.parts[i].first = share_start(self.rows.n_rows, i, self.n_parts)
             self.parts[i].end = share_start(self.rows.n_rows, i + 1, self.n_parts)

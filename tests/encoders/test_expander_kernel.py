@@ -10,6 +10,7 @@ from numpy.testing import assert_array_equal
 from scipy import sparse
 
 from skdisc import SparseKernelExpander
+from skdisc._core.threads import instruction_set
 
 
 def mix64(x):
@@ -109,6 +110,21 @@ def test_pairs(seed):
     check(X, groups, "pairs", blocks, rng, rng.choice([4, 5, 20]))
 
 
+@pytest.mark.parametrize("simd", range(instruction_set() + 1))
+@pytest.mark.parametrize("seed", range(24))
+def test_pairs_of_mostly_complete_rows(seed, simd, monkeypatch):
+    monkeypatch.setattr("skdisc._encoders.expander.instruction_set", lambda: simd)
+    rng = np.random.default_rng(seed)
+    widths = rng.integers(1, 6, rng.integers(2, 20))
+    groups = np.repeat(np.arange(len(widths)), widths)
+    X = np.zeros((50, len(groups)), int)
+    columns = np.cumsum(widths) - widths + rng.integers(widths, size=(50, len(widths)))
+    np.put_along_axis(X, columns, rng.choice([-2, 3], columns.shape) if seed % 2 else 1, axis=1)
+    X[::7] = rng.permuted(X[::7], axis=1)
+    blocks = [combinations_of(pair, groups) for pair in combinations(range(len(widths)), 2)]
+    check(X, groups, "pairs", blocks, rng, len(blocks).bit_length() + rng.choice([0, 2, 9]))
+
+
 @pytest.mark.parametrize("seed", range(30))
 def test_pairs_of_more_than_256_fields(seed):
     rng = np.random.default_rng(seed)
@@ -119,9 +135,7 @@ def test_pairs_of_more_than_256_fields(seed):
     check(X, groups, "pairs", [block], rng, rng.choice([4, 20]))
 
 
-@pytest.mark.parametrize(
-    ("out_bits", "expected"), [(20, 441_810), (40, 469_081_461_226)]
-)
+@pytest.mark.parametrize(("out_bits", "expected"), [(20, 441_810), (40, 469_081_461_226)])
 def test_the_hash_is_pinned(out_bits, expected):
     columns = [5, 2**39 + 7]
     X = sparse.csr_array(([1.0, 1.0], columns, [0, 2]), shape=(1, 2**40))

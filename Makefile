@@ -17,7 +17,7 @@ test: build $(VENV)/.extra-test
 lint: $(VENV)/.extra-lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(BIN)/cython-lint skdisc/_kernels/*.pyx skdisc/_kernels/*.pxd
+	PATH="$(abspath $(BIN)):$$PATH" cython-lint skdisc/_kernels/*.pyx skdisc/_kernels/*.pxd
 	$(BIN)/mypy
 
 bench: build $(VENV)/.extra-bench

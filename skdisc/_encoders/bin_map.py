@@ -110,7 +110,7 @@ class BinMap:
             lengths = passed + (len(self.columns) if fill_zeros else calibrated)
         remedy += ', or fit with zeros="absent".' if fill_zeros else "."
         result = allocate_rows(lengths, self.width, dtype, remedy)
-        return result, plan.fill_sparse(X, result, fill_zeros, n_threads)
+        return result, plan.fill_sparse(X, result, fill_zeros, instruction_set(), n_threads)
 
     def layout(self, n_columns: int, names: list[str] | None, folded: bool) -> Layout:
         """Field n is input column n. `folded` leaves the passed columns out of every field."""

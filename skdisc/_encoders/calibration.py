@@ -4,7 +4,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from skdisc._core.threads import map_in_threads
 from skdisc._kernels import quantiles
 
 MOST_BINS = 2**24
@@ -68,31 +67,14 @@ def calibrate_segments(
     """The bins of each `values[bounds[k]:bounds[k + 1]]`. Overwrites values and weights."""
     bounds = bounds.astype(np.int64, copy=False)
     lengths = np.diff(bounds)
-
-    def sort(segments: np.ndarray) -> None:
-        for start, stop in zip(
-            bounds[segments].tolist(), bounds[segments + 1].tolist(), strict=True
-        ):
-            if weights is None:
-                values[start:stop].sort()
-            else:
-                order = values[start:stop].argsort()
-                for array in (values[start:stop], weights[start:stop]):
-                    array[:] = array[order]
-
-    # Short sorts would only queue for the GIL, so one thread takes them all.
-    long = np.flatnonzero(lengths > 4096)
-    sort(np.flatnonzero((lengths > quantiles.SHORT) & (lengths <= 4096)))
-    map_in_threads(sort, long[:, None], max(1, min(n_threads, len(long))))
-
     room = np.clip(lengths, 1, n_bins)
     slots = np.r_[0, np.cumsum(room)]
     out, used = np.empty((3, slots[-1])), np.empty(len(room), np.int64)
-    scratch = np.empty((n_threads, quantiles.SCRATCH_PER_BIN * room.max(initial=0) + 1), np.int64)
-    through = None if weights is None else np.empty_like(weights)
-    quantiles.cut_segments(
-        values, weights, through, bounds, left_out, slots, out, used, scratch, n_threads
+    size = quantiles.scratch_size(
+        room.max(initial=0), lengths.max(initial=0), values.itemsize, weights is not None
     )
+    scratch = np.empty((max(1, min(n_threads, len(room))), size), np.int64)
+    quantiles.cut_segments(values, weights, bounds, left_out, slots, out, used, scratch)
     filled = np.arange(slots[-1]) < np.repeat(slots[:-1] + used, room)
     return PackedBins(np.r_[0, np.cumsum(used)], out[0, filled], out[1, filled], out[2, filled])
 

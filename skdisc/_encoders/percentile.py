@@ -156,7 +156,7 @@ class PercentileDiscretizer(Encoder):
             width = _folded_width(self.out_bits, n_binned)
         if width >= 2**63:
             raise ValueError("The result would have 2**63 columns or more; set out_bits.")
-        state = {
+        state: dict[str, Any] = {
             **{"width": width, "offsets": bins.offsets, "lower": bins.lower, "special": special},
             **{"n_bins": n_bins, "n_binned": n_binned, "zeros": zeros, "keep_inputs": keep_inputs},
         }
@@ -317,7 +317,7 @@ class PercentileDiscretizer(Encoder):
         return bin_map.bin_ids is not None or bin_map.n_passed < self.n_features_in_
 
     def _locate(self, ids: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """For output columns of bins: which calibrated column (-1 if none), and which of its ids."""
+        """For output columns of bins: the calibrated column (or -1), and which of its ids."""
         bin_map = self._map()
         if bin_map.bin_ids is None:
             return np.divmod(ids, bin_map.stride)

@@ -10,6 +10,9 @@ from libc.string cimport memcpy
 
 cdef extern from "tree_search.h" nogil:
     int32_t descend "skdisc_descend" (const float* tree, int depth, float key)
+    void search_each "skdisc_search_each" (
+        const float** trees, int depth, const float* keys, int n, int32_t* out, int simd
+    )
     void search "skdisc_search" (
         const float* tree, int depth, const float* keys, int n, int32_t base, int32_t missing,
         int32_t* out, int simd,

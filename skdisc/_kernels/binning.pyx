@@ -31,6 +31,7 @@ from skdisc._kernels.bin_search cimport (
     refine,
     refine_run,
     search,
+    search_each,
     tree_depth,
 )
 from skdisc._kernels.hashing cimport mix64
@@ -48,6 +49,7 @@ cpdef enum:  # what a fill reports
 cdef enum:
     TILE_ROWS = 128
     TILE_COLUMNS = 16
+    BLOCK_ROWS = 512
     CHUNK = 128  # sparse entries that are searched together, to overlap their cache misses
     DROPPED = -2  # in place of an id; -1 is a column that is not calibrated
 
@@ -122,43 +124,93 @@ cdef inline int pass_through(
     return report | UNTIDY * (value_at(out, k) == 0) | OVERFLOW * overflows(out, value)
 
 
-cdef void search_entries(
-    const Plan* plan, const Rows* rows, int64_t first, int n, int64_t* slots, int64_t* ids
+cdef bint search_entries(
+    const Plan* shared, const Rows* source, int64_t first, int n, int64_t* slots, int64_t* ids,
+    int simd,
 ) noexcept nogil:
-    cdef int i
-    cdef int32_t found
+    """The slots and ids of n stored entries. Returns whether each has a bin."""
+    cdef Plan own = shared[0]  # copies, so that the compiler keeps their fields in registers
+    cdef Rows rows = source[0]
+    cdef const Plan* plan = &own
+    cdef const float* trees[CHUNK]
+    cdef float[CHUNK] keys
+    cdef int32_t[CHUNK] found
+    cdef int i, any_nan = 0
+    cdef int64_t signs = 0, item_size = 8 if rows.precise else 4
     cdef double value
     cdef BinTable table
-    cdef bint exact = not (plan.precise or plan.n_special or plan.bin_ids)
     for i in range(n):
-        slots[i] = find_slot(plan, column_at(rows, first + i))
-        if slots[i] >= 0:
-            prefetch(tree_of(plan, slots[i]))
+        slots[i] = find_slot(plan, column_at(&rows, first + i))
+        signs |= slots[i]
+        trees[i] = tree_of(plan, slots[i]) if slots[i] >= 0 else plan.trees
+        prefetch(trees[i])
+    load_keys(<char*>rows.data + first * item_size, item_size, rows.precise, n, keys)
+    if plan.depth >= 0:
+        search_each(trees, plan.depth, keys, n, found, simd)
+    for i in range(n if plan.depth < 0 else 0):
+        found[i] = descend(trees[i], depth_of(plan, slots[i]), keys[i]) if slots[i] >= 0 else 0
+    for i in range(n):
+        any_nan |= keys[i] != keys[i]
+        ids[i] = slots[i] * plan.stride + found[i]
+    if not (signs < 0 or any_nan or plan.precise or plan.n_special or plan.bin_ids):
+        return True
     for i in range(n):
         if slots[i] < 0:
             ids[i] = -1
             continue
-        value = value_at(rows, first + i)
-        if plan.depth == 4:  # unrolled for the commonest sizes
-            found = descend(tree_of(plan, slots[i]), 4, <float>value)
-        elif plan.depth == 5:
-            found = descend(tree_of(plan, slots[i]), 5, <float>value)
-        else:
-            found = descend(tree_of(plan, slots[i]), depth_of(plan, slots[i]), <float>value)
-        if not exact or value != value:
-            table = table_of(plan, slots[i])
-            found = refine(&table, value, found)
+        value = value_at(&rows, first + i)
+        table = table_of(plan, slots[i])
+        found[i] = refine(&table, value, found[i])
         if not plan.bin_ids:
-            ids[i] = slots[i] * plan.stride + found
+            ids[i] = slots[i] * plan.stride + found[i]
         elif value == value:
-            ids[i] = plan.bin_ids[plan.offsets[slots[i]] + found]
+            ids[i] = plan.bin_ids[plan.offsets[slots[i]] + found[i]]
         else:
             ids[i] = DROPPED
+    return signs >= 0 and not plan.bin_ids
+
+
+cdef int64_t bin_in_place(
+    const Plan* plan, const Rows* rows, const Rows* target, int64_t k, int64_t stop, int simd
+) noexcept nogil:
+    """Bin entries from k on, regardless of rows, until one has no bin. Returns how far it got."""
+    cdef Rows out = target[0]
+    cdef int64_t[CHUNK] slots
+    cdef int64_t[CHUNK] ids
+    cdef int i, n
+    while k < stop:
+        n = <int>min(CHUNK, stop - k)
+        if not search_entries(plan, rows, k, n, slots, ids, simd):
+            break
+        for i in range(n):
+            set_column(&out, k + i, ids[i])
+        fill_ones(&out, k, k + n)
+        k += n
+    return k
+
+
+cdef int fill_sparse_share(
+    const Plan* plan, const Rows* rows, const Rows* out, int64_t first, int64_t last,
+    const int64_t* zero_ids, int simd,
+) noexcept nogil:
+    cdef int64_t stop, done
+    cdef int report = 0
+    while first < last:
+        stop = min(first + BLOCK_ROWS, last)
+        if not (zero_ids or plan.keep_inputs or plan.bin_ids):  # then entry k becomes entry k
+            done = bin_in_place(
+                plan, rows, out, row_start(rows, first), row_start(rows, stop), simd
+            )
+            while first < stop and row_start(rows, first + 1) <= done:
+                first += 1
+        report |= fill_sparse_rows(plan, rows, out, first, stop, zero_ids, simd)
+        first = stop
+    return report
 
 
 cdef int fill_sparse_rows(
     const Plan* plan, const Rows* source, const Rows* target, int64_t first, int64_t last,
-    const int64_t* zero_ids,
+    const int64_t* zero_ids, int simd,
 ) noexcept nogil:
     """Bins are written from a row's front and the rest from its back, then turned round."""
     cdef Rows rows = source[0], out = target[0]
@@ -179,7 +231,7 @@ cdef int fill_sparse_rows(
         for k in range(row_start(&rows, row), row_start(&rows, row + 1)):
             if k == chunk_end:
                 chunk, chunk_end = k, min(k + CHUNK, stop)
-                search_entries(plan, &rows, chunk, <int>(chunk_end - chunk), slots, ids)
+                search_entries(plan, &rows, chunk, <int>(chunk_end - chunk), slots, ids, simd)
             i = k - chunk
             if ids[i] >= 0 and zero_ids:
                 set_column(&out, front + slots[i], ids[i])
@@ -394,7 +446,7 @@ cdef class BinPlan:
         for row in prange(grid.n_rows, nogil=True, num_threads=n_threads, schedule="static"):
             out[row] = count_dense_row(&self.plan, &grid, row, skip_zeros)
 
-    def fill_sparse(self, csr, result, bint fill_zeros, int n_threads):
+    def fill_sparse(self, csr, result, bint fill_zeros, int simd, int n_threads):
         """`fill_zeros` gives every calibrated column an entry in every row."""
         cdef Rows rows = rows_of(csr), out = rows_of(result)
         cdef int64_t* zero_ids = NULL
@@ -408,9 +460,9 @@ cdef class BinPlan:
                 table = table_of(&self.plan, slot)
                 zero_ids[slot] = slot * self.plan.stride + bin_of(&table, 0)
         for part in prange(n_threads, nogil=True, num_threads=n_threads):
-            report |= fill_sparse_rows(
+            report |= fill_sparse_share(
                 &self.plan, &rows, &out, share_start(rows.n_rows, part, n_threads),
-                share_start(rows.n_rows, part + 1, n_threads), zero_ids,
+                share_start(rows.n_rows, part + 1, n_threads), zero_ids, simd,
             )
         return report
 

@@ -104,7 +104,43 @@ SKDISC_TARGET_AVX512 static void skdisc_search_avx512(const float *tree, int dep
         _mm512_storeu_si512(out + i, _mm512_mask_add_epi32(if_missing, is_number, node, shift));
     }
 }
+
+/* A count needs no order, so a small tree is simply compared whole. */
+SKDISC_TARGET_AVX2 SKDISC_INLINE void skdisc_count_avx2(const float *const *trees, int depth,
+                                                        const float *keys, int n, int32_t *out) {
+    for (int i = 0; i < n; i++) {
+        __m256 key = _mm256_set1_ps(keys[i]);
+        uint32_t reached = 0;
+        for (int j = 0; j < 1 << depth; j += 8)
+            reached |= (uint32_t)_mm256_movemask_ps(
+                           _mm256_cmp_ps(_mm256_loadu_ps(trees[i] + j), key, _CMP_LE_OQ))
+                       << j;
+        out[i] = __builtin_popcount(reached);
+    }
+}
+
+SKDISC_TARGET_AVX2 static void skdisc_search_each_avx2(const float *const *trees, int depth,
+                                                       const float *keys, int n, int32_t *out) {
+    if (depth == 3) skdisc_count_avx2(trees, 3, keys, n, out);
+    if (depth == 4) skdisc_count_avx2(trees, 4, keys, n, out);
+    if (depth == 5) skdisc_count_avx2(trees, 5, keys, n, out);
+}
 #endif
+
+/* out[i] = the count for keys[i] in trees[i]; 0 for NaN. All the trees have this depth. */
+static inline void skdisc_search_each(const float *const *trees, int depth, const float *keys,
+                                      int n, int32_t *out, int simd) {
+#if SKDISC_X86
+    if (simd >= SKDISC_AVX2 && depth >= 3 && depth <= 5) {
+        skdisc_search_each_avx2(trees, depth, keys, n, out);
+        return;
+    }
+#endif
+    for (int i = 0; i < n; i++) out[i] = 1;
+    for (int level = 0; level < depth; level++)
+        for (int i = 0; i < n; i++) out[i] = 2 * out[i] + (trees[i][out[i]] <= keys[i]);
+    for (int i = 0; i < n; i++) out[i] -= 1 << depth;
+}
 
 /* out[i] = base + the count for keys[i], or base + missing for NaN. */
 static inline void skdisc_search(const float *tree, int depth, const float *keys, int n,

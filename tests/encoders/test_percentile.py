@@ -207,3 +207,20 @@ def test_refusals():
         fitted.calibrated_columns_ = np.array(replaced)
         with pytest.raises(ValueError, match="fit the discretizer again"):
             fitted.transform([[1.0, 2.0]])
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+@pytest.mark.parametrize("weighted", [False, True])
+def test_edges_match_a_full_sort(dtype, weighted, eager_threads):
+    rng = np.random.default_rng(0)
+    draws = rng.normal(size=30_000) * 10.0 ** rng.integers(-30, 30, 30_000)
+    x = np.unique(np.r_[draws, 1 + np.arange(9000) * 2.0**-23].astype(dtype)).astype("f8")
+    weights = rng.random(len(x)) if weighted else np.ones(len(x))
+    running = np.cumsum(weights)
+    last = [np.abs(running - running[-1] * q / 50).argmin() for q in range(1, 50)]
+    order = rng.permutation(len(x))
+    fitted = PercentileDiscretizer(50).fit(
+        np.tile(column(x[order], dtype), 3), sample_weight=weights[order] if weighted else None
+    )
+    for edges in fitted.bin_edges_:
+        assert_array_equal(edges, x[last] / 2 + x[np.add(last, 1)] / 2)

@@ -1,0 +1,1 @@
+"""Measures skdisc beside its rivals: `python -m benchmarks --help`."""

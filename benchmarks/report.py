@@ -1,0 +1,87 @@
+"""Prints results."""
+
+import platform
+from contextlib import suppress
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+import joblib
+
+import skdisc
+from benchmarks.harness import Options
+from benchmarks.records import Result, Timing
+from skdisc._core.threads import INSTRUCTION_SETS, instruction_set, thread_count
+
+_PACKAGES = ("numpy", "scipy", "scikit-learn", "pandas", "torch", "vowpalwabbit")
+
+
+def environment() -> dict[str, Any]:
+    versions = {"python": platform.python_version(), "skdisc": skdisc.__version__}
+    for package in _PACKAGES:
+        with suppress(metadata.PackageNotFoundError):
+            versions[package] = metadata.version(package)
+    return {
+        "processor": _processor(),
+        "cores": joblib.cpu_count(),
+        "threads": thread_count(None),
+        "instruction_set": INSTRUCTION_SETS[instruction_set()],
+        "versions": versions,
+    }
+
+
+def _processor() -> str:
+    with suppress(OSError):
+        for line in Path("/proc/cpuinfo").read_text().splitlines():
+            if line.startswith("model name"):
+                return line.partition(":")[2].strip()
+    return platform.processor() or platform.machine()
+
+
+def heading(machine: dict[str, Any], options: Options) -> str:
+    lines = [
+        "{processor}, {cores} cores; skdisc uses {threads} and {instruction_set}".format(**machine),
+        ", ".join(f"{package} {version}" for package, version in machine["versions"].items()),
+        f"Best of {options.repeats}. A ratio is the rival's time over ours.",
+    ]
+    if options.scale != 1:
+        lines.append(f"Rows are scaled by {options.scale:g}; must and goal are set for scale 1.")
+    return "\n".join(lines)
+
+
+def details(result: Result) -> str:
+    lines = [f"{result.job}: {result.title} on {result.workload}", _line(result.ours, None)]
+    lines += [_line(rival, result.ratio_to(rival)) for rival in result.rivals]
+    return "\n".join(lines)
+
+
+def _line(timing: Timing, ratio: float | None) -> str:
+    loss = "" if timing.loss is None else f"held-out loss {timing.loss:.4f}"
+    role = "" if timing.sets_ratio else "shown only"
+    remarks = "; ".join(filter(None, [timing.settings, loss, role, timing.note]))
+    return f"  {timing.name:28}{_duration(timing.seconds):>10}{_times(ratio):>10}  {remarks}"
+
+
+def summary(results: list[Result]) -> str:
+    row = "{:18}{:>10}{:>10}{:>10}{:>8}{:>8}{:>11}  {}".format
+    lines = [row("job", "skdisc", "rival", "ratio", "must", "goal", "ours/copy", "verdict")]
+    for result in results:
+        seconds = result.ours.seconds, result.rival.seconds if result.rival else None
+        ratios = result.ratio, result.must, result.goal, result.times_copy
+        lines.append(
+            row(result.job, *map(_duration, seconds), *map(_times, ratios), result.verdict)
+        )
+    lines.append("ours/copy: our time over that of copying as many bytes as we read and write.")
+    return "\n".join(lines)
+
+
+def _duration(seconds: float | None) -> str:
+    if seconds is None:
+        return "-"
+    if seconds < 1e-3:
+        return f"{seconds * 1e6:.0f} us"
+    return f"{seconds * 1e3:.1f} ms" if seconds < 1 else f"{seconds:.2f} s"
+
+
+def _times(ratio: float | None) -> str:
+    return "-" if ratio is None else f"{ratio:.3g}x"

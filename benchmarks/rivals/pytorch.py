@@ -1,0 +1,20 @@
+"""PyTorch."""
+
+import joblib
+import numpy as np
+
+from benchmarks.harness import Side, require
+
+
+def searchsorted(X: np.ndarray, edges: np.ndarray) -> Side:
+    """Bin numbers, a row per column of float32 X. The transposition is not timed."""
+    torch = require("torch")
+    torch.set_num_threads(joblib.cpu_count())
+    narrow = edges.astype(np.float32)
+    # Rounded up, a float32 edge splits float32 values as the float64 one does.
+    narrow = np.where(narrow < edges, np.nextafter(narrow, np.float32(np.inf)), narrow)
+    boundaries, values = torch.from_numpy(narrow), torch.from_numpy(np.ascontiguousarray(X.T))
+    return Side(
+        "transposed float32 input, out_int32=True; bin numbers only",
+        lambda: torch.searchsorted(boundaries, values, right=True, out_int32=True).numpy(),
+    )

@@ -1,0 +1,88 @@
+"""scikit-learn. Of these, only ColumnTransformer has a setting for more cores."""
+
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import joblib
+import numpy as np
+from sklearn.compose import ColumnTransformer
+from sklearn.linear_model import SGDClassifier
+from sklearn.pipeline import Pipeline, make_pipeline
+from sklearn.preprocessing import KBinsDiscretizer, OneHotEncoder, PolynomialFeatures
+
+from benchmarks.harness import Side
+from benchmarks.tuning import Learner, Splits
+
+
+def _discretizer(n_bins: int) -> KBinsDiscretizer:
+    return KBinsDiscretizer(n_bins, subsample=None, dtype=np.float32)
+
+
+def _one_hot_encoder() -> OneHotEncoder:
+    return OneHotEncoder(handle_unknown="ignore", dtype=np.float32)
+
+
+def _table_encoder(frame: Any, n_jobs: int | None = None) -> ColumnTransformer:
+    numeric = list(frame.select_dtypes("number"))
+    text = [name for name in frame if name not in numeric]
+    parts = [("bins", _discretizer(32), numeric), ("categories", _one_hot_encoder(), text)]
+    return ColumnTransformer(parts, sparse_threshold=1, n_jobs=n_jobs)
+
+
+@contextmanager
+def _allowing_ties() -> Iterator[None]:
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Bins whose width are too small|Feature .* is constant")
+        yield
+
+
+def bin_fit(X: np.ndarray, n_bins: int) -> Side:
+    return Side("subsample=None", lambda: _discretizer(n_bins).fit(X))
+
+
+def bin_transform(X: np.ndarray, n_bins: int) -> Side:
+    fitted = _discretizer(n_bins).fit(X)
+    return Side("one-hot float32 output", lambda: fitted.transform(X))
+
+
+def one_hot_transform(X: np.ndarray) -> Side:
+    fitted = _one_hot_encoder().fit(X)
+    return Side('handle_unknown="ignore", float32', lambda: fitted.transform(X))
+
+
+def table_fit_transform(frame: Any, backend: str | None) -> Side:
+    """Returns the matrix and the encoder. `backend` is joblib's, or None for one core."""
+
+    def call() -> tuple[Any, ColumnTransformer]:
+        encoder = _table_encoder(frame, -1 if backend else None)
+        with _allowing_ties(), joblib.parallel_config(backend or "sequential"):
+            return encoder.fit_transform(frame), encoder
+
+    cores = f"n_jobs=-1 on {backend}" if backend else "n_jobs=None"
+    return Side(f"KBinsDiscretizer(32, subsample=None) and OneHotEncoder, {cores}", call)
+
+
+def pairs_transform(X: Any) -> Side:
+    fitted = PolynomialFeatures(interaction_only=True, include_bias=False).fit(X)
+    return Side("interaction_only=True, include_bias=False", lambda: fitted.transform(X))
+
+
+def one_pass(splits: Splits, alpha: float) -> Learner:
+    def train(step: float) -> SGDClassifier:
+        settings = {"learning_rate": "constant", "eta0": step, "max_iter": 1, "tol": None}
+        model = SGDClassifier("log_loss", alpha=alpha, random_state=0, **settings)
+        return model.fit(splits.train.X, splits.train.y)
+
+    return Learner(
+        f"float32, shuffled, alpha={alpha:g}, constant eta0={{}}",
+        train,
+        lambda model, split: model.predict_proba(getattr(splits, split).X)[:, 1],
+    )
+
+
+def fitted_pipeline(frame: Any, y: np.ndarray) -> Pipeline:
+    model = SGDClassifier("log_loss", random_state=0)
+    with _allowing_ties():
+        return make_pipeline(_table_encoder(frame), model).fit(frame, y)

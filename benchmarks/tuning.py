@@ -1,0 +1,52 @@
+"""Gives every learner, ours included, the same search for its step size."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from sklearn.metrics import log_loss
+
+from benchmarks.harness import Side
+from benchmarks.workloads import Labelled
+
+STEP_SIZES = (0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 1.0)
+
+
+@dataclass(frozen=True)
+class Splits:
+    train: Labelled
+    validation: Labelled
+    test: Labelled
+
+
+@dataclass(frozen=True)
+class Learner:
+    """`train` takes a step size. `probabilities` takes its result and a split's name."""
+
+    settings: str  # with a {} for the step size
+    train: Callable[[float], Any]
+    probabilities: Callable[[Any, str], np.ndarray]
+
+
+def tuned(learner: Learner, splits: Splits) -> Side:
+    """The learner at the step size with the lowest validation loss."""
+
+    def loss(model: Any, split: str = "test") -> float:
+        return float(log_loss(getattr(splits, split).y, learner.probabilities(model, split)))
+
+    step = min(STEP_SIZES, key=lambda step: loss(learner.train(step), "validation"))
+    return Side(
+        learner.settings.format(step),
+        lambda: Trained(learner, learner.train(step)),
+        lambda trained: loss(trained.model),
+    )
+
+
+@dataclass(frozen=True)
+class Trained:
+    learner: Learner
+    model: Any
+
+    def test_probabilities(self) -> np.ndarray:
+        return self.learner.probabilities(self.model, "test")

@@ -1,0 +1,50 @@
+"""The generated inputs. Each is the same in every run."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from scipy.special import expit
+
+ROWS = 1_000_000
+N_NUMBERS = 32
+N_FIELDS = 26
+IDS_PER_FIELD = 10_000
+
+
+@dataclass(frozen=True)
+class Labelled:
+    X: Any
+    y: np.ndarray
+
+
+def numbers(n_rows: int) -> np.ndarray:
+    return np.random.default_rng(0).lognormal(size=(n_rows, N_NUMBERS)).astype(np.float32)
+
+
+def ids(n_rows: int, n_fields: int = N_FIELDS, seed: int = 0) -> np.ndarray:
+    return np.random.default_rng(seed).zipf(1.2, (n_rows, n_fields)) % IDS_PER_FIELD
+
+
+def clicks(n_rows: int, n_fields: int = N_FIELDS, seed: int = 0) -> Any:
+    """The one-hot CSR of `ids`."""
+    columns = (ids(n_rows, n_fields, seed) + np.arange(n_fields) * IDS_PER_FIELD).ravel()
+    indptr = np.arange(n_rows + 1) * n_fields
+    return sparse.csr_matrix(  # unlike csr_array, it narrows the indices to int32
+        (np.ones(len(columns), np.float32), columns, indptr), (n_rows, n_fields * IDS_PER_FIELD)
+    )
+
+
+def labelled_clicks(n_rows: int, seed: int = 0) -> Labelled:
+    """Every seed draws its labels from the same planted logistic model."""
+    X = clicks(n_rows, seed=seed)
+    weights = np.random.default_rng([0, 1]).normal(scale=0.3, size=X.shape[1])
+    draws = np.random.default_rng([seed, 2]).random(n_rows)
+    return Labelled(X, (draws < expit(X @ weights - 1)).astype(np.int64))
+
+
+def valued_clicks(n_rows: int) -> Any:
+    X = clicks(n_rows)
+    X.data = np.random.default_rng(1).lognormal(size=X.nnz).astype(np.float32)
+    return X

@@ -46,6 +46,8 @@ def _sorting_order(values: np.ndarray) -> np.ndarray:
     if values.dtype != object:
         return np.argsort(values)
     listed = values.tolist()
+    if set(map(type, listed)) == {str}:
+        return np.array(sorted(range(len(listed)), key=listed.__getitem__), np.intp)
     groups: dict[type, list[int]] = {int: [], str: [], type(None): []}
     groups[float] = groups[int]
     for position, value in enumerate(listed):

@@ -8,7 +8,6 @@ import numpy as np
 
 from skdisc._core.csr import Csr, allocate_csr, overflow_error, tidy
 from skdisc._core.layout import Layout
-from skdisc._core.memory import physical_memory
 from skdisc._core.tables.column import Column
 from skdisc._core.threads import instruction_set, thread_count
 from skdisc._kernels.categories import CategoryTable
@@ -44,15 +43,11 @@ def encode_fields(
     dtype: Any,
     n_jobs: int | None,
 ) -> Csr:
-    n_cells = n_rows * len(inputs)
-    # Room for an entry per cell saves a pass, unless that room is a fair share of the memory.
-    exact = 64 * n_cells > physical_memory()
     csr, failure = plan.encode(
         list(inputs),
         n_rows,
         lambda nnz: allocate_csr((n_rows, plan.width), nnz, dtype),
-        exact,
-        thread_count(n_jobs, n_cells),
+        thread_count(n_jobs, n_rows * len(inputs)),
         instruction_set(),
     )
     if failure is None:

@@ -1,8 +1,8 @@
 """What a fitted field of a table does: its rule for the kernel, its input and its names."""
 
+from datetime import UTC, datetime, timedelta
 from functools import reduce
 from operator import or_
-from datetime import UTC, datetime, timedelta
 from typing import Any
 
 import numpy as np

@@ -22,7 +22,7 @@ _TEXT_KINDS = ("text", "numbers and text")
 _NUMBER = re.compile(r"\s*[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?\s*")
 _LOCAL_NUMBER = re.compile(r"\s*[+-]?\d[\d.]*,[\d.,]*\d\s*")  # "1,5" or "1,250.00"
 _NEARLY_ALL = 0.9
-_VALUES_TO_SAMPLE = 200
+_VALUES_TO_SAMPLE = 100
 
 
 class FieldState(TypedDict):
@@ -135,7 +135,7 @@ def calendar_fields(field: FieldState) -> list[FieldState]:
     """The fields that a binned date or time adds."""
     if field["method"] != "numeric":
         return []
-    parts = {"times of day": ["hour"]} | dict.fromkeys(DATE_KINDS, list(CALENDAR_WIDTHS))
+    parts = {"times of day": ["hour"]} | {kind: list(CALENDAR_WIDTHS) for kind in DATE_KINDS}
     return [
         FieldState(
             method=part,

@@ -4,6 +4,7 @@ import numpy as np
 
 cimport cython
 cimport numpy as cnp
+from cpython.exc cimport PyErr_CheckSignals
 from libc.stdint cimport INT32_MAX, INT64_MAX, INT64_MIN, int32_t, int64_t, uint8_t, uint64_t
 from libc.stdlib cimport free, malloc, realloc
 from libc.string cimport memcpy, memset
@@ -12,6 +13,8 @@ from skdisc._kernels.cells cimport KEYS, RUN, Cells, Chunk, read_keys
 from skdisc._kernels.keys cimport INTEGER, Key, object_of
 
 cnp.import_array()
+
+cdef int64_t ROWS_BETWEEN_SIGNALS = 4096 * RUN
 
 
 @cython.auto_pickle(False)
@@ -43,6 +46,9 @@ cdef class CategoryTable:
                 n = min(RUN, cells.source.length - row)
                 read_keys(&cells.source, row, n, keys)
                 row += n
+                if row % ROWS_BETWEEN_SIGNALS == 0:
+                    with gil:
+                        PyErr_CheckSignals()
                 for i in range(n):
                     id = find_slot(table, &keys[i]).id
                     if id < 0:

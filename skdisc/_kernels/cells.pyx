@@ -32,6 +32,7 @@ from skdisc._kernels.keys cimport (
     set_text,
     set_unsigned,
 )
+from skdisc._kernels.machine cimport prefetch
 
 cnp.import_array()
 
@@ -75,6 +76,8 @@ cdef class Cells:
 
     def add_numbers(self, values, valid=None, int64_t ticks=0, Cells dictionary=None):
         """Integers count 1 / `ticks` seconds, or are positions in `dictionary`, if given."""
+        if dictionary is not None and 32 * len(dictionary) <= len(values):
+            dictionary = as_keys(dictionary)
         cdef Chunk* chunk = add_array(self, values, len(values), (valid, dictionary))
         set_validity(chunk, valid)
         chunk.ticks = ticks
@@ -150,6 +153,17 @@ cdef Chunk* add_array(Cells cells, cnp.ndarray values, int64_t length, object ow
     cdef Chunk* chunk = cells.append(STORAGES[values.dtype], length, (values, owner))
     chunk.data, chunk.stride = cnp.PyArray_BYTES(values), cnp.PyArray_STRIDE(values, 0)
     return chunk
+
+
+cdef Cells as_keys(Cells cells):
+    """The same cells, read once and for all."""
+    cdef Cells ready = Cells()
+    keys = np.empty(cells.source.length * sizeof(Key), np.uint8)
+    cdef Chunk* chunk = ready.append(KEYS, cells.source.length, (cells, keys))
+    chunk.data, chunk.stride = cnp.PyArray_BYTES(keys), sizeof(Key)
+    if chunk.length:
+        read_keys(&cells.source, 0, chunk.length, <Key*>chunk.data)
+    return ready
 
 
 cdef int set_validity(Chunk* chunk, object valid) except -1:
@@ -279,6 +293,7 @@ cdef void read_chunk(const Chunk* chunk, int64_t first, int64_t n, Key* keys) no
         if is_null(chunk, first + i):
             set_number(&keys[i], MISSING, 0)
         else:
+            prefetch(chunk.data + (first + i + n) * chunk.stride)  # the next run
             read_stored(storage, chunk.data + (first + i) * chunk.stride, &keys[i])
     if chunk.dictionary:
         decode(<const Source*>chunk.dictionary, n, keys)

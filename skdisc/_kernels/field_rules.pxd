@@ -1,10 +1,22 @@
 # How one field turns a value into a position among its columns.
 from libc.math cimport fabs, floor
-from libc.stdint cimport int64_t, uint64_t
+from libc.stdint cimport int32_t, int64_t, uint64_t
 
-from skdisc._kernels.bin_search cimport BinTable, bin_of
+from skdisc._kernels.bin_search cimport BinTable, bin_of, bin_run
 from skdisc._kernels.categories cimport Table, find_slot
-from skdisc._kernels.keys cimport Key, hash_key, number_of
+from skdisc._kernels.cells cimport (
+    FLOAT32,
+    FLOAT64,
+    INT64,
+    RUN,
+    Chunk,
+    Source,
+    plain_chunk,
+    read_keys,
+    read_numbers,
+)
+from skdisc._kernels.keys cimport INTEGER, Key, hash_key, number_of
+from skdisc._kernels.machine cimport prefetch
 
 
 cdef enum:
@@ -22,6 +34,11 @@ cdef enum Method:
     VALUE  # one column that holds the number itself
     READY  # the caller brings the field as CSR
     NOTHING
+
+
+cdef union Found:
+    int64_t position
+    double value  # for the method VALUE
 
 
 cdef struct Rule:
@@ -64,3 +81,53 @@ cdef inline int64_t position_of(const Rule* rule, const Key* key) noexcept nogil
     if rule.method == HASH:
         return hash_key(key) & <uint64_t>(rule.width - 1)
     return calendar_position(rule.method, number_of(key))
+
+
+cdef inline void find_keys(
+    const Rule* rule, const Source* source, int64_t row, int64_t n, Found* found
+) noexcept nogil:
+    cdef Key[RUN] keys
+    cdef const Chunk* chunk
+    cdef const char* at
+    cdef int64_t i, id, stride, unknown = rule.unknown
+    cdef uint64_t step, lowest, n_direct
+    cdef const int32_t* direct
+    if rule.method != CATEGORIES:
+        read_keys(source, row, n, keys)
+        for i in range(n):
+            found[i].position = position_of(rule, &keys[i])
+        return
+    direct, lowest, n_direct = rule.table.direct, rule.table.lowest, rule.table.n_direct
+    chunk = plain_chunk(source, row, n)
+    if n_direct and chunk != NULL and chunk.storage == INT64:
+        at, stride = chunk.data + (row - chunk.start) * chunk.stride, chunk.stride
+        for i in range(n):
+            prefetch(at + (i + n) * stride)  # the next tile's cell
+            step = (<const uint64_t*>(at + i * stride))[0] - lowest
+            id = direct[step] if step < n_direct else -1
+            found[i].position = id if id >= 0 else unknown
+        return
+    read_keys(source, row, n, keys)
+    for i in range(n):
+        step = keys[i].word - lowest
+        if step < n_direct and keys[i].tag == INTEGER:
+            found[i].position = direct[step] if direct[step] >= 0 else unknown
+        else:
+            found[i].position = category_position(rule, &keys[i])
+
+
+cdef inline void find_bins(
+    const Rule* rule, const Source* source, int64_t row, int64_t n, Found* found, int simd
+) noexcept nogil:
+    cdef double[RUN] numbers
+    cdef int32_t[RUN] bins
+    cdef const Chunk* chunk = plain_chunk(source, row, n)
+    cdef int64_t i
+    if chunk != NULL and (chunk.storage == FLOAT32 or chunk.storage == FLOAT64):
+        bin_run(&rule.bins, chunk.data + (row - chunk.start) * chunk.stride, chunk.stride,
+                chunk.storage == FLOAT64, n, bins, simd)
+    else:
+        read_numbers(source, row, n, numbers)
+        bin_run(&rule.bins, <const char*>numbers, sizeof(double), True, n, bins, simd)
+    for i in range(n):
+        found[i].position = bins[i]

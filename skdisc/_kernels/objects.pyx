@@ -13,6 +13,7 @@ from cpython.datetime cimport (
     timedelta_microseconds,
     timedelta_seconds,
 )
+from cpython.exc cimport PyErr_CheckSignals
 from cpython.float cimport PyFloat_AS_DOUBLE
 from cpython.long cimport PyLong_AsLongLongAndOverflow
 from cpython.object cimport PyObject
@@ -151,6 +152,8 @@ def factorize(cnp.ndarray values):
     ids = np.empty(n_rows, np.int32)
     cdef int32_t* out = <int32_t*>cnp.PyArray_DATA(ids)
     for row in range(n_rows):
+        if row & 0xFFFF == 0:
+            PyErr_CheckSignals()
         cell = (<PyObject**>cnp.PyArray_GETPTR1(values, row))[0]
         value = None if cell == NULL else <object>cell
         set_number(&key, MISSING, 0)

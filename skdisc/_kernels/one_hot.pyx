@@ -7,7 +7,7 @@ cimport numpy as cnp
 from cpython.dict cimport PyDict_GetItemWithError
 from cpython.object cimport PyObject
 from cython.parallel cimport prange
-from libc.stdint cimport int32_t, int64_t, uint64_t
+from libc.stdint cimport int32_t, int64_t
 from libc.stdlib cimport calloc, free
 from libc.string cimport memmove
 
@@ -23,20 +23,8 @@ from skdisc._kernels.arrays cimport (
     set_value,
     value_at,
 )
-from skdisc._kernels.bin_search cimport bin_run
 from skdisc._kernels.categories cimport CategoryTable
-from skdisc._kernels.cells cimport (
-    FLOAT32,
-    FLOAT64,
-    INT64,
-    RUN,
-    Cells,
-    Chunk,
-    Source,
-    plain_chunk,
-    read_keys,
-    read_numbers,
-)
+from skdisc._kernels.cells cimport RUN, Cells, Source, read_numbers
 from skdisc._kernels.field_rules cimport (
     BINS,
     CATEGORIES,
@@ -49,11 +37,13 @@ from skdisc._kernels.field_rules cimport (
     REFUSED,
     VALUE,
     WEEKDAY,
+    Found,
     Rule,
-    category_position,
+    find_bins,
+    find_keys,
     position_of,
 )
-from skdisc._kernels.keys cimport INTEGER, Key, number_of, set_real
+from skdisc._kernels.keys cimport Key, number_of, set_real
 from skdisc._kernels.machine cimport share_start
 from skdisc._kernels.objects cimport ZONED_DATE, read_object
 
@@ -72,11 +62,6 @@ cdef dict METHODS = {
 }
 cdef dict LEAST_WIDTHS = {HASH: 1, MONTH: 12, WEEKDAY: 7, HOUR: 24, VALUE: 1}
 DAMAGED = "The fitted state is damaged, or an attribute was replaced; fit the encoder again."
-
-
-cdef union Found:
-    int64_t position
-    double value  # for the method VALUE
 
 
 cdef struct Task:  # a field and its input, for one call
@@ -132,11 +117,10 @@ cdef class Plan:
             )
         return positions
 
-    def encode(self, list inputs, int64_t n_rows, allocate, bint exact, int n_threads, int simd):
+    def encode(self, list inputs, int64_t n_rows, allocate, int n_threads, int simd):
         """Encode one input per field: `Cells`, the field ready-made as a `Csr`, or None.
 
-        `allocate(nnz)` makes the result. `exact` counts its entries first, where the default
-        leaves room for one per cell. Returns (result, None), or (None, (row, field)) for the
+        `allocate(nnz)` makes the result. Returns (result, None), or (None, (row, field)) for the
         first cell that is refused or overflows.
         """
         cdef int64_t n_fields = len(self.fields), n_tasks = 0, field, part, nnz = 0
@@ -163,7 +147,8 @@ cdef class Plan:
             shares[part].stop_row = share_start(n_rows, part + 1, n_threads)
             shares[part].first_entry = 0
             shares[part].stop_entry = most_entries(tasks, n_tasks, &shares[part])
-        if exact:
+        # Room for an entry per cell saves a pass, unless much of it would stay unused.
+        if often_empty(tasks, n_tasks, n_rows, scratch, tile, simd):
             for part in prange(n_threads, nogil=True, num_threads=n_threads, schedule="static"):
                 count_share(tasks, n_tasks, &shares[part], scratch + part * n_tasks * tile, tile,
                             simd)
@@ -279,55 +264,6 @@ cdef int64_t most_entries(const Task* tasks, int64_t n_tasks, const Share* share
     return total
 
 
-cdef void find_keys(
-    const Rule* rule, const Source* source, int64_t row, int64_t n, Found* found
-) noexcept nogil:
-    cdef Key[RUN] keys
-    cdef const Chunk* chunk
-    cdef const char* at
-    cdef int64_t i, id, stride, unknown = rule.unknown
-    cdef uint64_t step, lowest, n_direct
-    cdef const int32_t* direct
-    if rule.method != CATEGORIES:
-        read_keys(source, row, n, keys)
-        for i in range(n):
-            found[i].position = position_of(rule, &keys[i])
-        return
-    direct, lowest, n_direct = rule.table.direct, rule.table.lowest, rule.table.n_direct
-    chunk = plain_chunk(source, row, n)
-    if n_direct and chunk != NULL and chunk.storage == INT64:
-        at, stride = chunk.data + (row - chunk.start) * chunk.stride, chunk.stride
-        for i in range(n):
-            step = (<const uint64_t*>(at + i * stride))[0] - lowest
-            id = direct[step] if step < n_direct else -1
-            found[i].position = id if id >= 0 else unknown
-        return
-    read_keys(source, row, n, keys)
-    for i in range(n):
-        step = keys[i].word - lowest
-        if step < n_direct and keys[i].tag == INTEGER:
-            found[i].position = direct[step] if direct[step] >= 0 else unknown
-        else:
-            found[i].position = category_position(rule, &keys[i])
-
-
-cdef void find_bins(
-    const Rule* rule, const Source* source, int64_t row, int64_t n, Found* found, int simd
-) noexcept nogil:
-    cdef double[RUN] numbers
-    cdef int32_t[RUN] bins
-    cdef const Chunk* chunk = plain_chunk(source, row, n)
-    cdef int64_t i
-    if chunk != NULL and (chunk.storage == FLOAT32 or chunk.storage == FLOAT64):
-        bin_run(&rule.bins, chunk.data + (row - chunk.start) * chunk.stride, chunk.stride,
-                chunk.storage == FLOAT64, n, bins, simd)
-    else:
-        read_numbers(source, row, n, numbers)
-        bin_run(&rule.bins, <const char*>numbers, sizeof(double), True, n, bins, simd)
-    for i in range(n):
-        found[i].position = bins[i]
-
-
 cdef void find(const Task* task, int64_t row, int64_t n, Found* found, int simd) noexcept nogil:
     if task.rule.method == BINS:
         find_bins(&task.rule, task.source, row, n, found, simd)
@@ -352,12 +288,45 @@ cdef void count_share(
         row += n
 
 
+cdef bint often_empty(
+    const Task* tasks, int64_t n_tasks, int64_t n_rows, Found* found, int64_t tile, int simd
+) noexcept nogil:
+    """Whether over a tenth of the cells give no entry, going by a sample of the rows."""
+    cdef Share sample
+    cdef int64_t part, n_parts = 32, rows_per_part = 8
+    if n_rows < n_parts * rows_per_part:
+        return False
+    sample.stop_entry = 0
+    for part in range(n_parts):
+        sample.first_row = share_start(n_rows, part, n_parts)
+        sample.stop_row = sample.first_row + rows_per_part
+        count_share(tasks, n_tasks, &sample, found, tile, simd)
+    return -10 * sample.stop_entry > n_parts * rows_per_part * n_tasks
+
+
 cdef inline int64_t put(const Rows* out, int64_t k, int64_t column, double value) noexcept nogil:
     if value == 0 or (not out.precise and <float>value == 0):
         return k
     set_column(out, k, column)
     set_value(out, k, value)
     return k + 1
+
+
+cdef bint write_full_tile(
+    const Task* tasks, int64_t n_tasks, const Found* found, int64_t tile, int64_t n,
+    int32_t* indices,
+) noexcept nogil:
+    """The columns of `n` rows, if each has one in every field. That needs no branch per cell."""
+    cdef int64_t t, i, position, first_column, signs = 0
+    for t in range(n_tasks):
+        first_column = tasks[t].rule.first_column
+        for i in range(n):
+            position = found[t * tile + i].position
+            signs |= position
+            indices[i * n_tasks + t] = <int32_t>(first_column + position)
+        if signs < 0:
+            return False
+    return True
 
 
 cdef inline int64_t write_ones(
@@ -409,14 +378,20 @@ cdef void write_share(
 ) noexcept nogil:
     cdef Rows out = rows[0]
     cdef int64_t t, i, n, tile_start, row = share.first_row, k = share.first_entry
+    cdef bint full
     ones = ones and not out.wide
     share.bad_row = -1
     while row < share.stop_row:
         n, tile_start = min(tile, share.stop_row - row), k
         for t in range(n_tasks):
             find(&tasks[t], row, n, found + t * tile, simd)
+        full = ones and k + n * n_tasks <= share.stop_entry and write_full_tile(
+            tasks, n_tasks, found, tile, n, <int32_t*>out.indices + k
+        )
         for i in range(n):
-            if ones:
+            if full:
+                k += n_tasks
+            elif ones:
                 k = write_ones(tasks, n_tasks, found + i, tile, &out, k)
             else:
                 k = write_row(tasks, n_tasks, found + i, tile, &out, k, row + i)

@@ -15,7 +15,8 @@ ArrowType = tuple[str, Any]
 # A chunk and a range of its cells.
 Piece = tuple[Array, int, int]
 
-_NUMBERS = dict(zip("cCsSiIlLefg", "i1 u1 i2 u2 i4 u4 i8 u8 f2 f4 f8".split(), strict=True))
+_NUMBERS = {"c": "i1", "s": "i2", "i": "i4", "l": "i8", "e": "f2", "f": "f4", "g": "f8"}
+_NUMBERS |= {"C": "u1", "S": "u2", "I": "u4", "L": "u8"}
 _TEXT_OFFSETS = {"u": np.int32, "z": np.int32, "U": np.int64, "Z": np.int64}
 _TICKS = {"s": 1, "m": 10**3, "u": 10**6, "n": 10**9}
 _TIME_KINDS = {"td": "dates", "ts": "dates", "tD": "durations", "tt": "times of day"}

@@ -73,8 +73,9 @@ def _read_objects(values: np.ndarray, where: str, starts: np.ndarray | None = No
 def _unreadable(values: np.ndarray, column: Column, where: str) -> TypeError:
     def shown(cell: int) -> str:
         value: Any = values[cell]
-        text = "an integer beyond 64 bits" if isinstance(value, int) and kinds[cell] > 2 else None
-        return f"{text or format(repr(value), '.60')} in row {column.row_of(cell)}"
+        huge = isinstance(value, int) and kinds[cell] == objects.UNSUPPORTED
+        text = "an integer beyond 64 bits" if huge else f"{value!r:.60}"
+        return f"{text} in row {column.row_of(cell)}"
 
     kinds = np.array([objects.kind_of(cell) for cell in values])
     refused = objects.UNSUPPORTED | (0 if column.starts is None else objects.LIST)

@@ -1,6 +1,7 @@
 """The one way in for tables of any type of value."""
 
 import math
+import sys
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -56,8 +57,11 @@ def read_table(
         return _from_array(_stack_rows(X, flatten), flatten)
     if isinstance(X, Mapping):
         raise TypeError(
-            "X is a dict. Pass [X] if it is one row, or make a data frame of it if it holds columns."
+            "X is a dict. Pass [X] if it is one row, or a data frame of it if it holds columns."
         )
+    pyarrow = sys.modules.get("pyarrow")
+    if pyarrow is not None and isinstance(X, pyarrow.RecordBatch):
+        X = pyarrow.Table.from_batches([X])
     frame = as_frame(X)
     if frame is not None:
         return _from_frame(frame)
@@ -65,12 +69,12 @@ def read_table(
 
 
 def _from_frame(frame: Any) -> Table:
-    native = frame.to_native()
+    native, labels = frame.to_native(), frame.columns
 
     def read(position: int, where: str) -> Column:
         if frame.implementation.is_pandas():
             return read_pandas(native.iloc[:, position], where)
-        series = frame.get_column(frame.columns[position])
+        series = frame.get_column(labels[position])
         if frame.implementation.is_pyarrow() or frame.implementation.is_polars():
             return read_arrow(series.to_native(), where)
         return read_array(series.to_numpy(), where)

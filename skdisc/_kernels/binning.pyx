@@ -68,6 +68,7 @@ cdef struct Plan:
     const int32_t* slot_of  # by column, or by its hash if `hashed`
     uint64_t n_lookup
     bint hashed
+    bint gapless  # the slots are the first columns, so no lookup is needed
     const float* trees
     const int64_t* tree_offsets
     int depth  # of every tree, or -1 if they differ
@@ -80,6 +81,8 @@ cdef struct Plan:
 
 cdef inline int64_t find_slot(const Plan* plan, int64_t column) noexcept nogil:
     cdef uint64_t at
+    if plan.gapless:
+        return column if column < plan.n_slots else -1
     if not plan.hashed:
         return plan.slot_of[column] if <uint64_t>column < plan.n_lookup else -1
     at = mix64(column) & (plan.n_lookup - 1)
@@ -389,6 +392,7 @@ cdef class BinPlan:
         cdef Plan* plan = &self.plan
         cdef int64_t slot, top = plan.columns[plan.n_slots - 1] if plan.n_slots else 0
         cdef uint64_t at
+        plan.gapless = top < plan.n_slots
         plan.hashed = top >= 16 * plan.n_slots + 65536
         plan.n_lookup = <uint64_t>4 << tree_depth(plan.n_slots) if plan.hashed else top + 1
         cdef int32_t* slot_of = <int32_t*>self.hold(

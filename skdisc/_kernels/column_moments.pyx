@@ -5,6 +5,7 @@ from libc.stdint cimport int32_t, int64_t
 
 from skdisc._kernels.arrays cimport Rows, column_at, pointer, row_start, value_at
 from skdisc._kernels.examples cimport Examples, examples_of, weight_of
+from skdisc._kernels.machine cimport prefetch
 
 cnp.import_array()
 
@@ -45,12 +46,15 @@ def accumulate(batch, moments):
     cdef double* out = <double*>pointer(
         moments, cnp.NPY_FLOAT64, data.X.n_cols * (1 if counts_only else 4)
     )
-    cdef int64_t position
+    cdef int64_t position, later, k
     with nogil:
         for position in range(data.size):
             if counts_only:
                 count_row(&data.X, data.order[position], out)
             else:
+                later = data.order[min(position + 2, data.size - 1)]
+                for k in range(row_start(&data.X, later), row_start(&data.X, later + 1)):
+                    prefetch(out + 4 * column_at(&data.X, k))
                 measure_row(&data.X, data.order[position], out)
 
 

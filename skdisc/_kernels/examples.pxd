@@ -42,14 +42,17 @@ cdef inline double weight_of(const Examples* data, int64_t row) noexcept nogil:
     return data.weights[row] if data.weights else 1
 
 
-cdef inline void prefetch_bytes(const char* start, int64_t n_bytes) noexcept nogil:
-    """The start of a run; the processor follows a longer one by itself."""
-    cdef int64_t at = 0
-    n_bytes = min(n_bytes, 512)
-    while at < n_bytes:
-        prefetch(start + at)
-        at += 64
-    prefetch(start + n_bytes)
+cdef extern from "machine.h" nogil:
+    """
+    /* The start of a run; the processor follows a longer one by itself. Inlining is forced, as
+       gcc deletes calls to a function that only prefetches. */
+    SKDISC_INLINE void skdisc_prefetch_bytes(const char *start, int64_t n_bytes) {
+        if (n_bytes > 512) n_bytes = 512;
+        for (int64_t at = 0; at < n_bytes; at += 64) skdisc_prefetch(start + at);
+        skdisc_prefetch(start + n_bytes);
+    }
+    """
+    void prefetch_bytes "skdisc_prefetch_bytes" (const char* start, int64_t n_bytes)
 
 
 cdef inline int64_t fetch_row(const Examples* data, int64_t position) noexcept nogil:

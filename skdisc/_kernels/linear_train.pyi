@@ -16,4 +16,5 @@ def train(
     strength: float,
     weight_scale: float,
     n_steps: float,
+    instruction_set: int,
 ) -> tuple[int, float, float]: ...

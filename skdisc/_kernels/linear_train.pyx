@@ -5,7 +5,7 @@ from libc.stdint cimport int32_t, int64_t
 
 import numpy as np
 
-from skdisc._kernels.arrays cimport column_at, has_type, pointer, row_start, value_at
+from skdisc._kernels.arrays cimport Rows, column_at, has_type, pointer, row_start, value_at
 from skdisc._kernels.examples cimport (
     Examples,
     examples_of,
@@ -19,23 +19,28 @@ from skdisc._kernels.machine cimport prefetch
 from skdisc._kernels.optimizers cimport (
     ADAGRAD,
     SGD,
-    SHARE,
     WEIGHT,
     Rule,
-    adagrad_norm,
-    descend,
     real,
     rule_of,
     sgd_slowdown,
-    store_weight,
     update,
 )
 
 cnp.import_array()
 
 
+cdef extern from "adagrad.h" nogil:
+    const bint HAS_VECTORS "SKDISC_X86"
+    ctypedef struct AdagradStep "skdisc_adagrad_step":
+        float floor, stiffness, strength, averaging
+    void adagrad_four "skdisc_adagrad_four" (
+        float** slots, const float* gradients, const float* scales, AdagradStep step
+    )
+
+
 cdef enum:
-    ROWS_AHEAD = 2  # whose weights are prefetched
+    ROWS_AHEAD = 3  # whose weights are prefetched
     ROW_COST = 16  # of a row's loss, counted in entries
 
 
@@ -48,36 +53,59 @@ cdef struct Model:
     double strength
     double weight_scale
     double n_steps
+    bint vectors
 
 
 cdef inline double score_ones(
-    const real* slots, const int32_t* columns, int64_t n, const int32_t* later, int64_t n_later
+    const float* slots, const Rows* X, int64_t row, int64_t later
 ) noexcept nogil:
-    cdef int64_t k
-    cdef real even = 0, odd = 0
-    for k in range(n_later):
-        prefetch(slots + 4 * <int64_t>later[k])
-    for k in range(0, n - 1, 2):
+    """`score_row` for the usual model: one output, four float32 slots, int32 indices, ones."""
+    cdef const int32_t* columns = <int32_t*>X.indices
+    cdef int64_t k, end = row_start(X, row + 1)
+    cdef float even = 0, odd = 0
+    for k in range(row_start(X, later), row_start(X, later + 1)):
+        prefetch(slots + 4 * <int64_t>columns[k])
+    k = row_start(X, row)
+    while k + 1 < end:
         even += slots[4 * <int64_t>columns[k] + <int>WEIGHT]
         odd += slots[4 * <int64_t>columns[k + 1] + <int>WEIGHT]
-    if n & 1:
-        even += slots[4 * <int64_t>columns[n - 1] + <int>WEIGHT]
+        k += 2
+    if k < end:
+        even += slots[4 * <int64_t>columns[k] + <int>WEIGHT]
     return even + odd
 
 
-cdef inline void update_ones(
-    real* slots, const int32_t* columns, int64_t n, const Rule* rule, real gradient, real strength
+cdef inline void update_plain(
+    float* slots, const float* scaling, const Rows* X, int64_t row, AdagradStep step,
+    double gradient,
 ) noexcept nogil:
-    """What `update` does for AdaGrad with one L2 strength, without its branches."""
-    cdef real floor = <real>rule.floor, base = <real>rule.stiffness, zero = 0
-    cdef real averaging = <real>rule.averaging, l2, stiffness
-    cdef real* own
-    cdef int64_t k
-    for k in range(n):
-        own = slots + 4 * <int64_t>columns[k]
-        l2 = strength * own[<int>SHARE]
-        stiffness = base * adagrad_norm(own, gradient, floor) + l2
-        store_weight(own, descend(own[<int>WEIGHT], gradient, stiffness, l2, zero), averaging)
+    """`update_row` for AdaGrad with one output and one L2 strength, four entries at a time."""
+    cdef const int32_t* columns = <int32_t*>X.indices
+    cdef int64_t column, at, k = row_start(X, row), end = row_start(X, row + 1)
+    cdef float* own[4]
+    cdef float[4] gradients, scales
+    cdef int lane
+    if not scaling:
+        for lane in range(4):
+            scales[lane], gradients[lane] = 1, <float>gradient
+        while k + 4 <= end:
+            for lane in range(4):
+                own[lane] = slots + 4 * <int64_t>columns[k + lane]
+            adagrad_four(own, gradients, scales, step)
+            k += 4
+    while k < end:
+        # Spare lanes repeat the last entry, and so store the same result again.
+        for lane in range(4):
+            at = min(k + lane, end - 1)
+            column = columns[at]
+            own[lane] = slots + 4 * column
+            if scaling:
+                scales[lane] = scaling[2 * column]
+                gradients[lane] = <float>(gradient * (value_at(X, at) - scaling[2 * column + 1]))
+            else:
+                scales[lane], gradients[lane] = 1, <float>gradient
+        adagrad_four(own, gradients, scales, step)
+        k += 4
 
 
 cdef inline void score_row(
@@ -95,7 +123,7 @@ cdef inline void score_row(
         if scaling:
             prefetch(scaling + 2 * column)
     if model.n_outputs == 1:
-        # Summed as in `score_ones`, so that the type of the indices cannot change the result.
+        # Summed as in `score_ones`, so that both give the same result.
         for k in range(start, end):
             column = column_at(&data.X, k)
             value = value_at(&data.X, k) - scaling[2 * column + 1] if scaling else 1
@@ -138,30 +166,29 @@ cdef int64_t run(
     int64_t position, int64_t budget, double* scores, double* totals,
 ) noexcept nogil:
     cdef bint plain = (
-        rule.optimizer == ADAGRAD and model.stride == 4 and not data.X.wide
-        and scaling == NULL and model.alphas == NULL and model.priors == NULL
+        sizeof(real) == sizeof(float) and model.stride == 4 and not data.X.wide and model.vectors
     )
-    cdef const int32_t* columns = <int32_t*>data.X.indices
+    cdef bint plain_update = (
+        plain and rule.optimizer == ADAGRAD and model.alphas == NULL and model.priors == NULL
+    )
+    cdef AdagradStep step = AdagradStep(
+        <float>rule.floor, <float>rule.stiffness, <float>model.strength, <float>rule.averaging
+    )
     cdef Rule free = rule
     cdef double weight, base_stiffness = rule.stiffness
-    cdef int64_t row, later, start, length, later_start
+    cdef int64_t row, later, length
     cdef int output, n_outputs = model.n_outputs
     free.bounded = False
     while position < data.size and budget > 0:
         row = fetch_row(&data, position)
         later = data.order[min(position + ROWS_AHEAD, data.size - 1)]
-        start = row_start(&data.X, row)
-        length = row_start(&data.X, row + 1) - start
+        length = row_start(&data.X, row + 1) - row_start(&data.X, row)
         for output in range(n_outputs):
             scores[output] = data.offsets[row * n_outputs + output] if data.offsets else 0
             if model.intercept:
                 scores[output] += model.intercept[output * rule.n_slots + <int>WEIGHT]
-        if plain:
-            later_start = row_start(&data.X, later)
-            scores[0] += score_ones(
-                slots, columns + start, length,
-                columns + later_start, row_start(&data.X, later + 1) - later_start,
-            )
+        if plain and not scaling:
+            scores[0] += score_ones(<float*>slots, &data.X, row, later)
         else:
             score_row(slots, scaling, &model, &data, row, later, rule.n_slots, scores)
 
@@ -175,10 +202,8 @@ cdef int64_t run(
             rule.stiffness = base_stiffness * sgd_slowdown(model.n_steps)
             free.stiffness = rule.stiffness
             model.n_steps += 1
-        if plain:
-            update_ones(
-                slots, columns + start, length, &rule, <real>scores[0], <real>model.strength
-            )
+        if plain_update:
+            update_plain(<float*>slots, <float*>scaling, &data.X, row, step, scores[0])
         else:
             update_row(slots, scaling, &model, &data, row, rule, scores)
         if model.intercept:
@@ -193,7 +218,7 @@ cdef int64_t run(
 
 def train(
     batch, int64_t position, int64_t budget, loss, rule, slots, intercept, scaling,
-    alphas, priors, double strength, double weight_scale, double n_steps,
+    alphas, priors, double strength, double weight_scale, double n_steps, int instruction_set,
 ):
     """Step through the batch's rows from `position`, until about `budget` weights have moved.
 
@@ -212,6 +237,7 @@ def train(
     model.alphas = optional(alphas, width)
     model.priors = optional(priors, width * model.n_outputs)
     model.strength, model.weight_scale, model.n_steps = strength, weight_scale, n_steps
+    model.vectors = HAS_VECTORS and instruction_set > 0
 
     cdef bint precise = has_type(<cnp.ndarray?>slots, cnp.NPY_FLOAT64)
     cdef int real_type = cnp.NPY_FLOAT64 if precise else cnp.NPY_FLOAT32

@@ -65,7 +65,7 @@ cdef inline double poisson_loss(double* score, double y, double ceiling) noexcep
 
 cdef inline double logistic_loss(double* score, double y) noexcept nogil:
     cdef double z = score[0], tail = exp(-fabs(z))
-    cdef double value = log1p(tail) + max(z, 0.0) - y * z
+    cdef double value = log(1 + tail) + max(z, 0.0) - y * z
     if 0 < y < 1:
         value += y * log(y) + (1 - y) * log1p(-y)
     score[0] = (1 if z >= 0 else tail) / (1 + tail) - y

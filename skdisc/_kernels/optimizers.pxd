@@ -5,7 +5,7 @@
 #
 # A column that is stored in c rows pays 1/c of its penalty in each. A pass thus follows the exact
 # objective without visiting the columns that a row lacks.
-from libc.math cimport sqrt, sqrtf
+from libc.math cimport fabs, sqrt, sqrtf
 
 ctypedef fused real:
     float
@@ -118,7 +118,8 @@ cdef inline void update(
     cdef real l2 = l2_strength * slots[<int>SHARE]
     cdef real floor = <real>rule.floor * scale * scale
     cdef real stiffness = <real>rule.stiffness * scale
-    cdef real weight, pull, one = 1
+    cdef real weight, average, pull, one = 1
+    cdef real* unspent = slots + rule.n_slots - 2
     if rule.optimizer == ADAGRAD:
         stiffness = stiffness * adagrad_norm(slots, gradient, floor) + l2
     elif rule.optimizer == FTRL:
@@ -136,7 +137,9 @@ cdef inline void update(
         # FTRL weighs all past gradients alike; the others weigh each by its step.
         if rule.optimizer != FTRL:
             pull, stiffness = pull / stiffness, one
-        weight = pull_to_zero(weight, slots + rule.n_slots - 2, pull, stiffness, rule.positive)
-        if weight == 0:
+        weight = pull_to_zero(weight, unspent, pull, stiffness, rule.positive)
+        # The average only approaches zero; it lands there once the saved pull dwarfs it.
+        average = slots[<int>AVERAGE]
+        if weight == 0 and 20 * fabs(average) * stiffness <= unspent[average < 0]:
             slots[<int>AVERAGE] = 0
     store_weight(slots, weight, <real>rule.averaging)

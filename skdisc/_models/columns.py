@@ -1,5 +1,6 @@
 """Running statistics of the columns, which set their step sizes and the "auto" strength."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -20,7 +21,7 @@ def touched_columns(batch: Batch) -> Selection:
     return slice(None)
 
 
-def seen_chunks(moments: np.ndarray, touched: Selection) -> Any:
+def seen_chunks(moments: np.ndarray, touched: Selection) -> Iterator[np.ndarray]:
     """The touched columns that have been seen, a few at a time to keep temporaries small."""
     if not isinstance(touched, slice):
         yield touched[moments[touched, 0] > 0]

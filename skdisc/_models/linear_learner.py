@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from skdisc._core.memory import aligned_array, reserving
-from skdisc._core.threads import thread_count
+from skdisc._core.threads import instruction_set, thread_count
 from skdisc._kernels import column_moments, linear_predict, linear_train
 from skdisc._models.batches import Batch
 from skdisc._models.columns import Selection, scales_and_centres, seen_chunks, touched_columns
@@ -18,6 +18,7 @@ from skdisc._models.settings import Settings
 
 _STRETCH = 1 << 22  # weights moved per kernel call
 _FLOAT32_RANGE = 1e6  # scales within this factor of 1 leave float32 room for products of squares
+_FEW_VALUES = 10
 _NARROWER = "Use fewer columns, for example with a smaller out_bits or hash_bits."
 _PER_COLUMN = ("slots", "moments", "scaling")
 
@@ -108,29 +109,25 @@ class LinearLearner:
     def observe(self, batch: Batch) -> None:
         state, loss, fit_intercept = self.state, self.loss, self.settings.fit_intercept
         state["targets"] = summarise_targets(loss.name, batch, state["targets"])
-        self.loss = scaled_loss(
-            loss.name, loss.n_outputs, state["targets"], self.epsilon, fit_intercept
-        )
-        if _beyond_float32(np.array([self.loss.score_unit, self.loss.gradient_unit])):
-            self._use_float64()
-        centring = self._centring()
         self._observe_columns(batch)
         state["intercept"][:, SHARE] = 1 / state["targets"]["rows"]
         if not fit_intercept:
             state["intercept"][:, :2] = 0
-        else:
-            if state["steps"] == 0:
-                state["intercept"][:, :2] = self._first_intercept(batch)[:, None]
-            else:  # new centres must not move the predictions
-                state["intercept"][:, :2] += self._centring() - centring
+        elif state["steps"] == 0:
+            state["intercept"][:, :2] = self._first_intercept(batch)[:, None]
         if self.settings.optimizer == "sgd":
             norms = (column_moments.largest_norm(part, state["scaling"]) for part in batch.parts())
             state["largest_norm"] = max(state["largest_norm"], *norms)
         self.choose_settings()
 
     def choose_settings(self) -> None:
-        """Set `alpha` and `learning_rate` from the rows observed so far."""
-        settings = self.settings
+        """Set the loss's units, `alpha` and `learning_rate` from the rows observed so far."""
+        settings, loss = self.settings, self.loss
+        self.loss = scaled_loss(
+            loss.name, loss.n_outputs, self.state["targets"], self.epsilon, settings.fit_intercept
+        )
+        if _beyond_float32(np.array([self.loss.score_unit, self.loss.gradient_unit])):
+            self._use_float64()
         self.alpha = self._auto_alpha() if settings.alpha is None else settings.alpha
         self.learning_rate = settings.learning_rate or self._auto_learning_rate()
         if settings.alpha is not None and np.max(self.alpha) > _FLOAT32_RANGE**2:
@@ -160,6 +157,7 @@ class LinearLearner:
             n_rows if isinstance(alpha, np.ndarray) else n_rows * alpha,
             n_rows / state["targets"]["weight"],
             state["steps"],
+            instruction_set(),
         )
 
     def evaluate(self, batch: Batch) -> tuple[float, float]:
@@ -220,24 +218,40 @@ class LinearLearner:
         for part in batch.parts():
             column_moments.accumulate(part, state["moments"])
 
-        centred = [np.empty(0, np.int64)]
+        old_columns, centred = state["centred"], [np.empty(0, np.int64)]
         if state["scaling"] is not None:
-            state["scaling"][state["centred"], 1] = 0
+            old_centres = state["scaling"][old_columns, 1].astype(np.float64)
+            state["scaling"][old_columns, 1] = 0
         for columns in seen_chunks(state["moments"], self.touched):
-            state["slots"][columns, :, SHARE] = 1 / state["moments"][columns, :1]
             if state["scaling"] is not None:
-                scales, centres = scales_and_centres(
-                    state["moments"], columns, state["targets"]["rows"], self.settings.fit_intercept
-                )
-                if _beyond_float32(scales) or (np.abs(centres) > 1e3 * scales).any():
-                    self._use_float64()
-                state["scaling"][columns, 0], state["scaling"][columns, 1] = scales, centres
-                centred.append(columns[centres != 0])
+                centred.append(self._rescale(columns))
+            state["slots"][columns, :, SHARE] = 1 / state["moments"][columns, :1]
         state["centred"] = np.concatenate(centred)
+        if state["scaling"] is not None:  # new centres must not move the predictions
+            state["intercept"][:, :2] += self._centring() - self._shift(old_columns, old_centres)
         for key, old, new in zip(
             ("entries", "inverse_squares"), known, self._totals(), strict=True
         ):
             state[key] = new if isinstance(self.touched, slice) else max(state[key] - old, 0) + new
+
+    def _rescale(self, columns: np.ndarray) -> np.ndarray:
+        """Refresh these columns' scales and centres, and return those that have a centre."""
+        state = self.state
+        scales, centres = scales_and_centres(
+            state["moments"], columns, state["targets"]["rows"], self.settings.fit_intercept
+        )
+        if _beyond_float32(scales) or (np.abs(centres) > 1e3 * scales).any():
+            self._use_float64()
+        if state["steps"]:
+            # A weight learnt from a few values that were small by chance is too large now.
+            ratios = state["scaling"][columns, 0] / scales
+            young = (state["slots"][columns, 0, SHARE] > 1 / _FEW_VALUES) & (ratios < 1)
+            shrunk = columns[young]
+            prior = 0.0 if self.prior is None else self.prior.T[shrunk, :, None]
+            weights = prior + (state["slots"][shrunk, :, :2] - prior) * ratios[young, None, None]
+            state["slots"][shrunk, :, :2] = np.maximum(weights, 0) if self.positive else weights
+        state["scaling"][columns, 0], state["scaling"][columns, 1] = scales, centres
+        return columns[centres != 0]
 
     def _totals(self) -> tuple[float, float]:
         """Over the touched columns' entries: their number, and the sum of 1 / scale**2."""
@@ -270,7 +284,9 @@ class LinearLearner:
         columns = self.state["centred"]
         if not len(columns):
             return np.zeros((self.loss.n_outputs, 2))
-        centres = self.state["scaling"][columns, 1].astype(np.float64)
+        return self._shift(columns, self.state["scaling"][columns, 1].astype(np.float64))
+
+    def _shift(self, columns: np.ndarray, centres: np.ndarray) -> np.ndarray:
         return (self.state["slots"][columns, :, :2] * centres[:, None, None]).sum(axis=0)
 
     def _first_intercept(self, batch: Batch) -> np.ndarray:
@@ -294,7 +310,7 @@ class LinearLearner:
         state, loss, l1_ratio = self.state, self.loss, self.settings.l1_ratio
         # The harmonic mean follows the smallest columns, which a penalty would silence first.
         square = state["entries"] / state["inverse_squares"] if state["entries"] else 1.0
-        l2 = self._row_length() / 4 * square * loss.gradient_unit / loss.score_unit
+        l2 = self._row_length() / 6 * square * loss.gradient_unit / loss.score_unit
         l1 = math.sqrt(square) * loss.gradient_unit
         return 1 / (l1_ratio / l1 + (1 - l1_ratio) / l2) / state["targets"]["rows"]
 

@@ -89,8 +89,6 @@ def train(
                 _watch(history, objective, learner.loss, settings)
             if bar is not None:
                 bar.set_postfix_str(_describe(history.losses[-1], history))
-    if history.losses[-1] > history.loss_limit:
-        raise _diverged(settings, len(history.losses))
     if history.best_weights is not None and history.watched[-1] != min(history.watched):
         learner.restore(history.best_weights)
     _warn_if_cut_short(history, learner.loss, settings)
@@ -121,7 +119,9 @@ def _train_pass(
         if settings.shuffle:
             row_order.shuffle(batch.rows, state["seed"], state["steps"] + 1)
         if epoch == 0 and weight == 0 and settings.learning_rate is not None:
-            before = mean_loss(learner, [batch.with_rows(batch.rows[:_PROBE_ROWS])])
+            # Huber's unit leaves the outliers out, so a sample must not miss them too.
+            probed = batch.rows if learner.loss.name == "huber" else batch.rows[:_PROBE_ROWS]
+            before = mean_loss(learner, [batch.with_rows(probed)])
             history.loss_limit = _DIVERGED * (before + learner.loss.unit)
         position = 0
         while position < len(batch.rows):  # Python sees Ctrl-C between the stretches
@@ -134,7 +134,7 @@ def _train_pass(
                 bar.set_postfix_str(_describe(total / weight, history), refresh=False)
                 bar.update(reached - position)
             position = reached
-    if not learner.is_finite():
+    if total / weight > history.loss_limit or not learner.is_finite():
         raise _diverged(settings, epoch + 1)
     return total / weight
 

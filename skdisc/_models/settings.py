@@ -81,7 +81,7 @@ def check_finite_array(name: str, value: Any, shapes: list[tuple[int, ...]]) -> 
     if not finite.all():
         column = int(finite.argmin()) % array.shape[-1]
         raise ValueError(f"{name} must be finite, but is not at column {column}.")
-    return np.require(array, np.float64, "CA")
+    return np.require(array, np.float64, ["C", "A"])
 
 
 def draw_seed(random_state: Any) -> int:

@@ -40,9 +40,17 @@ def read_values(y: Any, n_rows: int, loss: str, name: str) -> np.ndarray:
     return values
 
 
+def _distinct(labels: np.ndarray) -> np.ndarray:
+    if labels.dtype.kind in "biu":
+        ends = np.array([labels.min(), labels.max()])
+        if int(ends[1]) - int(ends[0]) <= 1:  # the usual labels, without hashing each
+            return ends
+    return np.unique(labels)
+
+
 def find_classes(labels: np.ndarray, name: str) -> np.ndarray:
     try:
-        chunks = [np.unique(labels[at : at + _CHUNK]) for at in range(0, len(labels), _CHUNK)]
+        chunks = [_distinct(labels[at : at + _CHUNK]) for at in range(0, len(labels), _CHUNK)]
         classes = np.unique(np.concatenate(chunks or [labels]))
     except TypeError:
         raise ValueError(
@@ -78,7 +86,7 @@ def number_labels(labels: np.ndarray, classes: np.ndarray, name: str) -> np.ndar
             unknown = classes[found] != chunk
         except TypeError:
             raise ValueError(
-                f"{name} holds labels that are missing or of another type than the classes {classes}."
+                f"{name} holds labels that are missing, or not of the type of {classes}."
             ) from None
         if unknown.any():
             row = start + int(unknown.argmax())

@@ -20,6 +20,7 @@ Source = Callable[[], Iterable[Batch]]
 
 _DIVERGED = 1e3  # times the loss before training
 _PROBE_ROWS = 1000
+_SETTLING_STEPS = 100  # on a handful of rows, an early overshoot would pass for convergence
 _NEGLIGIBLE = 0.01  # of the loss's unit; below it, `tol` stops being relative
 _STILL_FALLING = 0.01
 
@@ -76,6 +77,7 @@ def train(
     """Make up to `max_iter` passes. Early stopping leaves the learner with its best weights."""
     history = history or History()
     keep_best = validation is not None and settings.early_stopping is not False
+    can_stop = settings.tol is not None and settings.max_iter > 1
     with _progress(settings, n_rows) as bar:
         while len(history.losses) < settings.max_iter and not _converged(history, settings):
             history.losses.append(_train_pass(learner, source, settings, history, bar))
@@ -84,7 +86,7 @@ def train(
             if keep_best:
                 if _watch(history, history.validation_losses[-1], learner.loss, settings):
                     history.best_weights = learner.snapshot()
-            elif settings.tol is not None and settings.max_iter > 1:
+            elif can_stop and learner.state["steps"] >= _SETTLING_STEPS:
                 objective = mean_loss(learner, source()) + learner.penalty()
                 _watch(history, objective, learner.loss, settings)
             if bar is not None:

@@ -34,7 +34,7 @@ def test_thousands(optimizer):
     model = SparseLinearRegressor(optimizer=optimizer, random_state=0)
     model.fit([[1000], [2000], [3000]], [1, 2, 3])
     assert model.predict([[2000]])[0] == pytest.approx(2, abs=0.05)
-    assert model.predict([[3000]])[0] > 2.7
+    assert model.predict([[3000]])[0] == pytest.approx(3, abs=0.15)
 
 
 @pytest.mark.parametrize("optimizer", OPTIMIZERS)

@@ -83,8 +83,17 @@ class BinMap:
         precise = dtype.itemsize == 8
         if precise not in self._plans:
             self._plans[precise] = binning.BinPlan(
-                *(self.columns, self.offsets, self.lower, self.special, self.bin_ids),
-                *(self.n_bins, self.n_binned, self.n_passed, self.keep_inputs, self.mix, precise),
+                self.columns,
+                self.offsets,
+                self.lower,
+                self.special,
+                self.bin_ids,
+                self.n_bins,
+                self.n_binned,
+                self.n_passed,
+                self.keep_inputs,
+                self.mix,
+                precise,
             )
         return self._plans[precise]
 

@@ -1,9 +1,11 @@
 """Settings that give each input column a list of its own."""
 
-from itertools import accumulate, pairwise
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
+
+from skdisc._core.segments import segment_starts
 
 
 def _is_list(item: Any) -> bool:
@@ -31,7 +33,7 @@ def split_by_column(name: str, lists: Any, lengths: Any, n_columns: int) -> list
     elif lengths is None:
         return [items] * n_columns
     else:
-        ends = accumulate(_check_lengths(name, lengths, len(items)), initial=0)
+        ends = segment_starts(lengths, len(items), name).tolist()
         split = [items[start:stop] for start, stop in pairwise(ends)]
     if len(split) != n_columns:
         raise ValueError(
@@ -39,15 +41,3 @@ def split_by_column(name: str, lists: Any, lengths: Any, n_columns: int) -> list
             f"{n_columns}. Give one entry per column."
         )
     return split
-
-
-def _check_lengths(name: str, lengths: Any, total: int) -> list[int]:
-    array = np.asarray(lengths)
-    if array.ndim != 1 or (array.size and array.dtype.kind not in "iu"):
-        raise ValueError(f"lengths must be a list of integers; got {lengths!r:.80}.")
-    if (array < 0).any():
-        raise ValueError(f"lengths[{array.argmin()}] is {array.min()}; it must not be negative.")
-    listed: list[int] = array.tolist()
-    if sum(listed) != total:
-        raise ValueError(f"lengths adds up to {sum(listed)}, but {name} has {total} entries.")
-    return listed

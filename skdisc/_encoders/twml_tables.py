@@ -4,6 +4,8 @@ from typing import Any
 
 import numpy as np
 
+from skdisc._core.segments import read_ids
+
 
 def read_twml_tables(
     hash_keys: Any, hash_values: Any, bin_ids: Any, bin_values: Any, feature_offsets: Any
@@ -12,10 +14,10 @@ def read_twml_tables(
     listed = np.asarray(bin_values, dtype=np.float64)
     if listed.ndim != 1 or np.isnan(listed).any():
         raise ValueError("bin_values must be a flat list of numbers without NaN.")
-    ids = _integers("bin_ids", bin_ids, len(listed))
-    starts = _integers("feature_offsets", feature_offsets, len(listed) + 1)
-    features = _integers("hash_values", hash_values, len(starts))
-    keys = _integers("hash_keys", hash_keys, 2**63 - 1)
+    ids = read_ids("bin_ids", bin_ids, len(listed)).astype(np.int64)
+    starts = read_ids("feature_offsets", feature_offsets, len(listed) + 1).astype(np.int64)
+    features = read_ids("hash_values", hash_values, len(starts)).astype(np.int64)
+    keys = read_ids("hash_keys", hash_keys, 2**63 - 1).astype(np.int64)
     if len(ids) != len(listed) or len(keys) != len(features):
         raise ValueError(
             "bin_ids must be as long as bin_values, and hash_keys as long as hash_values; got "
@@ -42,14 +44,3 @@ def read_twml_tables(
     reachable = (position == 0) | (first < np.inf)
     offsets = np.r_[0, np.cumsum(np.bincount(slot[reachable], minlength=len(keys)))]
     return keys, offsets, lower[reachable], ids[source][reachable], values[reachable]
-
-
-def _integers(name: str, values: Any, stop: int) -> np.ndarray:
-    array = np.asarray(values)
-    if array.ndim != 1 or (array.size and array.dtype.kind not in "iu"):
-        raise ValueError(f"{name} must be a flat list of integers; got {values!r:.80}.")
-    if (outside := np.flatnonzero((array < 0) | (array >= stop))).size:
-        raise ValueError(
-            f"{name} holds {array[outside[0]]} at position {outside[0]}, outside 0 to {stop - 1}."
-        )
-    return array.astype(np.int64)

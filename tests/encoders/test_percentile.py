@@ -224,3 +224,18 @@ def test_edges_match_a_full_sort(dtype, weighted, eager_threads):
     )
     for edges in fitted.bin_edges_:
         assert_array_equal(edges, x[last] / 2 + x[np.add(last, 1)] / 2)
+
+
+def test_a_column_stored_in_20_of_10_million_rows_is_calibrated_from_those():
+    rows = np.arange(20) * 499_999
+    X = sparse.coo_array((np.arange(1.0, 21), (rows, np.ones(20, int))), shape=(10**7, 3))
+    fitted = PercentileDiscretizer(4).fit(X)
+    assert fitted.calibrated_columns_.tolist() == [1]
+    assert fitted.bin_edges_[0].tolist() == [5.5, 10.5, 15.5]
+
+
+@pytest.mark.parametrize("zeros", ["auto", "value", "absent", "stored"])
+def test_empty_rows_and_a_matrix_without_entries(zeros):
+    X = sparse.csr_array((3, 2))
+    out = PercentileDiscretizer(zeros=zeros).fit_transform(X)
+    assert out.nnz == (6 if zeros == "value" else 0)

@@ -1,6 +1,6 @@
 """Reads a `crosses=` argument."""
 
-from collections.abc import Mapping, Set
+from collections.abc import Collection, Mapping, Set
 from typing import Any, Literal
 
 import numpy as np
@@ -27,7 +27,7 @@ def parse_crosses(crosses: Any, layout: Layout | None) -> Crosses:
         return "pairs"
     if crosses is None:
         return []
-    if isinstance(crosses, bytes | Mapping) or not np.iterable(crosses):
+    if isinstance(crosses, bytes | Mapping) or not isinstance(crosses, Collection):
         raise ValueError(f"{_FORMS}; got {crosses!r:.80}.")
     if not len(crosses):
         return []

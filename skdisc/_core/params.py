@@ -65,7 +65,7 @@ def check_row_values(name: str, values: Any, n_rows: int) -> np.ndarray:
     if not finite.all():
         row = int(finite.argmin())
         raise ValueError(f"{name} holds {array[row]} at row {row}; drop that row or fill it in.")
-    return np.require(array, requirements="CA")
+    return np.require(array, requirements=["C", "A"])
 
 
 def check_sample_weight(

@@ -29,7 +29,7 @@ def read_integers(name: str, values: Any) -> np.ndarray:
 
 def _is_int64(value: Any) -> bool:
     return (
-        isinstance(value, int | np.integer) and not isinstance(value, bool) and abs(value) < 2**63
+        isinstance(value, int | np.integer) and not isinstance(value, bool) and abs(int(value)) < 2**63
     )
 
 
@@ -45,7 +45,7 @@ def read_ids(name: str, values: Any, stop: int) -> np.ndarray:
     """Contiguous int32 or int64 ids below `stop`. May be the caller's own array."""
     ids = read_integers(name, values)
     check_range(name, ids, stop)
-    return np.require(ids, ids.dtype if ids.dtype in _INDEX_TYPES else np.int64, "CA")
+    return np.require(ids, ids.dtype if ids.dtype in _INDEX_TYPES else np.int64, ["C", "A"])
 
 
 def segment_starts(lengths: Any, total: int, of: str) -> np.ndarray:

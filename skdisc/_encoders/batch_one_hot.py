@@ -1,5 +1,6 @@
 """One-hot encoding by a dictionary of values per column."""
 
+import warnings
 from typing import Any, Self
 
 import numpy as np
@@ -160,6 +161,8 @@ class BatchOneHotEncoder(Encoder):
             table = Table((0, self.n_features_in_), table.names, lambda *_: Column.of_nulls(0))
         self._check_columns(table, X)
         columns = _read_columns(table)
+        for position, (column, values) in enumerate(zip(columns, self.categories_, strict=False)):
+            _warn_if_nothing_can_match(column, values, table.where(position))
         given = self._category_counts is None
         rounded = tuple(i for i, column in enumerate(columns) if given and column.is_float32)
         plan, copies = self._derived(
@@ -218,6 +221,27 @@ def _check_plain(column: Column, where: str) -> Column:
 
 def _read_columns(table: Table) -> list[Column]:
     return [_check_plain(table.column(i), table.where(i)) for i in range(table.shape[1])]
+
+
+def _warn_if_nothing_can_match(column: Column, categories: Any, where: str) -> None:
+    """Numbers sort before strings, so the ends of a dictionary usually settle this."""
+    if column.kind not in ("text", "numbers") or column.is_null():
+        return
+    is_text, known = column.kind == "text", False
+    for value in reversed(categories) if is_text else categories:
+        if value is not None and value == value:
+            if isinstance(value, str) == is_text:
+                return
+            known = True
+    if known:
+        example = column.cells.value(column.cells.first_present())
+        warnings.warn(
+            f"The categories of {where} are {'numbers' if is_text else 'text'}, but it now holds "
+            f"{column.kind}, such as {example!r:.60}, so every value is unknown. Convert it to "
+            "the type of its categories.",
+            UserWarning,
+            stacklevel=3,
+        )
 
 
 def _given(values: list[Any], position: int) -> np.ndarray:

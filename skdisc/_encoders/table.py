@@ -25,6 +25,11 @@ from skdisc._encoders.table_fields import (
     field_rule,
     fit_transformer,
 )
+from skdisc._encoders.table_file_checks import (
+    byte_order_mark_warning,
+    check_line_ends,
+    file_warnings,
+)
 from skdisc._encoders.table_fit import (
     CALENDAR_WIDTHS,
     DEFAULT_BINS,
@@ -35,6 +40,7 @@ from skdisc._encoders.table_fit import (
     calendar_fields,
     fit_column,
 )
+from skdisc._encoders.table_text_checks import respelling_warning
 from skdisc._kernels.cells import Cells
 from skdisc._kernels.one_hot import Plan
 
@@ -50,6 +56,9 @@ class TableEncoder(Encoder):
     The result depends on the values, not on the container, and named columns may come in any
     order. A list of dicts, where an absent key is a missing value, is the quick way to encode
     one request.
+
+    `fit` warns of the signs of a misread file: numbers or dates left as text, a wrong separator,
+    a missing header. Listing a column in `encodings` silences the warnings about it.
 
     Parameters
     ----------
@@ -178,6 +187,11 @@ class TableEncoder(Encoder):
             else conform(table.column(i), field, table.shape[0], table.where(i))
             for i, field in enumerate(self._field_states[: table.shape[1]])
         ]
+        for i, (column, field) in enumerate(zip(columns, self._field_states, strict=False)):
+            if column is None or column.kind != "text" or "categories" not in field:
+                continue
+            if message := respelling_warning(column, field["categories"], table.where(i)):
+                warnings.warn(message, UserWarning, stacklevel=2)
         return to_scipy(self._encode(plan, self._field_states, table, columns, {}), dtype, layout)
 
     def _settings(self, table: Table) -> list[ColumnSettings]:
@@ -203,6 +217,7 @@ class TableEncoder(Encoder):
     def _fit(self, X: Any, y: Any, encode: bool) -> Any:
         dtype = check_dtype(self.dtype)
         table = read_table(X, self.n_jobs)
+        check_line_ends(table)
         check_not_empty(table.shape)
         settings = self._settings(table)
         columns = [
@@ -214,6 +229,9 @@ class TableEncoder(Encoder):
             thread_count(self.n_jobs, table.shape[0] * table.shape[1]),
         )
         fields, ready = [field for field, _ in fitted], {}
+        chosen = [own.encoding is not None for own in settings]
+        for message in file_warnings(table, columns, fields, chosen):
+            warnings.warn(message, UserWarning, stacklevel=3)
         for i, ((field, warning), column) in enumerate(zip(fitted, columns, strict=True)):
             if warning is not None:
                 warnings.warn(warning, UserWarning, stacklevel=3)
@@ -243,6 +261,8 @@ class TableEncoder(Encoder):
         named = hasattr(self, "feature_names_in_") and table.names is not None
         if named and table.names != names and set(table.names or ()) == set(names):
             table = table.reordered(names)
+        elif table.names != names and (message := byte_order_mark_warning(table)):
+            warnings.warn(message, UserWarning, stacklevel=3)  # unseen in the error that follows
         self._check_columns(table, X)
         return table
 

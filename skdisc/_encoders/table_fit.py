@@ -1,6 +1,5 @@
 """Chooses and fits the encoding of each column of a table."""
 
-import re
 from collections.abc import Mapping
 from numbers import Integral
 from typing import Any, NamedTuple, NotRequired, TypedDict
@@ -12,17 +11,14 @@ from skdisc._core.params import check_choice, check_int
 from skdisc._core.tables.column import DATE_KINDS, Column
 from skdisc._core.tables.table import Table
 from skdisc._encoders.calibration import calibrate, check_special_values
-from skdisc._encoders.categories import Counts, choose_categories, count_categories
+from skdisc._encoders.categories import choose_categories, count_categories
+from skdisc._encoders.table_text_checks import NUMBER, text_warning
 
 ENCODINGS = ("numeric", "categorical", "hashed", "passthrough", "drop")
 CALENDAR_WIDTHS = {"month": 12, "weekday": 7, "hour": 24}
 DEFAULT_BINS, DEFAULT_HASH_BITS = 32, 18
 
 _TEXT_KINDS = ("text", "numbers and text")
-_NUMBER = re.compile(r"\s*[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?\s*")
-_LOCAL_NUMBER = re.compile(r"\s*[+-]?\d[\d.]*,[\d.,]*\d\s*")  # "1,5" or "1,250.00"
-_NEARLY_ALL = 0.9
-_VALUES_TO_SAMPLE = 100
 
 
 class FieldState(TypedDict):
@@ -63,6 +59,11 @@ def by_column(name: str, setting: Any, default: Any, table: Table) -> list[Any]:
     given: dict[int, Any] = {}
     for key, value in setting.items():
         if isinstance(key, Integral) and not isinstance(key, bool):
+            if key in table.labels and table.labels.index(key) != key:
+                raise ValueError(
+                    f"In {name}, {key!r} would be a position, but it is also the label of another "
+                    "column. Set X.columns = X.columns.astype(str), and give the names as strings."
+                )
             position = check_int(f"A position in {name}", key, 0, n_columns - 1)
         elif key in positions:
             position = positions[key]
@@ -90,7 +91,7 @@ def _checked(setting: str, label: str, value: Any) -> Any:
 def fit_column(
     column: Column | None, position: int, settings: ColumnSettings, where: str
 ) -> tuple[FieldState, str | None]:
-    """The column's field, and a warning if its text looks like numbers. None is dropped."""
+    """The column's field, and a warning if its text looks misread. None is dropped."""
     field = FieldState(method="drop", column=position, width=0, kind="nothing", lists=False)
     if column is None:
         return field, None
@@ -98,7 +99,7 @@ def fit_column(
     field["lists"] = column.starts is not None
     method = settings.encoding or _default_encoding(field, column)
     field["method"] = method if isinstance(method, str) else "transformer"
-    stray = None
+    warning = None
     if method in ("numeric", "passthrough"):
         _require_numbers(field, column, where)
     if method == "numeric":
@@ -112,7 +113,7 @@ def fit_column(
     elif method == "categorical":
         seen = count_categories(column, settings.hash_above)
         if settings.encoding is None and field["kind"] in _TEXT_KINDS and not column.categorical:
-            stray = _stray_among_numbers(seen)
+            warning = None if field["lists"] else text_warning(seen, where)
         if len(seen.values) > settings.hash_above and seen.n_present > settings.hash_above:
             field["method"] = "hashed"
         else:
@@ -122,13 +123,7 @@ def fit_column(
             field["width"] = len(kept[0]) + (settings.handle_unknown == "bucket")
     if field["method"] == "hashed":
         field["width"] = 2**settings.hash_bits
-    if stray is None or field["lists"]:
-        return field, None
-    return field, (
-        f"Nearly all of {where} is numbers, but it holds text such as {stray!r:.60}, so it is "
-        "encoded as categories. Convert it to numbers (see your reader's options for missing "
-        'values and decimal marks), or set it to "categorical" in encodings.'
-    )
+    return field, warning
 
 
 def calendar_fields(field: FieldState) -> list[FieldState]:
@@ -152,7 +147,7 @@ def calendar_fields(field: FieldState) -> list[FieldState]:
 def example_text(column: Column) -> str:
     """A clause for an error that quotes a text of the column: no number, if there is such."""
     texts = [value for value in count_categories(column, 10**5).values if isinstance(value, str)]
-    strays = [text for text in texts if not _NUMBER.fullmatch(text)]
+    strays = [text for text in texts if not NUMBER.fullmatch(text)]
     return f", such as {(strays or texts)[0]!r:.60}" if texts else ""
 
 
@@ -170,22 +165,3 @@ def _require_numbers(field: FieldState, column: Column, where: str) -> None:
         )
     if field["kind"] == "nothing":
         field["kind"] = "numbers"
-
-
-def _stray_among_numbers(seen: Counts) -> str | None:
-    """The commonest text that is no number, if nearly all rows or distinct values are."""
-
-    def numeric(value: Any) -> bool:
-        return not isinstance(value, str) or bool(
-            _NUMBER.fullmatch(value) or _LOCAL_NUMBER.fullmatch(value)
-        )
-
-    if np.mean([numeric(value) for value in seen.values[:_VALUES_TO_SAMPLE]]) < 0.5:
-        return None
-    present = np.not_equal(seen.values, None)  # type: ignore[call-overload]
-    values, counts = seen.values[present], seen.counts[present]
-    is_number = np.array([numeric(value) for value in values])
-    if max(is_number.mean(), np.average(is_number, weights=counts)) < _NEARLY_ALL:
-        return None
-    commonest = values[np.argsort(-counts, kind="stable")]
-    return next((v for v in commonest if isinstance(v, str) and not _NUMBER.fullmatch(v)), None)

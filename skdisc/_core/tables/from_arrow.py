@@ -102,7 +102,8 @@ def _bits(chunk: Array, buffer: int, start: int, stop: int) -> np.ndarray:
 def _read_lists(arrow_type: ArrowType, pieces: Sequence[Piece]) -> Column:
     code, item_type = arrow_type
     items: list[Piece] = []
-    all_lengths, any_list = [np.zeros(1, np.int64)], False
+    all_lengths: list[np.ndarray] = [np.zeros(1, np.int64)]
+    any_list = False
     for chunk, _, n_rows in pieces:
         start, stop = chunk.offset, chunk.offset + n_rows
         if code in _LIST_OFFSETS:

@@ -24,8 +24,10 @@ def read_array(values: np.ndarray, where: str, missing: np.ndarray | None = None
     if kind == "c":
         raise ValueError(f"Complex data not supported: {where} must hold real numbers.")
     if kind not in "biufMm":
-        values = values.astype(object, copy=False)
-        return _read_objects(values if missing is None else np.where(missing, None, values), where)
+        values = values.astype(object, copy=missing is not None)
+        if missing is not None:
+            values[missing] = None
+        return _read_objects(values, where)
     valid = None
     if missing is not None and missing.any():
         valid = (np.packbits(~missing, bitorder="little"), 0)

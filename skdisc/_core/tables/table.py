@@ -1,8 +1,9 @@
 """The one way in for tables of any type of value."""
 
 import math
+import os
 import sys
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -32,6 +33,8 @@ class Table:
     names: list[str] | None
     read: Callable[[int, str], Column]  # from a position, and the column's name in errors
     layout: Layout | None = None
+    labels: Sequence[Any] = ()  # a frame's column labels, which need not be strings
+    index: Any = None  # a pandas frame's row labels
 
     def where(self, position: int) -> str:
         return f"column {position if self.names is None else repr(self.names[position])}"
@@ -59,6 +62,15 @@ def read_table(
         raise TypeError(
             "X is a dict. Pass [X] if it is one row, or a data frame of it if it holds columns."
         )
+    if isinstance(X, str | os.PathLike):
+        raise TypeError(
+            f"X must be a table, not a path or a string; got {X!r:.60}. Read the file first, as "
+            "with pandas.read_csv."
+        )
+    if isinstance(X, Iterator):
+        raise TypeError(
+            "X is an iterator. Pass list(X) if it yields rows, or join its chunks into one table."
+        )
     pyarrow = sys.modules.get("pyarrow")
     if pyarrow is not None and isinstance(X, pyarrow.RecordBatch):
         X = pyarrow.Table.from_batches([X])
@@ -79,7 +91,8 @@ def _from_frame(frame: Any) -> Table:
             return read_arrow(series.to_native(), where)
         return read_array(series.to_numpy(), where)
 
-    return Table(frame.shape, frame_names(frame), read)
+    index = native.index if frame.implementation.is_pandas() else None
+    return Table(frame.shape, frame_names(frame), read, labels=labels, index=index)
 
 
 def _from_array(array: np.ndarray, flatten: bool) -> Table:
@@ -97,15 +110,19 @@ def _from_array(array: np.ndarray, flatten: bool) -> Table:
     return Table((len(array), array.shape[1]), None, lambda i, where: read(array[:, i], where))
 
 
+def _is_row(row: Any) -> bool:
+    return not isinstance(row, str | bytes) and np.iterable(row) and hasattr(row, "__len__")
+
+
 def _stack_rows(rows: Sequence[Any], flatten: bool) -> np.ndarray:
     """Objects, as NumPy's own choice of type would turn numbers to text and ids to floats."""
     if not rows:
         return np.empty((0, 0))
-    if isinstance(rows[0], str | bytes) or not np.iterable(rows[0]):
+    if not _is_row(rows[0]):
         return object_array(list(rows))
     width = len(rows[0])
     for number, row in enumerate(rows):
-        if isinstance(row, str | bytes | Mapping) or not np.iterable(row) or len(row) != width:
+        if not _is_row(row) or isinstance(row, Mapping) or len(row) != width:
             raise ValueError(
                 f"The rows of X must all have the same length: row 0 has {width} values, but row "
                 f"{number} is {row!r:.60}."

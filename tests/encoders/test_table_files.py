@@ -1,0 +1,179 @@
+"""Files as spreadsheets and Windows save them, read with no cleaning."""
+
+import csv
+import io
+import warnings
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow.csv as pc
+import pytest
+
+from skdisc import BatchOneHotEncoder, TableEncoder
+
+HEADER = ["age", "job", "price", "city"]
+ROWS = [
+    [str(20 + i % 17), ["cook", "pilot", ""][i % 3], f"{1000 + 7 * i}.5", ["Köln", "Oslo"][i % 2]]
+    for i in range(40)
+]
+NULLS = pc.ConvertOptions(strings_can_be_null=True)
+READERS = {
+    "pandas": lambda data, sep: pd.read_csv(data, sep=sep),
+    "polars": lambda data, sep: pl.read_csv(data, separator=sep),
+    "pyarrow": lambda data, sep: pc.read_csv(data, None, pc.ParseOptions(delimiter=sep), NULLS),
+}
+
+
+@pytest.fixture(params=READERS)
+def read(request):
+    return lambda text, sep=",": READERS[request.param](io.BytesIO(text.encode()), sep)
+
+
+def saved(rows=(HEADER, *ROWS), sep=",", end="\n"):
+    return "".join(sep.join(row) + end for row in rows)
+
+
+def said(X, **settings):
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        TableEncoder(**settings).fit(X)
+    return "\n".join(str(warning.message) for warning in caught)
+
+
+@pytest.mark.parametrize("sep", ",;\t|")
+@pytest.mark.parametrize(("start", "end"), [("", "\n"), ("\ufeff", "\r\n")])
+def test_readers_and_spellings_agree(read, sep, start, end):
+    expected = TableEncoder().fit_transform(pd.read_csv(io.StringIO(saved())))
+    table = read(start + saved(sep=sep, end=end), sep)
+    assert said(table) == ""
+    np.testing.assert_array_equal(TableEncoder().fit_transform(table).toarray(), expected.toarray())
+
+
+@pytest.mark.parametrize(("sep", "used"), [(";", ","), ("\t", ","), ("|", ","), (",", ";")])
+def test_wrong_separator(read, sep, used):
+    assert f"sep={sep!r}" in said(read(saved(sep=sep), used))
+
+
+def test_semicolons_and_decimal_commas_split_at_the_commas():
+    text = saved(sep=";").replace(".", ",")
+    assert "sep=';'" in said(pd.read_csv(io.StringIO(text)))
+
+
+@pytest.mark.parametrize(
+    ("spelling", "fix"),
+    [
+        ("{},5", 'decimal=","'),
+        ("{}.234,5", 'thousands="."'),
+        ("{},234.5", "thousands"),
+        ("{}\xa0234", "thousands"),
+        ("{}'234.50", "thousands"),
+        ("${}.50", "units"),
+        ("{} %", "units"),
+        ("\u2212{}", "convert it to numbers"),
+        ("{}/02/2024", "to_datetime"),
+        ("{}.02.2024 13:05", "to_datetime"),
+        ("2/{}/24 1:05 PM", "to_datetime"),
+        ("{}-Feb-24", "to_datetime"),
+        ("February {}, 2024", "to_datetime"),
+        ("2024/02/{}", "to_datetime"),
+    ],
+)
+def test_numbers_and_dates_left_as_text(read, spelling, fix):
+    rows = [["n", "value"], *([str(i), spelling.format(i)] for i in range(1, 21))]
+    table = read(saved(rows, ";"), ";")
+    for part in ("column 'value'", repr(spelling.format(1)), fix):
+        assert part in said(table)
+    assert said(table, encodings={"value": "categorical"}) == ""
+
+
+@pytest.mark.parametrize(
+    ("values", "shown"),
+    [
+        (["0", "1", "?", "?", "NA"], "'?'"),
+        ([" 39", " 50"], "' 39'"),
+        (["1.5", "2.5"], "'1.5'"),
+        ([1, 2, "2"], "'2'"),
+        (["2024-02-01T10:00:00Z", None], "'2024-02-01T10:00:00Z'"),
+    ],
+)
+def test_a_stray_value_is_shown(values, shown):
+    assert shown in said([{"value": value} for value in values])
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        ["117961", "00501", "-1", None],
+        ["12345678"] * 50 + ["12e45678", "68fd1e64"],
+        ["1.2.10", "1.3.11", "2.1.12"],
+        ["10.0.0.1", "192.168.1.20"],
+        ["may", "jun", "1-12"],
+        ["?", ""],
+        ["Paris, France", "Oslo, Norway"] * 10,
+    ],
+)
+def test_ids_and_words_draw_no_warning(values):
+    assert said(pd.DataFrame({"value": values})) == ""
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "latin-1"])
+def test_byte_order_mark_in_a_name(encoding):
+    rows = list(csv.DictReader(io.StringIO(saved().encode("utf-8-sig").decode(encoding))))
+    assert "utf-8-sig" in said(rows)
+    encoder = TableEncoder().fit(pd.read_csv(io.StringIO(saved())))
+    with pytest.warns(UserWarning, match="utf-8-sig"), pytest.raises(ValueError, match="names"):
+        encoder.transform(pd.DataFrame(rows))
+
+
+def test_untidy_sheets(read):
+    assert "header=None" in said(read(saved(ROWS)))
+    assert "repeats its header" in said(read(saved() + saved()))
+    assert "Column 4 had no name" in said(read(saved(end=",\n")))
+    assert "Row 40 of X is empty" in said(read(saved() + ",,,\n"))
+    assert said(read("2021,2022,2023\n1,2,3\n")) == ""
+
+
+def test_columns_shifted_by_a_trailing_separator():
+    text = saved([HEADER]) + saved(ROWS, end=",\n")
+    assert "index_col=False" in said(pd.read_csv(io.StringIO(text)))
+    assert said(pd.read_csv(io.StringIO(text), index_col=False)) == ""
+
+
+def test_a_position_that_is_another_columns_label_is_refused():
+    frame = pd.read_csv(io.StringIO(saved(ROWS)), header=None)
+    assert len(TableEncoder(encodings={1: "drop"}).fit(frame).fields_["x1"]) == 0
+    with pytest.raises(ValueError, match="label of another"):
+        TableEncoder(encodings={1: "drop"}).fit(frame.drop(columns=0))
+
+
+@pytest.mark.parametrize(("X", "fix"), [("a.csv", "read_csv"), (iter([{"a": 1}]), r"list\(X\)")])
+def test_an_unread_file_is_refused(X, fix):
+    with pytest.raises(TypeError, match=fix):
+        TableEncoder().fit(X)
+
+
+@pytest.mark.parametrize(("fitted", "given"), [(1, "1"), ("1", 1)])
+def test_batch_one_hot_warns_when_nothing_can_match(fitted, given):
+    with pytest.warns(UserWarning, match="column 0 .* every value is unknown"):
+        assert BatchOneHotEncoder().fit([[fitted], [None]]).transform([[given]]).nnz == 0
+    with warnings.catch_warnings(action="error"):
+        assert BatchOneHotEncoder().fit([[fitted], [given]]).transform([[given]]).nnz == 1
+
+
+@pytest.mark.parametrize("other", [" São Paulo", "São\xa0Paulo", "Sa\u0303o Paulo"])
+def test_text_that_only_looks_the_same(other):
+    assert "look alike" in said(pd.DataFrame({"city": ["São Paulo", other]}))
+    encoder = TableEncoder().fit(pd.DataFrame({"city": ["São Paulo"]}))
+    with pytest.warns(UserWarning, match="column 'city', which is unknown"):
+        assert encoder.transform(pl.DataFrame({"city": [other]})).nnz == 0
+
+
+def test_a_title_taken_for_the_header():
+    assert "skiprows=1" in said(pd.read_csv(io.StringIO("Report\n" + saved())))
+
+
+def test_lone_carriage_returns():
+    data = saved(end="\r").encode()
+    with pytest.raises(ValueError, match="eol_char"):
+        TableEncoder().fit(pl.read_csv(data))
+    assert said(pl.read_csv(data, eol_char="\r")) == ""

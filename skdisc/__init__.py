@@ -2,7 +2,11 @@
 
 from skdisc._core.versions import show_versions
 from skdisc._encoders.batch_one_hot import BatchOneHotEncoder
+from skdisc._encoders.bucket_one_hot import BucketOneHotEncoder
+from skdisc._encoders.discretization import Discretization
 from skdisc._encoders.expander import SparseKernelExpander
+from skdisc._encoders.hash_limit_bits import HashLimitBits
+from skdisc._encoders.indices import one_hot, segment_one_hot
 from skdisc._encoders.percentile import PercentileDiscretizer
 from skdisc._encoders.table import TableEncoder
 from skdisc._models.linear import SparseLinearClassifier, SparseLinearRegressor
@@ -10,11 +14,16 @@ from skdisc._version import __version__
 
 __all__ = [
     "BatchOneHotEncoder",
+    "BucketOneHotEncoder",
+    "Discretization",
+    "HashLimitBits",
     "PercentileDiscretizer",
     "SparseKernelExpander",
     "SparseLinearClassifier",
     "SparseLinearRegressor",
     "TableEncoder",
     "__version__",
+    "one_hot",
+    "segment_one_hot",
     "show_versions",
 ]

@@ -25,6 +25,10 @@ ESTIMATORS = [
     skdisc.PercentileDiscretizer(4, zeros="value"),
     skdisc.PercentileDiscretizer(4, zeros="absent", columns=[0, 2], keep_inputs=True, out_bits=4),
     skdisc.BatchOneHotEncoder(),
+    skdisc.BucketOneHotEncoder([0, 2, 2, 3.5]),
+    skdisc.Discretization([0, 2, 3.5]),  # 0 is in bucket 0, so stored zeros change nothing
+    skdisc.HashLimitBits(2),
+    skdisc.HashLimitBits(3, mix=True),
     skdisc.TableEncoder(4),
     skdisc.SparseKernelExpander(),
     skdisc.SparseKernelExpander("0^1", fields=[0, 0, 1, 1, -1], combine="xor"),
@@ -35,6 +39,9 @@ ESTIMATORS = [
 DEFAULTS = [
     skdisc.PercentileDiscretizer(),
     skdisc.BatchOneHotEncoder(),
+    skdisc.BucketOneHotEncoder([0, 0.5, 1]),
+    skdisc.Discretization([0, 0.5, 1]),
+    skdisc.HashLimitBits(),
     skdisc.TableEncoder(),
     skdisc.SparseKernelExpander(),
     skdisc.SparseLinearClassifier(),
@@ -96,7 +103,7 @@ def estimator(request):
     return clone(request.param)
 
 
-@pytest.fixture(params=[e for e in ESTIMATORS if hasattr(type(e), "fields_")], ids=class_name)
+@pytest.fixture(params=[e for e in ESTIMATORS if hasattr(e, "dtype")], ids=class_name)
 def encoder(request):
     return clone(request.param)
 

@@ -18,7 +18,10 @@ def as_frame(X: Any) -> Any:
         labels = X.columns if hasattr(X, "iloc") and X.ndim == 2 else ()
     repeated = [label for label, count in Counter(labels).items() if count > 1]
     if repeated:
-        raise ValueError(f"X has duplicate column names ({repeated[0]!r}); rename or drop one.")
+        raise ValueError(
+            f"X has duplicate column names ({repeated[0]!r}); rename or drop one. If the file has "
+            "no header or starts with a title, tell the reader so."
+        )
     frame = nw.from_native(X, pass_through=True)
     if isinstance(frame, nw.LazyFrame):
         raise TypeError("X is a lazy frame; collect it first.")

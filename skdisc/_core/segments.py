@@ -28,9 +28,8 @@ def read_integers(name: str, values: Any) -> np.ndarray:
 
 
 def _is_int64(value: Any) -> bool:
-    return (
-        isinstance(value, int | np.integer) and not isinstance(value, bool) and abs(int(value)) < 2**63
-    )
+    whole = isinstance(value, int | np.integer) and not isinstance(value, bool)
+    return whole and abs(int(value)) < 2**63
 
 
 def check_range(name: str, ids: np.ndarray, stop: int) -> None:

@@ -1,5 +1,7 @@
 """PyTorch."""
 
+from typing import Any
+
 import joblib
 import numpy as np
 
@@ -18,3 +20,18 @@ def searchsorted(X: np.ndarray, edges: np.ndarray) -> Side:
         "transposed float32 input, out_int32=True; bin numbers only",
         lambda: torch.searchsorted(boundaries, values, right=True, out_int32=True).numpy(),
     )
+
+
+def embedding_bag(table: np.ndarray, X: Any, mode: str) -> Side:
+    torch = require("torch")
+    torch.set_num_threads(joblib.cpu_count())
+    weight = torch.from_numpy(table).clone()  # in PyTorch's own aligned memory
+    ids, offsets = torch.from_numpy(X.indices), torch.from_numpy(X.indptr)
+
+    def call() -> np.ndarray:
+        with torch.inference_mode():
+            return torch.nn.functional.embedding_bag(
+                ids, weight, offsets, mode=mode, include_last_offset=True
+            ).numpy()
+
+    return Side("int32 ids, aligned table, inference mode", call)

@@ -1,4 +1,4 @@
-"""The base of every transformer that returns CSR: its fields and the names of its columns."""
+"""The base of every transformer: its fields and the names of its columns."""
 
 import traceback
 from abc import ABCMeta, abstractmethod

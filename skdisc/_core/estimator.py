@@ -9,7 +9,9 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from skdisc._core.csr import Csr
 from skdisc._core.layout import Layout
+from skdisc._core.matrix import Matrix, read_csr
 
 FORMAT_VERSION = 1
 
@@ -33,6 +35,7 @@ class Columns(Protocol):
 class Estimator(BaseEstimator):
     """Fitted attributes are NumPy arrays and Python values, set only once `fit` cannot fail."""
 
+    n_jobs: int | None
     n_features_in_: int
     feature_names_in_: np.ndarray
     _input_fingerprint: str | None
@@ -82,6 +85,17 @@ class Estimator(BaseEstimator):
     def _fitted_names(self) -> list[str] | None:
         names = getattr(self, "feature_names_in_", None)
         return None if names is None else names.tolist()
+
+    def _read_known_columns(self, X: Any) -> tuple[Csr, Matrix]:
+        """Finite input with the columns of `fit`, as CSR."""
+        try:
+            csr, matrix = read_csr(X, self.n_jobs, finite=True)
+        except ValueError:
+            if hasattr(X, "columns"):  # wrong columns are the likelier cause, so they come first
+                validate_data(self, X, reset=False, skip_check_array=True)
+            raise
+        self._check_columns(matrix, X)
+        return csr, matrix
 
     def _check_columns(self, columns: Columns, X: Any) -> None:
         """Compare checked input, read from `X`, with that of `fit`."""

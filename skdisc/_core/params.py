@@ -6,6 +6,7 @@ from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
+from sklearn.utils import check_random_state
 
 
 def check_int(name: str, value: Any, low: int, high: int | None = None) -> int:
@@ -80,3 +81,15 @@ def check_sample_weight(
     if not weights.any():
         raise ValueError(f"{name} is zero for every row; at least one weight must be non-zero.")
     return weights
+
+
+def draw_seed(random_state: Any) -> int:
+    if isinstance(random_state, np.random.Generator):
+        return int(random_state.integers(2**63))
+    try:
+        return int(check_random_state(random_state).randint(2**63, dtype=np.int64))
+    except ValueError:
+        raise ValueError(
+            "random_state must be None, an integer from 0 to 2**32 - 1 or a NumPy generator; "
+            f"got {random_state!r}."
+        ) from None

@@ -4,6 +4,8 @@ from typing import Any
 
 import numpy as np
 
+REDUCERS = ("sum", "mean", "max", "logsumexp", "logmeanexp")
+
 _INDEX_TYPES = (np.dtype(np.int32), np.dtype(np.int64))
 
 
@@ -44,6 +46,10 @@ def read_ids(name: str, values: Any, stop: int) -> np.ndarray:
     """Contiguous int32 or int64 ids below `stop`. May be the caller's own array."""
     ids = read_integers(name, values)
     check_range(name, ids, stop)
+    return as_indices(ids)
+
+
+def as_indices(ids: np.ndarray) -> np.ndarray:
     return np.require(ids, ids.dtype if ids.dtype in _INDEX_TYPES else np.int64, ["C", "A"])
 
 

@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 from sklearn.metrics import log_loss
 
-from benchmarks.harness import Side
-from benchmarks.workloads import Labelled
+from benchmarks.harness import Options, Side, expect
+from benchmarks.workloads import Labelled, labelled_clicks
 
 STEP_SIZES = (0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 1.0)
+HELD_OUT_ROWS = 100_000
 
 
 @dataclass(frozen=True)
@@ -50,3 +51,13 @@ class Trained:
 
     def test_probabilities(self) -> np.ndarray:
         return self.learner.probabilities(self.model, "test")
+
+
+def click_splits(n_rows: int, options: Options) -> Splits:
+    sizes = (n_rows, options.rows(HELD_OUT_ROWS), options.rows(HELD_OUT_ROWS))
+    return Splits(*(labelled_clicks(n, seed) for seed, n in enumerate(sizes)))
+
+
+def expect_alike(ours: Trained, theirs: Trained) -> None:
+    correlation = np.corrcoef(ours.test_probabilities(), theirs.test_probabilities())[0, 1]
+    expect(correlation > 0.7, f"the predictions correlate by only {correlation:.2f}")

@@ -5,16 +5,13 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-import numpy as np
-
 import skdisc
 from benchmarks import workloads
-from benchmarks.harness import Contest, Job, Options, Rival, expect
+from benchmarks.harness import Contest, Job, Options, Rival
 from benchmarks.rivals import scikit_learn, vowpal_wabbit
-from benchmarks.tuning import Learner, Splits, Trained, tuned
+from benchmarks.tuning import Learner, Splits, click_splits, expect_alike, tuned
 
 ALPHA = 1e-6
-HELD_OUT_ROWS = 100_000
 
 
 def _our_learner(splits: Splits) -> Learner:
@@ -32,20 +29,20 @@ def _our_learner(splits: Splits) -> Learner:
     )
 
 
-def _check(ours: Trained, theirs: Trained) -> None:
-    correlation = np.corrcoef(ours.test_probabilities(), theirs.test_probabilities())[0, 1]
-    expect(correlation > 0.7, f"the predictions correlate by only {correlation:.2f}")
-
-
 def one_pass(options: Options, stack: ExitStack) -> Contest:
-    n_rows, n_held_out = options.rows(workloads.ROWS), options.rows(HELD_OUT_ROWS)
-    sizes = (n_rows, n_held_out, n_held_out)
-    splits = Splits(*(workloads.labelled_clicks(n, seed) for seed, n in enumerate(sizes)))
+    n_rows = options.rows(workloads.ROWS)
+    splits = click_splits(n_rows, options)
     folder = Path(stack.enter_context(TemporaryDirectory()))
     rivals = [
-        Rival("SGDClassifier", lambda: tuned(scikit_learn.one_pass(splits, ALPHA), splits), _check),
         Rival(
-            "Vowpal Wabbit", lambda: tuned(vowpal_wabbit.one_pass(splits, folder), splits), _check
+            "SGDClassifier",
+            lambda: tuned(scikit_learn.one_pass(splits, ALPHA), splits),
+            expect_alike,
+        ),
+        Rival(
+            "Vowpal Wabbit",
+            lambda: tuned(vowpal_wabbit.one_pass(splits, folder), splits),
+            expect_alike,
         ),
     ]
     ours = tuned(_our_learner(splits), splits)

@@ -6,6 +6,7 @@ import joblib
 import numpy as np
 
 from benchmarks.harness import Side, require
+from benchmarks.tuning import Learner, Splits
 
 
 def searchsorted(X: np.ndarray, edges: np.ndarray) -> Side:
@@ -35,3 +36,39 @@ def embedding_bag(table: np.ndarray, X: Any, mode: str) -> Side:
             ).numpy()
 
     return Side("int32 ids, aligned table, inference mode", call)
+
+
+def mlp(splits: Splits, hidden: int) -> Learner:
+    """One shuffled pass of a sparse EmbeddingBag, a ReLU and a linear layer."""
+    torch = require("torch")
+    torch.set_num_threads(joblib.cpu_count())
+    torch.sparse.check_sparse_tensor_invariants.disable()
+
+    def bags(split: str) -> Any:
+        X = getattr(splits, split).X
+        return torch.from_numpy(X.indices.reshape(X.shape[0], -1).astype(np.int64))
+
+    ids, labels = bags("train"), torch.from_numpy(splits.train.y.astype(np.float32))
+
+    def train(step: float) -> Any:
+        torch.manual_seed(0)
+        # The default, a standard normal table, trains far worse in one pass.
+        table = torch.empty(splits.train.X.shape[1], hidden).uniform_(-0.01, 0.01)
+        network = torch.nn.Sequential(
+            torch.nn.EmbeddingBag.from_pretrained(table, freeze=False, mode="sum", sparse=True),
+            torch.nn.ReLU(),
+            torch.nn.Linear(hidden, 1),
+        )
+        optimizer = torch.optim.Adagrad(network.parameters(), lr=step)
+        for rows in torch.randperm(len(ids)).split(256):
+            optimizer.zero_grad()
+            scores = network(ids[rows])[:, 0]
+            torch.nn.functional.binary_cross_entropy_with_logits(scores, labels[rows]).backward()
+            optimizer.step()
+        return network
+
+    def probabilities(network: Any, split: str) -> np.ndarray:
+        with torch.inference_mode():
+            return torch.sigmoid(network(bags(split))[:, 0].double()).numpy()
+
+    return Learner("sparse EmbeddingBag, AdaGrad, batches of 256, lr={}", train, probabilities)

@@ -8,7 +8,7 @@
 
 enum { SKDISC_SUM, SKDISC_MEAN, SKDISC_MAX, SKDISC_LOGSUMEXP, SKDISC_LOGMEANEXP };
 
-#define SKDISC_IDS_AHEAD 24  /* about one trip to memory */
+#define SKDISC_LINES_AHEAD 96 /* enough loads in flight to hide a trip to memory */
 #define SKDISC_LONG_BAG 1024 /* longer ones are summed in float64 */
 
 /* gcc vectorises a short loop well, but not the same loop once it has unrolled it. */

@@ -11,12 +11,13 @@ SKDISC_INLINE void TYPED(strip)(const skdisc_bags *bags, int64_t start, int64_t 
                                 double divisor, REAL *out) {
     const REAL *table = (const REAL *)bags->table + first;
     const uint64_t row_bytes = bags->stride * sizeof(REAL);
+    const int lead = SKDISC_LINES_AHEAD / (size > LINE ? size / LINE : 1);
     REAL result[4 * LINE];
     for (int j = 0; j < size; j++) result[j] = maximum ? -(REAL)INFINITY : 0;
     for (int64_t k = start; k < stop; k++) {
-        if (k + SKDISC_IDS_AHEAD < bags->n_ids) {
+        if (k + lead < bags->n_ids) {
             /* That id is not checked yet, hence the unsigned arithmetic. */
-            uintptr_t ahead = (uintptr_t)table + skdisc_id(bags, k + SKDISC_IDS_AHEAD) * row_bytes;
+            uintptr_t ahead = (uintptr_t)table + skdisc_id(bags, k + lead) * row_bytes;
             for (int j = 0; j < size; j += LINE) skdisc_prefetch((void *)(ahead + j * sizeof(REAL)));
         }
         const REAL *row = table + skdisc_id(bags, k) * bags->stride;

@@ -19,7 +19,14 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils import estimator_checks, estimator_html_repr, get_tags
 
 import skdisc
+from skdisc import nn
 from skdisc._core import csr as csr_module
+
+DATA = nn.SparseData()
+CROSSES = nn.SparseKernelExpander(DATA, "0^1", fields="columns")
+BAGS = nn.DropOut(nn.SparseLookup(DATA, 4, "max"), 0.1)
+WIDE_AND_DEEP = nn.Linear([CROSSES, nn.SeLU(nn.Linear([BAGS, nn.DenseData(columns=[1])], 8))])
+SHALLOW = nn.Linear([DATA, nn.ReLU(nn.Linear(DATA, 8))])
 
 ESTIMATORS = [
     skdisc.PercentileDiscretizer(4, zeros="value"),
@@ -34,6 +41,11 @@ ESTIMATORS = [
     skdisc.SparseKernelExpander("0^1", fields=[0, 0, 1, 1, -1], combine="xor"),
     skdisc.SparseLinearClassifier(max_iter=5, tol=None, random_state=0),
     skdisc.SparseLinearRegressor(max_iter=5, tol=None, random_state=0),
+    skdisc.SparseLookup(3, "mean", random_state=0),
+    skdisc.SparseMLPClassifier((8, 6), max_iter=5, tol=None, random_state=0),
+    skdisc.SparseMLPRegressor(input_dropout=0.1, max_iter=5, tol=None, random_state=0),
+    skdisc.NetworkClassifier(WIDE_AND_DEEP, max_iter=5, tol=None, random_state=0),
+    skdisc.NetworkRegressor(WIDE_AND_DEEP, max_iter=5, tol=None, random_state=0),
 ]
 # Each class with as few settings as it takes, for scikit-learn's own checks.
 DEFAULTS = [
@@ -46,6 +58,11 @@ DEFAULTS = [
     skdisc.SparseKernelExpander(),
     skdisc.SparseLinearClassifier(),
     skdisc.SparseLinearRegressor(),
+    skdisc.SparseLookup(),
+    skdisc.SparseMLPClassifier(),
+    skdisc.SparseMLPRegressor(),
+    skdisc.NetworkClassifier(SHALLOW),
+    skdisc.NetworkRegressor(SHALLOW),
 ]
 
 RNG = np.random.default_rng(0)

@@ -20,7 +20,6 @@ from skdisc._models.losses import TWO_CLASSES, Loss
 from skdisc._models.settings import Settings, check_settings, draw_seed
 from skdisc._models.targets import read_offsets
 
-_ROWS_FOR_EARLY_STOPPING = 10_000
 _UNGUARDED_VALUES = 1 << 20
 
 
@@ -42,6 +41,7 @@ class Model(Estimator, metaclass=ABCMeta):
     warm_start: bool
     loss_curve_: list[float]
     _loss_name: str
+    _rows_for_early_stopping = 10_000
 
     @abstractmethod
     def _read_task(self, y: Any, n_rows: int, classes: Any, resuming: bool) -> tuple[Task, Any]:
@@ -132,7 +132,8 @@ class Model(Estimator, metaclass=ABCMeta):
         elif not (y_val is None and sample_weight_val is None and offset_val is None):
             raise ValueError("y_val, sample_weight_val and offset_val need X_val; pass it too.")
         else:
-            validation = _split(batch, settings, groups, task, learner.state["seed"])
+            seed, enough = learner.state["seed"], self._rows_for_early_stopping
+            validation = _split(batch, settings, groups, task, seed, enough)
 
         history = loop.train(
             learner, lambda: [batch], settings, validation=validation, n_rows=len(batch.rows)
@@ -237,13 +238,13 @@ def _read_validation_matrix(X_val: Any, training: Matrix, settings: Settings) ->
 
 
 def _split(
-    batch: Batch, settings: Settings, groups: np.ndarray | None, task: Task, seed: int
+    batch: Batch, settings: Settings, groups: np.ndarray | None, task: Task, seed: int, enough: int
 ) -> Batch | None:
     """The validation rows, taken out of `batch`, if early stopping wants any."""
     wanted = settings.early_stopping
     if wanted is None:
         can_stop = settings.tol is not None and settings.max_iter > 1
-        wanted = can_stop and len(batch.rows) >= _ROWS_FOR_EARLY_STOPPING
+        wanted = can_stop and len(batch.rows) >= enough
     if not wanted:
         return None
     n_classes = 0 if task.classes is None else len(task.classes)

@@ -39,7 +39,7 @@ def check_settings(model: Any, n_columns: int) -> Settings:
     return Settings(
         optimizer=check_choice("optimizer", model.optimizer, OPTIMIZERS),
         learning_rate=check_auto_or_positive("learning_rate", model.learning_rate),
-        alpha=_check_alpha(model.alpha, n_columns),
+        alpha=check_alpha(model.alpha, n_columns),
         l1_ratio=check_real("l1_ratio", model.l1_ratio, 0, 1),
         fit_intercept=check_bool("fit_intercept", model.fit_intercept),
         max_iter=check_int("max_iter", model.max_iter, 1),
@@ -96,7 +96,7 @@ def draw_seed(random_state: Any) -> int:
         ) from None
 
 
-def _check_alpha(alpha: Any, n_columns: int) -> float | np.ndarray | None:
+def check_alpha(alpha: Any, n_columns: int) -> float | np.ndarray | None:
     if is_auto(alpha):
         return None
     if isinstance(alpha, str) or not np.iterable(alpha):

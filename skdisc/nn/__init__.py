@@ -1,0 +1,31 @@
+"""Layers: immutable descriptions of a graph, for `NetworkClassifier` and `NetworkRegressor`.
+
+A layer takes its parent, or a list of parents, first. The estimator owns the weights, and checks
+the layers' arguments in `fit`.
+"""
+
+from skdisc.nn._layers import (
+    DenseData,
+    Dot,
+    DropOut,
+    Linear,
+    ReLU,
+    SeLU,
+    SparseData,
+    SparseKernelExpander,
+    SparseLookup,
+    TanH,
+)
+
+__all__ = [
+    "DenseData",
+    "Dot",
+    "DropOut",
+    "Linear",
+    "ReLU",
+    "SeLU",
+    "SparseData",
+    "SparseKernelExpander",
+    "SparseLookup",
+    "TanH",
+]

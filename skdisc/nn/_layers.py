@@ -1,0 +1,301 @@
+"""The layers. Saved models name these classes, so they stay in this module."""
+
+import copy
+from dataclasses import KW_ONLY, dataclass, field, fields
+from typing import Any, TypeVar, dataclass_transform
+
+T = TypeVar("T")
+
+
+@dataclass_transform(frozen_default=True, eq_default=False, field_specifiers=(field,))
+def _description(cls: type[T]) -> type[T]:
+    """Compared by identity, which is what makes a layer shared."""
+    return dataclass(frozen=True, eq=False, repr=False)(cls)
+
+
+@_description
+class Layer:
+    """The base of every layer."""
+
+    name: str | None = field(default=None, kw_only=True)
+
+    def __post_init__(self) -> None:
+        for key, value in list(vars(self).items()):
+            if key == "parents":
+                value = tuple(value) if isinstance(value, list | tuple) else (value,)
+            elif not callable(value):
+                value = copy.deepcopy(value)  # the caller's later changes must not reach it
+            object.__setattr__(self, key, value)
+
+    def __repr__(self) -> str:
+        shown = []
+        for item in sorted(fields(self), key=lambda item: item.name == "name"):
+            value = getattr(self, item.name)
+            if item.name == "parents":
+                text = repr(value[0] if len(value) == 1 else list(value))
+                shown.append(text if len(text) < 1000 else "...")
+            elif type(value) is not type(item.default) or value != item.default:
+                shown.append(f"{item.name}={value!r}")
+        return f"{type(self).__name__}({', '.join(shown)})"
+
+
+@_description
+class Data(Layer):
+    _: KW_ONLY
+    columns: Any = None
+    fields: Any = None
+
+
+@_description
+class Child(Layer):
+    parents: Any
+
+
+@_description
+class SparseData(Data):
+    """All or some columns of X, as sparse rows. They keep the order that they have in X.
+
+    Parameters
+    ----------
+    columns : list, slice or mask, optional
+        Positions, or the names of a frame's columns.
+    fields : list of str or int, optional
+        Names or numbers of fields, instead of `columns`.
+    name : str, optional
+        Lets the fitted estimator read the layer, and names it in errors.
+
+    Examples
+    --------
+    >>> from skdisc import nn
+    >>> nn.SparseData(fields=["price"])
+    SparseData(fields=['price'])
+    """
+
+
+@_description
+class DenseData(Data):
+    """All or some columns of X, as dense rows. They keep the order that they have in X.
+
+    Parameters
+    ----------
+    columns : list, slice or mask, optional
+        Positions, or the names of a frame's columns.
+    fields : list of str or int, optional
+        Names or numbers of fields, instead of `columns`.
+    name : str, optional
+        Lets the fitted estimator read the layer, and names it in errors.
+
+    Examples
+    --------
+    >>> from skdisc import nn
+    >>> nn.DenseData(fields=["price"])
+    DenseData(fields=['price'])
+    """
+
+
+@_description
+class Linear(Child):
+    """A weighted sum of the parents' columns for each unit.
+
+    Parameters
+    ----------
+    parents : layer or list of layers
+        Sparse, dense or both; they are concatenated.
+    width : int, optional
+        The number of units. The last layer's follows y.
+    intercept : bool, default=True
+    alpha : float, array of shape (n_inputs,) or "auto", optional
+        This layer's own penalty, instead of the estimator's.
+    l1_ratio : float, optional
+        This layer's own share of L1.
+    positive : bool, default=False
+        Keep the weights at or above zero.
+    prior_coef : array of shape (n_inputs, width), optional
+        What the L2 penalty pulls toward. With one unit it may be flat.
+    optimizer, learning_rate : optional
+        This layer's own, instead of the estimator's.
+    name : str, optional
+        Lets the fitted estimator read the layer, and names it in errors.
+
+    Examples
+    --------
+    >>> from skdisc import nn
+    >>> nn.Linear(nn.SparseData(), 64)
+    Linear(SparseData(), width=64)
+    """
+
+    width: int | None = None
+    _: KW_ONLY
+    intercept: bool = True
+    alpha: Any = None
+    l1_ratio: float | None = None
+    positive: bool = False
+    prior_coef: Any = None
+    optimizer: str | None = None
+    learning_rate: float | str | None = None
+
+
+@_description
+class SparseLookup(Child):
+    """A trained table, reduced over each row's entries: columns are ids and values are weights.
+
+    An empty bag gives zeros. Without `weight_init`, an id not seen in training has a row of zeros.
+
+    Parameters
+    ----------
+    parents : layer or list of layers
+        Sparse layers; they are concatenated.
+    inner_shape : int or tuple of int, default=16
+        The shape of one id's entry in the table. The output is flat.
+    reducer : {"sum", "mean", "max", "logsumexp", "logmeanexp"}, default="sum"
+        As in `segment_reduce`.
+    per_field : bool, default=False
+        Reduce each field apart, and concatenate the results in the order of the fields.
+    weight_init : array-like or callable, optional
+        The first table, which then sets the shape, or a function of the shape and a generator.
+    optimizer, learning_rate : optional
+        This layer's own, instead of the estimator's.
+    name : str, optional
+        Lets the fitted estimator read the layer, and names it in errors.
+
+    Examples
+    --------
+    >>> from skdisc import nn
+    >>> nn.SparseLookup(nn.SparseData(), 8, "mean")
+    SparseLookup(SparseData(), inner_shape=8, reducer='mean')
+    """
+
+    inner_shape: Any = 16
+    reducer: str = "sum"
+    _: KW_ONLY
+    per_field: bool = False
+    weight_init: Any = None
+    optimizer: str | None = None
+    learning_rate: float | str | None = None
+
+
+@_description
+class SparseKernelExpander(Child):
+    """Crosses of the parents' fields, made row by row and never stored.
+
+    Parameters
+    ----------
+    parents : layer or list of layers
+        Sparse layers; they are concatenated.
+    crosses, fields, out_bits, combine, keep_inputs
+        As in `skdisc.SparseKernelExpander`, applied to the parents' columns and fields.
+    name : str, optional
+        Lets the fitted estimator read the layer, and names it in errors.
+
+    Examples
+    --------
+    >>> from skdisc import nn
+    >>> nn.SparseKernelExpander(nn.SparseData(), "age^job")
+    SparseKernelExpander(SparseData(), crosses='age^job')
+    """
+
+    crosses: Any = "pairs"
+    _: KW_ONLY
+    fields: Any = None
+    out_bits: int = 20
+    combine: str = "mix"
+    keep_inputs: bool = True
+
+
+@_description
+class DropOut(Child):
+    """In training, drop values at random and scale the others by 1 / (1 - rate).
+
+    Parameters
+    ----------
+    parents : layer or list of layers
+        All sparse or all dense; they are concatenated.
+    rate : float, default=0.5
+        The chance that a value is dropped, below 1.
+    name : str, optional
+        Lets the fitted estimator read the layer, and names it in errors.
+
+    Examples
+    --------
+    >>> from skdisc import nn
+    >>> nn.DropOut(nn.SparseData(), 0.1)
+    DropOut(SparseData(), rate=0.1)
+    """
+
+    rate: float = 0.5
+
+
+@_description
+class Dot(Child):
+    """The inner product of two layers, for matrix factorisation and two-tower models.
+
+    Parameters
+    ----------
+    parents : list of two layers
+        Dense, and of one width.
+    name : str, optional
+        Lets the fitted estimator read the layer, and names it in errors.
+
+    Examples
+    --------
+    >>> from skdisc import nn
+    >>> nn.Dot([nn.DenseData(columns=[0]), nn.DenseData(columns=[1])])
+    Dot([DenseData(columns=[0]), DenseData(columns=[1])])
+    """
+
+
+@_description
+class ReLU(Child):
+    """The activation max(x, 0).
+
+    Parameters
+    ----------
+    parents : layer or list of layers
+        Dense layers; they are concatenated.
+    name : str, optional
+        Lets the fitted estimator read the layer, and names it in errors.
+
+    Examples
+    --------
+    >>> from skdisc import nn
+    >>> nn.ReLU(nn.DenseData())
+    ReLU(DenseData())
+    """
+
+
+@_description
+class TanH(Child):
+    """The activation tanh(x).
+
+    Parameters
+    ----------
+    parents : layer or list of layers
+        Dense layers; they are concatenated.
+    name : str, optional
+        Lets the fitted estimator read the layer, and names it in errors.
+
+    Examples
+    --------
+    >>> from skdisc import nn
+    >>> nn.TanH(nn.DenseData())
+    TanH(DenseData())
+    """
+
+
+@_description
+class SeLU(Child):
+    """The activation λx above zero and λα(exp(x) - 1) below: α = 1.67326, λ = 1.05070.
+
+    Parameters
+    ----------
+    parents : layer or list of layers
+        Dense layers; they are concatenated.
+    name : str, optional
+        Lets the fitted estimator read the layer, and names it in errors.
+
+    Examples
+    --------
+    >>> from skdisc import nn
+    >>> nn.SeLU(nn.DenseData())
+    SeLU(DenseData())
+    """

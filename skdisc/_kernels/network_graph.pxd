@@ -138,7 +138,7 @@ cdef inline void check_node(const Node* nodes, int64_t number) except *:
     cdef const Node* a = nodes + node.a
     cdef const Node* b = nodes + node.b if paired else a
     require((a.kind < DENSIFY) == (kind <= DENSIFY or kind in (SPARSE_PRODUCT, LOOKUP)))
-    require(a.n_bags == (node.n_bags if kind == LOOKUP else 1))
+    require(a.n_bags == node.n_bags if kind == LOOKUP else a.kind != SPLIT)
     if paired:
         require((b.kind < DENSIFY) == (kind == JOIN_SPARSE) and b.kind != SPLIT)
     if kind in (JOIN_SPARSE, JOIN_DENSE):

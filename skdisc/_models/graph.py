@@ -37,6 +37,7 @@ DOT, RELU, TANH, SELU = range(13, 17)
 TABLES = (SPARSE_PRODUCT, LOOKUP)  # a step touches only some rows of their weights
 
 _ACTIVATIONS = {nn.ReLU: RELU, nn.TanH: TANH, nn.SeLU: SELU}
+_LARGEST_WEIGHT = float(np.finfo(np.float32).max)
 _MOST_UNITS = 2**31 - 1  # BLAS counts in int32
 
 Node = dict[str, Any]
@@ -216,6 +217,8 @@ class Graph:
         table = initial_table(
             n_ids if given else 1, layer.inner_shape, layer.weight_init, self.generator
         )
+        if not -_LARGEST_WEIGHT <= table.min() <= table.max() <= _LARGEST_WEIGHT:
+            raise ValueError("weight_init must be finite, and within the range of float32.")
         shape = list(table.shape[1:])
         more = {"n_bags": n_bags, "reducer": reducer, "shape": shape, "name": layer.name}
         node = self._add(LOOKUP, n_bags * math.prod(shape), source, **more)

@@ -19,9 +19,14 @@ from skdisc._models.network_inputs import SETTLED, observe_inputs, touched_input
 from skdisc._models.network_runs import Network, cross_layouts
 from skdisc._models.optimizers import AVERAGE, WEIGHT, Rule, make_rule, slot_count
 
-T = dict(lr=0.3, floor=0.1, init=0.3, l2=1.0, dense=1.0, look=1.0, fan=0.25, adam=0.1, sgd=1.0)
+_STEP = 0.3  # the "auto" learning rate of a unit with one input
+_STEP_FACTORS = {"adam": 0.1}
+_SMALLEST_GRADIENT = 0.1  # lower than a linear model's, as later layers shrink the gradients
+_FIRST_SPREAD = 0.3  # of what a table adds to a unit; a rare column's first weights are noise
+_DENSE_INPUT = 0.25  # how much one counts toward a unit's inputs
 
 _LARGEST_BATCH = 256
+_TEMPERING_ROWS = 300  # on a handful of rows, the "auto" penalty would silence the network
 _BYTES_PER_INPUT = 9  # of a table's row, besides its slots
 _NARROWER = "Use fewer units, or fewer columns, for example with a smaller out_bits or hash_bits."
 
@@ -87,10 +92,10 @@ class NetworkLearner:
         state = self.state
         state.update(saved)
         for key, array in saved.items():
-            if isinstance(array, np.ndarray) and "/" in key:
-                if new_data or not array.flags.writeable:
-                    state[key] = self._zeros(int(key.split("/")[0]), array.shape, array.dtype)
-                    state[key][...] = array
+            of_a_node = "/" in key and isinstance(array, np.ndarray)
+            if of_a_node and (new_data or not array.flags.writeable):
+                state[key] = self._zeros(int(key.split("/")[0]), array.shape, array.dtype)
+                state[key][...] = array
         for number, block in self.blocks.items():
             if state[f"{number}/rule"] != _rule_name(block):
                 averages = self.network.slots(number)[:, :1]
@@ -222,11 +227,11 @@ class NetworkLearner:
     def auto_learning_rate(self, optimizer: str) -> float:
         """A unit's inputs all move at once, so each may move less the more there are."""
         n_inputs = max(
-            self.network.row_length(number) * (1 if number in self.tables else T["fan"])
+            self.network.row_length(number) * (1 if number in self.tables else _DENSE_INPUT)
             for number in self.blocks
         )
-        rate = T["lr"] / math.sqrt(n_inputs + 1)
-        return rate * {"adam": T["adam"], "sgd": T["sgd"]}.get(optimizer, 1.0)
+        rate = _STEP / math.sqrt(n_inputs + 1)
+        return rate * _STEP_FACTORS.get(optimizer, 1.0)
 
     def alpha(self, number: int) -> Any:
         given = self.blocks[number].alpha
@@ -236,22 +241,10 @@ class NetworkLearner:
         """It applies to the stored weights, which go with the scaled columns and y."""
         node = self.graph.nodes[number]
         length = self.network.row_length(number) / node.get("n_bags", 1)
-        strength = (
-            length
-            / 6
-            * T[
-                "l2"
-                if node["kind"] == SPARSE_PRODUCT
-                else "look"
-                if node["kind"] == LOOKUP
-                else "dense"
-            ]
-        )
-        if node.get("last") and node["kind"] == SPARSE_PRODUCT:
-            strength = length / 6
+        strength = length / 6  # as for a linear model
         l1_ratio = self.blocks[number].l1_ratio
-        strength = 1 / (l1_ratio * 10 + (1 - l1_ratio) / strength)
-        return strength * self._loss_unit() / self.state["targets"]["rows"]
+        strength = 1 / (l1_ratio / _SMALLEST_GRADIENT + (1 - l1_ratio) / strength)
+        return strength * self._loss_unit() / (self.state["targets"]["rows"] + _TEMPERING_ROWS)
 
     def _loss_unit(self) -> float:
         """The kernel's gradients are those of the loss divided by this."""
@@ -267,7 +260,7 @@ class NetworkLearner:
         )
         strength = self.state["targets"]["rows"] / self._loss_unit()
         return Step(
-            replace(rule, floor=(T["floor"] * size) ** 2),
+            replace(rule, floor=(_SMALLEST_GRADIENT * size) ** 2),
             strength if np.ndim(alpha) else strength * alpha,
             alpha if np.ndim(alpha) else None,
             block.alpha is not None,
@@ -303,9 +296,9 @@ class NetworkLearner:
             return
         length = self.network.row_length(number)
         if node["kind"] == LOOKUP:
-            spread = T["init"] / math.sqrt(length / node["n_bags"] * math.sqrt(slots.shape[2]))
+            spread = _FIRST_SPREAD / math.sqrt(length / node["n_bags"] * math.sqrt(slots.shape[2]))
         elif node["kind"] == SPARSE_PRODUCT:
-            spread = 0.0 if node["last"] else T["init"] / math.sqrt(length)
+            spread = 0.0 if node["last"] else _FIRST_SPREAD / math.sqrt(length)
         else:
             spread = math.sqrt((1 if node["last"] else 2) / length)
         bound = math.sqrt(3) * spread * self._size(number)

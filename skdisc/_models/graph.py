@@ -14,7 +14,7 @@ import numpy as np
 
 from skdisc import nn
 from skdisc._core.cross_layout import CrossLayout
-from skdisc._core.embedding import initial_table
+from skdisc._core.embedding import check_inner_shape, initial_table
 from skdisc._core.fields import NO_FIELDS, resolve_fields
 from skdisc._core.layout import Layout
 from skdisc._core.params import check_bool, check_choice, check_int, check_real
@@ -36,7 +36,7 @@ DOT, RELU, TANH, SELU = range(13, 17)
 
 TABLES = (SPARSE_PRODUCT, LOOKUP)  # a step touches only some rows of their weights
 
-_ACTIVATIONS = {nn.ReLU: RELU, nn.TanH: TANH, nn.SeLU: SELU}
+_ACTIVATIONS: dict[type, int] = {nn.ReLU: RELU, nn.TanH: TANH, nn.SeLU: SELU}
 _LARGEST_WEIGHT = float(np.finfo(np.float32).max)
 _MOST_UNITS = 2**31 - 1  # BLAS counts in int32
 
@@ -79,7 +79,7 @@ class Graph:
     names: list[str] | None
     layout: Layout | None
     n_outputs: int
-    generator: np.random.Generator
+    generator: np.random.Generator | None  # None when a fitted model continues
     nodes: list[Node] = field(default_factory=list)
     blocks: dict[int, Block] = field(default_factory=dict)
     named: dict[str, tuple[int, bool]] = field(default_factory=dict)  # node, and whether sparse
@@ -213,19 +213,26 @@ class Graph:
                 raise ValueError(f"per_field=True needs fields. {NO_FIELDS}")
             n_bags, runs = parent.layout.n_fields, selections.field_runs(parent.layout)
             source = self._add(SPLIT, n_ids, source, n_bags=n_bags, runs=runs)
-        given = layer.weight_init is not None
-        table = initial_table(
-            n_ids if given else 1, layer.inner_shape, layer.weight_init, self.generator
-        )
+        shape, table = self._first_table(layer, n_ids)
+        more: Node = {"n_bags": n_bags, "reducer": reducer, "shape": shape, "name": layer.name}
+        node = self._add(LOOKUP, n_bags * math.prod(shape), source, **more)
+        self.blocks[node] = replace(self._block(layer, parent.node), first_table=table)
+        return _Value(node, False)
+
+    def _first_table(
+        self, layer: nn.SparseLookup, n_ids: int
+    ) -> tuple[list[int], np.ndarray | None]:
+        """The inner shape, and `weight_init` with flat rows if training starts from it."""
+        given = layer.weight_init
+        if given is None or self.generator is None:
+            sets_shape = given is not None and not callable(given)
+            return list(
+                np.shape(given)[1:] if sets_shape else check_inner_shape(layer.inner_shape)
+            ), None
+        table = initial_table(n_ids, layer.inner_shape, given, self.generator)
         if not -_LARGEST_WEIGHT <= table.min() <= table.max() <= _LARGEST_WEIGHT:
             raise ValueError("weight_init must be finite, and within the range of float32.")
-        shape = list(table.shape[1:])
-        more = {"n_bags": n_bags, "reducer": reducer, "shape": shape, "name": layer.name}
-        node = self._add(LOOKUP, n_bags * math.prod(shape), source, **more)
-        self.blocks[node] = replace(
-            self._block(layer, parent.node), first_table=table.reshape(n_ids, -1) if given else None
-        )
-        return _Value(node, False)
+        return list(table.shape[1:]), table.reshape(n_ids, -1)
 
     def _linear(
         self, layer: nn.Linear, parents: list[_Value], is_last: bool, follows_y: bool
@@ -246,7 +253,7 @@ class Graph:
             prior = check_finite_array("prior_coef", layer.prior_coef, shapes)
             own["prior"] = prior.reshape(n_inputs, width)
 
-        more = {"name": layer.name, "last": is_last}
+        more: Node = {"name": layer.name, "last": is_last}
         node = bias = self._add(BIAS, width, intercept=intercept, **more)
         if intercept:
             self.blocks[node] = replace(self._block(layer, -1), alpha=0.0, l1_ratio=0.0)
@@ -258,7 +265,7 @@ class Graph:
                 centring = intercept and not parent.dropped
                 source, kind = self._add(SCALE, size, source, centring=centring), SPARSE_PRODUCT
             node = self._add(kind, width, source, node, bias=bias, **more)
-            part = {
+            part: dict[str, Any] = {
                 key: value[start : start + size] if isinstance(value, np.ndarray) else value
                 for key, value in own.items()
             }
@@ -307,8 +314,8 @@ def compile_graph(network: Any, graph: Graph) -> Graph:
             "network must be the last layer of a graph, such as nn.Linear(nn.SparseData()); "
             f"got {network!r:.80}."
         )
-    sized = network
-    while isinstance(sized, (nn.DropOut, *_ACTIVATIONS)) and len(sized.parents) == 1:
+    sized: Any = network
+    while type(sized) in (nn.DropOut, *_ACTIVATIONS) and len(sized.parents) == 1:
         sized = sized.parents[0]
     for layer in _parents_first(network):
         try:

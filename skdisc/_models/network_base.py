@@ -103,8 +103,7 @@ class NetworkModel(Model):
     def _resumed_learner(self, settings: Settings, task: Task, *, new_data: bool) -> Any:
         fields, names = self._graph["fields"], self._fitted_names()
         layout = None if fields is None else Layout(**fields)
-        generator = np.random.default_rng(self._state["seed"])
-        graph = Graph(settings, self.n_features_in_, names, layout, task.loss.n_outputs, generator)
+        graph = Graph(settings, self.n_features_in_, names, layout, task.loss.n_outputs, None)
         learner = self._learner(task, graph)
         if not _same(
             list(map(_structure, graph.nodes)), list(map(_structure, self._graph["nodes"]))

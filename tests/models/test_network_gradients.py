@@ -139,3 +139,12 @@ def test_one_layer_reaches_the_ridge_solution(optimizer):
     centred = data - data.mean(0)
     exact = np.linalg.solve(centred.T @ centred / 24 + 0.5 * np.eye(8), centred.T @ y / 24)
     assert_allclose(model.layer_weights_["w"][:, 0], exact, atol=0.5)
+
+
+@pytest.mark.parametrize("parent", [DATA, nn.DenseData(), nn.ReLU(nn.DenseData())], ids=repr)
+def test_dropout_keeps_the_mean_and_acts_only_in_training(parent):
+    layer = nn.Linear(nn.DropOut(parent, 0.2), intercept=False, alpha=1e20, prior_coef=np.ones(4))
+    model = NetworkRegressor(layer, max_iter=1, random_state=0)
+    model.fit(np.ones((20_000, 4)), np.full(20_000, 4.0))
+    assert_allclose(model.predict(np.ones((1, 4))), 4, rtol=1e-5)
+    assert_allclose(model.loss_curve_, 0.5 * 4 * 0.2 / 0.8, rtol=0.05)  # half the variance

@@ -20,8 +20,10 @@ lint: $(VENV)/.extra-lint
 	PATH="$(abspath $(BIN)):$$PATH" cython-lint skdisc/_kernels/*.pyx skdisc/_kernels/*.pxd
 	$(BIN)/mypy
 
+# DATA=folder adds the public tables that benchmarks/tables.py lists.
 bench: build $(VENV)/.extra-bench
-	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python -m benchmarks
+	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python -m benchmarks \
+		--page docs/performance.md $(if $(DATA),--data "$(DATA)")
 
 clean:
 	rm -rf build dist *.egg-info skdisc/_kernels/*.so $(VENV)/.built

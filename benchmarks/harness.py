@@ -13,10 +13,11 @@ import joblib
 import numpy as np
 from scipy import sparse
 
-from benchmarks.records import Result, Timing
+from benchmarks.records import LOSS_ALLOWANCE, Result, Timing
 
 _FEWEST_ROWS = 2_000
 _SHORTEST_SAMPLE = 0.02  # seconds; quicker calls are timed in batches
+_PATIENCE = 4.0  # seconds; a call that has used them up in two samples or more is not repeated
 
 
 class MissingPackageError(Exception):
@@ -66,6 +67,7 @@ class Contest:
     rivals: list[Rival]
     reads: Any = None
     n_threads: int = field(default_factory=joblib.cpu_count)
+    loss_allowance: float = LOSS_ALLOWANCE
 
 
 @dataclass(frozen=True)
@@ -92,9 +94,11 @@ def expect(condition: Any, otherwise: str) -> None:
 
 
 def best_time(call: Callable[[], Any], repeats: int) -> tuple[float, Any]:
-    """The seconds per call in the best of `repeats` samples, and the call's result."""
-    best, result = float("inf"), None
-    for _ in range(repeats):
+    """The seconds per call in the best of up to `repeats` samples, and the call's result."""
+    best, result, deadline = float("inf"), None, time.perf_counter() + _PATIENCE
+    for sample in range(repeats):
+        if sample >= 2 and time.perf_counter() > deadline:
+            break
         result = None  # freeing the last result is not part of the next call
         n_calls, elapsed, start = 0, 0.0, time.perf_counter()
         while elapsed < _SHORTEST_SAMPLE:
@@ -125,6 +129,7 @@ def run_job(job: Job, options: Options) -> Result:
         contest = job.set_up(options, stack)
         ours, output = _measure("skdisc", contest.ours, options)
         result = Result(job.name, job.title, contest.workload, job.must, job.goal, ours)
+        result.loss_allowance = contest.loss_allowance
         result.rivals = [_run_rival(rival, output, options) for rival in contest.rivals]
         if contest.reads is not None:
             n_bytes = size_in_bytes(contest.reads) + size_in_bytes(output)

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 
 # A training job counts only if our held-out loss is at most this times the rival's.
 LOSS_ALLOWANCE = 1.01
+ONE_THREAD = "skdisc on one thread"  # the rival of hogwild
 
 
 @dataclass
@@ -29,6 +30,7 @@ class Result:
     ours: Timing
     rivals: list[Timing] = field(default_factory=list)
     copy_seconds: float | None = None  # to move as many bytes as our call reads and writes
+    loss_allowance: float = LOSS_ALLOWANCE
 
     @property
     def rival(self) -> Timing | None:
@@ -59,8 +61,38 @@ class Result:
             return "void: results differ"
         if rival is None or ratio is None:
             return "no rival"
-        if loss is not None and rival.loss is not None and not loss <= LOSS_ALLOWANCE * rival.loss:
+        if loss is not None and rival.loss and not loss <= self.loss_allowance * rival.loss:
             return "void: loss too high"
         if ratio >= self.goal:
             return "meets goal"
         return "meets must" if ratio >= self.must else "below must"
+
+
+@dataclass
+class Limit:
+    """A measured figure that should stay at or below `most`. `basis` says what gave it."""
+
+    call: str
+    basis: str
+    value: float
+    most: float
+    unit: str = "x"
+
+
+@dataclass
+class SmallCall:
+    """The seconds of one call, by the width of what was fitted."""
+
+    call: str
+    n_rows: int
+    narrow: float
+    wide: float
+
+
+@dataclass
+class Run:
+    results: list[Result] = field(default_factory=list)
+    memory: list[Limit] = field(default_factory=list)
+    growth: list[Limit] = field(default_factory=list)
+    small_calls: list[SmallCall] = field(default_factory=list)
+    skipped: list[str] = field(default_factory=list)

@@ -10,7 +10,8 @@ import joblib
 
 import skdisc
 from benchmarks.harness import Options
-from benchmarks.records import Result, Timing
+from benchmarks.records import Limit, Result, SmallCall, Timing
+from skdisc._core.memory import physical_memory
 from skdisc._core.threads import INSTRUCTION_SETS, instruction_set, thread_count
 
 _PACKAGES = ("numpy", "scipy", "scikit-learn", "pandas", "torch", "vowpalwabbit")
@@ -24,6 +25,8 @@ def environment() -> dict[str, Any]:
     return {
         "processor": _processor(),
         "cores": joblib.cpu_count(),
+        "memory_gib": round(physical_memory() / 2**30),
+        "system": f"{platform.system()} {platform.machine()}",
         "threads": thread_count(None),
         "instruction_set": INSTRUCTION_SETS[instruction_set()],
         "versions": versions,
@@ -42,7 +45,7 @@ def heading(machine: dict[str, Any], options: Options) -> str:
     lines = [
         "{processor}, {cores} cores; skdisc uses {threads} and {instruction_set}".format(**machine),
         ", ".join(f"{package} {version}" for package, version in machine["versions"].items()),
-        f"Best of {options.repeats}. A ratio is the rival's time over ours.",
+        f"Best of up to {options.repeats}. A ratio is the rival's time over ours.",
     ]
     if options.scale != 1:
         lines.append(f"Rows are scaled by {options.scale:g}; must and goal are set for scale 1.")
@@ -59,7 +62,7 @@ def _line(timing: Timing, ratio: float | None) -> str:
     loss = "" if timing.loss is None else f"held-out loss {timing.loss:.4f}"
     role = "" if timing.sets_ratio else "shown only"
     remarks = "; ".join(filter(None, [timing.settings, loss, role, timing.note]))
-    return f"  {timing.name:28}{_duration(timing.seconds):>10}{_times(ratio):>10}  {remarks}"
+    return f"  {timing.name:28}{duration(timing.seconds):>10}{times(ratio):>10}  {remarks}"
 
 
 def summary(results: list[Result]) -> str:
@@ -68,14 +71,40 @@ def summary(results: list[Result]) -> str:
     for result in results:
         seconds = result.ours.seconds, result.rival.seconds if result.rival else None
         ratios = result.ratio, result.must, result.goal, result.times_copy
-        lines.append(
-            row(result.job, *map(_duration, seconds), *map(_times, ratios), result.verdict)
-        )
+        lines.append(row(result.job, *map(duration, seconds), *map(times, ratios), result.verdict))
     lines.append("ours/copy: our time over that of copying as many bytes as we read and write.")
     return "\n".join(lines)
 
 
-def _duration(seconds: float | None) -> str:
+Cells = list[list[str]]  # a table; its first row is the header
+
+
+def limit_cells(limits: list[Limit]) -> Cells:
+    return [["Call", "Measured", "Figure", "Limit", "Verdict"]] + [
+        [
+            limit.call,
+            limit.basis,
+            f"{limit.value:.2f}{limit.unit}",
+            f"{limit.most:g}{limit.unit}",
+            "within" if limit.value <= limit.most else "over",
+        ]
+        for limit in limits
+    ]
+
+
+def small_call_cells(calls: list[SmallCall]) -> Cells:
+    return [["Call", "Rows", "2^10 columns", "2^24 columns", "Wide / narrow"]] + [
+        [c.call, str(c.n_rows), duration(c.narrow), duration(c.wide), times(c.wide / c.narrow)]
+        for c in calls
+    ]
+
+
+def aligned(cells: Cells) -> str:
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    return "\n".join("  " + "  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)
+
+
+def duration(seconds: float | None) -> str:
     if seconds is None:
         return "-"
     if seconds < 1e-3:
@@ -83,5 +112,5 @@ def _duration(seconds: float | None) -> str:
     return f"{seconds * 1e3:.1f} ms" if seconds < 1 else f"{seconds:.2f} s"
 
 
-def _times(ratio: float | None) -> str:
+def times(ratio: float | None) -> str:
     return "-" if ratio is None else f"{ratio:.3g}x"

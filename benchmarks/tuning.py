@@ -30,17 +30,26 @@ class Learner:
     probabilities: Callable[[Any, str], np.ndarray]
 
 
+def _loss(learner: Learner, model: Any, splits: Splits, split: str) -> float:
+    return float(log_loss(getattr(splits, split).y, learner.probabilities(model, split)))
+
+
+def best_step(learner: Learner, splits: Splits) -> float:
+    """The step size with the lowest validation loss."""
+    return min(
+        STEP_SIZES, key=lambda step: _loss(learner, learner.train(step), splits, "validation")
+    )
+
+
 def tuned(learner: Learner, splits: Splits) -> Side:
-    """The learner at the step size with the lowest validation loss."""
+    return at_step(learner, splits, best_step(learner, splits))
 
-    def loss(model: Any, split: str = "test") -> float:
-        return float(log_loss(getattr(splits, split).y, learner.probabilities(model, split)))
 
-    step = min(STEP_SIZES, key=lambda step: loss(learner.train(step), "validation"))
+def at_step(learner: Learner, splits: Splits, step: float) -> Side:
     return Side(
         learner.settings.format(step),
         lambda: Trained(learner, learner.train(step)),
-        lambda trained: loss(trained.model),
+        lambda trained: _loss(learner, trained.model, splits, "test"),
     )
 
 

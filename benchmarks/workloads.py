@@ -1,6 +1,7 @@
-"""The generated inputs. Each is the same in every run."""
+"""The generated inputs. Each is the same in every run, and jobs share them: do not change one."""
 
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -19,11 +20,17 @@ class Labelled:
     y: np.ndarray
 
 
+@lru_cache(2)
 def numbers(n_rows: int) -> np.ndarray:
     return np.random.default_rng(0).lognormal(size=(n_rows, N_NUMBERS)).astype(np.float32)
 
 
 def ids(n_rows: int, n_fields: int = N_FIELDS, seed: int = 0) -> np.ndarray:
+    return _ids(n_rows, n_fields, seed)
+
+
+@lru_cache(8)
+def _ids(n_rows: int, n_fields: int, seed: int) -> np.ndarray:
     return np.random.default_rng(seed).zipf(1.2, (n_rows, n_fields)) % IDS_PER_FIELD
 
 

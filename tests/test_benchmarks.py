@@ -2,12 +2,15 @@
 
 import json
 import sys
+from pathlib import Path
+from xml.etree import ElementTree
 
 import pytest
 
+from benchmarks import page, report
 from benchmarks.harness import Contest, Job, Options, Rival, Side, expect, run_job
 from benchmarks.jobs import JOBS
-from benchmarks.records import Result, Timing
+from benchmarks.records import Limit, Result, Run, Timing
 from benchmarks.speed import main
 
 
@@ -19,7 +22,12 @@ def test_each_job_agrees_with_scikit_learn_and_skips_missing_rivals(job, tmp_pat
     assert main([job, "--scale", "0.005", "--repeats", "1", "--json", str(path)]) == 0
     (result,) = json.loads(path.read_text())["results"]
     for rival in result["rivals"]:
-        missing = rival["name"] in ("torch.searchsorted", "Vowpal Wabbit")
+        missing = rival["name"] in (
+            "torch.searchsorted",
+            "embedding_bag",
+            "PyTorch",
+            "Vowpal Wabbit",
+        )
         assert (rival["seconds"] is None) == missing == ("not installed" in rival["note"])
 
 
@@ -49,3 +57,33 @@ def test_the_fastest_rival_sets_the_ratio_and_the_loss(seconds, loss, verdict):
     ]
     result = Result("job", "", "", 3, 6, Timing("skdisc", seconds=seconds, loss=loss), rivals)
     assert (result.ratio, result.verdict) == (6 / seconds, verdict)
+
+
+def test_hogwild_has_its_own_allowance_for_the_loss():
+    ours, serial = Timing("skdisc", seconds=1, loss=1.006), Timing("one", seconds=2, loss=1)
+    result = Result("job", "", "", 1.5, 1.9, ours, [serial], loss_allowance=1.005)
+    assert result.verdict == "void: loss too high"
+
+
+@pytest.mark.parametrize("check", ["memory", "growth", "small-calls"])
+def test_each_check_gives_figures(check, tmp_path):
+    path = tmp_path / "results.json"
+    assert main([check, "--scale", "0.005", "--repeats", "1", "--json", str(path)]) == 0
+    assert len(json.loads(path.read_text())[check.replace("-", "_")]) >= 6
+
+
+def test_the_page_keeps_its_prose_and_the_rows_that_we_lose(tmp_path):
+    path = tmp_path / "performance.md"
+    path.write_text((Path(__file__).parents[1] / "docs" / path.name).read_text() + "\nMy words.\n")
+    lost = Result("lost", "a | b", "", 3, 6, Timing("", seconds=2), [Timing("<r>", seconds=1)])
+    alone = Result("alone", "", "", 3, 6, Timing("", seconds=2), [Timing("absent")])
+    run = Run([lost, alone], memory=[Limit("call", "", 1.3, 1.2)], skipped=["table"])
+    texts = []
+    for _ in range(2):
+        page.write(path, run, report.environment(), Options(data=tmp_path))
+        texts.append(path.read_text())
+    assert texts[0] == texts[1]
+    for words in ("My words.", "below must", "no rival", "| over |", r"a \| b", "`table`"):
+        assert words in texts[0]
+    assert str(tmp_path) not in texts[0]
+    assert "0.5x <r>" in "".join(ElementTree.parse(path.with_suffix(".svg")).getroot().itertext())

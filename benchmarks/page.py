@@ -1,0 +1,109 @@
+"""Rewrites the marked sections of docs/performance.md, and leaves its prose alone."""
+
+import re
+from pathlib import Path
+from typing import Any
+
+from benchmarks.chart import ratio_chart
+from benchmarks.harness import Options
+from benchmarks.records import ONE_THREAD, Result, Run
+from benchmarks.report import Cells, duration, limit_cells, small_call_cells, times
+
+_SECTIONS = ("machine", "speed", "sides", "hogwild", "memory", "growth", "small-calls")
+_MARKED = re.compile(r"<!-- generated: ([\w-]+) -->\n.*?<!-- end -->", re.DOTALL)
+
+
+def missing_sections(path: Path) -> set[str]:
+    return set(_SECTIONS) - set(_MARKED.findall(path.read_text("utf-8")))
+
+
+def write(path: Path, run: Run, machine: dict[str, Any], options: Options) -> None:
+    chart = path.with_suffix(".svg")
+    speed = f"![A bar for each ratio in the table below]({chart.name})\n\n"
+    speed += _table(_speed(run.results))
+    if run.skipped:
+        names = ", ".join(f"`{name}`" for name in run.skipped)
+        speed += f"\n\nNot run, for lack of a package or a file: {names}."
+    sections = {
+        "machine": _table(_machine(machine, options)),
+        "speed": speed,
+        "sides": _table(_sides(run.results)),
+        "hogwild": _table(_hogwild(run.results, machine["threads"])),
+        "memory": _table(limit_cells(run.memory)),
+        "growth": _table(limit_cells(run.growth)),
+        "small-calls": _table(small_call_cells(run.small_calls)),
+    }
+
+    def filled(found: re.Match[str]) -> str:
+        if found[1] not in sections:
+            return found[0]
+        return f"<!-- generated: {found[1]} -->\n\n{sections[found[1]]}\n\n<!-- end -->"
+
+    chart.write_text(ratio_chart(run.results), "utf-8")
+    path.write_text(_MARKED.sub(filled, path.read_text("utf-8")), "utf-8")
+
+
+def _table(cells: Cells) -> str:
+    lines = [" | ".join(re.sub(r"([|<*])", r"\\\1", cell) for cell in row) for row in cells]
+    lines = [f"| {line} |" for line in lines]
+    return "\n".join([lines[0], "|---" * len(cells[0]) + "|", *lines[1:]])
+
+
+def _machine(machine: dict[str, Any], options: Options) -> Cells:
+    versions = ", ".join(f"{name} {version}" for name, version in machine["versions"].items())
+    scale = "" if options.scale == 1 else f"; rows scaled by {options.scale:g}"
+    return [
+        ["Setting", "Value"],
+        ["Hardware", "{processor}, {cores} cores, {memory_gib} GiB, {system}".format(**machine)],
+        ["skdisc uses", "{threads} threads and {instruction_set}".format(**machine)],
+        ["Versions", versions],
+        ["Timing", f"Best of up to {options.repeats}{scale}"],
+    ]
+
+
+def _speed(results: list[Result]) -> Cells:
+    header = ["Job", "Call", "skdisc", "Rival", "Ratio", "Must", "Goal", "Ours / copy", "Verdict"]
+    return [header] + [
+        [
+            f"`{result.job}`",
+            f"{result.title}; {result.workload}",
+            duration(result.ours.seconds),
+            f"{result.rival.name}, {duration(result.rival.seconds)}" if result.rival else "-",
+            *map(times, (result.ratio, result.must, result.goal, result.times_copy)),
+            result.verdict,
+        ]
+        for result in results
+    ]
+
+
+def _sides(results: list[Result]) -> Cells:
+    return [["Job", "Side", "Time", "Over ours", "Held-out loss", "Settings"]] + [
+        [
+            f"`{result.job}`",
+            side.name if side.sets_ratio else f"{side.name} (shown only)",
+            duration(side.seconds),
+            "-" if side is result.ours else times(result.ratio_to(side)),
+            "-" if side.loss is None else f"{side.loss:.4f}",
+            "; ".join(filter(None, [side.settings, side.note])),
+        ]
+        for result in results
+        for side in (result.ours, *result.rivals)
+        if side is not result.ours or side.settings
+    ]
+
+
+def _hogwild(results: list[Result], n_threads: int) -> Cells:
+    return [
+        ["Fit", "One thread", f"{n_threads} threads", "Speed-up", "Change in held-out loss"]
+    ] + [
+        [
+            result.title,
+            duration(serial.seconds),
+            duration(result.ours.seconds),
+            times(result.ratio_to(serial)),
+            f"{result.ours.loss / serial.loss - 1:+.2%}",
+        ]
+        for result in results
+        for serial in result.rivals
+        if serial.name == ONE_THREAD and serial.loss and result.ours.loss
+    ]

@@ -1,0 +1,95 @@
+"""How a call's memory and time follow its rows."""
+
+import gc
+import tracemalloc
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, Literal
+
+import numpy as np
+
+import skdisc
+from benchmarks import workloads
+from benchmarks.harness import Options, best_time, size_in_bytes
+from benchmarks.records import Limit
+
+MOST_OF_OUTPUT = 1.2
+MOST_OF_INPUT = 2
+MOST_BYTES_A_ROW = 16
+MOST_GROWTH = 12
+_CROSSED_FIELDS = 10
+
+
+@dataclass(frozen=True)
+class Case:
+    """`call` takes `X` or its first rows. `bound` is what its memory is compared with."""
+
+    name: str
+    call: Callable[[Any], Any]
+    X: Any
+    bound: Literal["output", "input", "rows"] = "output"
+
+
+def _cases(n_rows: int) -> Iterator[Case]:
+    def transform(encoder: Any, X: Any, workload: str) -> Case:
+        name = f"{type(encoder).__name__}.transform, {workload}"
+        return Case(name, encoder.fit(X).transform, X)
+
+    def fit_bins(X: Any) -> Any:
+        return skdisc.PercentileDiscretizer(64).fit(X)
+
+    numbers, valued = workloads.numbers(n_rows), workloads.valued_clicks(n_rows)
+    for X, workload in ((numbers, "numbers"), (valued, "clicks with values")):
+        yield Case(f"PercentileDiscretizer.fit, {workload}", fit_bins, X, "input")
+        yield transform(skdisc.PercentileDiscretizer(16), X, workload)
+    yield transform(skdisc.BucketOneHotEncoder([[0.5, 1, 2]] * 32), numbers, "numbers")
+    yield transform(skdisc.TableEncoder(), numbers, "numbers")
+    yield transform(skdisc.BatchOneHotEncoder(), workloads.ids(n_rows), "ids")
+    yield transform(skdisc.HashLimitBits(16), valued, "clicks with values")
+    yield transform(skdisc.SparseLookup(random_state=0), valued, "clicks with values")
+    X = workloads.clicks(n_rows, _CROSSED_FIELDS)
+    fields = np.arange(X.shape[1]) // workloads.IDS_PER_FIELD
+    yield transform(skdisc.SparseKernelExpander(fields=fields), X, "clicks in 10 fields")
+    clicks = workloads.labelled_clicks(n_rows)
+
+    def fit_linear(X: Any) -> Any:
+        model = skdisc.SparseLinearClassifier(max_iter=1, tol=None, random_state=0)
+        return model.fit(X, clicks.y[: X.shape[0]])
+
+    yield Case("SparseLinearClassifier.fit, clicks", fit_linear, clicks.X, "rows")
+
+
+def _memory_of(case: Case) -> Limit:
+    case.call(case.X)  # builds the search tables, which belong to the fitted encoder
+    tracemalloc.start()
+    try:
+        output = case.call(case.X)
+        gc.collect()
+        kept, peak = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    if case.bound == "rows":
+        basis = f"peak {peak / 1e6:.1f} MB, model {kept / 1e6:.1f} MB"
+        per_row = (peak - kept) / case.X.shape[0]
+        return Limit(case.name, basis, per_row, MOST_BYTES_A_ROW, " bytes a row")
+    size, most = size_in_bytes(output), MOST_OF_OUTPUT
+    if case.bound == "input":
+        size, most = size_in_bytes(case.X), MOST_OF_INPUT
+    basis = f"peak {peak / 1e6:.1f} MB, {case.bound} {size / 1e6:.1f} MB"
+    return Limit(case.name, basis, peak / size, most)
+
+
+def _growth_of(case: Case, repeats: int) -> Limit:
+    tenth = case.X[: case.X.shape[0] // 10]
+    short, long = (best_time(partial(case.call, X), repeats)[0] for X in (tenth, case.X))
+    basis = f"{short * 1e3:.1f} ms for {tenth.shape[0]:,} rows, then {long * 1e3:.1f} ms"
+    return Limit(case.name, basis, long / short, MOST_GROWTH)
+
+
+def memory(options: Options) -> list[Limit]:
+    return [_memory_of(case) for case in _cases(options.rows(workloads.ROWS))]
+
+
+def growth(options: Options) -> list[Limit]:
+    return [_growth_of(case, options.repeats) for case in _cases(options.rows(workloads.ROWS))]

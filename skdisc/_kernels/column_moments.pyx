@@ -1,23 +1,49 @@
 """What training needs to know about the columns: how often each is stored, and how large."""
 
 cimport numpy as cnp
-from libc.stdint cimport int32_t, int64_t
+from cython.parallel cimport prange
+from libc.stdint cimport int64_t, uint16_t
+
+import numpy as np
 
 from skdisc._kernels.arrays cimport Rows, column_at, pointer, row_start, value_at
 from skdisc._kernels.examples cimport Examples, examples_of, weight_of
-from skdisc._kernels.machine cimport prefetch
+from skdisc._kernels.machine cimport prefetch, share_start
 
 cnp.import_array()
 
 
 cdef inline void count_row(const Rows* X, int64_t row, double* counts) noexcept nogil:
     cdef int64_t k
-    if X.wide:
-        for k in range(row_start(X, row), row_start(X, row + 1)):
-            counts[(<int64_t*>X.indices)[k]] += 1
-    else:
-        for k in range(row_start(X, row), row_start(X, row + 1)):
-            counts[(<int32_t*>X.indices)[k]] += 1
+    for k in range(row_start(X, row), row_start(X, row + 1)):
+        counts[column_at(X, k)] += 1
+
+
+cdef void count_share(
+    const Examples* data, int64_t first, int64_t last, uint16_t* counts
+) noexcept nogil:
+    cdef Rows X = data.X
+    cdef int64_t position, row, k
+    for position in range(first, last):
+        row = data.order[position]
+        for k in range(row_start(&X, row), row_start(&X, row + 1)):
+            counts[column_at(&X, k)] += 1
+
+
+cdef count_narrow(const Examples* data, double* out, int n_threads):
+    """Counts of at most 65,535 rows fit in a quarter of the cache that doubles need."""
+    cdef int64_t column, width = data.X.n_cols
+    narrow = np.zeros((n_threads, width), np.uint16)
+    cdef uint16_t* counts = <uint16_t*>pointer(narrow, cnp.NPY_UINT16, 0)
+    cdef int part
+    for part in prange(n_threads, nogil=True, num_threads=n_threads):
+        count_share(
+            data, share_start(data.size, part, n_threads),
+            share_start(data.size, part + 1, n_threads), counts + part * width,
+        )
+    for part in range(n_threads):
+        for column in range(width):
+            out[column] += counts[part * width + column]
 
 
 cdef inline void measure_row(const Rows* X, int64_t row, double* moments) noexcept nogil:
@@ -35,7 +61,7 @@ cdef inline void measure_row(const Rows* X, int64_t row, double* moments) noexce
         own[3] += value * value
 
 
-def accumulate(batch, moments):
+def accumulate(batch, moments, int n_threads=1):
     """Add the batch's rows to `moments`, which has a row per column.
 
     That is a count alone, or a count, the first value, and the sum and the sum of squares of the
@@ -47,6 +73,10 @@ def accumulate(batch, moments):
         moments, cnp.NPY_FLOAT64, data.X.n_cols * (1 if counts_only else 4)
     )
     cdef int64_t position, later, k
+    cdef double n_entries = <double>batch.X.nnz * data.size / max(data.X.n_rows, 1)
+    if counts_only and data.size <= 0xFFFF and data.X.n_cols <= n_entries:
+        count_narrow(&data, out, <int>min(n_threads, n_entries / data.X.n_cols))
+        return
     with nogil:
         for position in range(data.size):
             if counts_only:

@@ -1,13 +1,16 @@
-from typing import Any
-
 import numpy as np
 
+from skdisc._models.batches import Batch
+from skdisc._models.losses import Loss
+from skdisc._models.optimizers import Rule
+
 def train(
-    batch: Any,
+    batch: Batch,
     position: int,
-    budget: int,
-    loss: Any,
-    rule: Any,
+    n: int,
+    longest: int,
+    loss: Loss,
+    rule: Rule,
     slots: np.ndarray,
     intercept: np.ndarray | None,
     scaling: np.ndarray | None,
@@ -17,4 +20,7 @@ def train(
     weight_scale: float,
     n_steps: float,
     instruction_set: int,
-) -> tuple[int, float, float]: ...
+    common: np.ndarray | None,
+    copies: np.ndarray | None,
+    share: float,
+) -> list[float]: ...

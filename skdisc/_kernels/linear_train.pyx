@@ -1,7 +1,13 @@
-"""A stretch of stochastic gradient steps for a linear model."""
+"""A stretch of stochastic gradient steps for a linear model, on one thread or several.
+
+Threads share the weights without locks. They would spend their time fighting over the cache lines
+of the common columns, so each takes a private copy of those, and the copies are merged at the end.
+"""
 
 cimport numpy as cnp
-from libc.stdint cimport int32_t, int64_t
+from cython.parallel cimport parallel, prange
+from libc.stdint cimport int64_t, intptr_t
+from libc.string cimport memcpy
 
 import numpy as np
 
@@ -15,10 +21,15 @@ from skdisc._kernels.examples cimport (
     weight_of,
 )
 from skdisc._kernels.losses cimport Loss, loss_and_gradient, loss_of
-from skdisc._kernels.machine cimport prefetch
+from skdisc._kernels.machine cimport prefetch, share_start, thread_number
 from skdisc._kernels.optimizers cimport (
     ADAGRAD,
+    ADAM,
+    AVERAGE,
+    MOMENTUM,
     SGD,
+    SHARE,
+    SQUARES,
     WEIGHT,
     Rule,
     real,
@@ -34,14 +45,17 @@ cdef extern from "adagrad.h" nogil:
     const bint HAS_VECTORS "SKDISC_X86"
     ctypedef struct AdagradStep "skdisc_adagrad_step":
         float floor, stiffness, strength, averaging
-    void adagrad_four "skdisc_adagrad_four" (
-        float** slots, const float* gradients, const float* scales, AdagradStep step
+    void prefetch_to_write "skdisc_prefetch_to_write" (const void* address)
+    void adagrad_row "skdisc_adagrad_row" (
+        float** slots, int64_t offset, int64_t n, const float* values, const float* scales,
+        float gradient, AdagradStep step,
     )
 
 
 cdef enum:
-    ROWS_AHEAD = 3  # whose weights are prefetched
-    ROW_COST = 16  # of a row's loss, counted in entries
+    RING = 4  # rows whose weights are located: the current one, and those being prefetched
+    LANES = 8
+    MARGIN = 16  # doubles, which keep threads off each other's cache lines
 
 
 cdef struct Model:
@@ -54,177 +68,264 @@ cdef struct Model:
     double weight_scale
     double n_steps
     bint vectors
+    int n_threads
+    const int64_t* common  # column c is private if it is at c & mask; NULL on one thread
+    int64_t mask
 
 
-cdef inline double score_ones(
-    const float* slots, const Rows* X, int64_t row, int64_t later
+cdef struct Worker:
+    int64_t room  # for a row's entries, padded
+    void** ring  # RING rows of pointers to slots
+    void* values  # the current row's, centred
+    void* scales
+    double* scores
+    double* totals  # of the loss and of the weight
+    double* intercept
+    void* common
+
+
+cdef inline void locate_row(
+    real* slots, const real* scaling, const Model* model, const Worker* worker, const Rows* X,
+    int64_t row, real** out,
 ) noexcept nogil:
-    """`score_row` for the usual model: one output, four float32 slots, int32 indices, ones."""
-    cdef const int32_t* columns = <int32_t*>X.indices
-    cdef int64_t k, end = row_start(X, row + 1)
-    cdef float even = 0, odd = 0
-    for k in range(row_start(X, later), row_start(X, later + 1)):
-        prefetch(slots + 4 * <int64_t>columns[k])
-    k = row_start(X, row)
-    while k + 1 < end:
-        even += slots[4 * <int64_t>columns[k] + <int>WEIGHT]
-        odd += slots[4 * <int64_t>columns[k + 1] + <int>WEIGHT]
-        k += 2
-    if k < end:
-        even += slots[4 * <int64_t>columns[k] + <int>WEIGHT]
-    return even + odd
+    """Find a row's slots, and start to load them."""
+    cdef int64_t start = row_start(X, row), n = row_start(X, row + 1) - start
+    cdef int64_t k, column, stride = model.stride, mask = model.mask
+    cdef const int64_t* common = model.common
+    cdef int64_t shift, to_copy = <intptr_t>worker.common - <intptr_t>slots
+    if common:
+        for k in range(n):
+            column = column_at(X, start + k)
+            # Chosen by a mask, as a branch here would be mispredicted.
+            shift = to_copy - (column & ~mask) * stride * <int64_t>sizeof(real)
+            shift &= -<int64_t>(common[column & mask] == column)
+            out[k] = <real*>(<intptr_t>(slots + column * stride) + shift)
+            prefetch_to_write(out[k])
+    else:
+        for k in range(n):
+            out[k] = slots + column_at(X, start + k) * stride
+            prefetch(out[k])
+    for k in range(n if scaling else 0):
+        prefetch(scaling + 2 * column_at(X, start + k))
+    for k in range(LANES - 1 if n else 0):
+        out[n + k] = out[n - 1]
 
 
-cdef inline void update_plain(
-    float* slots, const float* scaling, const Rows* X, int64_t row, AdagradStep step,
-    double gradient,
+cdef inline void scale_row(
+    const real* scaling, const Rows* X, int64_t start, int64_t n, real* values, real* scales
 ) noexcept nogil:
-    """`update_row` for AdaGrad with one output and one L2 strength, four entries at a time."""
-    cdef const int32_t* columns = <int32_t*>X.indices
-    cdef int64_t column, at, k = row_start(X, row), end = row_start(X, row + 1)
-    cdef float* own[4]
-    cdef float[4] gradients, scales
-    cdef int lane
-    if not scaling:
-        for lane in range(4):
-            scales[lane], gradients[lane] = 1, <float>gradient
-        while k + 4 <= end:
-            for lane in range(4):
-                own[lane] = slots + 4 * <int64_t>columns[k + lane]
-            adagrad_four(own, gradients, scales, step)
+    cdef int64_t k
+    cdef const real* own
+    for k in range(n):
+        own = scaling + 2 * column_at(X, start + k)
+        scales[k], values[k] = own[0], <real>(value_at(X, start + k) - own[1])
+    for k in range(LANES - 1 if n else 0):
+        scales[n + k], values[n + k] = scales[n - 1], values[n - 1]
+
+
+cdef inline double score_row(real** own, int64_t at, const real* values, int64_t n) noexcept nogil:
+    cdef real a = 0, b = 0, c = 0, d = 0
+    cdef int64_t k = 0
+    if values:
+        while k + 4 <= n:
+            a, b = a + values[k] * own[k][at], b + values[k + 1] * own[k + 1][at]
+            c, d = c + values[k + 2] * own[k + 2][at], d + values[k + 3] * own[k + 3][at]
             k += 4
-    while k < end:
-        # Spare lanes repeat the last entry, and so store the same result again.
-        for lane in range(4):
-            at = min(k + lane, end - 1)
-            column = columns[at]
-            own[lane] = slots + 4 * column
-            if scaling:
-                scales[lane] = scaling[2 * column]
-                gradients[lane] = <float>(gradient * (value_at(X, at) - scaling[2 * column + 1]))
-            else:
-                scales[lane], gradients[lane] = 1, <float>gradient
-        adagrad_four(own, gradients, scales, step)
-        k += 4
-
-
-cdef inline void score_row(
-    const real* slots, const real* scaling, const Model* model, const Examples* data,
-    int64_t row, int64_t later, int n_slots, double* scores,
-) noexcept nogil:
-    cdef int64_t k, column, stride = model.stride
-    cdef int64_t start = row_start(&data.X, row), end = row_start(&data.X, row + 1)
-    cdef int output
-    cdef double value
-    cdef real even = 0, odd = 0
-    for k in range(row_start(&data.X, later), row_start(&data.X, later + 1)):
-        column = column_at(&data.X, k)
-        prefetch(slots + column * stride)
-        if scaling:
-            prefetch(scaling + 2 * column)
-    if model.n_outputs == 1:
-        # Summed as in `score_ones`, so that both give the same result.
-        for k in range(start, end):
-            column = column_at(&data.X, k)
-            value = value_at(&data.X, k) - scaling[2 * column + 1] if scaling else 1
-            even, odd = odd, even + <real>value * slots[column * stride + <int>WEIGHT]
-        scores[0] += even + odd
-        return
-    for k in range(start, end):
-        column = column_at(&data.X, k)
-        value = value_at(&data.X, k) - scaling[2 * column + 1] if scaling else 1
-        for output in range(model.n_outputs):
-            scores[output] += value * slots[column * stride + output * n_slots + <int>WEIGHT]
+    else:
+        while k + 4 <= n:
+            a, b, c, d = a + own[k][at], b + own[k + 1][at], c + own[k + 2][at], d + own[k + 3][at]
+            k += 4
+    while k < n:
+        a += values[k] * own[k][at] if values else own[k][at]
+        k += 1
+    return (a + b) + (c + d)
 
 
 cdef inline void update_row(
-    real* slots, const real* scaling, const Model* model, const Examples* data, int64_t row,
-    Rule rule, const double* gradients,
+    real** own, const real* values, const real* scales, const Model* model, const Rows* X,
+    int64_t start, int64_t n, Rule rule, const double* gradients,
 ) noexcept nogil:
-    cdef int64_t k, column
+    cdef int64_t k
     cdef int output
-    cdef double value = 1
-    cdef real scale = 1, strength = <real>model.strength, prior = 0
-    for k in range(row_start(&data.X, row), row_start(&data.X, row + 1)):
-        column = column_at(&data.X, k)
-        if scaling:
-            scale = scaling[2 * column]
-            value = value_at(&data.X, k) - scaling[2 * column + 1]
+    cdef real value = 1, scale = 1, strength = <real>model.strength, prior = 0
+    for k in range(n):
+        if values:
+            value, scale = values[k], scales[k]
         if model.alphas:
-            strength = <real>(model.strength * model.alphas[column])
+            strength = <real>(model.strength * model.alphas[column_at(X, start + k)])
         for output in range(model.n_outputs):
             if model.priors:
-                prior = <real>model.priors[output * data.X.n_cols + column]
+                prior = <real>model.priors[output * X.n_cols + column_at(X, start + k)]
             update(
-                slots + column * model.stride + output * rule.n_slots, &rule,
-                <real>(gradients[output] * value), scale, strength, prior,
+                own[k] + output * rule.n_slots, &rule, <real>gradients[output] * value, scale,
+                strength, prior,
             )
 
 
-cdef int64_t run(
-    real* slots, const real* scaling, Model model, Examples data, Loss loss, Rule rule,
-    int64_t position, int64_t budget, double* scores, double* totals,
+cdef void run(
+    real* slots, const real* scaling, Model model, Worker worker, Examples data, Loss loss,
+    Rule rule, int64_t first, int64_t last,
 ) noexcept nogil:
-    cdef bint plain = (
-        sizeof(real) == sizeof(float) and model.stride == 4 and not data.X.wide and model.vectors
-    )
-    cdef bint plain_update = (
-        plain and rule.optimizer == ADAGRAD and model.alphas == NULL and model.priors == NULL
+    cdef bint vectors = (
+        model.vectors and sizeof(real) == sizeof(float) and rule.optimizer == ADAGRAD
+        and not (rule.bounded or model.alphas or model.priors)
     )
     cdef AdagradStep step = AdagradStep(
         <float>rule.floor, <float>rule.stiffness, <float>model.strength, <float>rule.averaging
     )
     cdef Rule free = rule
-    cdef double weight, base_stiffness = rule.stiffness
-    cdef int64_t row, later, length
+    cdef double weight, base_stiffness = rule.stiffness, total = 0, total_weight = 0
+    cdef double* scores = worker.scores
+    cdef real* values = <real*>worker.values if scaling else NULL
+    cdef real* scales = <real*>worker.scales
+    cdef real** own
+    cdef int64_t position, row, start, n, located = first
     cdef int output, n_outputs = model.n_outputs
     free.bounded = False
-    while position < data.size and budget > 0:
+    for position in range(first, last):
         row = fetch_row(&data, position)
-        later = data.order[min(position + ROWS_AHEAD, data.size - 1)]
-        length = row_start(&data.X, row + 1) - row_start(&data.X, row)
+        while located < min(position + RING, last):
+            own = <real**>worker.ring + (located & (RING - 1)) * worker.room
+            locate_row(slots, scaling, &model, &worker, &data.X, data.order[located], own)
+            located += 1
+        own = <real**>worker.ring + (position & (RING - 1)) * worker.room
+        start = row_start(&data.X, row)
+        n = row_start(&data.X, row + 1) - start
+        if scaling:
+            scale_row(scaling, &data.X, start, n, values, scales)
         for output in range(n_outputs):
             scores[output] = data.offsets[row * n_outputs + output] if data.offsets else 0
-            if model.intercept:
-                scores[output] += model.intercept[output * rule.n_slots + <int>WEIGHT]
-        if plain and not scaling:
-            scores[0] += score_ones(<float*>slots, &data.X, row, later)
-        else:
-            score_row(slots, scaling, &model, &data, row, later, rule.n_slots, scores)
+            if worker.intercept:
+                scores[output] += worker.intercept[output * rule.n_slots + <int>WEIGHT]
+            scores[output] += score_row(own, output * rule.n_slots + <int>WEIGHT, values, n)
 
         weight = weight_of(&data, row) * model.weight_scale
-        totals[0] += weight * loss_and_gradient(&loss, scores, target_of(&data, row))
-        totals[1] += weight
+        total += weight * loss_and_gradient(&loss, scores, target_of(&data, row))
+        total_weight += weight
         for output in range(n_outputs):
             scores[output] *= weight
 
         if rule.optimizer == SGD:
             rule.stiffness = base_stiffness * sgd_slowdown(model.n_steps)
             free.stiffness = rule.stiffness
-            model.n_steps += 1
-        if plain_update:
-            update_plain(<float*>slots, <float*>scaling, &data.X, row, step, scores[0])
-        else:
-            update_row(slots, scaling, &model, &data, row, rule, scores)
-        if model.intercept:
-            for output in range(n_outputs):
-                update[double](
-                    model.intercept + output * rule.n_slots, &free, scores[output], 1, 0, 0
+            model.n_steps += model.n_threads
+        for output in range(n_outputs if worker.intercept else 0):
+            update[double](worker.intercept + output * rule.n_slots, &free, scores[output], 1, 0, 0)
+        for output in range(n_outputs if vectors else 0):
+            adagrad_row(
+                <float**>own, 4 * output, n, <float*>values, <float*>scales, <float>scores[output],
+                step,
+            )
+        if not vectors:
+            update_row(own, values, scales, &model, &data.X, start, n, rule, scores)
+    worker.totals[0] += total
+    worker.totals[1] += total_weight
+
+
+cdef void merge(
+    real* shared, const real* copies, int64_t gap, int n_threads, const Rule* rule, double n_rows
+) noexcept nogil:
+    """Merge the threads' copies of one weight's slots, `gap` items apart.
+
+    The steps of a weight that was seldom visited add up. One that was visited often has gone
+    most of the way in every thread, so its steps are averaged. `n_rows` is the share of a pass
+    that a thread has made.
+    """
+    cdef double visits = n_rows / shared[<int>SHARE], change
+    cdef double overlap = visits / (visits + (1 if rule.optimizer == SGD else 32))
+    cdef int slot, thread
+    cdef bint all_zero
+    for slot in range(rule.n_slots):
+        change, all_zero = 0, True
+        for thread in range(n_threads):
+            change += copies[thread * gap + slot] - shared[slot]
+            all_zero &= copies[thread * gap + slot] == 0
+        if slot == WEIGHT:
+            change /= 1 + (n_threads - 1) * overlap
+        elif slot == AVERAGE:
+            change /= 1 + (n_threads - 1) * min(1.0, n_rows * rule.averaging)
+        elif rule.optimizer == ADAM and (slot == SQUARES or slot == MOMENTUM):
+            change /= n_threads
+        shared[slot] = 0 if all_zero else <real>(shared[slot] + change)
+        if rule.positive and slot <= WEIGHT and shared[slot] < 0:
+            shared[slot] = 0
+
+
+cdef Worker worker_at(
+    const Model* model, double* scratch, int64_t room, void* copy
+) noexcept nogil:
+    cdef Worker worker
+    worker.room, worker.totals, worker.intercept = room, scratch, model.intercept
+    worker.scores = scratch + 2 + model.stride
+    worker.values = worker.scores + model.n_outputs
+    worker.scales = <double*>worker.values + room
+    worker.ring = <void**>(<double*>worker.scales + room)
+    worker.common = copy
+    if copy and model.intercept:
+        worker.intercept = scratch + 2
+    return worker
+
+
+cdef void copy_common(
+    const real* slots, real* copy, const Model* model, double* intercept
+) noexcept nogil:
+    cdef int64_t i, stride = model.stride
+    for i in range(model.mask + 1):
+        if model.common[i] >= 0:
+            memcpy(copy + i * stride, slots + model.common[i] * stride, stride * sizeof(real))
+    if model.intercept:
+        memcpy(intercept, model.intercept, stride * sizeof(double))
+
+
+cdef void run_stretch(
+    real* slots, const real* scaling, real* copies, Model model, Examples data, Loss loss,
+    Rule rule, int64_t first, int64_t n, double share, double* scratch, int64_t size, int64_t room,
+) noexcept nogil:
+    cdef int thread, output, n_threads = model.n_threads
+    cdef int64_t i, at, gap = (model.mask + 1) * model.stride, n_pieces = 32 * n_threads
+    if n_threads == 1:
+        run(
+            slots, scaling, model, worker_at(&model, scratch, room, NULL), data, loss, rule,
+            first, first + n,
+        )
+        return
+    with parallel(num_threads=n_threads):
+        for thread in prange(n_threads, schedule="static"):
+            copy_common(slots, copies + thread * gap, &model, scratch + thread * size + 2)
+        # Small pieces, handed out on demand, so that no thread waits for a slower one.
+        for i in prange(n_pieces, schedule="dynamic"):
+            thread = thread_number()
+            run(
+                slots, scaling, model,
+                worker_at(&model, scratch + thread * size, room, copies + thread * gap), data,
+                loss, rule, first + share_start(n, i, n_pieces),
+                first + share_start(n, i + 1, n_pieces),
+            )
+        for i in prange(model.mask + 1, schedule="static"):
+            for output in range(model.n_outputs if model.common[i] >= 0 else 0):
+                at = output * rule.n_slots
+                merge(
+                    slots + model.common[i] * model.stride + at, copies + i * model.stride + at,
+                    gap, n_threads, &rule, share,
                 )
-        budget -= (length + ROW_COST) * n_outputs
-        position += 1
-    return position
+    rule.positive = False
+    for output in range(model.n_outputs if model.intercept else 0):
+        at = output * rule.n_slots
+        merge[double](model.intercept + at, scratch + 2 + at, size, n_threads, &rule, share)
 
 
 def train(
-    batch, int64_t position, int64_t budget, loss, rule, slots, intercept, scaling,
+    batch, int64_t position, int64_t n, int64_t longest, loss, rule, slots, intercept, scaling,
     alphas, priors, double strength, double weight_scale, double n_steps, int instruction_set,
+    common, copies, double share,
 ):
-    """Step through the batch's rows from `position`, until about `budget` weights have moved.
+    """Step through n of the batch's rows from `position`; none has more than `longest` entries.
 
     `scaling` holds each column's scale and centre, or is None if all values are 1. A column's
-    penalty is `strength` times its entry in `alphas`, if given.
-    Returns the next position, the weighted sum of the losses and the sum of the weights.
+    penalty is `strength` times its entry in `alphas`, if given. For several threads, `common` is
+    the table of private columns (-1 for none), `copies` has a row of slots for them per thread,
+    and `share` is the part of a pass that each thread makes.
+    Returns the weighted sum of the losses and the sum of the weights.
     """
     cdef Loss c_loss = loss_of(loss)
     cdef Rule c_rule = rule_of(rule)
@@ -238,25 +339,32 @@ def train(
     model.priors = optional(priors, width * model.n_outputs)
     model.strength, model.weight_scale, model.n_steps = strength, weight_scale, n_steps
     model.vectors = HAS_VECTORS and instruction_set > 0
+    model.n_threads, model.common, model.mask = 1, NULL, 0
 
     cdef bint precise = has_type(<cnp.ndarray?>slots, cnp.NPY_FLOAT64)
     cdef int real_type = cnp.NPY_FLOAT64 if precise else cnp.NPY_FLOAT32
     cdef void* state = pointer(slots, real_type, width * model.stride)
     cdef void* scales = NULL
+    cdef void* private = NULL
     if scaling is not None or not data.binary:
         scales = pointer(scaling, real_type, 2 * width)
-    scratch = np.empty(model.n_outputs)
-    cdef double* scores = <double*>pointer(scratch, cnp.NPY_FLOAT64, model.n_outputs)
-    cdef double[2] totals = [0, 0]
+    if common is not None:
+        model.n_threads, model.mask = len(copies), len(common) - 1
+        model.common = <int64_t*>pointer(common, cnp.NPY_INT64, 1)
+        private = pointer(copies, real_type, model.n_threads * len(common) * model.stride)
+    cdef int64_t room = longest + LANES
+    cdef int64_t size = 2 + model.stride + model.n_outputs + (RING + 2) * room + MARGIN
+    scratch = np.zeros((model.n_threads, size))
+    cdef double* memory = <double*>pointer(scratch, cnp.NPY_FLOAT64, size)
     with nogil:
         if precise:
-            position = run(
-                <double*>state, <double*>scales, model, data, c_loss, c_rule, position, budget,
-                scores, totals,
+            run_stretch(
+                <double*>state, <double*>scales, <double*>private, model, data, c_loss, c_rule,
+                position, n, share, memory, size, room,
             )
         else:
-            position = run(
-                <float*>state, <float*>scales, model, data, c_loss, c_rule, position, budget,
-                scores, totals,
+            run_stretch(
+                <float*>state, <float*>scales, <float*>private, model, data, c_loss, c_rule,
+                position, n, share, memory, size, room,
             )
-    return position, totals[0], totals[1]
+    return scratch[:, :2].sum(axis=0).tolist()

@@ -7,17 +7,16 @@ from typing import Any, Self
 
 import numpy as np
 from sklearn.utils import Tags
-from sklearn.utils.validation import validate_data
 
 from skdisc._core.csr import Csr
 from skdisc._core.estimator import Estimator
 from skdisc._core.matrix import Matrix, check_not_empty, read_csr
 from skdisc._core.memory import reserving
-from skdisc._core.params import check_bool, check_sample_weight
+from skdisc._core.params import check_bool, check_sample_weight, draw_seed
 from skdisc._models import loop
 from skdisc._models.batches import Batch, check_groups, hold_out, make_batch
 from skdisc._models.losses import TWO_CLASSES, Loss
-from skdisc._models.settings import Settings, check_settings, draw_seed
+from skdisc._models.settings import Settings, check_settings
 from skdisc._models.targets import read_offsets
 
 _UNGUARDED_VALUES = 1 << 20
@@ -170,16 +169,6 @@ class Model(Estimator, metaclass=ABCMeta):
         self.loss_curve_ = history.losses
         self.validation_loss_curve_ = history.validation_losses
         self._remember_columns(matrix)
-
-    def _read_known_columns(self, X: Any) -> tuple[Csr, Matrix]:
-        try:
-            csr, matrix = read_csr(X, self.n_jobs, finite=True)
-        except ValueError:
-            if hasattr(X, "columns"):  # wrong columns are the likelier cause, so they come first
-                validate_data(self, X, reset=False, skip_check_array=True)
-            raise
-        self._check_columns(matrix, X)
-        return csr, matrix
 
     def _read_training_matrix(self, X: Any, resuming: bool) -> tuple[Csr, Matrix, Settings]:
         csr, matrix = (

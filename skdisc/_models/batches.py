@@ -22,6 +22,15 @@ class Batch:
     weights: np.ndarray | None
     offsets: np.ndarray | None  # rows x outputs
     rows: np.ndarray  # int64; leaves out the rows of weight zero
+    _longest: int = -1
+
+    def longest_row(self) -> int:
+        """The most entries in any row of X."""
+        if self._longest < 0:
+            starts = range(0, self.X.shape[0], _PART_ROWS)
+            parts = (self.X.indptr[start : start + _PART_ROWS + 1] for start in starts)
+            self._longest = max(int(np.diff(part).max()) for part in parts)
+        return self._longest
 
     def with_rows(self, rows: np.ndarray) -> "Batch":
         return Batch(self.X, self.y, self.weights, self.offsets, rows)

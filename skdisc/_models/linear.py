@@ -46,8 +46,7 @@ class SparseLinearClassifier(Classifier, LinearModel):
     warm_start : bool, default=False
         Let `fit` start from the fitted weights and optimizer state.
     hogwild : bool, default=False
-        Allow lock-free training on several threads, at the cost of reproducibility. Training
-        currently runs on one thread either way.
+        Train on `n_jobs` threads without locks, at the cost of reproducibility.
     n_jobs : int, optional
         The threads for checks, validation and prediction. None means every core.
     random_state : int or NumPy generator, optional
@@ -164,8 +163,7 @@ class SparseLinearRegressor(Regressor, LinearModel):
     warm_start : bool, default=False
         Let `fit` start from the fitted weights and optimizer state.
     hogwild : bool, default=False
-        Allow lock-free training on several threads, at the cost of reproducibility. Training
-        currently runs on one thread either way.
+        Train on `n_jobs` threads without locks, at the cost of reproducibility.
     n_jobs : int, optional
         The threads for checks, validation and prediction. None means every core.
     random_state : int or NumPy generator, optional

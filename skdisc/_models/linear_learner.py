@@ -12,11 +12,14 @@ from skdisc._core.threads import instruction_set, thread_count
 from skdisc._kernels import column_moments, linear_predict, linear_train
 from skdisc._models.batches import Batch
 from skdisc._models.columns import Selection, scales_and_centres, seen_chunks, touched_columns
+from skdisc._models.hogwild import PrivateColumns, rows_between_merges
 from skdisc._models.losses import Loss, scaled_loss, starting_intercept, summarise_targets
 from skdisc._models.optimizers import AVERAGE, SHARE, WEIGHT, make_rule, slot_count
 from skdisc._models.settings import Settings
 
-_STRETCH = 1 << 22  # weights moved per kernel call
+_STRETCH = 1 << 22  # weights moved per kernel call and thread
+_ROW_COST = 16  # of a row's loss, counted in entries
+_ROWS_FOR_HOGWILD = 4096
 _FLOAT32_RANGE = 1e6  # scales within this factor of 1 leave float32 room for products of squares
 _FEW_VALUES = 10
 _NARROWER = "Use fewer columns, for example with a smaller out_bits or hash_bits."
@@ -50,6 +53,7 @@ class LinearLearner:
         self.positive, self.prior = positive, prior
         self.n_slots = slot_count(settings.optimizer, positive or settings.l1_ratio > 0)
         self.state: dict[str, Any] = {}
+        self.private: PrivateColumns | None = None
         self.touched: Selection = slice(None)
         self.alpha: float | np.ndarray = 0.0
         self.learning_rate = 0.0
@@ -110,6 +114,7 @@ class LinearLearner:
         state, loss, fit_intercept = self.state, self.loss, self.settings.fit_intercept
         state["targets"] = summarise_targets(loss.name, batch, state["targets"])
         self._observe_columns(batch)
+        self.private = None
         state["intercept"][:, SHARE] = 1 / state["targets"]["rows"]
         if not fit_intercept:
             state["intercept"][:, :2] = 0
@@ -136,10 +141,24 @@ class LinearLearner:
     def train(self, batch: Batch, position: int, epoch: int) -> tuple[int, float, float]:
         state, settings, alpha = self.state, self.settings, self.alpha
         n_rows = state["targets"]["rows"]
-        return linear_train.train(
+        row_cost = (batch.X.nnz / batch.X.shape[0] + _ROW_COST) * self.loss.n_outputs
+        n_threads = 1
+        if settings.hogwild and len(batch.rows) >= _ROWS_FOR_HOGWILD:
+            n_threads = thread_count(settings.n_jobs, len(batch.rows) * row_cost)
+        n = min(n_threads * math.ceil(_STRETCH / row_cost), len(batch.rows) - position)
+        private = None
+        if n_threads > 1:
+            n = min(n, rows_between_merges(state["steps"], n_threads))
+            if self.private is None or len(self.private.copies) != n_threads:
+                self.private = PrivateColumns(
+                    state["moments"], self.touched, n_rows, state["slots"], n_threads
+                )
+            private = self.private
+        total, weight = linear_train.train(
             batch,
             position,
-            _STRETCH,
+            n,
+            batch.longest_row(),
             self.loss,
             make_rule(
                 settings.optimizer,
@@ -158,7 +177,11 @@ class LinearLearner:
             n_rows / state["targets"]["weight"],
             state["steps"],
             instruction_set(),
+            None if private is None else private.table,
+            None if private is None else private.copies,
+            n / n_threads / n_rows,
         )
+        return position + n, total, weight
 
     def evaluate(self, batch: Batch) -> tuple[float, float]:
         n_entries = batch.X.nnz * len(batch.rows) / batch.X.shape[0]
@@ -215,8 +238,9 @@ class LinearLearner:
             self._begin_scaling()
         self.touched = self._columns_to_refresh(batch)
         known = self._totals()
-        for part in batch.parts():
-            column_moments.accumulate(part, state["moments"])
+        n_threads = thread_count(self.settings.n_jobs, batch.X.nnz)
+        for part in batch.parts(2**16 - 1):
+            column_moments.accumulate(part, state["moments"], n_threads)
 
         old_columns, centred = state["centred"], [np.empty(0, np.int64)]
         if state["scaling"] is not None:

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from sklearn.utils import check_random_state
 
 from skdisc._core.params import check_bool, check_choice, check_int, check_real
 from skdisc._core.threads import check_n_jobs
@@ -82,18 +81,6 @@ def check_finite_array(name: str, value: Any, shapes: list[tuple[int, ...]]) -> 
         column = int(finite.argmin()) % array.shape[-1]
         raise ValueError(f"{name} must be finite, but is not at column {column}.")
     return np.require(array, np.float64, ["C", "A"])
-
-
-def draw_seed(random_state: Any) -> int:
-    if isinstance(random_state, np.random.Generator):
-        return int(random_state.integers(2**63))
-    try:
-        return int(check_random_state(random_state).randint(2**63, dtype=np.int64))
-    except ValueError:
-        raise ValueError(
-            "random_state must be None, an integer from 0 to 2**32 - 1 or a NumPy generator; "
-            f"got {random_state!r}."
-        ) from None
 
 
 def check_alpha(alpha: Any, n_columns: int) -> float | np.ndarray | None:

@@ -45,6 +45,11 @@ cdef extern from "complete_pairs.h" nogil:
     void complete_pairs "skdisc_complete_pairs" (
         int instruction_set, const int32_t* row, int64_t n, const int64_t* table, int32_t* out
     )
+    const int TILE "SKDISC_PAIRS_TILE"
+    void complete_tile "skdisc_complete_tile" (
+        int instruction_set, const int32_t* rows, int64_t n, const int64_t* table, int32_t* out,
+        int64_t out_stride,
+    )
 
 
 cdef enum:
@@ -58,6 +63,7 @@ cdef struct Part:  # a stretch of rows
     int64_t start  # in the result
     int64_t overflowing_row
     bint untidy
+    bint complete  # every row is
 
 
 cdef inline bint is_complete(const Plan* plan, const Rows* rows, int64_t number) noexcept nogil:
@@ -142,17 +148,19 @@ cdef class Expansion:
         cdef Rows rows = self.rows
         cdef int64_t number
         cdef double length, total = 0, longest = 0
+        cdef bint complete = True
         for number in range(part.first, part.end):
             if self.complete_table != NULL and is_complete(&self.plan, &rows, number):
                 length = self.plan.n_crosses
             else:
+                complete = False
                 gather_row(&self.plan, &rows, number, &row)
                 length = count_crosses(&self.plan, &row)
             if self.keep_inputs:
                 length += row_start(&rows, number + 1) - row_start(&rows, number)
             total += length
             longest = max(longest, length)
-        part.n_entries, part.longest = total, longest
+        part.n_entries, part.longest, part.complete = total, longest, complete
 
     cdef bint fill_complete_row(self, int64_t number, const Rows* out, int64_t at) noexcept nogil:
         """The short cut for "pairs" of what encoders usually give. False if it does not apply."""
@@ -171,11 +179,42 @@ cdef class Expansion:
         complete_pairs(self.instruction_set, columns, n, self.complete_table, written)
         return True
 
+    cdef bint fill_tile(self, int64_t number, const Rows* out, int64_t at) noexcept nogil:
+        """`fill_complete_row` for TILE rows that are known to be complete."""
+        cdef int64_t n = self.plan.n_slots, first = row_start(&self.rows, number)
+        cdef int64_t i, k, length = self.complete_length, n_kept = self.keep_inputs * n
+        cdef const int32_t* columns = <int32_t*>self.rows.indices + first
+        cdef int32_t* written = <int32_t*>out.indices + at
+        if self.binary:
+            set_ones(out[0], at, at + TILE * length)
+        for i in range(TILE):
+            if not self.binary and not set_pair_values(
+                self.rows, first + i * n, first + i * n + n, self.keep_inputs, out[0],
+                at + i * length,
+            ):
+                return False
+            for k in range(n_kept):
+                written[i * length + k] = columns[i * n + k]
+            set_row_start(out, number + i + 1, at + (i + 1) * length)
+        complete_tile(
+            self.instruction_set, columns, n, self.complete_table, written + n_kept, length
+        )
+        return True
+
+    cdef bint starts_tile(self, const Part* part, int64_t number) noexcept nogil:
+        cdef int64_t i
+        if part.end - number < TILE:
+            return False
+        for i in range(0 if part.complete else TILE):
+            if not is_complete(&self.plan, &self.rows, number + i):
+                return False
+        return True
+
     cdef void fill_part(self, Part* part, const Rows* out, char* scratch) noexcept nogil:
         cdef CrossRow row = cross_row_on(scratch, &self.plan, self.longest_input)
         cdef Rows rows = self.rows
         cdef Sink sink = Sink(out[0], part.start, 0)
-        cdef int64_t number, k
+        cdef int64_t number, k, done = part.first
         cdef double value
         cdef int64_t last_short_cut = -1
         if self.complete_table != NULL and not out.wide:
@@ -183,6 +222,13 @@ cdef class Expansion:
             last_short_cut = part.start + <int64_t>part.n_entries - self.complete_length - SLACK
         part.overflowing_row = -1
         for number in range(part.first, part.end):
+            if number < done:
+                continue
+            if sink.at <= last_short_cut and (number - part.first) % TILE == 0:
+                if self.starts_tile(part, number) and self.fill_tile(number, out, sink.at):
+                    sink.at += TILE * self.complete_length
+                    done = number + TILE
+                    continue
             if sink.at <= last_short_cut and self.fill_complete_row(number, out, sink.at):
                 sink.at += self.complete_length
                 set_row_start(out, number + 1, sink.at)

@@ -153,3 +153,28 @@ def test_threads_change_nothing(crosses):
     one, three = (expander.set_params(n_jobs=n).transform(X) for n in (1, 3))
     for part in ("indptr", "indices", "data"):
         assert_array_equal(getattr(one, part), getattr(three, part))
+
+
+@pytest.mark.parametrize("n_fields", [2, 3, 10, 13])
+@pytest.mark.parametrize("span", [3, 5000])
+@pytest.mark.parametrize("keep_inputs", [True, False])
+@pytest.mark.parametrize("binary", [True, False])
+def test_tiles_of_rows_equal_the_general_path(
+    n_fields, span, keep_inputs, binary, each_instruction_set
+):
+    """int64 indices take no short cut. Some rows lack a field or hold an extreme value."""
+    rng, n_rows = np.random.default_rng(0), 4000
+    columns = rng.integers(span, size=(n_rows, n_fields)) + span * np.arange(n_fields)
+    values = np.ones(columns.size) if binary else rng.lognormal(size=columns.size)
+    values[rng.integers(columns.size, size=20)] = 0
+    values[rng.integers(columns.size, size=20)] = 1 if binary else 1e-30
+    indptr = np.arange(n_rows + 1) * n_fields
+    X = sparse.csr_matrix((values, columns.ravel(), indptr), (n_rows, span * n_fields))
+    X.eliminate_zeros()
+    fields = np.arange(X.shape[1]) // span
+    expander = SparseKernelExpander(fields=fields, keep_inputs=keep_inputs).fit(X)
+    tiled = expander.transform(X)
+    X.indices, X.indptr = X.indices.astype(np.int64), X.indptr.astype(np.int64)
+    general = expander.transform(X)
+    for name in ("indptr", "indices", "data"):
+        assert_array_equal(getattr(tiled, name), getattr(general, name))

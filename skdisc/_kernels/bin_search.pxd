@@ -9,6 +9,8 @@ from libc.string cimport memcpy
 
 
 cdef extern from "tree_search.h" nogil:
+    enum:
+        TREES_AHEAD "SKDISC_TREES_AHEAD"
     int32_t descend "skdisc_descend" (const float* tree, int depth, float key)
     void search_each "skdisc_search_each" (
         const float** trees, int depth, const float* keys, int n, int32_t* out, int simd

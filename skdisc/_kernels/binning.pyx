@@ -5,7 +5,7 @@ import numpy as np
 cimport cython
 cimport numpy as cnp
 from cython.parallel cimport prange
-from libc.stdint cimport int32_t, int64_t, uint64_t
+from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
 
 from skdisc._kernels.arrays cimport (
     Grid,
@@ -23,6 +23,7 @@ from skdisc._kernels.arrays cimport (
     value_at,
 )
 from skdisc._kernels.bin_search cimport (
+    TREES_AHEAD,
     BinTable,
     bin_of,
     build_tree,
@@ -50,7 +51,7 @@ cdef enum:
     TILE_ROWS = 128
     TILE_COLUMNS = 16
     BLOCK_ROWS = 512
-    CHUNK = 128  # sparse entries that are searched together, to overlap their cache misses
+    CHUNK = 512  # sparse entries that are searched together, to overlap their cache misses
     DROPPED = -2  # in place of an id; -1 is a column that is not calibrated
 
 
@@ -127,6 +128,27 @@ cdef inline int pass_through(
     return report | UNTIDY * (value_at(out, k) == 0) | OVERFLOW * overflows(out, value)
 
 
+cdef inline int64_t find_trees(
+    const Plan* plan, const Rows* rows, int64_t first, int n, int64_t* slots, const float** trees
+) noexcept nogil:
+    """The slots and trees of n stored entries. Negative if any has no slot."""
+    cdef const int32_t* narrow = <int32_t*>rows.indices + first
+    cdef int32_t outside = 0, top = <int32_t>min(plan.n_slots - 1, 0x7FFFFFFF)
+    cdef int64_t i, signs = 0
+    if plan.gapless and plan.depth >= 0 and not rows.wide:  # this loop vectorises
+        for i in range(n):
+            outside |= top - narrow[i]
+            slots[i] = narrow[i]
+            trees[i] = <float*>(<size_t>plan.trees + (<size_t>narrow[i] << (plan.depth + 2)))
+        if outside >= 0:
+            return 0
+    for i in range(n):
+        slots[i] = find_slot(plan, column_at(rows, first + i))
+        signs |= slots[i]
+        trees[i] = tree_of(plan, slots[i]) if slots[i] >= 0 else plan.trees
+    return signs
+
+
 cdef bint search_entries(
     const Plan* shared, const Rows* source, int64_t first, int n, int64_t* slots, int64_t* ids,
     int simd,
@@ -135,26 +157,29 @@ cdef bint search_entries(
     cdef Plan own = shared[0]  # copies, so that the compiler keeps their fields in registers
     cdef Rows rows = source[0]
     cdef const Plan* plan = &own
-    cdef const float* trees[CHUNK]
+    cdef const float* trees[CHUNK + TREES_AHEAD]
     cdef float[CHUNK] keys
     cdef int32_t[CHUNK] found
-    cdef int i, any_nan = 0
-    cdef int64_t signs = 0, item_size = 8 if rows.precise else 4
+    cdef int any_nan = 0
+    cdef int64_t i, signs, item_size = 8 if rows.precise else 4
     cdef double value
     cdef BinTable table
-    for i in range(n):
-        slots[i] = find_slot(plan, column_at(&rows, first + i))
-        signs |= slots[i]
-        trees[i] = tree_of(plan, slots[i]) if slots[i] >= 0 else plan.trees
-        prefetch(trees[i])
+    cdef int64_t[TREES_AHEAD] next_slots
+    cdef int n_next = <int>min(<int64_t>TREES_AHEAD, row_start(&rows, rows.n_rows) - first - n)
+    signs = find_trees(plan, &rows, first, n, slots, trees)
+    find_trees(plan, &rows, first + n, n_next, next_slots, trees + n)
+    for i in range(n + n_next, n + TREES_AHEAD):
+        trees[i] = plan.trees
     load_keys(<char*>rows.data + first * item_size, item_size, rows.precise, n, keys)
     if plan.depth >= 0:
         search_each(trees, plan.depth, keys, n, found, simd)
     for i in range(n if plan.depth < 0 else 0):
+        prefetch(trees[i + TREES_AHEAD])
         found[i] = descend(trees[i], depth_of(plan, slots[i]), keys[i]) if slots[i] >= 0 else 0
     for i in range(n):
         any_nan |= keys[i] != keys[i]
-        ids[i] = slots[i] * plan.stride + found[i]
+    for i in range(n):
+        ids[i] = <uint64_t><uint32_t>slots[i] * <uint32_t>plan.stride + found[i]
     if not (signs < 0 or any_nan or plan.precise or plan.n_special or plan.bin_ids):
         return True
     for i in range(n):

@@ -18,7 +18,11 @@ SKDISC_INLINE void TYPED(strip)(const skdisc_bags *bags, int64_t start, int64_t 
         if (k + lead < bags->n_ids) {
             /* That id is not checked yet, hence the unsigned arithmetic. */
             uintptr_t ahead = (uintptr_t)table + skdisc_id(bags, k + lead) * row_bytes;
-            for (int j = 0; j < size; j += LINE) skdisc_prefetch((void *)(ahead + j * sizeof(REAL)));
+            if (size <= LINE)
+                skdisc_prefetch((void *)ahead);
+            else
+                for (int j = 0; j < size; j += LINE)
+                    skdisc_prefetch_far((void *)(ahead + j * sizeof(REAL)));
         }
         const REAL *row = table + skdisc_id(bags, k) * bags->stride;
         if (maximum) {

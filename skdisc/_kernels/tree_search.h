@@ -11,6 +11,8 @@
 
 #include "machine.h"
 
+enum { SKDISC_TREES_AHEAD = 64 }; /* enough loads in flight to hide a trip to memory */
+
 SKDISC_INLINE int32_t skdisc_descend(const float *tree, int depth, float key) {
     uint32_t node = 1;
     for (int level = 0; level < depth; level++) node = 2 * node + (tree[node] <= key);
@@ -109,6 +111,7 @@ SKDISC_TARGET_AVX512 static void skdisc_search_avx512(const float *tree, int dep
 SKDISC_TARGET_AVX2 SKDISC_INLINE void skdisc_count_avx2(const float *const *trees, int depth,
                                                         const float *keys, int n, int32_t *out) {
     for (int i = 0; i < n; i++) {
+        for (int j = 0; j < 1 << depth; j += 16) skdisc_prefetch(trees[i + SKDISC_TREES_AHEAD] + j);
         __m256 key = _mm256_set1_ps(keys[i]);
         uint32_t reached = 0;
         for (int j = 0; j < 1 << depth; j += 8)
@@ -127,7 +130,8 @@ SKDISC_TARGET_AVX2 static void skdisc_search_each_avx2(const float *const *trees
 }
 #endif
 
-/* out[i] = the count for keys[i] in trees[i]; 0 for NaN. All the trees have this depth. */
+/* out[i] = the count for keys[i] in trees[i]; 0 for NaN. All the trees have this depth.
+ * SKDISC_TREES_AHEAD more pointers follow them, which are only prefetched. */
 static inline void skdisc_search_each(const float *const *trees, int depth, const float *keys,
                                       int n, int32_t *out, int simd) {
 #if SKDISC_X86
@@ -136,7 +140,10 @@ static inline void skdisc_search_each(const float *const *trees, int depth, cons
         return;
     }
 #endif
-    for (int i = 0; i < n; i++) out[i] = 1;
+    for (int i = 0; i < n; i++) {
+        skdisc_prefetch(trees[i + SKDISC_TREES_AHEAD]);
+        out[i] = 1;
+    }
     for (int level = 0; level < depth; level++)
         for (int i = 0; i < n; i++) out[i] = 2 * out[i] + (trees[i][out[i]] <= keys[i]);
     for (int i = 0; i < n; i++) out[i] -= 1 << depth;

@@ -29,6 +29,7 @@ from skdisc._kernels.keys cimport (
     set_number,
     set_real,
     set_seconds,
+    set_short_text,
     set_text,
     set_unsigned,
 )
@@ -226,28 +227,35 @@ cdef inline void read_stored(Storage storage, const char* at, Key* key) noexcept
         set_number(key, MISSING, 0)
 
 
-cdef void read_text(const Chunk* chunk, int64_t first, int64_t n, Key* keys) noexcept nogil:
+cdef void read_text(const Chunk* shared, int64_t first, int64_t n, Key* keys) noexcept nogil:
+    cdef Chunk own = shared[0]  # a copy, so that the compiler keeps its fields in registers
+    cdef const Chunk* chunk = &own
     cdef const int32_t* narrow = <const int32_t*>chunk.data
     cdef const int64_t* wide = <const int64_t*>chunk.data
     cdef const int32_t* view
     cdef const uint8_t* text
-    cdef int64_t i, length
+    cdef int64_t i, length, readable
     for i in range(first, first + n):
         if is_null(chunk, i):
             set_number(&keys[i - first], MISSING, 0)
             continue
         if chunk.storage == TEXT64:
             text, length = chunk.text + wide[i], wide[i + 1] - wide[i]
+            readable = wide[first + n] - wide[i]
         elif chunk.storage == TEXT32:
             text, length = chunk.text + narrow[i], narrow[i + 1] - narrow[i]
+            readable = narrow[first + n] - narrow[i]
         else:
             view = narrow + 4 * i
-            length = view[0]
+            length, readable = view[0], 12
             if length <= 12:
                 text = <const uint8_t*>(view + 1)
             else:
                 text = chunk.buffers[view[2]] + view[3]
-        set_text(&keys[i - first], text, length)
+        if 0 < length <= 8 and readable >= 8:
+            set_short_text(&keys[i - first], text, length)
+        else:
+            set_text(&keys[i - first], text, length)
 
 
 cdef void read_sparse(const Chunk* chunk, int64_t first, int64_t n, Key* keys) noexcept nogil:

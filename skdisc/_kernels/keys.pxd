@@ -74,6 +74,14 @@ cdef inline void set_text(Key* key, const uint8_t* text, int64_t length) noexcep
     key.text = text
 
 
+cdef inline void set_short_text(Key* key, const uint8_t* text, int64_t length) noexcept nogil:
+    """`set_text` without a branch, for 1 to 8 bytes where 8 can be read."""
+    cdef uint64_t word = four_bytes(text) | four_bytes(text + 4) << 32
+    key.word = word & (0xFFFFFFFFFFFFFFFFULL >> (64 - 8 * length))
+    key.tag = length
+    key.text = text
+
+
 cdef inline uint64_t hash_key(const Key* key) noexcept nogil:
     return mix64(key.word ^ mix64(<uint64_t>key.tag))
 

@@ -75,11 +75,20 @@ def calibrate_segments(
     )
     scratch = np.empty((max(1, min(n_threads, len(room))), size), np.int64)
     quantiles.cut_segments(values, weights, bounds, left_out, slots, out, used, scratch)
-    filled = np.arange(slots[-1]) < np.repeat(slots[:-1] + used, room)
-    return PackedBins(np.r_[0, np.cumsum(used)], out[0, filled], out[1, filled], out[2, filled])
+    offsets = np.r_[0, np.cumsum(used)]
+    if offsets[-1] < slots[-1]:
+        runs = np.column_stack([used, room - used]).ravel()
+        filled = np.repeat(np.tile([True, False], len(room)), runs)
+        if 5 * offsets[-1] < 4 * slots[-1]:  # a view would keep the unused room alive
+            return PackedBins(offsets, *(row[filled] for row in out))
+        for row in out:  # in place, as the bins of short columns outweigh their values
+            row[: offsets[-1]] = row[filled]
+    return PackedBins(offsets, *out[:, : offsets[-1]])
 
 
 def join_bins(parts: list[PackedBins]) -> PackedBins:
+    if len(parts) == 1:
+        return parts[0]
     sizes = np.concatenate([[0], *(np.diff(part.offsets) for part in parts)])
     lower, counts, typical = (np.concatenate([[], *(part[i] for part in parts)]) for i in (1, 2, 3))
     return PackedBins(np.cumsum(sizes), lower, counts, typical)

@@ -136,6 +136,7 @@ class PercentileDiscretizer(Encoder):
                     part.values, part.weights, part.bounds, n_bins, special, n_threads
                 )
             )
+            del part  # a copy of the input's values
         self._adopt(matrix, np.concatenate(columns), join_bins(parts), n_bins, special, zeros)
         return self
 

@@ -1,7 +1,8 @@
 """A stretch of stochastic gradient steps for a linear model, on one thread or several.
 
 Threads share the weights without locks. They would spend their time fighting over the cache lines
-of the common columns, so each takes a private copy of those, and the copies are merged at the end.
+of the common columns, so each takes a private copy of those, or of all of a small model, and the
+copies are merged at the end.
 """
 
 cimport numpy as cnp
@@ -69,8 +70,9 @@ cdef struct Model:
     double n_steps
     bint vectors
     int n_threads
-    const int64_t* common  # column c is private if it is at c & mask; NULL on one thread
+    const int64_t* common  # column c is private if it is at c & mask; NULL for all or none
     int64_t mask
+    int64_t n_copied
 
 
 cdef struct Worker:
@@ -222,7 +224,7 @@ cdef void run(
     worker.totals[1] += total_weight
 
 
-cdef void merge(
+cdef inline void merge(
     real* shared, const real* copies, int64_t gap, int n_threads, const Rule* rule, double n_rows
 ) noexcept nogil:
     """Merge the threads' copies of one weight's slots, `gap` items apart.
@@ -231,19 +233,22 @@ cdef void merge(
     most of the way in every thread, so its steps are averaged. `n_rows` is the share of a pass
     that a thread has made.
     """
-    cdef double visits = n_rows / shared[<int>SHARE], change
-    cdef double overlap = visits / (visits + (1 if rule.optimizer == SGD else 32))
+    cdef double change, saturation = (1 if rule.optimizer == SGD else 32) * shared[<int>SHARE]
+    cdef double of_steps = (n_rows + saturation) / (n_threads * n_rows + saturation)
+    cdef double of_averages = 1 / (1 + (n_threads - 1) * min(1.0, n_rows * rule.averaging))
     cdef int slot, thread
     cdef bint all_zero
     for slot in range(rule.n_slots):
+        if slot == SHARE:
+            continue
         change, all_zero = 0, True
         for thread in range(n_threads):
             change += copies[thread * gap + slot] - shared[slot]
             all_zero &= copies[thread * gap + slot] == 0
         if slot == WEIGHT:
-            change /= 1 + (n_threads - 1) * overlap
+            change *= of_steps
         elif slot == AVERAGE:
-            change /= 1 + (n_threads - 1) * min(1.0, n_rows * rule.averaging)
+            change *= of_averages
         elif rule.optimizer == ADAM and (slot == SQUARES or slot == MOMENTUM):
             change /= n_threads
         shared[slot] = 0 if all_zero else <real>(shared[slot] + change)
@@ -270,7 +275,9 @@ cdef void copy_common(
     const real* slots, real* copy, const Model* model, double* intercept
 ) noexcept nogil:
     cdef int64_t i, stride = model.stride
-    for i in range(model.mask + 1):
+    if not model.common:
+        memcpy(copy, slots, model.n_copied * stride * sizeof(real))
+    for i in range(model.n_copied if model.common else 0):
         if model.common[i] >= 0:
             memcpy(copy + i * stride, slots + model.common[i] * stride, stride * sizeof(real))
     if model.intercept:
@@ -282,7 +289,7 @@ cdef void run_stretch(
     Rule rule, int64_t first, int64_t n, double share, double* scratch, int64_t size, int64_t room,
 ) noexcept nogil:
     cdef int thread, output, n_threads = model.n_threads
-    cdef int64_t i, at, gap = (model.mask + 1) * model.stride, n_pieces = 32 * n_threads
+    cdef int64_t i, at, column, gap = model.n_copied * model.stride, n_pieces = 32 * n_threads
     if n_threads == 1:
         run(
             slots, scaling, model, worker_at(&model, scratch, room, NULL), data, loss, rule,
@@ -296,17 +303,18 @@ cdef void run_stretch(
         for i in prange(n_pieces, schedule="dynamic"):
             thread = thread_number()
             run(
-                slots, scaling, model,
+                slots if model.common else copies + thread * gap, scaling, model,
                 worker_at(&model, scratch + thread * size, room, copies + thread * gap), data,
                 loss, rule, first + share_start(n, i, n_pieces),
                 first + share_start(n, i + 1, n_pieces),
             )
-        for i in prange(model.mask + 1, schedule="static"):
-            for output in range(model.n_outputs if model.common[i] >= 0 else 0):
+        for i in prange(model.n_copied, schedule="static"):
+            column = model.common[i] if model.common else i
+            for output in range(model.n_outputs if column >= 0 else 0):
                 at = output * rule.n_slots
                 merge(
-                    slots + model.common[i] * model.stride + at, copies + i * model.stride + at,
-                    gap, n_threads, &rule, share,
+                    slots + column * model.stride + at, copies + i * model.stride + at, gap,
+                    n_threads, &rule, share,
                 )
     rule.positive = False
     for output in range(model.n_outputs if model.intercept else 0):
@@ -323,8 +331,8 @@ def train(
 
     `scaling` holds each column's scale and centre, or is None if all values are 1. A column's
     penalty is `strength` times its entry in `alphas`, if given. For several threads, `common` is
-    the table of private columns (-1 for none), `copies` has a row of slots for them per thread,
-    and `share` is the part of a pass that each thread makes.
+    the table of private columns (-1 for none) or None if all are private, `copies` has their
+    slots per thread, and `share` is the part of a pass that each thread makes.
     Returns the weighted sum of the losses and the sum of the weights.
     """
     cdef Loss c_loss = loss_of(loss)
@@ -349,9 +357,10 @@ def train(
     if scaling is not None or not data.binary:
         scales = pointer(scaling, real_type, 2 * width)
     if common is not None:
-        model.n_threads, model.mask = len(copies), len(common) - 1
-        model.common = <int64_t*>pointer(common, cnp.NPY_INT64, 1)
-        private = pointer(copies, real_type, model.n_threads * len(common) * model.stride)
+        model.common, model.mask = <int64_t*>pointer(common, cnp.NPY_INT64, 1), len(common) - 1
+    if copies is not None:
+        model.n_threads, model.n_copied = len(copies), width if common is None else len(common)
+        private = pointer(copies, real_type, model.n_threads * model.n_copied * model.stride)
     cdef int64_t room = longest + LANES
     cdef int64_t size = 2 + model.stride + model.n_outputs + (RING + 2) * room + MARGIN
     scratch = np.zeros((model.n_threads, size))

@@ -12,12 +12,12 @@ from skdisc._core.threads import instruction_set, thread_count
 from skdisc._kernels import column_moments, linear_predict, linear_train
 from skdisc._models.batches import Batch
 from skdisc._models.columns import Selection, scales_and_centres, seen_chunks, touched_columns
-from skdisc._models.hogwild import PrivateColumns, rows_between_merges
+from skdisc._models.hogwild import PrivateWeights
 from skdisc._models.losses import Loss, scaled_loss, starting_intercept, summarise_targets
 from skdisc._models.optimizers import AVERAGE, SHARE, WEIGHT, make_rule, slot_count
 from skdisc._models.settings import Settings
 
-_STRETCH = 1 << 22  # weights moved per kernel call and thread
+_STRETCH = 1 << 23  # weights moved per kernel call and thread
 _ROW_COST = 16  # of a row's loss, counted in entries
 _ROWS_FOR_HOGWILD = 4096
 _FLOAT32_RANGE = 1e6  # scales within this factor of 1 leave float32 room for products of squares
@@ -53,7 +53,7 @@ class LinearLearner:
         self.positive, self.prior = positive, prior
         self.n_slots = slot_count(settings.optimizer, positive or settings.l1_ratio > 0)
         self.state: dict[str, Any] = {}
-        self.private: PrivateColumns | None = None
+        self.private: PrivateWeights | None = None
         self.touched: Selection = slice(None)
         self.alpha: float | np.ndarray = 0.0
         self.learning_rate = 0.0
@@ -146,14 +146,12 @@ class LinearLearner:
         if settings.hogwild and len(batch.rows) >= _ROWS_FOR_HOGWILD:
             n_threads = thread_count(settings.n_jobs, len(batch.rows) * row_cost)
         n = min(n_threads * math.ceil(_STRETCH / row_cost), len(batch.rows) - position)
-        private = None
+        common = copies = None
         if n_threads > 1:
-            n = min(n, rows_between_merges(state["steps"], n_threads))
-            if self.private is None or len(self.private.copies) != n_threads:
-                self.private = PrivateColumns(
-                    state["moments"], self.touched, n_rows, state["slots"], n_threads
-                )
-            private = self.private
+            if self.private is None or self.private.n_threads != n_threads:
+                self.private = PrivateWeights(state, self.touched, n_threads)
+            n = min(n, self.private.rows_before_merge())
+            common, copies = self.private.choose(n * batch.X.nnz / batch.X.shape[0])
         total, weight = linear_train.train(
             batch,
             position,
@@ -177,8 +175,8 @@ class LinearLearner:
             n_rows / state["targets"]["weight"],
             state["steps"],
             instruction_set(),
-            None if private is None else private.table,
-            None if private is None else private.copies,
+            common,
+            copies,
             n / n_threads / n_rows,
         )
         return position + n, total, weight

@@ -41,6 +41,7 @@ class Model(Estimator, metaclass=ABCMeta):
     loss_curve_: list[float]
     _loss_name: str
     _rows_for_early_stopping = 10_000
+    _takes_unit_prior = False
 
     @abstractmethod
     def _read_task(self, y: Any, n_rows: int, classes: Any, resuming: bool) -> tuple[Task, Any]:

@@ -18,8 +18,9 @@ class SparseLinearClassifier(Classifier, LinearModel):
         The update rule. With each, a step costs the row's entries, never the width.
     learning_rate : float or "auto", default="auto"
         The step size, for columns and targets of unit scale.
-    alpha : float, array of shape (n_features,) or "auto", default="auto"
-        The strength of the penalty on the raw coefficients.
+    alpha : float, array of shape (n_features,), "auto" or "1/n", default="auto"
+        The strength of the penalty on the raw coefficients. "1/n" is one over the number of
+        training rows, which suits columns scaled for weights with a standard normal prior.
     l1_ratio : float, default=0.0
         The share of the penalty that is L1, which gives exact zeros.
     positive : bool, default=False
@@ -137,8 +138,9 @@ class SparseLinearRegressor(Regressor, LinearModel):
         The update rule. With each, a step costs the row's entries, never the width.
     learning_rate : float or "auto", default="auto"
         The step size, for columns and targets of unit scale.
-    alpha : float, array of shape (n_features,) or "auto", default="auto"
-        The strength of the penalty on the raw coefficients.
+    alpha : float, array of shape (n_features,), "auto" or "1/n", default="auto"
+        The strength of the penalty on the raw coefficients. "1/n" is one over the number of
+        training rows, which suits columns scaled for weights with a standard normal prior.
     l1_ratio : float, default=0.0
         The share of the penalty that is L1, which gives exact zeros.
     positive : bool, default=False

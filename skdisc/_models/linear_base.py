@@ -23,6 +23,7 @@ class LinearModel(Model):
     coef_: np.ndarray
     intercept_: np.ndarray
     _state: dict[str, Any]
+    _takes_unit_prior = True
 
     def __getstate__(self) -> dict[str, Any]:
         state = super().__getstate__()

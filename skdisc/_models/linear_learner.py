@@ -133,7 +133,10 @@ class LinearLearner:
         )
         if _beyond_float32(np.array([self.loss.score_unit, self.loss.gradient_unit])):
             self._use_float64()
-        self.alpha = self._auto_alpha() if settings.alpha is None else settings.alpha
+        if settings.unit_prior:
+            self.alpha = 1 / self.state["targets"]["rows"]
+        else:
+            self.alpha = self._auto_alpha() if settings.alpha is None else settings.alpha
         self.learning_rate = settings.learning_rate or self._auto_learning_rate()
         if settings.alpha is not None and np.max(self.alpha) > _FLOAT32_RANGE**2:
             self._use_float64()

@@ -17,6 +17,7 @@ class Settings:
     optimizer: str
     learning_rate: float | None
     alpha: float | np.ndarray | None
+    unit_prior: bool  # alpha="1/n", which leaves `alpha` at None
     l1_ratio: float
     fit_intercept: bool
     max_iter: int
@@ -35,10 +36,15 @@ def check_settings(model: Any, n_columns: int) -> Settings:
     stopping, verbose = model.early_stopping, model.verbose
     if not is_auto(stopping) and not isinstance(stopping, bool | np.bool_):
         raise ValueError(f"early_stopping must be 'auto', True or False; got {stopping!r}.")
+    alpha = model.alpha
+    unit_prior = model._takes_unit_prior and isinstance(alpha, str) and not is_auto(alpha)
+    if unit_prior and alpha != "1/n":
+        raise ValueError(f"alpha must be 'auto', '1/n', a number or an array; got {alpha!r}.")
     return Settings(
         optimizer=check_choice("optimizer", model.optimizer, OPTIMIZERS),
         learning_rate=check_auto_or_positive("learning_rate", model.learning_rate),
-        alpha=check_alpha(model.alpha, n_columns),
+        alpha=None if unit_prior else check_alpha(alpha, n_columns),
+        unit_prior=unit_prior,
         l1_ratio=check_real("l1_ratio", model.l1_ratio, 0, 1),
         fit_intercept=check_bool("fit_intercept", model.fit_intercept),
         max_iter=check_int("max_iter", model.max_iter, 1),

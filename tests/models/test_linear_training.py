@@ -162,6 +162,13 @@ def test_learning_one_row_at_a_time(optimizer, loss, seed):
     assert model.score(wide, y) > 0.6 * SparseLinearRegressor().fit(rows, y).score(rows, y)
 
 
+def test_alpha_of_one_over_the_rows():
+    model = SparseLinearClassifier(alpha="1/n", random_state=0).fit(X, LABELS)
+    explicit = SparseLinearClassifier(alpha=1 / 300, random_state=0).fit(X, LABELS)
+    np.testing.assert_array_equal(model.coef_, explicit.coef_)
+    assert model.partial_fit(X[:100], LABELS[:100]).alpha_ == 1 / 400
+
+
 def test_partial_fit_from_ones_to_other_values():
     model = SparseLinearRegressor(random_state=0).partial_fit(X[:20] != 0, Y[:20])
     for _ in range(10):
@@ -227,6 +234,7 @@ def test_a_model_too_large_is_refused():
         ("learning_rate", 0),
         ("alpha", -1),
         ("alpha", None),
+        ("alpha", "1/m"),
         ("alpha", [1, 2]),
         ("alpha", [np.nan] * 12),
         ("l1_ratio", 2),

@@ -23,4 +23,5 @@ def train(
     common: np.ndarray | None,
     copies: np.ndarray | None,
     share: float,
+    learning_rate: float,
 ) -> list[float]: ...

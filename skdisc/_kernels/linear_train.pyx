@@ -7,6 +7,7 @@ copies are merged at the end.
 
 cimport numpy as cnp
 from cython.parallel cimport parallel, prange
+from libc.math cimport sqrt
 from libc.stdint cimport int64_t, intptr_t
 from libc.string cimport memcpy
 
@@ -225,15 +226,20 @@ cdef void run(
 
 
 cdef inline void merge(
-    real* shared, const real* copies, int64_t gap, int n_threads, const Rule* rule, double n_rows
+    real* shared, const real* copies, int64_t gap, int n_threads, const Rule* rule, double n_rows,
+    double rate,
 ) noexcept nogil:
     """Merge the threads' copies of one weight's slots, `gap` items apart.
 
     The steps of a weight that was seldom visited add up. One that was visited often has gone
     most of the way in every thread, so its steps are averaged. `n_rows` is the share of a pass
-    that a thread has made.
+    that a thread has made, and `rate` the learning rate.
     """
-    cdef double change, saturation = (1 if rule.optimizer == SGD else 32) * shared[<int>SHARE]
+    # The share of a pass in which a weight gets about halfway: one visit for plain SGD, and for
+    # the others more as their steps shrink.
+    cdef double change, saturation = shared[<int>SHARE]
+    if rule.optimizer != SGD:
+        saturation = sqrt(rule.passes * saturation) / rate / (16 if rule.optimizer == ADAM else 2)
     cdef double of_steps = (n_rows + saturation) / (n_threads * n_rows + saturation)
     cdef double of_averages = 1 / (1 + (n_threads - 1) * min(1.0, n_rows * rule.averaging))
     cdef int slot, thread
@@ -286,7 +292,8 @@ cdef void copy_common(
 
 cdef void run_stretch(
     real* slots, const real* scaling, real* copies, Model model, Examples data, Loss loss,
-    Rule rule, int64_t first, int64_t n, double share, double* scratch, int64_t size, int64_t room,
+    Rule rule, int64_t first, int64_t n, double share, double rate, double* scratch, int64_t size,
+    int64_t room,
 ) noexcept nogil:
     cdef int thread, output, n_threads = model.n_threads
     cdef int64_t i, at, column, gap = model.n_copied * model.stride, n_pieces = 32 * n_threads
@@ -314,18 +321,18 @@ cdef void run_stretch(
                 at = output * rule.n_slots
                 merge(
                     slots + column * model.stride + at, copies + i * model.stride + at, gap,
-                    n_threads, &rule, share,
+                    n_threads, &rule, share, rate,
                 )
     rule.positive = False
     for output in range(model.n_outputs if model.intercept else 0):
         at = output * rule.n_slots
-        merge[double](model.intercept + at, scratch + 2 + at, size, n_threads, &rule, share)
+        merge[double](model.intercept + at, scratch + 2 + at, size, n_threads, &rule, share, rate)
 
 
 def train(
     batch, int64_t position, int64_t n, int64_t longest, loss, rule, slots, intercept, scaling,
     alphas, priors, double strength, double weight_scale, double n_steps, int instruction_set,
-    common, copies, double share,
+    common, copies, double share, double learning_rate,
 ):
     """Step through n of the batch's rows from `position`; none has more than `longest` entries.
 
@@ -369,11 +376,11 @@ def train(
         if precise:
             run_stretch(
                 <double*>state, <double*>scales, <double*>private, model, data, c_loss, c_rule,
-                position, n, share, memory, size, room,
+                position, n, share, learning_rate, memory, size, room,
             )
         else:
             run_stretch(
                 <float*>state, <float*>scales, <float*>private, model, data, c_loss, c_rule,
-                position, n, share, memory, size, room,
+                position, n, share, learning_rate, memory, size, room,
             )
     return scratch[:, :2].sum(axis=0).tolist()

@@ -38,7 +38,8 @@ class LinearLearner:
     - intercept: outputs x slots, for centred columns;
     - moments: each column's count, and its size once a value other than 1 has been seen;
     - scaling: from then on, each column's scale and centre; `centred` lists those with one;
-    - targets, entries, inverse_squares, largest_norm: running totals behind the "auto" settings.
+    - targets, entries, inverse_squares, largest_norm: running totals behind the "auto" settings;
+    - alpha_factor: what the rule for alpha="auto" is multiplied by; see strength.py.
     """
 
     def __init__(
@@ -58,12 +59,13 @@ class LinearLearner:
         self.alpha: float | np.ndarray = 0.0
         self.learning_rate = 0.0
 
-    def start(self, n_columns: int, seed: int) -> None:
+    def start(self, n_columns: int, seed: int, alpha_factor: float = 1.0) -> None:
         """Begin from the weights that the penalty alone would choose."""
         self.state = {
             "optimizer": self.settings.optimizer,
             "seed": seed,
             "steps": 0,
+            "alpha_factor": alpha_factor,
             "slots": _allocate((n_columns, self.loss.n_outputs, self.n_slots), np.float32),
             "intercept": np.zeros((self.loss.n_outputs, self.n_slots)),
             "scaling": None,
@@ -135,8 +137,10 @@ class LinearLearner:
             self._use_float64()
         if settings.unit_prior:
             self.alpha = 1 / self.state["targets"]["rows"]
+        elif settings.alpha is None:
+            self.alpha = self.state["alpha_factor"] * self._auto_alpha()
         else:
-            self.alpha = self._auto_alpha() if settings.alpha is None else settings.alpha
+            self.alpha = settings.alpha
         self.learning_rate = settings.learning_rate or self._auto_learning_rate()
         if settings.alpha is not None and np.max(self.alpha) > _FLOAT32_RANGE**2:
             self._use_float64()
@@ -181,6 +185,7 @@ class LinearLearner:
             common,
             copies,
             n / n_threads / n_rows,
+            self.learning_rate,
         )
         return position + n, total, weight
 

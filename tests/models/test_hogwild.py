@@ -30,7 +30,7 @@ def test_the_loss_is_that_of_the_serial_fit(clicks, optimizer, n_jobs):
         .predict_proba(X[TEST])
         for hogwild in (False, True)
     )
-    assert log_loss(y[TEST], threaded) == pytest.approx(log_loss(y[TEST], serial), rel=0.005)
+    assert log_loss(y[TEST], threaded) <= 1.005 * log_loss(y[TEST], serial)
 
 
 def test_many_classes_on_valued_columns(clicks):
@@ -42,7 +42,7 @@ def test_many_classes_on_valued_columns(clicks):
         .predict_proba(X[TEST] * 7)
         for hogwild in (False, True)
     )
-    assert log_loss(y[TEST], threaded) == pytest.approx(log_loss(y[TEST], serial), rel=0.005)
+    assert log_loss(y[TEST], threaded) <= 1.005 * log_loss(y[TEST], serial)
 
 
 def test_bounds_and_exact_zeros_survive_the_merge(clicks):

@@ -5,6 +5,8 @@ import sys
 for variable in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"):
     os.environ.pop(variable, None)
 
-from benchmarks.speed import main  # noqa: E402
+from benchmarks import accuracy, speed  # noqa: E402
 
-sys.exit(main(sys.argv[1:]))
+if sys.argv[1:2] == ["accuracy"]:
+    sys.exit(accuracy.main(sys.argv[2:]))
+sys.exit(speed.main(sys.argv[1:]))

@@ -1,4 +1,4 @@
-"""Rewrites the marked sections of docs/performance.md, and leaves its prose alone."""
+"""Rewrites the marked sections of a page of the manual, and leaves its prose alone."""
 
 import re
 from pathlib import Path
@@ -13,37 +13,40 @@ _SECTIONS = ("machine", "speed", "sides", "hogwild", "memory", "growth", "small-
 _MARKED = re.compile(r"<!-- generated: ([\w-]+) -->\n.*?<!-- end -->", re.DOTALL)
 
 
-def missing_sections(path: Path) -> set[str]:
-    return set(_SECTIONS) - set(_MARKED.findall(path.read_text("utf-8")))
+def missing_sections(path: Path, expected: tuple[str, ...] = _SECTIONS) -> set[str]:
+    return set(expected) - set(_MARKED.findall(path.read_text("utf-8")))
 
 
 def write(path: Path, run: Run, machine: dict[str, Any], options: Options) -> None:
     chart = path.with_suffix(".svg")
     speed = f"![A bar for each ratio in the table below]({chart.name})\n\n"
-    speed += _table(_speed(run.results))
+    speed += table(_speed(run.results))
     if run.skipped:
         names = ", ".join(f"`{name}`" for name in run.skipped)
         speed += f"\n\nNot run, for lack of a package or a file: {names}."
     sections = {
-        "machine": _table(_machine(machine, options)),
+        "machine": table(_machine(machine, options)),
         "speed": speed,
-        "sides": _table(_sides(run.results)),
-        "hogwild": _table(_hogwild(run.results, machine["threads"])),
-        "memory": _table(limit_cells(run.memory)),
-        "growth": _table(limit_cells(run.growth)),
-        "small-calls": _table(small_call_cells(run.small_calls)),
+        "sides": table(_sides(run.results)),
+        "hogwild": table(_hogwild(run.results, machine["threads"])),
+        "memory": table(limit_cells(run.memory)),
+        "growth": table(limit_cells(run.growth)),
+        "small-calls": table(small_call_cells(run.small_calls)),
     }
+    chart.write_text(ratio_chart(run.results), "utf-8")
+    fill(path, sections)
 
+
+def fill(path: Path, sections: dict[str, str]) -> None:
     def filled(found: re.Match[str]) -> str:
         if found[1] not in sections:
             return found[0]
         return f"<!-- generated: {found[1]} -->\n\n{sections[found[1]]}\n\n<!-- end -->"
 
-    chart.write_text(ratio_chart(run.results), "utf-8")
     path.write_text(_MARKED.sub(filled, path.read_text("utf-8")), "utf-8")
 
 
-def _table(cells: Cells) -> str:
+def table(cells: Cells) -> str:
     lines = [" | ".join(re.sub(r"([|<*])", r"\\\1", cell) for cell in row) for row in cells]
     lines = [f"| {line} |" for line in lines]
     return "\n".join([lines[0], "|---" * len(cells[0]) + "|", *lines[1:]])

@@ -30,7 +30,8 @@ TITLES = {name: job.title for name, job in JOBS.items()} | {n: c[1] for n, c in 
 def parse_arguments(arguments: list[str]) -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         prog="python -m benchmarks",
-        description="Time skdisc beside its rivals. A ratio is the rival's time over ours.",
+        description="Time skdisc beside its rivals. A ratio is the rival's time over ours.\n"
+        "For test loss beside boosted trees, see python -m benchmarks accuracy --help.",
         epilog="jobs:\n" + "\n".join(f"  {name:18}{title}" for name, title in TITLES.items()),
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )

@@ -1,0 +1,127 @@
+"""The command line of the accuracy benchmark."""
+
+import argparse
+import json
+import time
+from importlib import metadata
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+from benchmarks import accuracy_report, page, report
+from benchmarks.accuracy_models import MODELS
+from benchmarks.accuracy_report import Results
+from benchmarks.harness import MissingPackageError
+from benchmarks.tables import TABLES, Table
+
+_SECTIONS = ("machine", "loss", "time")
+
+
+def parse_arguments(arguments: list[str]) -> argparse.Namespace:
+    parser = argparse.ArgumentParser(
+        prog="python -m benchmarks accuracy",
+        description="Test loss and fit time of tabular_pipeline beside default boosted trees.",
+    )
+    add = parser.add_argument
+    add("--data", type=Path, help="the folder that docs/accuracy.md describes")
+    add("--tables", nargs="+", choices=TABLES, help="default: all, or flights without --data")
+    add("--models", nargs="*", choices=MODELS, help="default: all; name none to only report")
+    add("--seeds", type=int, default=5, help="how many seeds skdisc gets (default: 5)")
+    add("--json", type=Path, help="merge the results into this file, and report all that it holds")
+    add("--page", type=Path, help="rewrite the tables of this page")
+    given = parser.parse_args(arguments)
+    if given.seeds < 1:
+        parser.error("--seeds must be positive")
+    if given.data is not None and not given.data.is_dir():
+        parser.error(f"--data must be a folder; got {given.data}")
+    if given.data is None and set(given.tables or ()) - {"flights"}:
+        parser.error("every table but flights needs --data")
+    if given.json is not None and not given.json.parent.is_dir():
+        parser.error(f"--json needs the folder {given.json.parent} to exist")
+    try:
+        _load(given.json)
+    except (OSError, ValueError):
+        parser.error(f"--json must be a new file or one that this command wrote; got {given.json}")
+    if given.page and (not given.page.is_file() or page.missing_sections(given.page, _SECTIONS)):
+        parser.error(f"--page must be docs/accuracy.md or a copy of it; got {given.page}")
+    return given
+
+
+def _load(path: Path | None) -> Results:
+    if path is None or not path.exists():
+        return {}
+    results = json.loads(path.read_text("utf-8"))
+    if not isinstance(results, dict) or not results.keys() <= TABLES.keys():
+        raise ValueError(f"{path} holds something else.")
+    return results
+
+
+def _save(path: Path, results: Results) -> None:
+    draft = path.with_name(f"{path.name}.part")  # so that Ctrl-C cannot cost earlier results
+    draft.write_text(json.dumps(results, indent=1, sort_keys=True) + "\n", "utf-8")
+    draft.replace(path)
+
+
+def measure(name: str, table: Table, n_seeds: int) -> dict[str, Any]:
+    (X, y), losses, seconds = table.train(), [], []
+    for seed in range(n_seeds):
+        model = MODELS[name].build(table, seed)
+        start = time.perf_counter()
+        model.fit(X, y)
+        seconds.append(round(time.perf_counter() - start, 4))
+        losses.append(table.test_loss(model))
+    machine, package = report.environment(), MODELS[name].package
+    return {
+        "losses": losses,
+        "seconds": seconds,
+        "version": machine["versions"].get(package) or metadata.version(package),
+        "hardware": "{processor}, {threads} threads, {system}".format(**machine),
+    }
+
+
+def _run_table(name: str, given: argparse.Namespace, results: Results) -> Results:
+    table = TABLES[name](given.data)
+    for model in MODELS if given.models is None else dict.fromkeys(given.models):
+        try:
+            run = measure(model, table, given.seeds if model == "skdisc" else 1)
+        except MissingPackageError as error:
+            print(f"{name}, {MODELS[model].title}: skipped: {error}", flush=True)
+            continue
+        loss, seconds = fmean(run["losses"]), report.duration(fmean(run["seconds"]))
+        print(f"{name}, {MODELS[model].title}: loss {loss:.5g} in {seconds}", flush=True)
+        results = results | _load(given.json)  # another run may have added to the file
+        results.setdefault(name, {})[model] = run
+        if given.json is not None:
+            _save(given.json, results)
+    return results
+
+
+def main(arguments: list[str]) -> int:
+    """Returns 1 if there is nothing to report."""
+    given = parse_arguments(arguments)
+    results, names = _load(given.json), given.tables or list(TABLES)
+    if given.models == []:
+        names = []
+    elif given.data is None:
+        names = ["flights"]
+        print("Without --data only flights runs; docs/accuracy.md lists the other tables' files.")
+    for name in dict.fromkeys(names):
+        try:
+            results = _run_table(name, given, results)
+        except (MissingPackageError, FileNotFoundError) as error:
+            print(f"{name}: skipped: {error}", flush=True)
+    if not results:
+        print("There are no results to report.")
+        return 1
+    losses, seconds = accuracy_report.loss_cells(results), accuracy_report.time_cells(results)
+    verdict = accuracy_report.time_verdict(results)
+    print(f"\nTest log loss (RMSE for california)\n{report.aligned(losses)}")
+    print(f"\nFit time\n{report.aligned(seconds)}\n\n{verdict}")
+    if given.page is not None:
+        sections = {
+            "machine": page.table(accuracy_report.setting_cells(results)),
+            "loss": page.table(losses),
+            "time": f"{page.table(seconds)}\n\n{verdict}",
+        }
+        page.fill(given.page, sections)
+    return 0

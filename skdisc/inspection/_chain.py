@@ -1,0 +1,182 @@
+"""A fitted pipeline taken apart, and rows on their way through it."""
+
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.base import is_classifier
+from sklearn.frozen import FrozenEstimator
+from sklearn.pipeline import Pipeline
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from skdisc._core.csr import wrap_arrays
+from skdisc._core.encoder import Encoder, Labeller, numbered_labels
+from skdisc._core.layout import START, STEP, STOP, Layout
+from skdisc._core.matrix import carried_layout, read_csr
+from skdisc._encoders.expander import SparseKernelExpander
+from skdisc._models.linear_base import LinearModel
+from skdisc._pipelines.cross_search import CrossSearch
+
+OTHER = "(other)"
+
+
+class Chain:
+    """Other libraries' transformers, then `encoders`, then a linear model; with X, its rows too.
+
+    The last encoders, `crossers`, only scale and cross what `source` gives them. `coef` has a row
+    per column of the model's input and a column per score. `stages` holds what each encoder was
+    given and then what the model is, which `rows` has as checked CSR.
+    """
+
+    def __init__(self, pipeline: Any, X: Any = None) -> None:
+        *steps, self.model = [*_flatten(pipeline)] or [pipeline]
+        self.coef, self.intercept = _read_model(self.model)
+        self.classes = None
+        if len(self.intercept) > 1:
+            labelled = is_classifier(self.model)
+            self.classes = self.model.classes_ if labelled else np.arange(len(self.intercept))
+        self.foreign, self.encoders = _split_steps(steps)
+        n_sources = len(self.encoders)
+        while n_sources and _crosses(self.encoders[n_sources - 1]):
+            n_sources -= 1
+        self.source = self.encoders[n_sources - 1] if n_sources else None
+        self.crossers = self.encoders[n_sources:]
+
+        self.stages: list[Any] = []
+        self.rows: Any = None
+        if X is not None:
+            for step in self.foreign:
+                X = step.transform(X)
+            self.stages = [X]
+            for step in self.encoders:
+                self.stages.append(step.transform(self.stages[-1]))
+            self.rows = self._model_input(self.stages[-1])
+        self.layout = self.encoders[-1]._output_layout() if self.encoders else self._bare_layout()
+        if self.layout.n_columns != len(self.coef):
+            raise ValueError(
+                f"The last encoder gives {self.layout.n_columns} columns, but the model has "
+                f"weights for {len(self.coef)}. Fit the pipeline again."
+            )
+
+    def _model_input(self, X: Any) -> Any:
+        if isinstance(self.model, LinearModel):
+            csr = self.model._read_known_columns(X)[0]
+            return wrap_arrays(sparse.csr_array, csr.data, csr.indices, csr.indptr, csr.shape)
+        validate_data(self.model, X, reset=False, skip_check_array=True)
+        return as_rows(X, finite=True)
+
+    def _bare_layout(self) -> Layout:
+        carried = carried_layout(self.stages[0]) if self.stages else None
+        names = self._bare_names
+        return carried or Layout.of_columns(len(self.coef), None if names is None else list(names))
+
+    @cached_property
+    def _bare_names(self) -> np.ndarray | None:
+        names = getattr(self.model, "feature_names_in_", None)
+        if names is None and self.foreign:
+            with suppress(AttributeError):  # a step without names
+                for step in self.foreign:
+                    names = step.get_feature_names_out(names)
+                return names
+            return None
+        return names
+
+    def input_labeller(self) -> Labeller:
+        """Names the columns of the first of `stages`."""
+        if self.encoders:
+            return self.encoders[0]._input_labeller()
+        return numbered_labels if self._bare_names is None else self._bare_names.__getitem__
+
+    @cached_property
+    def fields(self) -> np.ndarray:
+        """The numbers of the fields to report, then -1 if some columns are in none."""
+        layout, runs = self.layout, self.layout.runs
+        if layout.n_fields <= layout.n_columns:
+            fields = np.arange(layout.n_fields)
+        else:  # folding a wide input leaves any number of fields without columns
+            stretches = [np.arange(run[START], run[STOP]) for run in runs[runs[:, STEP] == 1]]
+            fields = np.unique(layout.locate(np.concatenate([runs[:, START], *stretches]))[0])
+        covered = (runs[:, STOP] - runs[:, START]).sum() == layout.n_columns
+        return fields if covered else np.r_[fields, -1]
+
+    def field_names(self, fields: np.ndarray) -> np.ndarray:
+        distinct, inverse = np.unique(fields, return_inverse=True)
+        names = [OTHER if field < 0 else self.layout.name(field) for field in distinct.tolist()]
+        return np.array(names, dtype=object)[inverse]
+
+
+def _flatten(step: Any) -> Iterator[Any]:
+    if isinstance(step, FrozenEstimator):
+        yield from _flatten(step.estimator)
+    elif isinstance(step, Pipeline):
+        for _, inner in step.steps:
+            yield from _flatten(inner)
+    elif hasattr(step, "best_estimator_"):
+        yield from _flatten(step.best_estimator_)
+    elif step is not None and not (isinstance(step, str) and step == "passthrough"):
+        yield step
+
+
+def _read_model(model: Any) -> tuple[np.ndarray, np.ndarray]:
+    if isinstance(model, LinearModel):
+        model._require_fitted()
+        coef, intercept = model._weights()
+        return coef.T, intercept.copy()
+    if any(base.__module__.startswith("sklearn.linear_model") for base in type(model).__mro__):
+        check_is_fitted(model)
+        if hasattr(model, "coef_"):
+            coef = model.coef_.toarray() if sparse.issparse(model.coef_) else model.coef_
+            coef = np.atleast_2d(coef)
+            if hasattr(model, "intercept_"):
+                return coef.T, np.zeros(len(coef)) + model.intercept_
+    hint = " Fit the search first, with refit=True." if hasattr(model, "refit") else ""
+    raise TypeError(
+        "Inspection needs a fitted linear model, such as SparseLinearClassifier, or a pipeline "
+        f"that ends in one; got {type(model).__name__}.{hint} For other models, see "
+        "sklearn.inspection.permutation_importance."
+    )
+
+
+def _split_steps(steps: list[Any]) -> tuple[list[Any], list[Any]]:
+    first = next((i for i, step in enumerate(steps) if isinstance(step, Encoder)), len(steps))
+    for step in steps[first:]:
+        if not isinstance(step, Encoder):
+            raise TypeError(
+                f"Inspection cannot follow the fields through {type(step).__name__}. Put other "
+                "libraries' transformers before skdisc's, or in TableEncoder's encodings."
+            )
+        step._require_fitted()
+    return steps[:first], steps[first:]
+
+
+def _crosses(step: Any) -> bool:
+    if isinstance(step, SparseKernelExpander):
+        return step._cross_layout().combine == "mix"
+    return isinstance(step, CrossSearch)
+
+
+def as_rows(X: Any, *, finite: bool = False) -> Any:
+    csr = read_csr(X, None, finite=finite)[0]
+    return wrap_arrays(sparse.csr_array, csr.data, csr.indices, csr.indptr, csr.shape)
+
+
+def probe_rows(columns: np.ndarray, width: int, values: Any = 1.0) -> Any:
+    """A sparse row for each row of `columns`, with an entry at each that is not -1."""
+    present = columns >= 0
+    data = np.broadcast_to(values, columns.shape)[present]
+    indptr = np.r_[0, np.cumsum(present.sum(axis=1))]
+    return sparse.csr_array((data, columns[present], indptr), shape=(len(columns), width))
+
+
+def push(steps: Sequence[Any], columns: np.ndarray) -> Any:
+    """What these steps make of rows that hold a 1 in each of `columns`, and nothing else."""
+    X = probe_rows(columns, steps[0].n_features_in_)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "X does not have valid feature names")
+        for step in steps:
+            X = step.transform(X)
+    return X

@@ -1,0 +1,165 @@
+"""FieldEffectDisplay."""
+
+from typing import Any, Self
+
+import numpy as np
+from sklearn.utils import Bunch
+
+from skdisc._core.layout import suggest
+from skdisc._core.params import check_int
+from skdisc.inspection._chain import OTHER, Chain
+from skdisc.inspection._drawing import draw, pyplot
+from skdisc.inspection._effects import Effects, crosses_by_name
+from skdisc.inspection._explain import chain_with_rows, importances
+
+_DEFAULT_PANELS = 6
+_PANEL_INCHES = (4.2, 3.2)
+
+
+class FieldEffectDisplay:
+    """Each field's effect on the score, a panel per field.
+
+    A numeric field is a curve over its values, above the data's density. A categorical field is
+    bars. A pair is a heat map, grey where there is no data. Use `from_estimator` to make one.
+
+    Parameters
+    ----------
+    effects : list of Bunch
+        What each panel shows: the field's `name`, its `kind` ("curve", "bars" or "heat map"), its
+        `effects` with a last axis of scores, and the `edges` or `labels` of its axes `x` and `y`.
+    classes : list, optional
+        The class of each score, if the model has more than two.
+
+    Attributes
+    ----------
+    figure_ : matplotlib Figure
+    axes_ : ndarray of matplotlib Axes
+        One per field.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_diabetes
+    >>> from skdisc import tabular_pipeline
+    >>> from skdisc.inspection import FieldEffectDisplay
+    >>> X, y = load_diabetes(return_X_y=True, as_frame=True, scaled=False)
+    >>> pipeline = tabular_pipeline("regressor", random_state=0).fit(X, y)
+    >>> display = FieldEffectDisplay.from_estimator(pipeline, X, ["bmi", "bp"])
+    >>> [ax.get_title() for ax in display.axes_]
+    ['bmi', 'bp']
+    """
+
+    def __init__(self, effects: list[Bunch], *, classes: list[Any] | None = None) -> None:
+        self.effects = effects
+        self.classes = classes
+
+    @classmethod
+    def from_estimator(
+        cls,
+        estimator: Any,
+        X: Any,
+        fields: Any = None,
+        *,
+        target: Any = None,
+        max_categories: int = 15,
+        n_cols: int = 3,
+        ax: Any = None,
+    ) -> Self:
+        """Draw the fields of a fitted pipeline.
+
+        Parameters
+        ----------
+        estimator : estimator
+            A fitted linear model, a pipeline of encoders that ends in one, or a search over those.
+        X : array-like, frame, sparse matrix or list of dicts
+            Rows that give the density, and decide which fields and categories matter most.
+        fields : str, int, tuple or list of those, optional
+            Fields by name or number; a tuple is the cross of its fields. By default the six most
+            important.
+        target : class label, optional
+            With more than two classes, the one to draw. By default curves and bars show them all,
+            and a heat map the one that it moves most.
+        max_categories : int, default=15
+            The most categories on an axis. Those that add most to the rows' scores are kept.
+        n_cols : int, default=3
+            Panels side by side.
+        ax : matplotlib Axes or array-like of them, optional
+            One per field. By default a new figure.
+
+        Returns
+        -------
+        FieldEffectDisplay
+        """
+        pyplot()
+        check_int("max_categories", max_categories, 1)
+        chain = chain_with_rows(estimator, X)
+        if fields is None or not chain.rows.shape[0]:
+            n_panels = _DEFAULT_PANELS if ax is None else np.size(ax)
+            numbers = chain.fields[np.argsort(-importances(chain), kind="stable")][:n_panels]
+        else:
+            single = isinstance(fields, str | tuple) or not np.iterable(fields)
+            numbers = np.array([_field_number(chain, f) for f in ([fields] if single else fields)])
+        if not len(numbers):
+            raise ValueError("fields is empty; name a field, or pass None for the most important.")
+        scores = _scores(chain, target)
+        effects = Effects(chain, scores, max_categories)
+        classes = None if chain.classes is None else chain.classes[scores].tolist()
+        display = cls([effects.of(number) for number in numbers.tolist()], classes=classes)
+        return display.plot(n_cols=n_cols, ax=ax)
+
+    def plot(self, *, n_cols: int = 3, ax: Any = None) -> Self:
+        """Draw the panels.
+
+        Parameters
+        ----------
+        n_cols : int, default=3
+            Panels side by side.
+        ax : matplotlib Axes or array-like of them, optional
+            One per field. By default a new figure.
+
+        Returns
+        -------
+        self
+        """
+        n_panels = len(self.effects)
+        n_cols = min(check_int("n_cols", n_cols, 1), n_panels)
+        if ax is None:
+            n_rows = -(-n_panels // n_cols)
+            size = np.multiply(_PANEL_INCHES, (n_cols, n_rows))
+            figure = pyplot().figure(figsize=size, layout="constrained")
+            ax = [figure.add_subplot(n_rows, n_cols, i + 1) for i in range(n_panels)]
+        axes = np.asarray(ax, dtype=object).ravel()
+        if len(axes) != n_panels:
+            raise ValueError(f"ax must hold one Axes per field, {n_panels}; it has {len(axes)}.")
+        for one, panel in zip(axes, self.effects, strict=True):
+            draw(one, panel, self.classes)
+        self.figure_, self.axes_ = axes[0].figure, axes
+        return self
+
+
+def _field_number(chain: Chain, field: Any) -> int:
+    layout = chain.layout
+    if isinstance(field, tuple | list):
+        members = sorted(layout.name(m) if not isinstance(m, str) else m for m in field)
+        crosses = crosses_by_name(chain)
+        for name, crossed in crosses.items():
+            if sorted(crossed) == members and layout.find(name) is not None:
+                return layout.number(name, "fields")
+        hint = suggest("^".join(members), list(crosses)) if crosses else "It has none."
+        raise ValueError(
+            f"The pipeline has no cross of {tuple(field)!r}. {hint} To draw several fields, "
+            "pass a list."
+        )
+    if not isinstance(field, str):
+        return check_int("A field number in fields", field, 0, layout.n_fields - 1)
+    return -1 if field == OTHER and -1 in chain.fields else layout.number(field, "fields")
+
+
+def _scores(chain: Chain, target: Any) -> np.ndarray:
+    if target is None:
+        return np.arange(len(chain.intercept))
+    if chain.classes is None:
+        raise ValueError("target is for more than two classes; this model has one score.")
+    classes = chain.classes.tolist()
+    if target not in classes:
+        raise ValueError(f"target must be one of the classes, {classes!r:.200}; got {target!r}.")
+    return np.array([classes.index(target)])

@@ -1,0 +1,185 @@
+"""What there is to draw for a field, as plain arrays."""
+
+import re
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from sklearn.utils import Bunch
+
+from skdisc._core.encoder import Labeller
+from skdisc._core.tables.column import DATE_KINDS
+from skdisc._encoders.table import TableEncoder
+from skdisc._pipelines.cross_search import CrossSearch
+from skdisc.inspection._chain import OTHER, Chain, as_rows, push
+from skdisc.inspection._labels import output_labeller
+from skdisc.inspection._weights import bounds, listed_columns, source_width
+
+_LINE_STEPS = 200
+_MOST_PAIR_CELLS = 2**19
+_CELLS_PER_PUSH = 2**15
+_TERM = re.compile(r" \(term \d+\)$")
+
+
+class Effects:
+    """Finds each field's curve, bars or heat map. Effects have a last axis of `scores`."""
+
+    def __init__(self, chain: Chain, scores: np.ndarray, max_categories: int) -> None:
+        self.chain, self.scores, self.max_categories = chain, scores, max_categories
+        self.columns, effects, self.counts = listed_columns(chain)
+        self.effects = effects[:, scores]
+        self.fields = chain.layout.locate(self.columns)[0]
+        self.crosses = crosses_by_name(chain)
+
+    @cached_property
+    def _labels(self) -> Labeller:
+        return output_labeller(self.chain)
+
+    def of(self, field: int) -> Bunch:
+        name = OTHER if field < 0 else self.chain.layout.name(field)
+        members = [self.chain.layout.find(member) for member in self.crosses.get(name, ())]
+        panel = None
+        if len(members) == len(set(members) - {None}) == 2:
+            panel = self._heat_map(field, members)
+        panel = panel or self._curve(field) or self._line(field) or self._bars(field)
+        return Bunch(name=name, **panel)
+
+    def _table_field(self, field: int) -> dict[str, Any]:
+        """What TableEncoder knows of the field, if it made it."""
+        source, own = self.chain.source, self.columns[self.fields == field][:1]
+        if not isinstance(source, TableEncoder) or not (own < source_width(self.chain)).any():
+            return {}
+        return dict(source._field_states[source._output_layout().locate(own)[0][0]])
+
+    def _is_calendar(self, field: int) -> bool:
+        return self._table_field(field).get("method") in ("month", "weekday", "hour")
+
+    def _bins(self, field: int) -> tuple[np.ndarray, Bunch] | None:
+        """Where a numeric field's bins are listed, in order, and their axis."""
+        places = np.flatnonzero(self.fields == field)
+        lower, upper = bounds(self.chain, self.columns[places])
+        binned = np.flatnonzero((lower < np.inf) & (upper > -np.inf))
+        binned = binned[np.lexsort([upper[binned], lower[binned]])]
+        inner = lower[binned[1:]]
+        if not len(inner) or not np.isfinite(inner).all() or self._is_calendar(field):
+            return None
+        widths = np.diff(np.unique(inner))  # the outer bins are endless, so borrow a width
+        first, last = widths[[0, -1]] if len(widths) else [2 * abs(inner[0]) or 1.0] * 2
+        edges = np.r_[inner[0] - first, inner, inner[-1] + last]
+        dates = self._table_field(field).get("kind") in DATE_KINDS
+        return places[binned], Bunch(edges=edges, counts=self.counts[places[binned]], dates=dates)
+
+    def _names(self, field: int, places: np.ndarray) -> list[str]:
+        """Labels without the names of the fields, which the title has."""
+        name = OTHER if field < 0 else self.chain.layout.name(field)
+        labels = map(str, self._labels(self.columns[places]))
+        if name in self.crosses:
+            return [_without_fields(label, self.crosses[name]) for label in labels]
+        return [_without_field(label, name) for label in labels]
+
+    def _curve(self, field: int) -> dict[str, Any] | None:
+        if (found := self._bins(field)) is None:
+            return None
+        places, axis = found
+        rest = np.setdiff1d(np.flatnonzero((self.fields == field) & (self.counts > 0)), places)
+        others = dict(zip(self._names(field, rest), self.effects[rest], strict=True))
+        return {"kind": "curve", "x": axis, "effects": self.effects[places], "others": others}
+
+    def _line(self, field: int) -> dict[str, Any] | None:
+        """A column of numbers that was not binned."""
+        places = np.flatnonzero(self.fields == field)
+        if len(places) != 1 or self.columns[places[0]] >= source_width(self.chain):
+            return None
+        values = self._source_rows[:, self.columns[places]].toarray().ravel().astype(np.float64)
+        if np.isin(values, (0, 1)).all() or values.min() == values.max():
+            return None
+        edges = np.linspace(values.min(), values.max(), _LINE_STEPS + 1)
+        places_in_edges = np.searchsorted(edges[1:-1], values, side="right")
+        axis = Bunch(edges=edges, counts=np.bincount(places_in_edges), dates=False)
+        effects = (edges[:-1] / 2 + edges[1:] / 2)[:, None] * self.effects[places]
+        return {"kind": "curve", "x": axis, "effects": effects, "others": {}}
+
+    @cached_property
+    def _source_rows(self) -> Any:
+        return as_rows(self.chain.stages[-1 - len(self.chain.crossers)])
+
+    def _categories(self, field: int, sizes: np.ndarray) -> tuple[np.ndarray, Bunch]:
+        """Those that the rows reach and that have the largest `sizes`, in the field's order."""
+        places = np.flatnonzero((self.fields == field) & (self.counts > 0))
+        n_reached = len(places)
+        if not self._is_calendar(field):
+            order = np.lexsort([-self.counts[places], -sizes[places]])
+            places = np.sort(places[order[: self.max_categories]])
+        labels = self._names(field, places)
+        return places, Bunch(labels=labels, counts=self.counts[places], n_reached=n_reached)
+
+    def _bars(self, field: int) -> dict[str, Any]:
+        places, axis = self._categories(field, np.abs(self.effects).mean(axis=1) * self.counts)
+        if not self._is_calendar(field):
+            order = np.argsort(-self.effects[places, -1], kind="stable")
+            places, axis.counts = places[order], axis.counts[order]
+            axis.labels = [axis.labels[i] for i in order]
+        return {"kind": "bars", "y": axis, "effects": self.effects[places]}
+
+    def _cross_effects(self, field: int, rows: Any) -> np.ndarray:
+        """One field's contribution to rows of the model's input."""
+        inside = self.chain.layout.locate(rows.indices)[0] == field
+        columns, values = rows.indices[inside], rows.data[inside].astype(np.float64)
+        owners = np.repeat(np.arange(rows.shape[0]), np.diff(rows.indptr))[inside]
+        terms = (values * self.chain.coef[columns, score] for score in self.scores)
+        return np.column_stack([np.bincount(owners, term, rows.shape[0]) for term in terms])
+
+    def _heat_map(self, field: int, members: list[Any]) -> dict[str, Any] | None:
+        n_own = source_width(self.chain)
+        own = self.columns < n_own
+        if not own.any() or not all(own[self.fields == member].all() for member in members):
+            return None
+        rows, sizes = self._source_rows, np.zeros(len(self.columns))
+        by_row = np.abs(self._cross_effects(field, self.chain.rows)).mean(axis=1)
+        sizes[own] = (abs(rows).T @ by_row)[self.columns[own]]
+        sides = [self._bins(member) or self._categories(member, sizes) for member in members]
+        for member, (_, axis) in zip(members, sides, strict=True):
+            axis.name = self.chain.layout.name(member)
+        sides.sort(key=lambda side: "labels" in side[1])  # labels read best down the side
+        (x_places, x), (y_places, y) = sides
+        across, down = self.columns[x_places], self.columns[y_places]
+        if not 0 < len(across) * len(down) <= _MOST_PAIR_CELLS:
+            return None
+        cells = np.stack(np.meshgrid(across, down), axis=-1).reshape(-1, 2)
+        parts = np.split(cells, range(_CELLS_PER_PUSH, len(cells), _CELLS_PER_PUSH))
+        effects = [self._cross_effects(field, push(self.chain.crossers, part)) for part in parts]
+        present = [(rows[:, columns] != 0).astype(np.int64) for columns in (down, across)]
+        return {
+            **{"kind": "heat map", "x": x, "y": y},
+            "effects": np.concatenate(effects).reshape(len(down), len(across), -1),
+            "counts": (present[0].T @ present[1]).toarray(),
+        }
+
+
+def crosses_by_name(chain: Chain) -> dict[str, tuple[str, ...]]:
+    """The fields in each cross."""
+    found: dict[str, tuple[str, ...]] = {}
+    for step in chain.crossers:
+        if isinstance(step, CrossSearch):
+            names = step._output_layout().names
+            found.update(zip(names[len(names) - len(step.crosses_) :], step.crosses_, strict=True))
+        else:
+            crosses = step._cross_layout()
+            members = (tuple(map(crosses.fields.name, cross)) for cross in crosses.crossed_fields)
+            found.update(zip(crosses.names, members, strict=True))
+    return found
+
+
+def _without_fields(label: str, names: tuple[str, ...]) -> str:
+    parts = _TERM.sub("", label).split(" ^ ")
+    return " ^ ".join(map(_without_field, parts, names)) if len(parts) == len(names) else label
+
+
+def _without_field(label: str, name: str) -> str:
+    if label.startswith(f"{name} in "):
+        return label.removeprefix(f"{name} in ")
+    for link in ("=", " is ", "__"):
+        if label.startswith(name + link):
+            value = label.removeprefix(name + link).replace(f" | {name}=", " | ")
+            return f"({value})" if link == " is " else value or '""'
+    return label

@@ -1,0 +1,97 @@
+"""Each field's part in each row's score."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from sklearn.utils import Bunch
+
+from skdisc._core.memory import reserving
+from skdisc.inspection._chain import Chain
+
+_CHUNK_SIZE = 2**20  # entries read and sums written at a time
+
+
+def explain(pipeline: Any, X: Any) -> Bunch:
+    """Each field's contribution to each row's score.
+
+    A row's contributions and the intercept add up to its score: `decision_function` for a
+    classifier and `predict` for a regressor, before the link of a "poisson" or "logistic" loss.
+
+    Parameters
+    ----------
+    pipeline : estimator
+        A fitted linear model, a pipeline of encoders that ends in one, or a search over those.
+    X : array-like, frame, sparse matrix or list of dicts
+        As for `predict`.
+
+    Returns
+    -------
+    Bunch
+        contributions : ndarray of shape (n_rows, n_fields) or (n_rows, n_fields, n_classes)
+            The last axis is there for more than two classes, in the order of `classes_`.
+        names : list of str
+            Of the fields. Columns that are in none form a last one, "(other)".
+        intercept : float or ndarray of shape (n_classes,)
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from sklearn.pipeline import make_pipeline
+    >>> from skdisc import SparseLinearRegressor, TableEncoder
+    >>> from skdisc.inspection import explain
+    >>> X = [{"job": "cook", "age": 30}, {"job": "pilot", "age": 50}]
+    >>> pipeline = make_pipeline(TableEncoder(), SparseLinearRegressor()).fit(X, [1, 3])
+    >>> parts = explain(pipeline, X)
+    >>> parts.names
+    ['job', 'age']
+    >>> np.allclose(parts.contributions.sum(axis=1) + parts.intercept, pipeline.predict(X))
+    True
+    """
+    chain = chain_with_rows(pipeline, X)
+    shape = (chain.rows.shape[0], len(chain.fields), len(chain.intercept))
+    what = f"Explaining {shape[0]:,} rows by {shape[1]:,} fields"
+    with reserving(8.0 * shape[0] * shape[1] * shape[2], what, "Pass fewer rows at a time."):
+        contributions = np.empty(shape)
+    for rows, part in contribution_chunks(chain):
+        contributions[rows] = part
+    single = chain.classes is None
+    return Bunch(
+        contributions=contributions[:, :, 0] if single else contributions,
+        names=chain.field_names(chain.fields).tolist(),
+        intercept=float(chain.intercept[0]) if single else chain.intercept,
+    )
+
+
+def chain_with_rows(pipeline: Any, X: Any) -> Chain:
+    if X is None:
+        raise TypeError("X must hold rows, as for predict; got None.")
+    return Chain(pipeline, X)
+
+
+def contribution_chunks(chain: Chain) -> Iterator[tuple[slice, np.ndarray]]:
+    """Some rows at a time, and their contributions by row, field and score."""
+    X, n_fields = chain.rows, len(chain.fields)
+    n_rows, named = X.shape[0], chain.fields[chain.fields >= 0]
+    step = max(1, _CHUNK_SIZE // (n_fields + X.nnz // max(n_rows, 1)))
+    for start in range(0, n_rows, step):
+        indptr = X.indptr[start : start + step + 1]
+        columns, values = X.indices[indptr[0] : indptr[-1]], X.data[indptr[0] : indptr[-1]]
+        fields, n = chain.layout.locate(columns)[0], len(indptr) - 1
+        places = np.where(fields < 0, n_fields - 1, np.searchsorted(named, fields))
+        places += np.repeat(np.arange(n) * n_fields, np.diff(indptr))
+        sums = [
+            np.bincount(places, np.multiply(values, coef[columns], dtype=float), n * n_fields)
+            for coef in chain.coef.T
+        ]
+        yield slice(start, start + n), np.stack(sums, axis=1).reshape(n, n_fields, -1)
+
+
+def importances(chain: Chain) -> np.ndarray:
+    """Each field's mean absolute distance from its mean contribution, averaged over scores."""
+    n_rows = chain.rows.shape[0]
+    if not n_rows:
+        raise ValueError("X has no rows; a display needs some to show the data.")
+    mean = sum(part.sum(axis=0) for _, part in contribution_chunks(chain)) / n_rows
+    distances = sum(np.abs(part - mean).sum(axis=0) for _, part in contribution_chunks(chain))
+    return np.mean(distances, axis=1) / n_rows

@@ -1,0 +1,97 @@
+"""FieldImportanceDisplay."""
+
+from typing import Any, Self
+
+import numpy as np
+
+from skdisc._core.params import check_int
+from skdisc.inspection._drawing import BLUE, label_rows, pyplot, tidy_axes
+from skdisc.inspection._explain import chain_with_rows, importances
+
+
+class FieldImportanceDisplay:
+    """How much each field moves the score, as bars. Use `from_estimator` to make one.
+
+    A field's importance is the mean absolute distance of its contribution from its mean, so one
+    that adds the same to every row has none. With more than two classes it is their average.
+
+    Parameters
+    ----------
+    names : list of str
+        Of the fields. `from_estimator` lists them all, the most important first.
+    importances : ndarray of shape (n_fields,)
+
+    Attributes
+    ----------
+    figure_ : matplotlib Figure
+    ax_ : matplotlib Axes
+    bars_ : matplotlib BarContainer
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from skdisc import tabular_pipeline
+    >>> from skdisc.inspection import FieldImportanceDisplay
+    >>> X = np.random.default_rng(0).normal(size=(500, 3))
+    >>> pipeline = tabular_pipeline("regressor", random_state=0).fit(X, X[:, 0] + 3 * X[:, 2])
+    >>> FieldImportanceDisplay.from_estimator(pipeline, X).names[0]
+    'x2'
+    """
+
+    def __init__(self, names: list[str], importances: np.ndarray) -> None:
+        self.names = names
+        self.importances = importances
+
+    @classmethod
+    def from_estimator(
+        cls, estimator: Any, X: Any, *, max_fields: int = 20, ax: Any = None
+    ) -> Self:
+        """Measure and draw the fields of a fitted pipeline.
+
+        Parameters
+        ----------
+        estimator : estimator
+            A fitted linear model, a pipeline of encoders that ends in one, or a search over those.
+        X : array-like, frame, sparse matrix or list of dicts
+            The rows to measure on.
+        max_fields : int, default=20
+            The most bars.
+        ax : matplotlib Axes, optional
+            By default a new figure.
+
+        Returns
+        -------
+        FieldImportanceDisplay
+        """
+        pyplot()
+        chain = chain_with_rows(estimator, X)
+        sizes = importances(chain)
+        order = np.argsort(-sizes, kind="stable")
+        display = cls(chain.field_names(chain.fields[order]).tolist(), sizes[order])
+        return display.plot(max_fields=max_fields, ax=ax)
+
+    def plot(self, *, max_fields: int = 20, ax: Any = None) -> Self:
+        """Draw the bars.
+
+        Parameters
+        ----------
+        max_fields : int, default=20
+            The most bars.
+        ax : matplotlib Axes, optional
+            By default a new figure.
+
+        Returns
+        -------
+        self
+        """
+        n_bars = min(check_int("max_fields", max_fields, 1), len(self.names))
+        if ax is None:
+            ax = pyplot().subplots(figsize=(6, 1.2 + 0.22 * n_bars), layout="constrained")[1]
+        tidy_axes(ax)
+        self.bars_ = ax.barh(range(n_bars), self.importances[:n_bars], color=BLUE)
+        label_rows(ax, self.names[:n_bars], 44)
+        ax.set_xlabel("mean absolute effect on the score", fontsize="small")
+        note = f" ({n_bars} of {len(self.names):,})" if n_bars < len(self.names) else ""
+        ax.set_title(f"Fields{note}", fontsize="medium", fontweight="bold")
+        self.figure_, self.ax_ = ax.figure, ax
+        return self

@@ -103,7 +103,7 @@ class Model(Estimator, metaclass=ABCMeta):
         offset : array-like of shape (n_samples,), optional
             Added to each row's score. With more than two classes it has a column per class.
         groups : array-like of shape (n_samples,), optional
-            The rows of a group stay on one side of the validation split.
+            The rows of a group stay on one side of every internal split.
         X_val, y_val, sample_weight_val, offset_val : optional
             Validation rows, used instead of a share of X.
 
@@ -122,24 +122,33 @@ class Model(Estimator, metaclass=ABCMeta):
         else:
             learner = self._new_learner(settings, task, matrix, draw_seed(self.random_state))
 
+        validation = None
         if X_val is not None:
             if (offset is None) != (offset_val is None):
                 raise ValueError("With X_val, pass both offset and offset_val, or neither.")
             held = _read_validation_matrix(X_val, matrix, settings)
-            validation: Batch | None = self._read_batch(
-                task, held, y_val, sample_weight_val, offset_val, "_val"
-            )
+            validation = self._read_batch(task, held, y_val, sample_weight_val, offset_val, "_val")
         elif not (y_val is None and sample_weight_val is None and offset_val is None):
             raise ValueError("y_val, sample_weight_val and offset_val need X_val; pass it too.")
-        else:
+        tuned = not resuming and self._tune(learner, task, batch, groups, validation)
+        if X_val is None:
             seed, enough = learner.state["seed"], self._rows_for_early_stopping
             validation = _split(batch, settings, groups, task, seed, enough)
 
         history = loop.train(
             learner, lambda: [batch], settings, validation=validation, n_rows=len(batch.rows)
         )
+        if tuned and X_val is None and validation is not None and settings.early_stopping is None:
+            batch.rejoin(validation)
+            loop.absorb(learner, lambda: [batch], validation, settings, history)
         self._keep(matrix, task, learner, history)
         return self
+
+    def _tune(
+        self, learner: Any, task: Task, batch: Batch, groups: np.ndarray | None, held: Batch | None
+    ) -> bool:
+        """Choose an untrained learner's settings by trials, and say whether there were any."""
+        return False
 
     def _partial_fit(self, X: Any, y: Any, classes: Any, sample_weight: Any, offset: Any) -> Self:
         resuming = hasattr(self, "n_features_in_")
@@ -233,8 +242,7 @@ def _split(
     """The validation rows, taken out of `batch`, if early stopping wants any."""
     wanted = settings.early_stopping
     if wanted is None:
-        can_stop = settings.tol is not None and settings.max_iter > 1
-        wanted = can_stop and len(batch.rows) >= enough
+        wanted = settings.can_stop and len(batch.rows) >= enough
     if not wanted:
         return None
     n_classes = 0 if task.classes is None else len(task.classes)

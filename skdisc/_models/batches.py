@@ -33,7 +33,14 @@ class Batch:
         return self._longest
 
     def with_rows(self, rows: np.ndarray) -> "Batch":
-        return Batch(self.X, self.y, self.weights, self.offsets, rows)
+        return Batch(self.X, self.y, self.weights, self.offsets, rows, self._longest)
+
+    def rejoin(self, held: "Batch") -> None:
+        """Take back the rows that `hold_out` moved."""
+        listed = np.zeros(self.X.shape[0], bool)
+        listed[self.rows] = listed[held.rows] = True
+        self.rows = np.empty(0, np.int64)  # frees the old list first
+        self.rows = np.flatnonzero(listed).astype(np.int64, copy=False)
 
     def parts(self, most_rows: int = _PART_ROWS) -> Iterator["Batch"]:
         """Pieces that keep temporary arrays small and let Ctrl-C through between them."""
@@ -48,6 +55,14 @@ class Batch:
         if self.weights is None:
             return float(len(self.rows))
         return float(sum(self.weights[part.rows].sum() for part in self.parts()))
+
+    def effective_rows(self) -> float:
+        """How many rows of equal weight would give as steady a mean."""
+        weights, n_rows = self.weights, len(self.rows)
+        if weights is None:
+            return float(n_rows)
+        usual = self.total_weight() / n_rows
+        return n_rows / self.mean(lambda part: weights[part.rows] / usual)
 
     def mean(self, values_of: Callable[["Batch"], np.ndarray]) -> float:
         """The weighted mean of one value per row."""

@@ -19,8 +19,9 @@ class SparseLinearClassifier(Classifier, LinearModel):
     learning_rate : float or "auto", default="auto"
         The step size, for columns and targets of unit scale.
     alpha : float, array of shape (n_features,), "auto" or "1/n", default="auto"
-        The strength of the penalty on the raw coefficients. "1/n" is one over the number of
-        training rows, which suits columns scaled for weights with a standard normal prior.
+        The strength of the penalty on the raw coefficients. With "auto", `fit` chooses it by short
+        trials on held-out rows. "1/n" is one over the number of training rows, which suits
+        columns scaled for weights with a standard normal prior.
     l1_ratio : float, default=0.0
         The share of the penalty that is L1, which gives exact zeros.
     positive : bool, default=False
@@ -35,7 +36,7 @@ class SparseLinearClassifier(Classifier, LinearModel):
         The relative gain that counts as progress. None makes all `max_iter` passes.
     early_stopping : bool or "auto", default="auto"
         Watch the validation loss and keep the best weights. "auto" does so given `X_val`, or
-        from 10,000 rows.
+        from 10,000 rows; with ``alpha="auto"`` it then also learns from the rows it set aside.
     validation_fraction : float, default=0.1
         The share of the rows that early stopping sets aside, without `X_val`.
     n_iter_no_change : int, default=3
@@ -51,7 +52,7 @@ class SparseLinearClassifier(Classifier, LinearModel):
     n_jobs : int, optional
         The threads for checks, validation and prediction. None means every core.
     random_state : int or NumPy generator, optional
-        Seeds the shuffles and the validation split.
+        Seeds the shuffles and the splits.
     verbose : int, default=0
         1 shows a progress bar with rows per second and the loss.
 
@@ -63,7 +64,7 @@ class SparseLinearClassifier(Classifier, LinearModel):
     alpha_, learning_rate_ : float
         The values in use; `alpha_` is an array if `alpha` is.
     n_iter_ : int
-        The passes made.
+        The passes made, apart from those that ``alpha="auto"`` adds.
     loss_curve_, validation_loss_curve_ : list of float
         The mean loss of each pass, without the penalty. The second is empty without validation.
     n_features_in_ : int
@@ -139,8 +140,9 @@ class SparseLinearRegressor(Regressor, LinearModel):
     learning_rate : float or "auto", default="auto"
         The step size, for columns and targets of unit scale.
     alpha : float, array of shape (n_features,), "auto" or "1/n", default="auto"
-        The strength of the penalty on the raw coefficients. "1/n" is one over the number of
-        training rows, which suits columns scaled for weights with a standard normal prior.
+        The strength of the penalty on the raw coefficients. With "auto", `fit` chooses it by short
+        trials on held-out rows. "1/n" is one over the number of training rows, which suits
+        columns scaled for weights with a standard normal prior.
     l1_ratio : float, default=0.0
         The share of the penalty that is L1, which gives exact zeros.
     positive : bool, default=False
@@ -155,7 +157,7 @@ class SparseLinearRegressor(Regressor, LinearModel):
         The relative gain that counts as progress. None makes all `max_iter` passes.
     early_stopping : bool or "auto", default="auto"
         Watch the validation loss and keep the best weights. "auto" does so given `X_val`, or
-        from 10,000 rows.
+        from 10,000 rows; with ``alpha="auto"`` it then also learns from the rows it set aside.
     validation_fraction : float, default=0.1
         The share of the rows that early stopping sets aside, without `X_val`.
     n_iter_no_change : int, default=3
@@ -169,7 +171,7 @@ class SparseLinearRegressor(Regressor, LinearModel):
     n_jobs : int, optional
         The threads for checks, validation and prediction. None means every core.
     random_state : int or NumPy generator, optional
-        Seeds the shuffles and the validation split.
+        Seeds the shuffles and the splits.
     verbose : int, default=0
         1 shows a progress bar with rows per second and the loss.
 
@@ -182,7 +184,7 @@ class SparseLinearRegressor(Regressor, LinearModel):
     alpha_, learning_rate_ : float
         The values in use; `alpha_` is an array if `alpha` is.
     n_iter_ : int
-        The passes made.
+        The passes made, apart from those that ``alpha="auto"`` adds.
     loss_curve_, validation_loss_curve_ : list of float
         The mean loss of each pass, without the penalty. The second is empty without validation.
     n_features_in_ : int

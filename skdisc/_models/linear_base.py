@@ -10,7 +10,9 @@ from skdisc._core.matrix import Matrix
 from skdisc._core.params import check_bool
 from skdisc._core.threads import thread_count
 from skdisc._kernels import linear_predict
+from skdisc._models import strength
 from skdisc._models.base import Model, Task
+from skdisc._models.batches import Batch
 from skdisc._models.linear_learner import LinearLearner, coefficients
 from skdisc._models.settings import Settings, check_finite_array
 
@@ -59,6 +61,23 @@ class LinearModel(Model):
         learner = self._learner(settings, task, matrix.shape[1])
         learner.start(matrix.shape[1], seed)
         return learner
+
+    def _tune(
+        self, learner: Any, task: Task, batch: Batch, groups: np.ndarray | None, held: Batch | None
+    ) -> bool:
+        settings, n_rows = learner.settings, len(batch.rows)
+        automatic = settings.alpha is None and not settings.unit_prior
+        if not (automatic and settings.can_stop and n_rows >= strength.FEWEST_ROWS):
+            return False
+        batch.longest_row()  # measured once for all the trials
+        if held is not None:
+            factor = strength.search_factor(learner, lambda: [(lambda: [batch], held)], n_rows)
+        else:
+            n_classes = 0 if task.classes is None else len(task.classes)
+            with strength.folds(batch, groups, n_classes, learner.state["seed"]) as splits:
+                factor = strength.search_factor(learner, splits, n_rows)
+        learner.state["alpha_factor"] = factor
+        return True
 
     def _resumed_learner(self, settings: Settings, task: Task, *, new_data: bool) -> Any:
         learner = self._learner(settings, task, self.n_features_in_)

@@ -25,6 +25,10 @@ _NEGLIGIBLE = 0.01  # of the loss's unit; below it, `tol` stops being relative
 _STILL_FALLING = 0.01
 
 
+class DivergenceError(ValueError):
+    """The loss blew up."""
+
+
 class Learner(Protocol):
     """A model in training. All that it learns is in `state`, as arrays and Python values."""
 
@@ -77,7 +81,6 @@ def train(
     """Make up to `max_iter` passes. Early stopping leaves the learner with its best weights."""
     history = history or History()
     keep_best = validation is not None and settings.early_stopping is not False
-    can_stop = settings.tol is not None and settings.max_iter > 1
     with _progress(settings, n_rows) as bar:
         while len(history.losses) < settings.max_iter and not _converged(history, settings):
             history.losses.append(_train_pass(learner, source, settings, history, bar))
@@ -86,7 +89,7 @@ def train(
             if keep_best:
                 if _watch(history, history.validation_losses[-1], learner.loss, settings):
                     history.best_weights = learner.snapshot()
-            elif can_stop and learner.state["steps"] >= _SETTLING_STEPS:
+            elif settings.can_stop and learner.state["steps"] >= _SETTLING_STEPS:
                 objective = mean_loss(learner, source()) + learner.penalty()
                 _watch(history, objective, learner.loss, settings)
             if bar is not None:
@@ -95,6 +98,17 @@ def train(
         learner.restore(history.best_weights)
     _warn_if_cut_short(history, learner.loss, settings)
     return history
+
+
+def absorb(
+    learner: Learner, source: Source, held: Batch, settings: Settings, history: History
+) -> None:
+    """After early stopping, learn from the `held` rows too. `source` now includes them."""
+    learner.observe(held)
+    # Counted from the second pass: nothing is observed again, and the average soon moves on.
+    extra = History(losses=history.losses[:1], loss_limit=history.loss_limit)
+    for _ in range(max(2, (len(history.losses) - history.stalled) // 3)):
+        extra.losses.append(_train_pass(learner, source, settings, extra, None))
 
 
 def mean_loss(learner: Learner, batches: Iterable[Batch]) -> float:
@@ -164,16 +178,16 @@ def _warn_if_cut_short(history: History, loss: Loss, settings: Settings) -> None
             f"The loss was still falling after max_iter={settings.max_iter} passes. Raise "
             "max_iter, or pass tol=None to ask for exactly that many.",
             ConvergenceWarning,
-            stacklevel=5,
+            stacklevel=4,
         )
 
 
-def _diverged(settings: Settings, n_passes: int) -> ValueError:
+def _diverged(settings: Settings, n_passes: int) -> DivergenceError:
     if settings.learning_rate is None:
         remedy = "Pass a small learning_rate, and look for extreme values in X, y and offset."
     else:
         remedy = f"Lower learning_rate from {settings.learning_rate:g}, or leave it at 'auto'."
-    return ValueError(f"Training diverged by pass {n_passes}: the loss blew up. {remedy}")
+    return DivergenceError(f"Training diverged by pass {n_passes}: the loss blew up. {remedy}")
 
 
 def _describe(loss: float, history: History) -> str:

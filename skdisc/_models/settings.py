@@ -30,6 +30,11 @@ class Settings:
     n_jobs: int | None
     verbose: int
 
+    @property
+    def can_stop(self) -> bool:
+        """Whether the number of passes is left to the data."""
+        return self.tol is not None and self.max_iter > 1
+
 
 def check_settings(model: Any, n_columns: int) -> Settings:
     check_n_jobs(model.n_jobs)

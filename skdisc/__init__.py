@@ -1,6 +1,6 @@
 """Fast bins, one-hot columns, hashes, feature crosses and sparse models for scikit-learn."""
 
-from skdisc import nn
+from skdisc import inspection, nn
 from skdisc._core.versions import show_versions
 from skdisc._encoders.batch_one_hot import BatchOneHotEncoder
 from skdisc._encoders.bucket_one_hot import BucketOneHotEncoder
@@ -15,11 +15,14 @@ from skdisc._encoders.table import TableEncoder
 from skdisc._models.linear import SparseLinearClassifier, SparseLinearRegressor
 from skdisc._models.mlp import SparseMLPClassifier, SparseMLPRegressor
 from skdisc._models.network import NetworkClassifier, NetworkRegressor
+from skdisc._pipelines.cross_search import CrossSearch
+from skdisc._pipelines.tabular import tabular_pipeline
 from skdisc._version import __version__
 
 __all__ = [
     "BatchOneHotEncoder",
     "BucketOneHotEncoder",
+    "CrossSearch",
     "Discretization",
     "HashLimitBits",
     "NetworkClassifier",
@@ -33,9 +36,11 @@ __all__ = [
     "SparseMLPRegressor",
     "TableEncoder",
     "__version__",
+    "inspection",
     "nn",
     "one_hot",
     "segment_one_hot",
     "segment_reduce",
     "show_versions",
+    "tabular_pipeline",
 ]

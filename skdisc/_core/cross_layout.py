@@ -75,16 +75,11 @@ class CrossLayout:
         )
 
     def _distinct_names(self) -> list[str]:
-        """A name that is taken, as after an earlier expander, gets a number."""
-        names: dict[str, None] = {}
-        for cross in self.crossed_fields:
-            name = plain = "^".join(map(self.fields.name, cross)) if cross else "pairs"
-            number = 1
-            while name in names or (self.keep_inputs and self.fields.find(name) is not None):
-                number += 1
-                name = f"{plain} ({number})"
-            names[name] = None
-        return list(names)
+        kept = self.fields if self.keep_inputs else Layout(0, [])
+        return kept.unused_names(
+            "^".join(map(self.fields.name, cross)) if cross else "pairs"
+            for cross in self.crossed_fields
+        )
 
     def _mixed_layout(self) -> Layout:
         kept = self.fields if self.keep_inputs else Layout(0, [])

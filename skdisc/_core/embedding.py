@@ -38,7 +38,7 @@ def initial_table(
     values = as_floats(as_array(given, "weight_init"), "weight_init")
     if values.shape[:1] != (n_ids,) or not values.size:
         raise ValueError(
-            f"weight_init must have a row for each of the {n_ids} columns; got shape {values.shape}."
+            f"weight_init must have a row for each of the {n_ids} columns; got {values.shape}."
         )
     return aligned_copy(values)
 

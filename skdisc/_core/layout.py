@@ -5,7 +5,7 @@ import hashlib
 import json
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from itertools import islice
 from typing import Any, Self
@@ -77,6 +77,17 @@ class Layout:
         added = _block_runs(self.n_columns, self.n_fields, sizes, 0)
         width = int(added[-1, STOP]) if len(added) else self.n_columns
         return Layout(width, np.vstack([self.runs, added]), self.n_numbered, [*self.names, *names])
+
+    def unused_names(self, wanted: Iterable[str]) -> list[str]:
+        """Names for more fields. One that is taken, as after an earlier cross, gets a number."""
+        names: dict[str, None] = {}
+        for plain in wanted:
+            name, number = plain, 1
+            while name in names or self.find(name) is not None:
+                number += 1
+                name = f"{plain} ({number})"
+            names[name] = None
+        return list(names)
 
     def name(self, field: int) -> str:
         return f"x{field}" if field < self.n_numbered else self.names[field - self.n_numbered]

@@ -18,6 +18,7 @@ from skdisc._models.optimizers import AVERAGE, SHARE, WEIGHT, make_rule, slot_co
 from skdisc._models.settings import Settings
 
 _STRETCH = 1 << 23  # weights moved per kernel call and thread
+_UNIT_PRIOR_RATE = 0.45  # a first step of about half a weight's expected size
 _ROW_COST = 16  # of a row's loss, counted in entries
 _ROWS_FOR_HOGWILD = 4096
 _FLOAT32_RANGE = 1e6  # scales within this factor of 1 leave float32 room for products of squares
@@ -270,6 +271,8 @@ class LinearLearner:
         scales, centres = scales_and_centres(
             state["moments"], columns, state["targets"]["rows"], self.settings.fit_intercept
         )
+        if self.settings.unit_prior:  # weights are then of size 1, however small the column
+            scales = np.maximum(scales, 1)
         if _beyond_float32(scales) or (np.abs(centres) > 1e3 * scales).any():
             self._use_float64()
         if state["steps"]:
@@ -349,7 +352,10 @@ class LinearLearner:
         if optimizer == "sgd":  # the largest step that overshoots on no row
             norm = self.state["largest_norm"] * targets["rows"] / targets["weight"]
             return 1 / (norm * self.loss.curvature)
-        return (0.25 if optimizer == "adam" else 1.0) / math.sqrt(self._row_length() + 1)
+        rate = 1 / math.sqrt(self._row_length() + 1)
+        if self.settings.unit_prior and self.state["scaling"] is not None:
+            rate = _UNIT_PRIOR_RATE
+        return rate / 4 if optimizer == "adam" else rate
 
 
 def _beyond_float32(scales: np.ndarray) -> bool:

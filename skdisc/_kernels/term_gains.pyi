@@ -1,0 +1,21 @@
+from collections.abc import Sequence
+
+import numpy as np
+
+MOST_ENTRIES: int
+
+class Rows:
+    def __init__(
+        self,
+        fields: Sequence[tuple[np.ndarray, np.ndarray | None, np.ndarray | None]],
+        views: np.ndarray,
+        merges: np.ndarray,
+        n_rows: int,
+    ) -> None: ...
+    def gains(
+        self, terms: np.ndarray, slopes: np.ndarray, sums: np.ndarray, bits: int
+    ) -> np.ndarray: ...
+    def keys(self, term: np.ndarray) -> np.ndarray: ...
+    def entries(self, term: np.ndarray, n_entries: int) -> tuple[np.ndarray, np.ndarray]: ...
+
+def number_keys(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]: ...

@@ -1,0 +1,1 @@
+"""What puts the parts together: the search for terms, the ready-made pipeline, streaming."""

@@ -110,8 +110,8 @@ cdef inline double newton(
     """Step one weight. `totals` gathers the degrees of freedom and the squared weights."""
     cdef double inverse = 1 / (curvature + strength)
     cdef double step = -(gradient + strength * weight[0]) * inverse
-    if model.loss == SOFTMAX:  # every class moves at once
-        step *= 1 - 1.0 / model.n_outputs
+    if model.loss == SOFTMAX:  # every class moves at once, so two rivals would each close the gap
+        step *= 0.55
     if model.loss != SQUARED:
         step = min(max(step, -1.0), 1.0)
     weight[0] += <float>step

@@ -13,7 +13,7 @@ _FIRST_STRENGTH = 10.0
 _WEAKEST = 0.25
 # Overlapping terms each count the same degrees of freedom, so only a share is believed. One more,
 # with this much squared weight, acts as a prior that keeps an idle term from vanishing.
-_SHARE_OF_FREEDOM = 0.8
+_SHARE_OF_FREEDOM = 0.65
 _PRIOR_SIZE, _PRIOR_SIZE_FOR_REGRESSION = 0.02, 0.005
 
 

@@ -12,7 +12,7 @@ from skdisc._kernels import term_gains
 from skdisc._pipelines.additive import AdditiveModel, Term
 from skdisc._pipelines.search_rows import TermViews
 
-_FIRST_SWEEPS, _SWEEPS_PER_ROUND, _LAST_SWEEPS = 6, 2, 3
+_FIRST_SWEEPS, _SWEEPS_PER_ROUND = 6, 2
 _CANDIDATES, _ADDED_PER_ROUND = 250, 12
 _MOST_ROUNDS, _MOST_TERMS = 40, 200
 _LEAST_GAIN = 1.5
@@ -83,11 +83,7 @@ class Search:
             due = unscreened and (self.n_rounds in (0, 3) or stalled)
             gain = self.add_round(unscreened.pop(0) if due else None)
             stalled = stalled + 1 if gain <= _LEAST_PROGRESS * model.row_weights.sum() else 0
-        self.finish()
-
-    def finish(self) -> None:
-        for _ in range(_LAST_SWEEPS):
-            self.model.sweep()
+        model.sweep()
 
     def add_round(self, order_to_screen: int | None = None) -> float:
         """Weigh some candidates and add the best. Returns their gain."""

@@ -18,7 +18,7 @@ _FEW_ROWS = 500  # per cell; only such terms compete with the pairs
 _SWEEPS = 5
 _STANDARD_ERRORS = 2.0
 _LEAST_SHARE = 1e-3  # of the loss
-_OPTIMISM = 5.0
+_OPTIMISM, _GROWTH_OF_OPTIMISM = 5.0, 1.25
 _FEWEST_IDS, _MOST_ID_FIELDS = 16, 9
 _ID_STRENGTHS = (32.0, 12.0, 6.0, 3.0)
 
@@ -37,7 +37,7 @@ def run_search(search: Search, groups: np.ndarray | None) -> None:
     model.settle(model.terms, 2)
     if not search.is_full:
         search.add_round()
-    search.finish()
+    model.sweep()
     model.terms += pairs  # last, as a sweep would move their strength
 
 
@@ -60,16 +60,18 @@ class _Trials:
     def try_finer_crosses(self) -> None:
         """More rounds, which count each row's leverage several times, while they help."""
         model, search, misses = self.model, self.search, 0
-        n_kept, before = len(model.terms), model.losses(self.held)
+        n_kept, best_gain, first = len(model.terms), 0.0, model.losses(self.held)
         model.optimism = _OPTIMISM
-        while search.crosses and not search.is_full and search.add_round():
-            gain, is_clear = self._gain_since(before)
-            if is_clear:
+        while search.crosses and not search.is_full and misses < (3 if best_gain else 1):
+            search.add_round()
+            model.optimism *= _GROWTH_OF_OPTIMISM
+            gain, is_clear = self._gain_since(first)
+            if is_clear and gain > best_gain + _LEAST_SHARE * self.weights @ first / _HELD_OUT:
                 for term in model.terms[n_kept:]:
-                    term.gain = gain / (len(model.terms) - n_kept)
-                n_kept, before, misses = len(model.terms), model.losses(self.held), 0
-            elif gain <= 0 or (misses := misses + 1) > 2:
-                break
+                    term.gain = (gain - best_gain) / (len(model.terms) - n_kept)
+                n_kept, best_gain, misses = len(model.terms), gain, 0
+            else:
+                misses += 1
         if len(model.terms) > n_kept:
             search.withdraw(model.terms[n_kept:])
             del model.terms[n_kept:]

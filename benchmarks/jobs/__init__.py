@@ -1,9 +1,9 @@
 """Every speed job, by name. To add one, list it in its module's JOBS."""
 
-from benchmarks.jobs import binning, crosses, linear, lookups, networks, one_hot, serving
+from benchmarks.jobs import binning, crosses, linear, lookups, networks, one_hot, serving, svmlight
 
 JOBS = {
     job.name: job
-    for group in (binning, one_hot, crosses, lookups, linear, networks, serving)
+    for group in (binning, one_hot, crosses, lookups, linear, networks, serving, svmlight)
     for job in group.JOBS
 }

@@ -1,0 +1,1 @@
+"""Reading svmlight files: bytes from a source, blocks of lines, and rows."""

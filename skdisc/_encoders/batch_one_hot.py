@@ -8,7 +8,8 @@ from scipy import sparse
 from sklearn.utils import Tags
 
 from skdisc._core.csr import Csr, allocate_csr, check_dtype, to_scipy
-from skdisc._core.encoder import Encoder, Labeller
+from skdisc._core.encoder import Labeller
+from skdisc._core.estimator import Columns
 from skdisc._core.layout import Layout
 from skdisc._core.matrix import check_not_empty
 from skdisc._core.params import check_choice, check_int
@@ -18,18 +19,26 @@ from skdisc._core.tables.table import Table, read_table
 from skdisc._core.threads import map_in_threads, thread_count
 from skdisc._encoders.categories import (
     HANDLE_UNKNOWN,
+    Counts,
     category_labels,
     choose_categories,
+    common_kind,
     count_categories,
+    fitted_counts,
+    keep_frequent,
     lookup_table,
+    merge_counts,
     typed_categories,
 )
 from skdisc._encoders.field_plan import FieldRule, by_field, encode_fields
 from skdisc._encoders.per_column import split_by_column
+from skdisc._encoders.summaries import SeenColumns, SummarisingEncoder, Summary, pair_columns
 from skdisc._kernels.one_hot import DAMAGED, Plan
 
+_COUNTS_PER_CATEGORY, _FEWEST_COUNTS = 16, 2**16  # that a summary keeps under max_categories
 
-class BatchOneHotEncoder(Encoder):
+
+class BatchOneHotEncoder(SummarisingEncoder):
     """Give each value of each column's dictionary an output column.
 
     Values are integers, floats, booleans or strings. Integers are exact over all of int64 and
@@ -111,32 +120,125 @@ class BatchOneHotEncoder(Encoder):
         -------
         self
         """
+        self._check_settings()
+        table = read_table(X, self.n_jobs, flatten=True)
+        check_not_empty(table.shape)
+        columns = _read_columns(table)
+        n_threads = thread_count(self.n_jobs, table.shape[0] * table.shape[1])
+        learning = self.values is None
+        self._adopt(table, map_in_threads(self._learn, columns, n_threads) if learning else [])
+        self._summary = None
+        return self
+
+    def partial_fit(self, X: Any, y: Any = None) -> Self:
+        """Add a chunk of rows to the counts of the categories.
+
+        A new category takes its sorted place, which moves the later output columns. With
+        `max_categories`, at most ``max(2**16, 16 * max_categories)`` values per column are
+        counted, and beyond that the counts are lower bounds. After `fit`, the values that it cut
+        start again from zero.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix, data frame or list of dicts
+            The values, one row per sample.
+        y : ignored
+            Present for scikit-learn's pipelines.
+
+        Returns
+        -------
+        self
+        """
+        if not self.__sklearn_is_fitted__():
+            return self._add_summary(self._summarise(X))
+        table = self._read_like_fit(X)
+        return self._add_summary(self._count(table, self._describe(table, X, continuing=True)))
+
+    def _check_settings(self) -> None:
         check_dtype(self.dtype)
-        handle_unknown = check_choice("handle_unknown", self.handle_unknown, HANDLE_UNKNOWN)
+        check_choice("handle_unknown", self.handle_unknown, HANDLE_UNKNOWN)
         check_int("min_frequency", self.min_frequency, 1)
         if self.max_categories is not None:
             check_int("max_categories", self.max_categories, 1)
         if self.values is None and self.lengths is not None:
             raise ValueError("lengths splits values, which is None; give both or neither.")
-        table = read_table(X, self.n_jobs, flatten=True)
-        check_not_empty(table.shape)
-        columns = _read_columns(table)
-        n_threads = thread_count(self.n_jobs, table.shape[0] * table.shape[1])
+
+    def _adopt(self, table: Columns, learned: list[tuple[np.ndarray, np.ndarray]]) -> None:
         if self.values is None:
-            learned = map_in_threads(self._learn, columns, n_threads)
             categories, counts = [pair[0] for pair in learned], [pair[1] for pair in learned]
         else:
-            given = split_by_column("values", self.values, self.lengths, len(columns))
+            given = split_by_column("values", self.values, self.lengths, table.shape[1])
             categories, counts = [_given(values, i) for i, values in enumerate(given)], None
-        sizes = [len(values) + (handle_unknown == "bucket") for values in categories]
+        sizes = [len(values) + (self.handle_unknown == "bucket") for values in categories]
         layout = Layout.of_blocks(table.names, sizes)
 
         self.categories_ = categories
         self._category_counts = counts  # None for given values
-        self._handle_unknown = handle_unknown
+        self._handle_unknown = self.handle_unknown
         self._layout_state = layout.state()
         self._remember_columns(table)
-        return self
+
+    def _summarise(self, X: Any) -> Summary:
+        table = read_table(X, self.n_jobs, flatten=True)
+        return self._count(table, self._describe(table, X))
+
+    def _count(self, table: Table, described: Summary) -> Summary:
+        self._check_settings()
+        columns = _read_columns(table) if table.shape[0] else []
+        n_threads = thread_count(self.n_jobs, table.shape[0] * table.shape[1])
+        return {**described, "columns": map_in_threads(self._count_column, columns, n_threads)}
+
+    def _count_column(self, column: Column) -> Summary:
+        counted = column if self.values is None else Column.of_nulls(0)
+        return self._bounded(
+            "nothing" if column.is_null() else column.kind, count_categories(counted)
+        )
+
+    def _bounded(self, kind: str | None, seen: Counts) -> Summary:
+        if self.max_categories is not None:
+            limit = max(_COUNTS_PER_CATEGORY * int(self.max_categories), _FEWEST_COUNTS)
+            seen = keep_frequent(seen, limit)
+        return {"kind": kind, "counts": seen._asdict()}
+
+    def _summarise_fit(self) -> Summary:
+        columns, counts = [], self._category_counts
+        for i, values in enumerate(self.categories_):
+            column = read_array(values, "the categories")
+            seen = (
+                fitted_counts(values, counts[i]) if counts else count_categories(Column.of_nulls(0))
+            )
+            columns.append(self._bounded("nothing" if column.is_null() else column.kind, seen))
+        return {"columns": columns}
+
+    def _merge_learned(self, first: Summary, second: Summary) -> Summary:
+        described, pairs = pair_columns(
+            first,
+            second,
+            lambda n_rows: self._count_column(Column.of_nulls(n_rows)),
+            any_order=first["records"] or second["records"],
+        )
+        columns = [
+            self._bounded(
+                common_kind(one["kind"], other["kind"]),
+                merge_counts(Counts(**one["counts"]), Counts(**other["counts"])),
+            )
+            for one, other, _ in pairs
+        ]
+        return {**described, "columns": columns}
+
+    def _adopt_summary(self, summary: Summary, seen: SeenColumns) -> None:
+        limits = self.min_frequency, self.max_categories
+        columns = summary["columns"]
+        self._adopt(
+            seen, [choose_categories(Counts(**c["counts"]), c["kind"], *limits) for c in columns]
+        )
+
+    def _read_like_fit(self, X: Any) -> Table:
+        table = read_table(X, self.n_jobs, self._fitted_names(), flatten=True)
+        if isinstance(X, list | tuple) and not X:
+            table = Table((0, self.n_features_in_), table.names, lambda *_: Column.of_nulls(0))
+        self._check_columns(table, X)
+        return table
 
     def _learn(self, column: Column) -> tuple[np.ndarray, np.ndarray]:
         seen = count_categories(column)
@@ -155,11 +257,7 @@ class BatchOneHotEncoder(Encoder):
         CSR matrix of shape (n_rows, n_output_columns)
         """
         self._require_fitted()
-        dtype = check_dtype(self.dtype)
-        table = read_table(X, self.n_jobs, self._fitted_names(), flatten=True)
-        if isinstance(X, list | tuple) and not X:
-            table = Table((0, self.n_features_in_), table.names, lambda *_: Column.of_nulls(0))
-        self._check_columns(table, X)
+        dtype, table = check_dtype(self.dtype), self._read_like_fit(X)
         columns = _read_columns(table)
         for position, (column, values) in enumerate(zip(columns, self.categories_, strict=False)):
             _warn_if_nothing_can_match(column, values, table.where(position))

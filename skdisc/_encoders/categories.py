@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from skdisc._core.tables.column import Column, object_array
+from skdisc._core.tables.column import TIME_KINDS, Column, object_array
 from skdisc._core.tables.from_numpy import read_array
 from skdisc._kernels.categories import CategoryTable
 
@@ -27,6 +27,44 @@ def count_categories(column: Column, limit: int = sys.maxsize - 1) -> Counts:
     """Complete unless there are more than `limit` values besides the missing one."""
     table = CategoryTable().count(column.cells, min(limit, sys.maxsize - 1) + 1)
     return Counts(table.values(), table.counts())
+
+
+def fitted_counts(categories: np.ndarray, counts: np.ndarray) -> Counts:
+    """Undoes `typed_categories`."""
+    return Counts(lookup_table(categories).values(), counts)
+
+
+def merge_counts(first: Counts, second: Counts) -> Counts:
+    """Python compares integers and floats exactly, as the category table does."""
+    known = {value: i for i, value in enumerate(first.values.tolist())}
+    ids = np.array([known.get(value, -1) for value in second.values.tolist()], np.intp)
+    new = ids < 0
+    counts = np.concatenate([first.counts, second.counts[new]])
+    counts[ids[~new]] += second.counts[~new]
+    return Counts(np.concatenate([first.values, second.values[new]]), counts)
+
+
+def keep_frequent(seen: Counts, limit: int) -> Counts:
+    """At most `limit` values, with lower bounds on their counts (Misra and Gries).
+
+    Every count falls by the largest one dropped, so a value that becomes frequent late can
+    displace those that were frequent once.
+    """
+    if len(seen.values) <= limit:
+        return seen
+    order = np.argsort(seen.counts, kind="stable")
+    kept, dropped = order[-limit:], seen.counts[order[-limit - 1]]
+    return Counts(seen.values[kept], np.maximum(seen.counts[kept] - dropped, 1))
+
+
+def common_kind(first: str, second: str) -> str | None:
+    """The kind of a column that holds both, if one can."""
+    kinds = {first, second} - {"nothing"}
+    if len(kinds) < 2:
+        return kinds.pop() if kinds else "nothing"
+    if kinds.intersection(TIME_KINDS):
+        return None
+    return "numbers" if kinds == {"numbers", "booleans"} else "numbers and text"
 
 
 def choose_categories(

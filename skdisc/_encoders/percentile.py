@@ -1,11 +1,13 @@
 """PercentileDiscretizer."""
 
+from collections.abc import Iterator
 from typing import Any, Self
 
 import numpy as np
 
 from skdisc._core.csr import Csr, allocate_rows, check_dtype, tidy, to_scipy
-from skdisc._core.encoder import Encoder, Labeller
+from skdisc._core.encoder import Labeller
+from skdisc._core.estimator import Columns
 from skdisc._core.fields import column_positions
 from skdisc._core.matrix import Matrix, check_not_empty, read_csr, read_matrix
 from skdisc._core.memory import reserving
@@ -20,13 +22,21 @@ from skdisc._encoders.calibration import (
     check_special_values,
     join_bins,
 )
-from skdisc._encoders.column_values import column_values
+from skdisc._encoders.column_values import ColumnValues, column_values
+from skdisc._encoders.sketch import (
+    calibrate_sketch,
+    join_sketches,
+    merge_sketches,
+    sketch_bins,
+    sketch_values,
+)
+from skdisc._encoders.summaries import SeenColumns, SummarisingEncoder, Summary, check_same_columns
 from skdisc._encoders.twml_tables import read_twml_tables
 
 _UNNAMED = object()
 
 
-class PercentileDiscretizer(Encoder):
+class PercentileDiscretizer(SummarisingEncoder):
     """Turn continuous columns into one binary column per bin of equal weight.
 
     Calibrated column k owns ``stride = n_bins + 1 + len(special_values)`` output columns from
@@ -114,22 +124,12 @@ class PercentileDiscretizer(Encoder):
         -------
         self
         """
-        n_bins = check_int("n_bins", self.n_bins, 1, MOST_BINS)
-        special = check_special_values(self.special_values)
-        zeros = check_choice("zeros", self.zeros, ("auto", *ZERO_RULES))
-        check_dtype(self.dtype)
+        n_bins, special, zeros = self._settings()
         matrix = read_matrix(X, self.n_jobs, keep_zeros=zeros == "stored")
         check_not_empty(matrix.shape)
-        weights = check_sample_weight(sample_weight, matrix.shape[0])
-        if zeros == "auto":
-            zeros = "absent" if isinstance(matrix.values, Csr) else "value"
-        chosen = None
-        if self.columns is not None:
-            chosen = column_positions("columns", self.columns, matrix.shape[1], matrix.names)
-
-        n_threads = thread_count(self.n_jobs, matrix.size)
+        zeros, n_threads = _zero_rule(zeros, matrix), thread_count(self.n_jobs, matrix.size)
         columns, parts = [np.empty(0, np.int64)], []
-        for part in column_values(matrix.values, chosen, weights, zeros, n_threads):
+        for part in self._column_values(matrix, matrix.names, sample_weight, zeros):
             columns.append(part.columns)
             parts.append(
                 calibrate_segments(
@@ -138,11 +138,103 @@ class PercentileDiscretizer(Encoder):
             )
             del part  # a copy of the input's values
         self._adopt(matrix, np.concatenate(columns), join_bins(parts), n_bins, special, zeros)
+        self._fitted_on_sparse, self._summary = isinstance(matrix.values, Csr), None
         return self
+
+    def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Update the edges with a chunk of rows, in bounded memory.
+
+        The edges are those of `fit` while a column has at most ``max(4096, 128 * n_bins)``
+        distinct values, and close to them afterwards. After `fit`, it continues coarsely, from
+        each bin's median and weight. The first chunk settles ``zeros="auto"``.
+
+        Parameters
+        ----------
+        X : array-like, frame or sparse matrix of shape (n_rows, n_columns)
+        y : ignored
+        sample_weight : array-like of shape (n_rows,), optional
+            0 drops a row and k repeats it.
+
+        Returns
+        -------
+        self
+        """
+        zeros, fitted = self._settings()[2], self.__sklearn_is_fitted__()
+        if fitted and self._map().bin_ids is not None:
+            raise ValueError(
+                "partial_fit cannot continue from from_tables, whose bins have no weights. Call "
+                "fit, or start from a new PercentileDiscretizer."
+            )
+        if fitted and zeros == "auto":
+            zeros = self._map().zeros
+        matrix = read_matrix(X, self.n_jobs, keep_zeros=zeros == "stored")
+        if fitted:
+            self._check_columns(matrix, X)
+        described = self._describe(matrix, X, fitted)
+        return self._add_summary(self._sketch(matrix, described, sample_weight, zeros))
+
+    def _settings(self) -> tuple[int, np.ndarray, str]:
+        check_dtype(self.dtype)
+        return (
+            check_int("n_bins", self.n_bins, 1, MOST_BINS),
+            check_special_values(self.special_values),
+            check_choice("zeros", self.zeros, ("auto", *ZERO_RULES)),
+        )
+
+    def _column_values(
+        self, matrix: Matrix, names: list[str] | None, sample_weight: Any, zeros: str
+    ) -> Iterator[ColumnValues]:
+        weights, chosen = check_sample_weight(sample_weight, matrix.shape[0]), None
+        if self.columns is not None:
+            chosen = column_positions("columns", self.columns, matrix.shape[1], names)
+        n_threads = thread_count(self.n_jobs, matrix.size)
+        return column_values(matrix.values, chosen, weights, zeros, n_threads)
+
+    def _summarise(self, X: Any) -> Summary:
+        zeros = self._settings()[2]
+        matrix = read_matrix(X, self.n_jobs, keep_zeros=zeros == "stored")
+        return self._sketch(matrix, self._describe(matrix, X), None, zeros)
+
+    def _sketch(
+        self, matrix: Matrix, described: Summary, sample_weight: Any, zeros: str
+    ) -> Summary:
+        if 0 in matrix.shape:
+            return described
+        n_bins, special, _ = self._settings()
+        zeros, n_threads = _zero_rule(zeros, matrix), thread_count(self.n_jobs, matrix.size)
+        parts = self._column_values(matrix, described["names"], sample_weight, zeros)
+        sketch = join_sketches([sketch_values(part, n_bins, special, n_threads) for part in parts])
+        is_sparse = isinstance(matrix.values, Csr)
+        return {**described, "sketch": sketch, "zeros": zeros, "sparse": is_sparse}
+
+    def _summarise_fit(self) -> Summary:
+        bin_map = self._map()
+        bins = PackedBins(bin_map.offsets, bin_map.lower, self._counts, self._typical)
+        sketch = sketch_bins(bin_map.columns, bins)
+        return {"sketch": sketch, "zeros": bin_map.zeros, "sparse": self._fitted_on_sparse}
+
+    def _merge_learned(self, first: Summary, second: Summary) -> Summary:
+        check_same_columns(first, second)
+        if first["zeros"] != second["zeros"]:
+            raise ValueError(
+                f"One chunk was read with zeros={first['zeros']!r}, but another with "
+                f"zeros={second['zeros']!r}. Set zeros to one of them before the first chunk, or "
+                "make the chunks all dense or all sparse."
+            )
+        one, other = first["sketch"], second["sketch"]
+        n_threads = thread_count(self.n_jobs, len(one["values"]) + len(other["values"]))
+        return {"sketch": merge_sketches(one, other, self._settings()[0], n_threads)}
+
+    def _adopt_summary(self, summary: Summary, seen: SeenColumns) -> None:
+        (n_bins, special, _), sketch = self._settings(), summary["sketch"]
+        n_threads = thread_count(self.n_jobs, len(sketch["values"]))
+        bins = calibrate_sketch(sketch, n_bins, special, n_threads)
+        self._adopt(seen, sketch["columns"].copy(), bins, n_bins, special, summary["zeros"])
+        self._fitted_on_sparse = summary["sparse"]
 
     def _adopt(
         self,
-        matrix: Matrix,
+        matrix: Columns,
         columns: np.ndarray,
         bins: PackedBins,
         n_bins: int,
@@ -165,7 +257,6 @@ class PercentileDiscretizer(Encoder):
         layout = BinMap(columns=columns, **state).layout(n_columns, matrix.names, folded)
         self._map_state, self._layout_state = state, layout.state()
         self._counts, self._typical = bins.counts, bins.typical
-        self._fitted_on_sparse = isinstance(matrix.values, Csr)
         self.calibrated_columns_ = columns
         self._remember_columns(matrix)
 
@@ -355,6 +446,12 @@ class PercentileDiscretizer(Encoder):
         for slot, places, positions in self._group_bins(columns):
             lower[places], upper[places] = bin_bounds(self._map().edges(slot), positions)
         return lower, upper
+
+
+def _zero_rule(zeros: str, matrix: Matrix) -> str:
+    if zeros != "auto":
+        return zeros
+    return "absent" if isinstance(matrix.values, Csr) else "value"
 
 
 def _folded_width(out_bits: Any, n_binned: int) -> int:

@@ -2,12 +2,14 @@
 
 import warnings
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
 
 from skdisc._core.csr import Csr, allocate_csr, check_dtype, to_scipy
-from skdisc._core.encoder import Encoder, Labeller
+from skdisc._core.encoder import Labeller
+from skdisc._core.estimator import Columns
 from skdisc._core.layout import Layout
 from skdisc._core.matrix import check_not_empty
 from skdisc._core.params import check_choice, check_int
@@ -18,6 +20,7 @@ from skdisc._core.threads import map_in_threads, thread_count
 from skdisc._encoders.bin_labels import bin_bounds
 from skdisc._encoders.categories import HANDLE_UNKNOWN
 from skdisc._encoders.field_plan import by_field, check_width, encode_bags, encode_fields
+from skdisc._encoders.summaries import SeenColumns, SummarisingEncoder, Summary, pair_columns
 from skdisc._encoders.table_fields import (
     apply_transformer,
     conform,
@@ -40,12 +43,20 @@ from skdisc._encoders.table_fit import (
     calendar_fields,
     fit_column,
 )
+from skdisc._encoders.table_summary import (
+    draft_field,
+    field_of,
+    merge_columns,
+    null_summary,
+    summarise_column,
+    summarise_field,
+)
 from skdisc._encoders.table_text_checks import respelling_warning
 from skdisc._kernels.cells import Cells
 from skdisc._kernels.one_hot import Plan
 
 
-class TableEncoder(Encoder):
+class TableEncoder(SummarisingEncoder):
     """Encode every column of a table by its type, into one sparse matrix with fields.
 
     Numbers and durations are binned. Strings, categoricals and booleans are one-hot encoded, or
@@ -144,6 +155,31 @@ class TableEncoder(Encoder):
         self._fit(X, y, encode=False)
         return self
 
+    def partial_fit(self, X: Any, y: Any = None) -> Self:
+        """Update the bins and categories with a chunk of rows, in bounded memory.
+
+        Output columns may move with each call. A column that has been all null takes the type of
+        its first values, and one that outgrows `hash_above` is hashed from then on. After `fit`,
+        it continues coarsely, from the bins and the categories that were kept. Transformers in
+        `encodings` are refused, as they learn only in `fit`.
+
+        Parameters
+        ----------
+        X : data frame, array-like, sparse matrix or list of dicts
+            The columns of the first chunk; in any order, if they have names.
+        y : ignored
+            Present for scikit-learn's pipelines.
+
+        Returns
+        -------
+        self
+        """
+        if not self.__sklearn_is_fitted__():
+            return self._add_summary(self._summarise(X))
+        table = self._read_like_fit(X, self._output_layout())
+        described = self._describe(table, X, continuing=True)
+        return self._add_summary(self._summarise_table(table, described, check=False))
+
     def fit_transform(self, X: Any, y: Any = None) -> Any:
         """Fit, and encode the same table, reading it once.
 
@@ -220,9 +256,7 @@ class TableEncoder(Encoder):
         check_line_ends(table)
         check_not_empty(table.shape)
         settings = self._settings(table)
-        columns = [
-            None if own.encoding == "drop" else table.column(i) for i, own in enumerate(settings)
-        ]
+        columns = _read_kept(table, settings)
         fitted = map_in_threads(
             lambda i: fit_column(columns[i], i, settings[i], table.where(i)),
             range(len(columns)),
@@ -246,8 +280,75 @@ class TableEncoder(Encoder):
 
         self._field_states = fields
         self._layout_state = layout.state()
+        self._summary = None
         self._remember_columns(table)
         return result
+
+    def _can_summarise(self) -> bool:
+        encodings = self.encodings.values() if isinstance(self.encodings, Mapping) else ()
+        return not any(hasattr(encoding, "fit") for encoding in encodings)
+
+    def _summarise(self, X: Any) -> Summary:
+        table = read_table(X, self.n_jobs)
+        check_line_ends(table)
+        return self._summarise_table(table, self._describe(table, X), check=True)
+
+    def _summarise_table(self, table: Table, described: Summary, check: bool) -> Summary:
+        """With `check`, the summary carries the warnings of a misread file."""
+        if not self._can_summarise():
+            raise ValueError(
+                "partial_fit cannot update the transformers in encodings. Call fit on a sample of "
+                'the rows, or give those columns an encoding such as "hashed".'
+            )
+        check_dtype(self.dtype)
+        if 0 in table.shape:
+            return described
+        settings = self._settings(replace(table, names=described["names"]))
+        columns = _read_kept(table, settings)
+        results = map_in_threads(
+            lambda i: summarise_column(columns[i], settings[i], table.where(i), check),
+            range(len(columns)),
+            thread_count(self.n_jobs, table.shape[0] * table.shape[1]),
+        )
+        summaries, messages = [summary for summary, _ in results], []
+        if check:
+            drafts = [draft_field(summaries[i], i, own) for i, own in enumerate(settings)]
+            chosen = [own.encoding is not None for own in settings]
+            messages = file_warnings(table, columns, drafts, chosen)
+            messages += [warning for _, warning in results if warning is not None]
+        return {**described, "columns": summaries, "warnings": messages}
+
+    def _summarise_fit(self) -> Summary:
+        fields = self._field_states[: self.n_features_in_]
+        return {"columns": [summarise_field(field) for field in fields], "warnings": []}
+
+    def _settings_of(self, summary: Summary) -> list[ColumnSettings]:
+        shape = (0, summary["n_columns"])
+        return self._settings(Table(shape, summary["names"], lambda *_: Column.of_nulls(0)))
+
+    def _merge_learned(self, first: Summary, second: Summary) -> Summary:
+        # A position would have meant another column in a chunk of another order.
+        mappings = (self.encodings, self.n_bins, self.hash_bits, self.special_values)
+        by_name = all(isinstance(key, str) for m in mappings if isinstance(m, Mapping) for key in m)
+        described, pairs = pair_columns(first, second, null_summary, any_order=by_name)
+        settings = self._settings_of({**first, **described})
+        columns = [
+            merge_columns(one, other, own, where)
+            for (one, other, where), own in zip(pairs, settings, strict=True)
+        ]
+        return {**described, "columns": columns}
+
+    def _fit_summary(self, summary: Summary) -> Self:
+        for message in summary.get("warnings", ()):  # those of the first chunk, once
+            warnings.warn(message, UserWarning, stacklevel=4)
+        return super()._fit_summary({**summary, "warnings": []})
+
+    def _adopt_summary(self, summary: Summary, seen: SeenColumns) -> None:
+        settings = self._settings_of(summary)
+        fields = [field_of(summary["columns"][i], i, own) for i, own in enumerate(settings)]
+        fields += [added for field in fields for added in calendar_fields(field)]
+        self._field_states, self._layout_state = fields, _layout_of(fields, seen).state()
+        self._remember_columns(seen)
 
     def _compile(self) -> tuple[Plan, Layout, np.dtype]:
         layout = self._output_layout()
@@ -318,7 +419,11 @@ class TableEncoder(Encoder):
         return lower, upper
 
 
-def _layout_of(fields: list[FieldState], table: Table) -> Layout:
+def _read_kept(table: Table, settings: list[ColumnSettings]) -> list[Column | None]:
+    return [None if own.encoding == "drop" else table.column(i) for i, own in enumerate(settings)]
+
+
+def _layout_of(fields: list[FieldState], table: Columns) -> Layout:
     n_columns = table.shape[1]
     names = table.names or [f"x{i}" for i in range(n_columns)]
     added = [f"{names[field['column']]}:{field['method']}" for field in fields[n_columns:]]

@@ -10,8 +10,8 @@ from skdisc._core.layout import suggest
 from skdisc._core.params import check_choice, check_int
 from skdisc._core.tables.column import DATE_KINDS, Column
 from skdisc._core.tables.table import Table
-from skdisc._encoders.calibration import calibrate, check_special_values
-from skdisc._encoders.categories import choose_categories, count_categories
+from skdisc._encoders.calibration import Bins, calibrate, check_special_values
+from skdisc._encoders.categories import Counts, choose_categories, count_categories
 from skdisc._encoders.table_text_checks import NUMBER, text_warning
 
 ENCODINGS = ("numeric", "categorical", "hashed", "passthrough", "drop")
@@ -92,38 +92,74 @@ def fit_column(
     column: Column | None, position: int, settings: ColumnSettings, where: str
 ) -> tuple[FieldState, str | None]:
     """The column's field, and a warning if its text looks misread. None is dropped."""
-    field = FieldState(method="drop", column=position, width=0, kind="nothing", lists=False)
-    if column is None:
-        return field, None
-    field["kind"] = "nothing" if column.is_null() else column.kind
-    field["lists"] = column.starts is not None
-    method = settings.encoding or _default_encoding(field, column)
-    field["method"] = method if isinstance(method, str) else "transformer"
-    warning = None
-    if method in ("numeric", "passthrough"):
-        _require_numbers(field, column, where)
-    if method == "numeric":
-        special = settings.special_values if field["kind"] not in DATE_KINDS else np.empty(0)
-        bins = calibrate(column.to_floats(), settings.n_bins, special)
-        field["edges"], field["counts"], field["typical"] = bins.edges, bins.counts, bins.typical
-        field["special_values"], field["zone"] = special, column.zone
-        field["width"] = settings.n_bins + 1 + len(special)
-    elif method == "passthrough":
-        field["width"] = 1
-    elif method == "categorical":
+    field, warning = choose_field(column, position, settings, where), None
+    if column is not None and field["method"] == "numeric":
+        bins = calibrate(column.to_floats(), settings.n_bins, special_values_of(field, settings))
+        set_bins(field, bins, column.zone, settings)
+    elif column is not None and field["method"] == "categorical":
         seen = count_categories(column, settings.hash_above)
-        if settings.encoding is None and field["kind"] in _TEXT_KINDS and not column.categorical:
-            warning = None if field["lists"] else text_warning(seen, where)
-        if len(seen.values) > settings.hash_above and seen.n_present > settings.hash_above:
-            field["method"] = "hashed"
-        else:
-            kept = choose_categories(seen, field["kind"], settings.min_frequency)
-            field["categories"], field["counts"] = kept
-            field["handle_unknown"] = settings.handle_unknown
-            field["width"] = len(kept[0]) + (settings.handle_unknown == "bucket")
-    if field["method"] == "hashed":
-        field["width"] = 2**settings.hash_bits
+        warning = misread_text_warning(field, column, seen, settings, where)
+        set_categories(field, seen, settings)
     return field, warning
+
+
+def choose_field(
+    column: Column | None, position: int, settings: ColumnSettings, where: str
+) -> FieldState:
+    """The column's field, before it has learned anything."""
+    if column is None:
+        return start_field("drop", position, "nothing", False, settings)
+    kind, lists = "nothing" if column.is_null() else column.kind, column.starts is not None
+    named = kind in (*_TEXT_KINDS, "booleans", "nothing") or column.categorical or lists
+    method = settings.encoding or ("categorical" if named else "numeric")
+    if method in ("numeric", "passthrough") and (lists or kind in _TEXT_KINDS):
+        found = "lists" if lists else f"text{example_text(column)}"
+        raise TypeError(
+            f"encodings asks for {method!r}, but {where} holds {found}. Convert it to "
+            'numbers, or use "categorical" or "hashed".'
+        )
+    method = method if isinstance(method, str) else "transformer"
+    return start_field(method, position, kind, lists, settings)
+
+
+def start_field(
+    method: str, position: int, kind: str, lists: bool, settings: ColumnSettings
+) -> FieldState:
+    if kind == "nothing" and method in ("numeric", "passthrough"):
+        kind = "numbers"
+    width = {"passthrough": 1, "hashed": 2**settings.hash_bits}.get(method, 0)
+    return FieldState(method=method, column=position, width=width, kind=kind, lists=lists)
+
+
+def special_values_of(field: FieldState, settings: ColumnSettings) -> np.ndarray:
+    return np.empty(0) if field["kind"] in DATE_KINDS else settings.special_values
+
+
+def set_bins(field: FieldState, bins: Bins, zone: str | None, settings: ColumnSettings) -> None:
+    field["edges"], field["counts"], field["typical"] = bins.edges, bins.counts, bins.typical
+    field["special_values"], field["zone"] = special_values_of(field, settings), zone
+    field["width"] = settings.n_bins + 1 + len(field["special_values"])
+
+
+def too_many(seen: Counts, settings: ColumnSettings) -> bool:
+    return len(seen.values) > settings.hash_above and seen.n_present > settings.hash_above
+
+
+def set_categories(field: FieldState, seen: Counts, settings: ColumnSettings) -> None:
+    if too_many(seen, settings):
+        field["method"], field["width"] = "hashed", 2**settings.hash_bits
+        return
+    kept = choose_categories(seen, field["kind"], settings.min_frequency)
+    field["categories"], field["counts"] = kept
+    field["handle_unknown"] = settings.handle_unknown
+    field["width"] = len(kept[0]) + (settings.handle_unknown == "bucket")
+
+
+def misread_text_warning(
+    field: FieldState, column: Column, seen: Counts, settings: ColumnSettings, where: str
+) -> str | None:
+    plain_text = field["kind"] in _TEXT_KINDS and not column.categorical and not field["lists"]
+    return text_warning(seen, where) if plain_text and settings.encoding is None else None
 
 
 def calendar_fields(field: FieldState) -> list[FieldState]:
@@ -149,19 +185,3 @@ def example_text(column: Column) -> str:
     texts = [value for value in count_categories(column, 10**5).values if isinstance(value, str)]
     strays = [text for text in texts if not NUMBER.fullmatch(text)]
     return f", such as {(strays or texts)[0]!r:.60}" if texts else ""
-
-
-def _default_encoding(field: FieldState, column: Column) -> str:
-    named = field["kind"] in (*_TEXT_KINDS, "booleans", "nothing")
-    return "categorical" if named or column.categorical or field["lists"] else "numeric"
-
-
-def _require_numbers(field: FieldState, column: Column, where: str) -> None:
-    if field["lists"] or field["kind"] in _TEXT_KINDS:
-        found = "lists" if field["lists"] else f"text{example_text(column)}"
-        raise TypeError(
-            f"encodings asks for {field['method']!r}, but {where} holds {found}. Convert it to "
-            'numbers, or use "categorical" or "hashed".'
-        )
-    if field["kind"] == "nothing":
-        field["kind"] = "numbers"

@@ -171,14 +171,16 @@ class Model(Estimator, metaclass=ABCMeta):
             self._keep(matrix, task, learner, history)
         return self
 
-    def _keep(self, matrix: Matrix, task: Task, learner: Any, history: loop.History) -> None:
+    def _keep(self, matrix: Matrix | None, task: Task, learner: Any, history: loop.History) -> None:
+        """Set the fitted attributes. Without `matrix`, the known columns stay."""
         self._keep_task(task, learner.loss)
         self._keep_learner(learner)
         self._loss_name = task.loss.name
         self.n_iter_ = len(history.losses)
         self.loss_curve_ = history.losses
         self.validation_loss_curve_ = history.validation_losses
-        self._remember_columns(matrix)
+        if matrix is not None:
+            self._remember_columns(matrix)
 
     def _read_training_matrix(self, X: Any, resuming: bool) -> tuple[Csr, Matrix, Settings]:
         csr, matrix = (

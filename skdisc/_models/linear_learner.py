@@ -93,6 +93,11 @@ class LinearLearner:
                 state[key] = _allocate((*old.shape[:-1], self.n_slots), old.dtype)
                 state[key][..., [AVERAGE, WEIGHT, SHARE]] = old[..., [AVERAGE, AVERAGE, SHARE]]
 
+    def reload(self, state: dict[str, Any]) -> None:
+        self.resume(state, copy=True)
+        if self.state["targets"] is not None:
+            self.choose_settings()
+
     def forget_rows(self) -> None:
         """Keep the weights and the optimizer's state, but take the next rows for all the data."""
         n_moments = 1 if self.state["scaling"] is None else 4

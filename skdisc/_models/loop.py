@@ -53,6 +53,9 @@ class Learner(Protocol):
 
     def restore(self, snapshot: Any) -> None: ...
 
+    def reload(self, state: dict[str, Any]) -> None:
+        """Go on from a copy of a `state` that was taken between two batches."""
+
     def undoing_on_error(self, batch: Batch) -> AbstractContextManager[None]:
         """Guard the arrays that are shared with a fitted model while it learns from `batch`."""
 
@@ -67,6 +70,10 @@ class History:
     stalled: int = 0
     best_weights: Any = None
     loss_limit: float = math.inf
+    # Over the finished batches of a pass that is under way. Its source must then skip them.
+    pass_loss: float = 0.0
+    pass_weight: float = 0.0
+    pass_rows: int = 0
 
 
 def train(
@@ -77,6 +84,8 @@ def train(
     validation: Batch | None = None,
     n_rows: int | None = None,
     history: History | None = None,
+    after_pass: Callable[[], None] | None = None,
+    warn: bool = True,
 ) -> History:
     """Make up to `max_iter` passes. Early stopping leaves the learner with its best weights."""
     history = history or History()
@@ -94,9 +103,12 @@ def train(
                 _watch(history, objective, learner.loss, settings)
             if bar is not None:
                 bar.set_postfix_str(_describe(history.losses[-1], history))
+            if after_pass is not None:
+                after_pass()
     if history.best_weights is not None and history.watched[-1] != min(history.watched):
         learner.restore(history.best_weights)
-    _warn_if_cut_short(history, learner.loss, settings)
+    if warn:
+        _warn_if_cut_short(history, learner.loss, settings)
     return history
 
 
@@ -125,10 +137,11 @@ def _train_pass(
 ) -> float:
     """One pass, and the mean of the losses that its rows had just before their steps."""
     epoch, state = len(history.losses), learner.state
-    total = weight = 0.0
+    total, weight = history.pass_loss, history.pass_weight
     if bar is not None:
         bar.set_description(f"pass {epoch + 1}/{settings.max_iter}", refresh=False)
         bar.reset()
+        bar.n = bar.last_print_n = bar.initial = history.pass_rows
     for batch in source():
         if epoch == 0:
             learner.observe(batch)
@@ -150,6 +163,10 @@ def _train_pass(
                 bar.set_postfix_str(_describe(total / weight, history), refresh=False)
                 bar.update(reached - position)
             position = reached
+        history.pass_loss, history.pass_weight = total, weight
+        history.pass_rows += position
+        del batch  # before the source allocates the next
+    history.pass_loss, history.pass_weight, history.pass_rows = 0.0, 0.0, 0
     if total / weight > history.loss_limit or not learner.is_finite():
         raise _diverged(settings, epoch + 1)
     return total / weight

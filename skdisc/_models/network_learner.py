@@ -110,12 +110,21 @@ class NetworkLearner:
                 seen[seen > 0] = SETTLED
                 state[f"{number}/moments"][...] = state[f"{number}/entries"] = 0.0
 
+    def reload(self, state: dict[str, Any]) -> None:
+        for key, value in list(state.items()):
+            self.state[key] = value
+            if "/" in key and isinstance(value, np.ndarray):
+                self.state[key] = self._zeros(int(key.split("/")[0]), value.shape, value.dtype)
+                self.state[key][...] = value
+        self.touched = dict.fromkeys(self.tables, slice(None))
+        if state["targets"] is not None:
+            self._scale_loss()
+
     def observe(self, batch: Batch) -> None:
         state, loss, output = self.state, self.loss, self.graph.nodes[-1]
         state["targets"] = summarise_targets(loss.name, batch, state["targets"])
-        centred = "bias" in output and self.graph.nodes[output["bias"]]["intercept"]
-        self.loss = scaled_loss(loss.name, loss.n_outputs, state["targets"], self.epsilon, centred)
-        if state["steps"] == 0 and centred:
+        self._scale_loss()
+        if state["steps"] == 0 and self._has_intercept():
             state["base"] = starting_intercept(self.loss, batch)
         if output.get("last"):
             self._follow_scale(self.loss.score_unit)
@@ -245,6 +254,14 @@ class NetworkLearner:
         l1_ratio = self.blocks[number].l1_ratio
         strength = 1 / (l1_ratio / _SMALLEST_GRADIENT + (1 - l1_ratio) / strength)
         return strength * self._loss_unit() / (self.state["targets"]["rows"] + _TEMPERING_ROWS)
+
+    def _has_intercept(self) -> bool:
+        output = self.graph.nodes[-1]
+        return bool("bias" in output and self.graph.nodes[output["bias"]]["intercept"])
+
+    def _scale_loss(self) -> None:
+        name, n_outputs, summary = self.loss.name, self.loss.n_outputs, self.state["targets"]
+        self.loss = scaled_loss(name, n_outputs, summary, self.epsilon, self._has_intercept())
 
     def _loss_unit(self) -> float:
         """The kernel's gradients are those of the loss divided by this."""

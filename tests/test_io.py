@@ -276,7 +276,7 @@ def plain_parse(text):
                 column, value = word.split(b":")
                 if not re.fullmatch(rb"\+?\d+", column) or int(column) > 2**63 - 2:
                     return number
-                row[int(column)] = row.get(int(column), 0) + plain_real(value)
+                row[int(column)] = row.get(int(column), -0.0) + plain_real(value)
         except ValueError:
             return number
         rows.append(sorted(row.items()))

@@ -1,6 +1,6 @@
 """Fast bins, one-hot columns, hashes, feature crosses and sparse models for scikit-learn."""
 
-from skdisc import inspection, nn
+from skdisc import inspection, io, nn
 from skdisc._core.versions import show_versions
 from skdisc._encoders.batch_one_hot import BatchOneHotEncoder
 from skdisc._encoders.bucket_one_hot import BucketOneHotEncoder
@@ -16,6 +16,7 @@ from skdisc._models.linear import SparseLinearClassifier, SparseLinearRegressor
 from skdisc._models.mlp import SparseMLPClassifier, SparseMLPRegressor
 from skdisc._models.network import NetworkClassifier, NetworkRegressor
 from skdisc._pipelines.cross_search import CrossSearch
+from skdisc._pipelines.stream import fit_stream
 from skdisc._pipelines.tabular import tabular_pipeline
 from skdisc._version import __version__
 
@@ -36,7 +37,9 @@ __all__ = [
     "SparseMLPRegressor",
     "TableEncoder",
     "__version__",
+    "fit_stream",
     "inspection",
+    "io",
     "nn",
     "one_hot",
     "segment_one_hot",

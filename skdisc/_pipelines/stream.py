@@ -51,7 +51,8 @@ def fit_stream(
         Returns a fresh iterator of ``(X, y)`` or ``(X, y, sample_weight)``, with the same rows at
         each call. Rows are shuffled only within a batch, so each batch should be a fair mix.
     epochs : int, default=1
-        The model's passes over the batches. It takes the place of the model's `max_iter`.
+        The model's passes over the batches. It takes the place of the model's `max_iter`. Unless
+        there are millions of rows, about 3 are needed to match `fit`.
     classes : array-like, optional
         A classifier's labels. By default those that occur in the batches.
     validation : tuple of (X, y) or (X, y, sample_weight), optional

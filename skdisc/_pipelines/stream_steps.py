@@ -65,11 +65,13 @@ def shown(stream: Stream, description: str, verbose: int) -> Iterator[Rows]:
 
 
 def _fit_on_all(step: Any, before: list[Any], batches: Iterator[Rows]) -> None:
+    # Summaries spare the work of fitting after each batch, but take no weights.
+    summarising = hasattr(step, "_summarise") and not _takes_weights(step.fit)
     summary = None
     for rows in batches:
         X = transform_through(before, rows.X)
-        if hasattr(step, "_summarise"):
-            own = step._summarise(X, **_weights_for(step._summarise, rows))
+        if summarising:
+            own = step._summarise(X)
             summary = own if summary is None else step._merge(summary, own)
         else:
             step.partial_fit(X, rows.y, **_weights_for(step.partial_fit, rows))
@@ -88,7 +90,11 @@ def _fit_on_sample(step: Any, before: list[Any], sample: Rows, stream: Stream) -
         raise
 
 
+def _takes_weights(method: Callable[..., Any]) -> bool:
+    return "sample_weight" in signature(method).parameters
+
+
 def _weights_for(method: Callable[..., Any], rows: Rows) -> dict[str, Any]:
-    if rows.weights is None or "sample_weight" not in signature(method).parameters:
+    if rows.weights is None or not _takes_weights(method):
         return {}
     return {"sample_weight": rows.weights}

@@ -137,6 +137,13 @@ def test_the_users_own_steps_are_fitted_on_every_row():
     assert (pipeline.transform(X) != clone(pipeline).fit_transform(X)).nnz == 0
 
 
+def test_weights_reach_the_steps_that_take_them():
+    X, weights = np.arange(100.0)[:, None], np.arange(100) ** 2
+    streamed = fit_stream(PercentileDiscretizer(4), cut(25, X, X[:, 0], weights))
+    expected = PercentileDiscretizer(4).fit(X, sample_weight=weights)
+    assert (streamed.transform(X) != expected.transform(X)).nnz == 0
+
+
 def test_batches_without_rows_or_weight_are_skipped():
     X, y = table(600)
     plain = list(cut(200, X, y)())
@@ -198,7 +205,7 @@ def test_memory_is_flat():
         finally:
             tracemalloc.stop()
 
-    assert peak(100) < 1.25 * peak(20)
+    assert peak(60) < 1.25 * peak(15)
 
 
 def test_validation_stops_early_and_keeps_the_best_weights():

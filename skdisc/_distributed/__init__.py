@@ -1,0 +1,1 @@
+"""Fitting and predicting on Dask; `skdisc.dask` is its public face."""

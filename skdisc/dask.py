@@ -1,0 +1,123 @@
+"""Fit and apply pipelines on Dask frames and arrays. It needs the extra ``skdisc[dask]``."""
+
+from importlib.util import find_spec as _find_spec
+from typing import Any
+
+if not (_find_spec("dask") and _find_spec("distributed")):
+    raise ImportError("skdisc.dask needs Dask. Install it with: pip install 'skdisc[dask]'")
+
+from skdisc._distributed import fitting as _fitting
+from skdisc._distributed import mapping as _mapping
+
+__all__ = ["fit", "predict", "predict_proba", "transform"]
+
+
+def fit(pipeline: Any, X: Any, y: Any = None, *, sample_size: int = 500_000) -> Any:
+    """Fit a pipeline on Dask's current scheduler, without gathering the rows.
+
+    Encoders that learn are fitted from summaries of all the partitions. The model is trained by
+    all the workers, whose copies are merged several times in each pass.
+
+    Parameters
+    ----------
+    pipeline : Pipeline or estimator
+        Transformers, followed by at most one of skdisc's linear models or networks.
+    X : Dask frame or array of shape (n_samples, n_features)
+        An array's blocks may be CSR matrices. The partitions may be empty, and in any order.
+    y : Dask series or array of shape (n_samples,), optional
+        Partitioned like X. Rows are paired by position.
+    sample_size : int, default=500_000
+        Steps that cannot be summarised, such as `CrossSearch`, and the trials of ``alpha="auto"``
+        run on one worker, on a uniform sample of at most this many rows.
+
+    Returns
+    -------
+    Pipeline or estimator
+        `pipeline` itself, fitted; it no longer needs Dask. After an error it is unchanged.
+
+    Examples
+    --------
+    >>> import dask.array as da
+    >>> import skdisc.dask
+    >>> from sklearn.datasets import load_iris
+    >>> X, y = load_iris(return_X_y=True)
+    >>> model = skdisc.SparseLinearClassifier(random_state=0)
+    >>> skdisc.dask.fit(model, da.from_array(X, (50, 4)), da.from_array(y, 50)).score(X, y) > 0.9
+    True
+    """
+    _fitting.fit_pipeline(pipeline, X, y, sample_size)
+    return pipeline
+
+
+def transform(pipeline: Any, X: Any) -> Any:
+    """Encode each partition, lazily.
+
+    Parameters
+    ----------
+    pipeline : fitted Pipeline or transformer
+        Of a pipeline that ends in a model, pass ``pipeline[:-1]``.
+    X : Dask frame or array of shape (n_samples, n_features)
+
+    Returns
+    -------
+    Dask array of shape (n_samples, n_output_columns)
+        It has a block for each partition of X, which is CSR if the last step's output is.
+
+    Examples
+    --------
+    >>> import dask.array as da
+    >>> import skdisc.dask
+    >>> X = da.arange(8.0, chunks=4)[:, None]
+    >>> encoder = skdisc.dask.fit(skdisc.TableEncoder(), X)
+    >>> skdisc.dask.transform(encoder, X).compute().nnz
+    8
+    """
+    return _mapping.map_method(pipeline, "transform", X)
+
+
+def predict(pipeline: Any, X: Any) -> Any:
+    """Predict for each partition, lazily.
+
+    Parameters
+    ----------
+    pipeline : fitted Pipeline or model
+    X : Dask frame or array of shape (n_samples, n_features)
+
+    Returns
+    -------
+    Dask array of shape (n_samples,)
+        It has a block for each partition of X.
+
+    Examples
+    --------
+    >>> import dask.array as da
+    >>> import skdisc.dask
+    >>> model = skdisc.SparseLinearClassifier(random_state=0).fit([[1, 0], [0, 1]], ["no", "yes"])
+    >>> skdisc.dask.predict(model, da.eye(2, chunks=1)).compute().tolist()
+    ['no', 'yes']
+    """
+    return _mapping.map_method(pipeline, "predict", X)
+
+
+def predict_proba(pipeline: Any, X: Any) -> Any:
+    """The classes' probabilities for each partition, lazily.
+
+    Parameters
+    ----------
+    pipeline : fitted Pipeline or classifier
+    X : Dask frame or array of shape (n_samples, n_features)
+
+    Returns
+    -------
+    Dask array of shape (n_samples, n_classes)
+        It has a block for each partition of X, and its columns follow `classes_`.
+
+    Examples
+    --------
+    >>> import dask.array as da
+    >>> import skdisc.dask
+    >>> model = skdisc.SparseLinearClassifier(random_state=0).fit([[1, 0], [0, 1]], ["no", "yes"])
+    >>> skdisc.dask.predict_proba(model, da.eye(2, chunks=1)).shape
+    (2, 2)
+    """
+    return _mapping.map_method(pipeline, "predict_proba", X)

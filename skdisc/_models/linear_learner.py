@@ -39,7 +39,7 @@ class LinearLearner:
     - intercept: outputs x slots, for centred columns;
     - moments: each column's count, and its size once a value other than 1 has been seen;
     - scaling: from then on, each column's scale and centre; `centred` lists those with one;
-    - targets, entries, inverse_squares, largest_norm: running totals behind the "auto" settings;
+    - targets, entries, inverse_squares, largest_norm, largest_scale: behind the "auto" settings;
     - alpha_factor: what the rule for alpha="auto" is multiplied by; see strength.py.
     """
 
@@ -102,7 +102,9 @@ class LinearLearner:
         """Keep the weights and the optimizer's state, but take the next rows for all the data."""
         n_moments = 1 if self.state["scaling"] is None else 4
         self.state["moments"] = _allocate((len(self.state["slots"]), n_moments), np.float64)
-        self.state.update(targets=None, entries=0.0, inverse_squares=0.0, largest_norm=0.0)
+        self.state.update(
+            targets=None, entries=0.0, inverse_squares=0.0, largest_norm=0.0, largest_scale=0.0
+        )
 
     def intercept(self) -> np.ndarray:
         """The intercept that goes with the raw columns."""
@@ -254,6 +256,11 @@ class LinearLearner:
         for part in batch.parts(2**16 - 1):
             column_moments.accumulate(part, state["moments"], n_threads)
 
+        if self.settings.unit_prior and state["scaling"] is not None:
+            for columns in seen_chunks(state["moments"], self.touched):
+                scales, _ = self._scales_and_centres(columns)
+                state["largest_scale"] = float(scales.max(initial=state["largest_scale"]))
+
         old_columns, centred = state["centred"], [np.empty(0, np.int64)]
         if state["scaling"] is not None:
             old_centres = state["scaling"][old_columns, 1].astype(np.float64)
@@ -270,14 +277,18 @@ class LinearLearner:
         ):
             state[key] = new if isinstance(self.touched, slice) else max(state[key] - old, 0) + new
 
+    def _scales_and_centres(self, columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        moments, n_rows = self.state["moments"], self.state["targets"]["rows"]
+        return scales_and_centres(moments, columns, n_rows, self.settings.fit_intercept)
+
     def _rescale(self, columns: np.ndarray) -> np.ndarray:
         """Refresh these columns' scales and centres, and return those that have a centre."""
         state = self.state
-        scales, centres = scales_and_centres(
-            state["moments"], columns, state["targets"]["rows"], self.settings.fit_intercept
-        )
-        if self.settings.unit_prior:  # weights are then of size 1, however small the column
-            scales = np.maximum(scales, 1)
+        scales, centres = self._scales_and_centres(columns)
+        if self.settings.unit_prior:
+            # Weights are all of size 1, so a small column must not take larger steps. Where y has
+            # little noise even the largest columns are far above 1, and they set the step.
+            scales = np.maximum(scales, max(1, state["largest_scale"] / 2))
         if _beyond_float32(scales) or (np.abs(centres) > 1e3 * scales).any():
             self._use_float64()
         if state["steps"]:

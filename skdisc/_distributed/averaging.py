@@ -2,7 +2,8 @@
 
 The rule is that of hogwild's threads (`merge` in linear_train.pyx), applied to the copies' sum so
 that they can be added up in a tree. The steps of a weight that was seldom visited add up. One that
-was visited often has gone most of the way in every copy, so its steps are averaged.
+was visited often has gone most of the way in every copy, so its steps are averaged. With L1
+or `positive`, all steps are.
 """
 
 import math
@@ -67,16 +68,12 @@ class _Merger:
         }
         if optimizer == "adam":  # its squares and momentum are means, not sums
             factors[SQUARES] = factors[SQUARES + 1] = 1 / self.n_copies
-        unspent = (len(slots) - 2, len(slots) - 1) if bounded else ()
-        if bounded:
-            # Each copy may spend the whole of the saved pull to zero, so it merges as steps do.
-            factors.update(dict.fromkeys(unspent, step_factors))
-            # A copy's average may jump to zero, and such jumps must not add up.
-            factors[AVERAGE] = 1 / self.n_copies
+        if bounded:  # a weight may jump to zero in every copy, and such jumps must not add up
+            factors = dict.fromkeys(range(len(slots)), 1 / self.n_copies)
         for number, (slot, total) in enumerate(zip(slots, sums, strict=True)):
             slot += (total - self.n_copies * slot) * factors.get(number, 1.0)
             slot[total == 0] = 0  # a zero that all copies agree on stays exact
-            if number in unspent or (positive and number in (AVERAGE, WEIGHT)):
+            if positive and number in (AVERAGE, WEIGHT):  # against rounding
                 np.maximum(slot, 0, out=slot)
         if bounded:  # the average catches up on the other copies' rows
             lag = (self.n_copies - 1) * self.share * self.averaging

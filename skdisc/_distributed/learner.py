@@ -118,7 +118,8 @@ class ClusterLearner:
         (trained,) = compute([start])
         _set_weights(self.local, trained.weights)
         self.sent = None
-        return len(batch.rows), *trained.totals.tolist()
+        total, weight = trained.totals.tolist()
+        return len(batch.rows), total, weight
 
     def evaluate(self, batch: Spread) -> tuple[float, float]:
         arguments = (self.pattern, self._weights(), batch.which)
@@ -153,7 +154,7 @@ class ClusterLearner:
 
 def _aligned(array: np.ndarray) -> np.ndarray:
     """An array that came from another worker lies anywhere in the message."""
-    return np.require(array, requirements="CA")
+    return np.require(array, requirements=["C", "A"])
 
 
 def _set_weights(learner: Any, weights: Weights) -> None:

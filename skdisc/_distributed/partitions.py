@@ -56,7 +56,7 @@ class Partitions:
         n_hands, firsts = len(homes), (np.cumsum(self.sizes) - self.sizes).tolist()
         hands: list[list[Delayed]] = [[] for _ in homes]
         for part, size, first in zip(self.parts, self.sizes, firsts, strict=True):
-            piles = task(_deal, part, n_hands, _seed(rng))
+            piles: Any = task(_deal, part, n_hands, _seed(rng))
             for pile in range(min(size, n_hands)):
                 hands[(first + pile) % n_hands].append(piles[pile])
         pairs = zip(hands, homes, strict=True)

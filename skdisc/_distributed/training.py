@@ -48,10 +48,10 @@ def train_model(model: Model, data: Partitions, sample_size: int, rng: np.random
     seed, n_rows = local.state["seed"], sum(data.sizes)
 
     tuned = False
-    if isinstance(model, LinearModel) and settings.alpha is None and not settings.unit_prior:
-        if settings.can_stop and not resuming:
-            trials = task(_tune, job, seed, data.sample(sample_size, rng))
-            tuned, local.state["alpha_factor"] = compute([trials])[0]
+    automatic = settings.alpha is None and not settings.unit_prior
+    if isinstance(model, LinearModel) and automatic and settings.can_stop and not resuming:
+        trials = task(_tune, job, seed, data.sample(sample_size, rng))
+        tuned, local.state["alpha_factor"] = compute([trials])[0]
 
     stops_early = settings.early_stopping
     if stops_early is None:
@@ -95,7 +95,7 @@ def _survey(sealed: bytes, resuming: bool, rows: Rows, number: int) -> _Survey:
     with naming_partition(number):
         csr, matrix, _ = model._read_training_matrix(rows.X, resuming)
         n_rows, n_columns = csr.shape
-        labels = counts = np.empty(0)
+        labels, counts = np.empty(0), np.empty(0, np.intp)
         if isinstance(model, Classifier):
             column = targets.read_column(rows.y, n_rows, "y")
             if (column != column[0]).any():

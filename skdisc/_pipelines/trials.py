@@ -19,6 +19,7 @@ _SWEEPS = 5
 _STANDARD_ERRORS = 2.0
 _LEAST_SHARE = 1e-3  # of the loss
 _OPTIMISM, _GROWTH_OF_OPTIMISM = 5.0, 1.25
+_MANY_CROSSES = 4
 _FEWEST_IDS, _MOST_ID_FIELDS = 16, 9
 _ID_STRENGTHS = (32.0, 12.0, 6.0, 3.0)
 
@@ -61,7 +62,10 @@ class _Trials:
         """More rounds, which count each row's leverage several times, while they help."""
         model, search, misses = self.model, self.search, 0
         n_kept, best_gain, first = len(model.terms), 0.0, model.losses(self.held)
-        model.optimism = _OPTIMISM
+        model.optimism, max_crosses = _OPTIMISM, search.max_crosses
+        if len(search.crosses) < _MANY_CROSSES:
+            # A round is judged as a whole, so idle crosses would ride in with a real one's grids.
+            search.max_crosses = len(search.crosses)
         while search.crosses and not search.is_full and misses < (3 if best_gain else 1):
             search.add_round()
             model.optimism *= _GROWTH_OF_OPTIMISM
@@ -72,6 +76,7 @@ class _Trials:
                 n_kept, best_gain, misses = len(model.terms), gain, 0
             else:
                 misses += 1
+        search.max_crosses = max_crosses
         if len(model.terms) > n_kept:
             search.withdraw(model.terms[n_kept:])
             del model.terms[n_kept:]

@@ -199,6 +199,23 @@ class TestWithoutACluster:
         fitted = skdisc.dask.fit(linear(**settings), *frames(LAYOUTS["sorted"]))
         assert loss(fitted) == pytest.approx(loss(linear(**settings).fit(X, y)), rel=0.01)
 
+    def test_long_rows_do_not_make_many_copies_overshoot(self):
+        rng = np.random.default_rng(0)
+        hidden = rng.normal(size=(12_000, 2))
+        values = np.repeat(hidden, 30, axis=1) + 0.1 * rng.normal(size=(12_000, 60))
+        target = hidden.sum(axis=1) + 0.5 * rng.normal(size=12_000)
+        encoded = skdisc.TableEncoder(64).fit_transform(values)
+        model = skdisc.SparseLinearRegressor(
+            alpha=0.01, max_iter=10, tol=None, early_stopping=False, random_state=0
+        )
+        blocks = da.from_array(encoded[:6000], chunks=-1, asarray=False)
+        fitted = skdisc.dask.fit(clone(model), blocks, da.from_array(target[:6000]))
+        model.fit(encoded[:6000], target[:6000])
+        spread, local = (
+            mean_squared_error(target[6000:], m.predict(encoded[6000:])) for m in (fitted, model)
+        )
+        assert spread < 1.03 * local
+
     def test_several_shards_per_thread_and_a_small_sample(self, local_fit, monkeypatch):
         monkeypatch.setattr(training, "_SHARD_BYTES", 100_000)
         with dask.config.set(num_workers=2):

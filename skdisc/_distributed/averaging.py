@@ -18,6 +18,10 @@ from skdisc._models.optimizers import AVERAGE, SHARE, SQUARES, WEIGHT, make_rule
 
 Weights = dict[str, np.ndarray]
 
+# Times the mean step of the copies that visited a weight. A row's weights together may go all the
+# way in each copy, though none does alone; from 2, the merged error would then grow.
+_LONGEST_STEP = 1.5
+
 
 def weights_of(learner: Any) -> Weights:
     """The arrays that training changes: the weights and the optimizer's state."""
@@ -50,7 +54,9 @@ class _Merger:
         halfway = visit  # the share of a pass in which a weight gets about halfway
         if optimizer != "sgd":
             halfway = np.sqrt(self.passes * visit) / rate / (16 if optimizer == "adam" else 2)
-        return (self.share + halfway) / (self.n_copies * self.share + halfway)
+        factors = (self.share + halfway) / (self.n_copies * self.share + halfway)
+        visitors = -self.n_copies * np.expm1(-self.share / np.maximum(visit, 1e-30))
+        return np.minimum(factors, _LONGEST_STEP / np.maximum(visitors, 1))
 
     def merge(
         self,

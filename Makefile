@@ -4,7 +4,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 KERNELS := $(wildcard skdisc/_kernels/*.pyx skdisc/_kernels/*.pxd skdisc/_kernels/*.h)
 
-.PHONY: build demo test lint bench clean
+.PHONY: build demo test lint docs sanitize bench clean
 
 build: $(VENV)/.built
 
@@ -20,13 +20,19 @@ lint: $(VENV)/.extra-lint
 	PATH="$(abspath $(BIN)):$$PATH" cython-lint skdisc/_kernels/*.pyx skdisc/_kernels/*.pxd
 	$(BIN)/mypy
 
+docs: build $(VENV)/.extra-docs
+	$(BIN)/python -m sphinx -W -q docs docs/_build/html
+
+sanitize: $(VENV)/.extra-test
+	.ci/sanitize $(abspath $(BIN))/python
+
 # DATA=folder adds the public tables that benchmarks/tables.py lists.
 bench: build $(VENV)/.extra-bench
 	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python -m benchmarks \
 		--page docs/performance.md $(if $(DATA),--data "$(DATA)")
 
 clean:
-	rm -rf build dist *.egg-info skdisc/_kernels/*.so $(VENV)/.built
+	rm -rf build dist docs/_build *.egg-info skdisc/_kernels/*.so $(VENV)/.built
 
 # $(call install,EXPRESSION) installs the requirements that pyproject.toml, read as `p`, lists there.
 install = $(BIN)/python -c "import subprocess, sys, tomllib; \

@@ -1,7 +1,12 @@
+import signal
+
 import pytest
 
 from skdisc._core import threads
 from skdisc._kernels import runtime
+
+# A shell starts background jobs with Ctrl-C ignored, and the tests that send it would never end.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(params=threads.INSTRUCTION_SETS[: runtime.best_instruction_set() + 1])

@@ -242,6 +242,10 @@ cdef inline void merge(
         saturation = sqrt(rule.passes * saturation) / rate / (16 if rule.optimizer == ADAM else 2)
     cdef double of_steps = (n_rows + saturation) / (n_threads * n_rows + saturation)
     cdef double of_averages = 1 / (1 + (n_threads - 1) * min(1.0, n_rows * rule.averaging))
+    # Weights that always fire together overshoot as one, however far each is from its own end.
+    # Two threads cannot more than double a step, which is still stable.
+    if n_threads > 2:
+        of_steps = min(of_steps, 1.5 / (n_threads * min(1.0, n_rows / shared[<int>SHARE])))
     cdef int slot, thread
     cdef bint all_zero
     for slot in range(rule.n_slots):
@@ -251,7 +255,9 @@ cdef inline void merge(
         for thread in range(n_threads):
             change += copies[thread * gap + slot] - shared[slot]
             all_zero &= copies[thread * gap + slot] == 0
-        if slot == WEIGHT:
+        if rule.bounded and n_threads > 2:  # many jumps to zero must not add up
+            change /= n_threads
+        elif slot == WEIGHT:
             change *= of_steps
         elif slot == AVERAGE:
             change *= of_averages

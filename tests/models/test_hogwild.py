@@ -56,3 +56,16 @@ def test_bounds_and_exact_zeros_survive_the_merge(clicks):
     assert np.count_nonzero(threaded.coef_) <= 1.5 * np.count_nonzero(serial.coef_)
     errors = [mean_squared_error(y, model.predict(X)) for model in (serial, threaded)]
     assert errors[1] == pytest.approx(errors[0], rel=0.005)
+
+
+@pytest.mark.parametrize("l1_ratio", [0, 1])
+def test_many_threads_on_columns_that_fire_together(clicks, l1_ratio):
+    X, scores = clicks
+    X = sparse.hstack([X[:20_000]] * 12, format="csr")
+    y = scores[:20_000] + np.random.default_rng(4).normal(size=20_000)
+    errors = [
+        mean_squared_error(y, model.fit(X, y).predict(X))
+        for hogwild in (False, True)
+        for model in [SparseLinearRegressor(hogwild=hogwild, n_jobs=8, l1_ratio=l1_ratio, **PASSES)]
+    ]
+    assert errors[1] < 1.15 * errors[0]

@@ -37,6 +37,9 @@ class BinMap:
 
     def __post_init__(self) -> None:
         self._plans: dict[bool, binning.BinPlan] = {}
+        # Copies, as the checked indices must not change under the kernel.
+        self.offsets = np.array(self.offsets)
+        self.bin_ids = None if self.bin_ids is None else np.array(self.bin_ids)
         self.stride = self.n_bins + 1 + len(self.special)
         self.n_passed = self.width - self.n_binned
         sizes, ids = np.diff(self.offsets), self.bin_ids
@@ -47,7 +50,8 @@ class BinMap:
         if not (
             ids_fit
             and self.columns.shape == sizes.shape == (len(sizes),)
-            and (np.diff(self.columns, prepend=-1) > 0).all()
+            and min(self.columns.min(initial=0), self.offsets.min(initial=0)) == 0
+            and (np.diff(self.columns) > 0).all()
             and self.offsets[0] == 0
             and (sizes > 0).all()
             and self.lower.shape == (self.offsets[-1],)

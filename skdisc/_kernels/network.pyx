@@ -14,7 +14,7 @@ from skdisc._kernels cimport network_graph as graph
 from skdisc._kernels.arrays cimport Rows, pointer, rows_of
 from skdisc._kernels.examples cimport Examples, examples_of, optional, target_of, weight_of
 from skdisc._kernels.hashing cimport mix64
-from skdisc._kernels.losses cimport Loss, link_row, loss_and_gradient, loss_of
+from skdisc._kernels.losses cimport TWO_CLASSES, Loss, link_row, loss_and_gradient, loss_of
 from skdisc._kernels.machine cimport thread_number
 from skdisc._kernels.network_backward cimport backward
 from skdisc._kernels.network_forward cimport forward
@@ -204,7 +204,8 @@ cdef class Runner:
         """Write the last node's output for each of `rows`, passed through `link`."""
         cdef Examples data = unlabelled(X, rows, offsets, self.width)
         cdef int64_t i, stride = out.shape[1], n_chunks = (data.size + CHUNK - 1) // CHUNK
-        require(self.is_dense() and stride >= self.width)
+        require(self.is_dense())
+        require(self.width == 1 and stride == 2 if link == TWO_CLASSES else stride == self.width)
         cdef double* scores = <double*>pointer(out, cnp.NPY_FLOAT64, data.size * stride)
         for i in prange(n_chunks, nogil=True, num_threads=self.n_threads, schedule="dynamic"):
             predict_chunk(

@@ -153,6 +153,20 @@ cdef inline void check_node(const Node* nodes, int64_t number) except *:
         require(node.width == a.width)
 
 
+cdef inline void check_runs(const Node* node) except *:
+    """Later nodes rely on a selection keeping each row's columns distinct and in order."""
+    cdef int64_t k, end = 0, n_selected = 0
+    cdef const Run* run
+    for k in range(node.n_runs):
+        run = node.runs + k
+        require(end <= run.start <= run.stop)
+        if node.kind == SELECT:
+            require(run.target == n_selected and run.step == 1)
+        else:
+            require(0 <= run.target < node.n_bags and 0 <= run.step <= 1)
+        end, n_selected = run.stop, n_selected + (run.stop - run.start)
+
+
 cdef inline void read_weights(Node* nodes, int64_t number, object slots) except *:
     cdef Node* node = nodes + number
     cdef bint by_row = node.kind in (SPARSE_PRODUCT, LOOKUP)
@@ -181,6 +195,7 @@ cdef inline void read_node(Node* nodes, int64_t number, object network) except *
     if node.kind in (SELECT, SPLIT):
         node.n_runs = len(spec["runs"])
         node.runs = <Run*>pointer(spec["runs"], cnp.NPY_INT64, 4 * node.n_runs)
+        check_runs(node)
     elif node.kind == EXPAND:
         crosses = network.crosses[number]
         require(crosses.fields.n_columns == nodes[node.a].width)

@@ -1,4 +1,4 @@
-"""The terms that a search chose, as plain arrays: their columns, names and kernel."""
+"""The terms that a search chose, as plain arrays: their columns, scales and kernel."""
 
 from typing import Any
 
@@ -10,7 +10,6 @@ from skdisc._core.memory import check_memory
 from skdisc._core.threads import thread_count
 from skdisc._kernels import terms as kernel
 from skdisc._pipelines.additive import Term
-from skdisc._pipelines.search import term_width
 from skdisc._pipelines.search_rows import MERGED, SIZE, SLOT, SearchRows, field_stretches
 
 FIRST_VIEW, FIRST_COLUMN, FIRST_KEY = range(3)  # the columns of "terms"; see terms.pyx
@@ -28,7 +27,7 @@ def term_state(
     """`own` has each slot's term on its own columns, and `added` the terms that need new ones."""
 
     def scale(term: Term) -> float:
-        units = np.prod([rows.slots[slot].unit for slot in rows.cross_of(term.views)])
+        units = np.prod([slot.unit for slot in rows.slots_of(term.views)])
         return _rounded(term.strength**-0.5 / units)
 
     numbers = np.array([slot.number for slot in rows.slots], np.int64)
@@ -38,9 +37,9 @@ def term_state(
 
     used = np.array(sorted({view for term in added for view in term.views}), np.int64)
     views, merges = rows.views[used], [np.empty(0, np.int32)]
-    for view in views[:, :]:
+    for view in views:
         if view[MERGED] >= 0:
-            width = rows.size_of[rows.slots[view[SLOT]].levels[-1][0]]
+            width = rows.size_of[rows.slots[view[SLOT]].own_view]
             merge = rows.merges[view[MERGED] : view[MERGED] + width]
             view[MERGED] = sum(map(len, merges))
             merges.append(merge)
@@ -53,7 +52,7 @@ def term_state(
     first_view, first_column, first_key = 0, layout.n_columns, 0
     for term in added:
         n_keys = rows.n_keys(term.views)
-        width = term_width(n_keys, len(term.keys))
+        width = term.width(n_keys)
         table.append((first_view, first_column, first_key if width < n_keys else -1))
         if width < n_keys:
             keys.append(np.sort(term.keys) + first_key)
@@ -82,6 +81,8 @@ class TermTable:
     """
 
     def __init__(self, state: dict[str, Any], n_columns: int) -> None:
+        # Copies, as the checked indices must not change under the kernel.
+        state = {key: np.array(array) for key, array in state.items()}
         self.state, self.n_columns = state, n_columns
         self.views, self.terms, self.keys = state["views"], state["terms"], state["keys"]
         self.widths = np.diff(self.terms[:, FIRST_COLUMN])
@@ -117,9 +118,8 @@ class TermTable:
         starts, slots, positions = self.state["stretches"].T
         n_slots, merges = len(self.state["fields"]), self.state["merges"]
         widths = np.zeros(n_slots + 1, np.int64)
-        np.maximum.at(
-            widths, slots, positions + np.diff(starts, append=max(self.n_columns, starts[-1]))
-        )
+        lengths = np.diff(starts, append=max(self.n_columns, starts[-1]))
+        np.maximum.at(widths, slots, positions + lengths)
         for slot, size, merged in self.views.tolist():
             numbers = merges[merged : merged + widths[slot]]
             fits = len(numbers) == widths[slot] and ((numbers >= 0) & (numbers < size)).all()
@@ -128,7 +128,10 @@ class TermTable:
         n_keys = [np.prod(self.members(t)[:, SIZE], dtype=float) for t in range(len(self.widths))]
         return bool(
             starts[0] == self.terms[0, FIRST_VIEW] == 0
-            and (np.diff(starts) > 0).all()
+            and self.terms.shape[1:] == (3,)
+            and min(starts.min(), self.terms.min()) >= -1
+            and (starts[1:] > starts[:-1]).all()
+            and (np.maximum(positions, lengths)[slots >= 0] < 2**31).all()
             and ((slots < n_slots) & (positions >= 0)).all()
             and widths[:-1].max(initial=0) < 2**31
             and self.terms[0, FIRST_COLUMN] == self.n_columns

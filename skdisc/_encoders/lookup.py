@@ -34,7 +34,7 @@ class SparseLookup(Encoder):
 
     Attributes
     ----------
-    table_ : ndarray of shape (n_features, *inner_shape)
+    table_ : ndarray of shape ``(n_features, *inner_shape)``
     n_features_in_ : int
     feature_names_in_ : ndarray of str
         Only if fitted on a frame.

@@ -32,7 +32,7 @@ def segment_reduce(
 
     Parameters
     ----------
-    table : array-like of shape (n_ids, *inner_shape)
+    table : array-like of shape ``(n_ids, *inner_shape)``
         float32 or float64.
     ids : array-like of int
         Rows of the table, run after run.
@@ -46,7 +46,7 @@ def segment_reduce(
 
     Returns
     -------
-    ndarray of shape (len(lengths), *inner_shape), with the table's dtype
+    ndarray of shape ``(len(lengths), *inner_shape)``, with the table's dtype
 
     Examples
     --------

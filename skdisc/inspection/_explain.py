@@ -33,6 +33,7 @@ def explain(pipeline: Any, X: Any) -> Bunch:
         names : list of str
             Of the fields. Columns that are in none form a last one, "(other)".
         intercept : float or ndarray of shape (n_classes,)
+            The part of the score that belongs to no field.
 
     Examples
     --------

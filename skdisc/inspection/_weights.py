@@ -35,6 +35,7 @@ def weights(pipeline: Any, X: Any = None) -> dict[str, np.ndarray]:
         Of equal length, ready for a data frame, in the order of the fields.
 
         field, label : str
+            The field, and its bin, category or combination.
         lower, upper : float
             The edges of a bin, else NaN.
         weight : float

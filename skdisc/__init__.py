@@ -1,6 +1,7 @@
 """Fast bins, one-hot columns, hashes, feature crosses and sparse models for scikit-learn."""
 
 from skdisc import inspection, io, nn
+from skdisc._core.public import publish as _publish
 from skdisc._core.versions import show_versions
 from skdisc._encoders.batch_one_hot import BatchOneHotEncoder
 from skdisc._encoders.bucket_one_hot import BucketOneHotEncoder
@@ -47,3 +48,5 @@ __all__ = [
     "show_versions",
     "tabular_pipeline",
 ]
+
+_publish(__name__)

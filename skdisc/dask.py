@@ -1,7 +1,7 @@
 """Fit and apply pipelines on Dask frames and arrays. It needs the extra ``skdisc[dask]``."""
 
+import typing as _t
 from importlib.util import find_spec as _find_spec
-from typing import Any
 
 if not (_find_spec("dask") and _find_spec("distributed")):
     raise ImportError("skdisc.dask needs Dask. Install it with: pip install 'skdisc[dask]'")
@@ -12,7 +12,7 @@ from skdisc._distributed import mapping as _mapping
 __all__ = ["fit", "predict", "predict_proba", "transform"]
 
 
-def fit(pipeline: Any, X: Any, y: Any = None, *, sample_size: int = 500_000) -> Any:
+def fit(pipeline: _t.Any, X: _t.Any, y: _t.Any = None, *, sample_size: int = 500_000) -> _t.Any:
     """Fit a pipeline on Dask's current scheduler, without gathering the rows.
 
     Encoders that learn are fitted from summaries of all the partitions. The model is trained by
@@ -49,7 +49,7 @@ def fit(pipeline: Any, X: Any, y: Any = None, *, sample_size: int = 500_000) -> 
     return pipeline
 
 
-def transform(pipeline: Any, X: Any) -> Any:
+def transform(pipeline: _t.Any, X: _t.Any) -> _t.Any:
     """Encode each partition, lazily.
 
     Parameters
@@ -75,7 +75,7 @@ def transform(pipeline: Any, X: Any) -> Any:
     return _mapping.map_method(pipeline, "transform", X)
 
 
-def predict(pipeline: Any, X: Any) -> Any:
+def predict(pipeline: _t.Any, X: _t.Any) -> _t.Any:
     """Predict for each partition, lazily.
 
     Parameters
@@ -99,7 +99,7 @@ def predict(pipeline: Any, X: Any) -> Any:
     return _mapping.map_method(pipeline, "predict", X)
 
 
-def predict_proba(pipeline: Any, X: Any) -> Any:
+def predict_proba(pipeline: _t.Any, X: _t.Any) -> _t.Any:
     """The classes' probabilities for each partition, lazily.
 
     Parameters

@@ -1,6 +1,8 @@
 """The rules that hold for every estimator."""
 
 import copy
+import doctest
+import importlib
 import pickle
 from concurrent.futures import ThreadPoolExecutor
 
@@ -151,6 +153,34 @@ def test_every_public_estimator_is_covered():
     assert classes == set(map(type, ESTIMATORS)) == set(map(type, DEFAULTS))
 
 
+@pytest.mark.parametrize("path", ["", ".dask", ".inspection", ".io", ".nn"])
+def test_a_public_module_shows_only_its_own_names(path):
+    module = importlib.import_module("skdisc" + path)
+    visible = {name for name in vars(module) if not name.startswith("_")} - {"dask"}
+    assert visible == set(module.__all__) - {"__version__"}
+    for public in filter(callable, (getattr(module, name) for name in visible)):
+        assert public.__module__ == module.__name__
+
+
+def test_the_examples_of_the_top_level_names_run():
+    """doctest finds them in `skdisc`, their public home, and not in their private modules."""
+    result = doctest.testmod(skdisc)
+    assert result.attempted > len(skdisc.__all__)
+    assert result.failed == 0
+
+
+def test_an_estimator_shows_only_parameters_and_documented_attributes(estimator):
+    fitted, documented = estimator.fit(X, Y), type(estimator).__doc__
+    visible = {name for name in vars(fitted) if not name.startswith("_")}
+    assert not {name for name in visible - set(fitted.get_params()) if name not in documented}
+
+
+@pytest.mark.parametrize("default", [e for e in DEFAULTS if hasattr(e, "verbose")], ids=class_name)
+def test_verbose_is_checked(default):
+    with pytest.raises(ValueError, match="verbose"):
+        clone(default).set_params(verbose="no").fit(X, Y)
+
+
 def expected_failures(estimator):
     reason = "SGD takes other steps on repeated rows than on weighted ones"
     checks = [f"check_sample_weight_equivalence_on_{kind}_data" for kind in ("dense", "sparse")]
@@ -273,13 +303,24 @@ def test_use_before_fit_and_on_other_columns_is_refused(estimator):
         output(estimator.fit(X, Y), X[:, :4])
 
 
+@pytest.mark.parametrize("default", [e for e in DEFAULTS if hasattr(e, "fields")], ids=class_name)
+def test_given_fields_make_another_layout_an_error(default):
+    encoder = skdisc.BucketOneHotEncoder([[1], [1, 2]]).fit(X[:, :2])
+    other = skdisc.BucketOneHotEncoder([[1, 2], [1]]).fit_transform(X[:, :2])
+    encoded = encoder.transform(X[:, :2])
+    fitted = clone(default).set_params(fields=encoder.fields_).fit(encoded.toarray(), Y)
+    assert output(fitted, encoded).shape[0] == len(X)
+    with pytest.raises(ValueError, match="another layout"):
+        output(fitted, other)
+
+
 def test_pickle_joblib_and_skops(estimator, tmp_path):
     expected = output(estimator.fit(X, Y), X)
     joblib.dump(estimator, tmp_path / "model")
     saved = skops.io.dumps(estimator)
     untrusted = skops.io.get_untrusted_types(data=saved)
     assert [name for name in untrusted if name.startswith("skdisc")] == [
-        f"{type(estimator).__module__}.{class_name(estimator)}"
+        f"skdisc.{class_name(estimator)}"
     ] or hasattr(estimator, "network")
     for loaded in (
         pickle.loads(pickle.dumps(estimator)),

@@ -14,6 +14,7 @@ import numpy as np
 from skdisc._core.cross_syntax import Crosses
 from skdisc._core.layout import FIELD, START, STEP, STOP, Layout
 from skdisc._core.memory import reserving
+from skdisc._core.segments import join_ranges
 
 LISTED, PAIRS, POOLED = range(3)
 EXACT, HASHED, XOR = range(3)
@@ -87,11 +88,6 @@ def _check_width(width: int) -> None:
         raise ValueError("The result would have 2**63 columns or more; lower out_bits.")
 
 
-def _ranges(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
-    """The ranges with these starts and lengths, end to end."""
-    return np.repeat(starts - (np.cumsum(lengths) - lengths), lengths) + np.arange(lengths.sum())
-
-
 def _fields_per_run(layout: Layout) -> np.ndarray:
     runs = layout.runs
     return 1 + runs[:, STEP] * (runs[:, STOP] - runs[:, START] - 1)
@@ -101,7 +97,7 @@ def _spans_of(layout: Layout, fields: np.ndarray) -> tuple[np.ndarray, list[int]
     """The spans of these sorted fields, and the width of each field."""
     first = np.searchsorted(fields, layout.runs[:, FIELD])
     n_slots = np.searchsorted(fields, layout.runs[:, FIELD] + _fields_per_run(layout)) - first
-    runs, slot = np.repeat(layout.runs, n_slots, axis=0), _ranges(first, n_slots)
+    runs, slot = np.repeat(layout.runs, n_slots, axis=0), join_ranges(first, n_slots)
     start = runs[:, START] + (fields[slot] - runs[:, FIELD])
     length = np.where(runs[:, STEP] == 1, 1, runs[:, STOP] - start)
     widths = np.zeros(len(fields), np.int64)
@@ -172,7 +168,9 @@ def _compile_pool(layout: Layout, budget: int | None, first_column: int) -> Cros
     if budget is not None and math.comb(int(n_fields.max(initial=0)), 2) <= budget:
         n_bytes = int(n_fields.sum()) * _BYTES_PER_POOLED_FIELD
         with reserving(n_bytes, "Numbering every pair", "Lower out_bits, to hash them."):
-            spans, widths = _spans_of(layout, np.unique(_ranges(layout.runs[:, FIELD], n_fields)))
+            spans, widths = _spans_of(
+                layout, np.unique(join_ranges(layout.runs[:, FIELD], n_fields))
+            )
             pool, rank, count, total = [], 0, 0, sum(widths)
             for width in widths:
                 n_later = total - rank - width

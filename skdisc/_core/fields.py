@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from skdisc._core.layout import Layout, suggest
+from skdisc._core.matrix import Matrix
 
 NO_FIELDS = (
     "X carries no description of its fields (slicing, stacking and other libraries' transformers "
@@ -17,7 +18,8 @@ NO_FIELDS = (
 class Fields(Mapping[str, Any]):
     """A read-only mapping from a field's name to its columns.
 
-    The columns are a `range` where they are contiguous, else a sorted array.
+    The columns are a `range` where they are contiguous, else a sorted array. Saved models name
+    this class, so it stays in this module.
     """
 
     def __init__(self, layout: Layout) -> None:
@@ -66,6 +68,18 @@ class Fields(Mapping[str, Any]):
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         self._layout = Layout(**state)
+
+
+def training_fields(fields: Any, matrix: Matrix) -> Layout | None:
+    """The layout that `fields=` means in `fit`.
+
+    A matrix that lost its layout gets it back from an encoder's `fields_`, so that another
+    encoder's output is refused later.
+    """
+    layout = resolve_fields(fields, matrix.shape[1], matrix.names, matrix.layout)
+    if matrix.layout is None and isinstance(fields, Fields):
+        matrix.layout = layout
+    return layout
 
 
 def resolve_fields(

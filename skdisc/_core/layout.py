@@ -25,7 +25,7 @@ class Layout:
     `FIELD + STEP * (c - START)`: STEP is 0 for a block of one field and 1 where each column is a
     field. The first N_BINS columns of a block are ordered bins. Runs are sorted and disjoint, and
     need not cover every column or field. The first `n_numbered` fields are called x0, x1, ...;
-    `names` names the rest.
+    `names` names the rest. Saved matrices name this class, so it stays in this module.
     """
 
     def __init__(

@@ -63,3 +63,8 @@ def segment_starts(lengths: Any, total: int, of: str) -> np.ndarray:
     if starts[-1] != total or sizes.max(initial=0) > total:  # huge lengths could wrap around
         raise ValueError(f"lengths adds up to {sum(sizes.tolist())}, but {of} has {total} entries.")
     return starts
+
+
+def join_ranges(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+    """The positions in the ranges with these starts and lengths, end to end."""
+    return np.repeat(starts - (np.cumsum(lengths) - lengths), lengths) + np.arange(lengths.sum())

@@ -13,6 +13,7 @@ from skdisc._core.estimator import Columns
 from skdisc._core.layout import Layout
 from skdisc._core.matrix import check_not_empty
 from skdisc._core.params import check_choice, check_int
+from skdisc._core.segments import join_ranges
 from skdisc._core.tables.column import TIME_KINDS, Column, object_array
 from skdisc._core.tables.from_numpy import read_array
 from skdisc._core.tables.table import Table, read_table
@@ -365,6 +366,6 @@ def _fire_copies(distinct: Csr, copies: Any, dtype: Any) -> Csr:
     repeats = np.diff(copies.indptr)[ids]
     starts = np.r_[0, np.cumsum(repeats, dtype=np.int64)]
     csr = allocate_csr((distinct.shape[0], copies.shape[1]), int(starts[-1]), dtype)
-    listed = np.repeat(copies.indptr[ids] - starts[:-1], repeats) + np.arange(starts[-1])
+    listed = join_ranges(copies.indptr[ids], repeats)
     csr.data[:], csr.indices[:], csr.indptr[:] = 1, copies.indices[listed], starts[distinct.indptr]
     return csr

@@ -7,7 +7,7 @@ import numpy as np
 from skdisc._core.cross_layout import CrossLayout
 from skdisc._core.csr import Csr, allocate_csr, check_dtype, overflow_error, tidy, to_scipy
 from skdisc._core.encoder import Encoder, Labeller
-from skdisc._core.fields import Fields, resolve_fields
+from skdisc._core.fields import training_fields
 from skdisc._core.matrix import check_not_empty, read_csr, read_matrix
 from skdisc._core.memory import reserving, too_large
 from skdisc._core.threads import check_n_jobs, instruction_set, thread_count
@@ -107,7 +107,7 @@ class SparseKernelExpander(Encoder):
         matrix = read_matrix(X, self.n_jobs)
         check_not_empty(matrix.shape)
         n_columns = matrix.shape[1]
-        fields = resolve_fields(self.fields, n_columns, matrix.names, matrix.layout)
+        fields = training_fields(self.fields, matrix)
         crosses = CrossLayout.from_settings(
             self.crosses,
             fields,
@@ -116,8 +116,6 @@ class SparseKernelExpander(Encoder):
             combine=self.combine,
             keep_inputs=self.keep_inputs,
         )
-        if matrix.layout is None and isinstance(self.fields, Fields):
-            matrix.layout = fields  # so that another encoder's output is refused later
         self._cross_state, self._layout_state = crosses.state(), crosses.output.state()
         self._remember_columns(matrix)
         self._derived("crosses", lambda: crosses, self._cross_state)

@@ -4,6 +4,7 @@ from typing import TypedDict
 
 import numpy as np
 
+from skdisc._core.segments import join_ranges
 from skdisc._encoders.calibration import PackedBins, calibrate_segments
 from skdisc._encoders.column_values import ColumnValues
 from skdisc._kernels import quantiles
@@ -33,7 +34,7 @@ def sketch_values(part: ColumnValues, n_bins: int, left_out: np.ndarray, n_threa
     )
     scratch = np.empty((max(1, min(n_threads, len(room))), size), np.int64)
     thin_segments(part.values, part.weights, bounds, left_out, slots, out, used, scratch)
-    filled = _ranges(slots[:-1], used)
+    filled = join_ranges(slots[:-1], used)
     return Sketch(
         columns=part.columns, bounds=_bounds_of(used), values=out[0][filled], weights=out[1][filled]
     )
@@ -65,7 +66,7 @@ def merge_sketches(first: Sketch, second: Sketch, n_bins: int, n_threads: int) -
     both = join_sketches([_checked(first), _checked(second)])
     order = np.argsort(both["columns"], kind="stable")
     columns, lengths = both["columns"][order], np.diff(both["bounds"])[order]
-    points = _ranges(both["bounds"][order], lengths)
+    points = join_ranges(both["bounds"][order], lengths)
     distinct = np.flatnonzero(np.diff(columns, prepend=-1))
     bounds = _bounds_of(lengths)[np.r_[distinct, len(columns)]]
     part = ColumnValues(columns[distinct], bounds, both["values"][points], both["weights"][points])
@@ -98,9 +99,3 @@ def _bounds_of(lengths: np.ndarray) -> np.ndarray:
     bounds = np.zeros(len(lengths) + 1, np.int64)
     np.cumsum(lengths, out=bounds[1:])
     return bounds
-
-
-def _ranges(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
-    """The positions in these ranges, end to end."""
-    bounds = _bounds_of(lengths)
-    return np.repeat(starts - bounds[:-1], lengths) + np.arange(bounds[-1])

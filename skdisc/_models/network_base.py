@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from skdisc._core.csr import Csr, to_scipy
-from skdisc._core.fields import Fields, resolve_fields
+from skdisc._core.fields import training_fields
 from skdisc._core.layout import Layout
 from skdisc._core.matrix import Matrix
 from skdisc._core.memory import reserving
@@ -90,10 +90,7 @@ class NetworkModel(Model):
         return NetworkLearner(graph, task.loss, task.epsilon, size)
 
     def _new_learner(self, settings: Settings, task: Task, matrix: Matrix, seed: int) -> Any:
-        fields, n_columns = getattr(self, "fields", None), matrix.shape[1]
-        layout = resolve_fields(fields, n_columns, matrix.names, matrix.layout)
-        if matrix.layout is None and isinstance(fields, Fields):
-            matrix.layout = layout  # so that another encoder's output is refused later
+        layout, n_columns = training_fields(getattr(self, "fields", None), matrix), matrix.shape[1]
         generator = np.random.default_rng(seed)
         graph = Graph(settings, n_columns, matrix.names, layout, task.loss.n_outputs, generator)
         learner = self._learner(task, graph)

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from skdisc._core.params import check_bool, check_choice, check_int, check_real
+from skdisc._core.params import check_bool, check_choice, check_int, check_real, check_verbose
 from skdisc._core.threads import check_n_jobs
 from skdisc._models.optimizers import OPTIMIZERS
 
@@ -62,7 +62,7 @@ def check_settings(model: Any, n_columns: int) -> Settings:
         shuffle=check_bool("shuffle", model.shuffle),
         hogwild=check_bool("hogwild", model.hogwild),
         n_jobs=model.n_jobs,
-        verbose=int(verbose) if isinstance(verbose, bool) else check_int("verbose", verbose, 0),
+        verbose=check_verbose(verbose),
     )
 
 

@@ -32,6 +32,10 @@ class Term:
     freedom: float = 0.0
     size: float = 0.0  # the sum of its squared weights
 
+    def width(self, n_keys: int) -> int:
+        """A small or well-filled term has a column for every key, any other for those seen."""
+        return n_keys if n_keys <= max(256, 2 * len(self.keys)) else len(self.keys)
+
 
 class AdditiveModel:
     """For squared loss, y is standardised and strengths are in units of the noise's variance."""
@@ -84,11 +88,12 @@ class AdditiveModel:
         return Term(views, distinct, None, listed, weights, weights.copy(), strength)
 
     def term(self, views: TermViews, strength: float = _FIRST_STRENGTH) -> Term:
-        fields = [self.rows.slots[slot].entries for slot in self.rows.cross_of(views)]
+        slots = self.rows.slots_of(views)
+        fields = [slot.entries for slot in slots]
         members = np.array(views, np.int32)
         if all(field.starts is None for field in fields):
             return self.coded_term(views, self.rows.kernel.keys(members), strength)
-        if views == (self.rows.slots[self.rows.slot_of[views[0]]].levels[-1][0],):  # of any length
+        if views == (slots[0].own_view,):  # its bags may be longer than the kernel takes
             rows = np.repeat(np.arange(self.rows.n_rows), fields[0].lengths())
             assert fields[0].values is not None
             return self.listed_term(views, rows, fields[0].positions, fields[0].values, strength)

@@ -12,10 +12,16 @@ from tqdm import tqdm
 
 from skdisc._core.csr import Csr, check_dtype, to_scipy, wrap_arrays
 from skdisc._core.encoder import Encoder, Labeller
-from skdisc._core.fields import resolve_fields
+from skdisc._core.fields import training_fields
 from skdisc._core.layout import Layout
 from skdisc._core.matrix import check_not_empty, read_csr
-from skdisc._core.params import check_choice, check_int, check_sample_weight, draw_seed
+from skdisc._core.params import (
+    check_choice,
+    check_int,
+    check_sample_weight,
+    check_verbose,
+    draw_seed,
+)
 from skdisc._core.threads import thread_count
 from skdisc._models import targets
 from skdisc._models.batches import check_groups
@@ -138,12 +144,12 @@ class CrossSearch(Encoder):
             max_crosses = check_int("max_crosses, unless 'auto',", self.max_crosses, 0)
         most_cells = 1 << check_int("out_bits", self.out_bits, 0, 62)
         sample_size = check_int("sample_size", self.sample_size, 1, 2**30)
+        verbose = check_verbose(self.verbose)
         check_dtype(self.dtype)
         csr, matrix = read_csr(X, self.n_jobs, finite=True)
         check_not_empty(csr.shape)
         n_rows, n_columns = csr.shape
-        layout = resolve_fields(self.fields, n_columns, matrix.names, matrix.layout)
-        layout = layout or Layout.of_columns(n_columns)
+        layout = training_fields(self.fields, matrix) or Layout.of_columns(n_columns)
         excluded = _field_numbers(self.exclude, layout)
         values, n_classes = _read_targets(task, y, n_rows)
         weights = check_sample_weight(sample_weight, n_rows)
@@ -166,7 +172,7 @@ class CrossSearch(Encoder):
         if groups is not None:
             groups = groups[kept].astype(np.int64)
             model.terms.append(model.coded_term((), groups))  # fitted, but never written out
-        with tqdm(desc="searching", unit=" rounds") if self.verbose else nullcontext() as bar:
+        with tqdm(desc="searching", unit=" rounds") if verbose else nullcontext() as bar:
             search = Search(model, max_order, max_crosses, most_cells, rng, n_threads, bar)
             own = search.add_fields()
             run_search(search, groups)
@@ -181,9 +187,7 @@ class CrossSearch(Encoder):
         own_views = {term.views for term in own}
         for term in terms:
             if term.views and term.views not in own_views:
-                by_fields[tuple(rows.slots[s].number for s in rows.cross_of(term.views))].append(
-                    term
-                )
+                by_fields[tuple(slot.number for slot in rows.slots_of(term.views))].append(term)
         gains = {
             cross: sum(t.gain for t in group)
             for cross, group in by_fields.items()

@@ -23,10 +23,13 @@ _COARSE_SHIFTS = 2
 
 _SCREEN_VISITS = 3e8  # rows times candidates, in the look at every pair or triple
 _FEWEST_SCREEN_ROWS = 3000
+_MOST_SCREENED = 250_000
 _VISITS_PER_CALL = 1e8  # so that Ctrl-C gets through
 
 
 class Search:
+    """Each round proposes terms, weighs them against the present slopes, and adds the best."""
+
     def __init__(
         self,
         model: AdditiveModel,
@@ -46,7 +49,7 @@ class Search:
         self.bits = max(self.bits, 12)
         self.sums = np.zeros((n_threads, 2 * model.n_outputs * (2**self.bits + 8)))
         self.taken: set[TermViews] = set()
-        self.crosses: Counter[tuple[int, ...]] = Counter()  # each one's terms
+        self.crosses: Counter[tuple[int, ...]] = Counter()  # how many terms each has
         self.promising: list[TermViews] = []
         self.n_added = self.n_rounds = 0
         self.bar = bar
@@ -59,7 +62,7 @@ class Search:
                 if level < len(slot.levels) - 1:
                     views = slot.levels[level][: _COARSE_SHIFTS if level < 4 else 1]
                     model.terms += [model.term((view,)) for view in views]
-        own = [model.term((slot.levels[-1][0],)) for slot in self.rows.slots]
+        own = [model.term((slot.own_view,)) for slot in self.rows.slots]
         model.terms += own
         self.taken.update(term.views for term in model.terms)
         return own
@@ -78,7 +81,7 @@ class Search:
             model.sweep()
         model.measure_leverage()
         model.sweep()  # now the noise's variance is right too
-        unscreened, stalled = list(range(2, self.max_order + 1))[:2], 0
+        unscreened, stalled = [order for order in (2, 3) if order <= self.max_order], 0
         while self.can_cross and not self.is_full and (stalled < 2 or unscreened):
             due = unscreened and (self.n_rounds in (0, 3) or stalled)
             gain = self.add_round(unscreened.pop(0) if due else None)
@@ -115,7 +118,8 @@ class Search:
         if n_columns > self.cells_left or (is_new and len(self.crosses) >= self.max_crosses):
             return False
         self.cells_left -= n_columns
-        self.crosses += Counter({cross: len(cross) > 1})
+        if len(cross) > 1:
+            self.crosses[cross] += 1
         return True
 
     def withdraw(self, terms: list[Term]) -> None:
@@ -127,7 +131,7 @@ class Search:
             self.crosses -= Counter([self.rows.cross_of(term.views)])
 
     def _cross_columns(self, term: Term) -> int:
-        return term_width(self.rows.n_keys(term.views), len(term.keys)) * (len(term.views) > 1)
+        return term.width(self.rows.n_keys(term.views)) if len(term.views) > 1 else 0
 
     def _threshold(self, term: TermViews) -> float:
         """The log odds against a cross that is not yet known to matter."""
@@ -182,17 +186,15 @@ class Search:
         """
         n_crosses, visits = math.comb(len(self.crossable), order), _SCREEN_VISITS / slopes.shape[1]
         most = int(visits * 2 / min(_FEWEST_SCREEN_ROWS, self.rows.n_rows))
-        most = min(most, 250_000)
-        plain = [self.rows.slots[slot].levels[:2][-1][0] for slot in self.crossable]
+        most = min(most, _MOST_SCREENED)
+        plain = [self.rows.slots[slot].view_at(1) for slot in self.crossable]
         if n_crosses <= most:
             terms = list(combinations(plain, order))
         else:
             terms = [tuple(sorted(self.random.sample(plain, order))) for _ in range(most)]
         terms = self.allowed(terms)
-        n_rows, kernel = (
-            max(int(visits / max(len(terms), 1)), _FEWEST_SCREEN_ROWS),
-            self.rows.kernel,
-        )
+        n_rows = max(int(visits / max(len(terms), 1)), _FEWEST_SCREEN_ROWS)
+        kernel = self.rows.kernel
         if n_rows < self.rows.n_rows:
             chosen = np.sort(self.rng.choice(self.rows.n_rows, n_rows, replace=False))
             kernel, slopes = self.rows.compile(chosen), slopes[chosen]
@@ -214,7 +216,7 @@ class Search:
                 if self.random.random() < 0.7:
                     views.append(self.random.choice(donor.views))
                 else:
-                    views.append(slots[self.random.choice(self.crossable)].levels[:3][-1][0])
+                    views.append(slots[self.random.choice(self.crossable)].view_at(2))
             by_slot = {slot_of[view]: self._vary(view) for view in views}
             proposals.append(tuple(sorted(by_slot.values())))
         return proposals
@@ -224,8 +226,3 @@ class Search:
         levels = self.rows.slots[self.rows.slot_of[view]].levels
         level = self.rows.level_of[view] + self.random.choice((-2, -1, -1, 0, 0, 0, 1))
         return self.random.choice(levels[min(max(level, 0), len(levels) - 1)])
-
-
-def term_width(n_keys: int, n_seen: int) -> int:
-    """A small or well-filled term has a column for every key, any other for those seen."""
-    return n_keys if n_keys <= max(256, 2 * n_seen) else n_seen

@@ -1,5 +1,6 @@
 """Training rows as the search reads them: field by field, each field at several resolutions."""
 
+import math
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -8,6 +9,7 @@ from scipy import sparse
 
 from skdisc._core.csr import Csr, wrap_arrays
 from skdisc._core.layout import Layout
+from skdisc._core.segments import join_ranges
 from skdisc._kernels import term_gains
 
 # A term lists its views, in the order of their fields.
@@ -37,7 +39,7 @@ class Entries(NamedTuple):
             return Entries(self.positions[rows])
         lengths = np.diff(self.starts)[rows]
         starts = np.r_[0, np.cumsum(lengths)].astype(np.int64)
-        at = np.repeat(self.starts[rows] - starts[:-1], lengths) + np.arange(starts[-1])
+        at = join_ranges(self.starts[rows], lengths)
         return Entries(self.positions[at], starts, self.values[at])
 
 
@@ -54,8 +56,19 @@ class Slot:
     # Views by resolution, coarsest first, then by shift. The last is the field itself.
     levels: list[list[int]] = field(default_factory=list)
 
+    @property
+    def own_view(self) -> int:
+        """The field itself, with nothing merged."""
+        return self.levels[-1][0]
+
+    def view_at(self, level: int) -> int:
+        """A view at this level of resolution, or at the finest that the field has."""
+        return self.levels[min(level, len(self.levels) - 1)][0]
+
 
 class SearchRows:
+    """Each chosen field is a slot. A view is a slot at one resolution and shift of its bins."""
+
     def __init__(
         self,
         X: Csr,
@@ -106,16 +119,15 @@ class SearchRows:
     def cross_of(self, term: TermViews) -> tuple[int, ...]:
         return tuple(self.slot_of[view] for view in term)
 
+    def slots_of(self, term: TermViews) -> list[Slot]:
+        return [self.slots[self.slot_of[view]] for view in term]
+
     def n_keys(self, term: TermViews) -> int:
-        count = 1
-        for view in term:
-            count *= self.size_of[view]
-        return count
+        return math.prod(self.size_of[view] for view in term)
 
     def is_affordable(self, term: TermViews) -> bool:
         longest, mean_length = 1, 1.0
-        for view in term:
-            slot = self.slots[self.slot_of[view]]
+        for slot in self.slots_of(term):
             longest, mean_length = longest * slot.longest, mean_length * max(slot.mean_length, 1)
         short = longest <= term_gains.MOST_ENTRIES and mean_length <= _MOST_MEAN_ENTRIES
         return short and self.n_keys(term) <= _MOST_KEYS

@@ -10,7 +10,7 @@ import numpy as np
 from sklearn.base import clone
 
 from skdisc._core.estimator import Estimator
-from skdisc._core.params import check_bool, check_int, draw_seed
+from skdisc._core.params import check_bool, check_int, check_verbose, draw_seed
 from skdisc._models.base import Model
 from skdisc._models.linear_base import LinearModel
 from skdisc._models.settings import check_settings, is_auto
@@ -89,7 +89,7 @@ def fit_stream(
     """
     epochs = check_int("epochs", epochs, 1)
     sample_size = check_int("sample_size", sample_size, 1)
-    verbose = int(verbose) if isinstance(verbose, bool) else check_int("verbose", verbose, 0)
+    verbose = check_verbose(verbose)
     steps = flat_steps(pipeline)
     model = _final_model(steps)
     warm = check_bool("warm_start", warm_start) and hasattr(model, "n_features_in_")

@@ -12,6 +12,9 @@ import joblib
 import numpy as np
 from sklearn.base import BaseEstimator
 
+from skdisc._core.fields import Fields
+from skdisc.nn._layers import Layer
+
 CHECKPOINT_VERSION = 1
 
 _MAGIC = b"skdisc checkpoint "
@@ -34,11 +37,21 @@ def identify_run(steps: list[Any], *arguments: Any) -> str:
 
 
 def _describe(value: Any) -> Any:
-    """Plain values which, unlike a pickle, stay the same when `value` is saved and loaded."""
+    """Plain values which, unlike a pickle, stay the same across saves and libraries' versions."""
     if isinstance(value, BaseEstimator):
         parameters = value.get_params(deep=False)
         fixed = {key: parameters[key] for key in parameters if key not in _FREE_TO_CHANGE}
         return [type(value).__name__, _describe(fixed)]
+    if isinstance(value, Layer):
+        layers = [value]
+        for layer in layers:  # grows; a shared layer is listed once
+            parents = dict.fromkeys(p for p in _parents(layer) if isinstance(p, Layer))
+            layers += [parent for parent in parents if parent not in layers]
+        return [_describe_layer(layer, layers) for layer in layers]
+    if isinstance(value, Fields):
+        return value._layout.fingerprint
+    if isinstance(value, np.dtype) or (isinstance(value, type) and issubclass(value, np.number)):
+        return np.dtype(value).str
     if isinstance(value, dict):
         return sorted(ascii(_describe(item)) for item in value.items())
     if isinstance(value, list | tuple):
@@ -51,6 +64,15 @@ def _describe(value: Any) -> Any:
     if isinstance(value, str | int | float | None):
         return value
     return joblib.hash(value, "sha1", coerce_mmap=True)
+
+
+def _parents(layer: Layer) -> tuple[Any, ...]:
+    return getattr(layer, "parents", ())
+
+
+def _describe_layer(layer: Layer, layers: list[Layer]) -> Any:
+    parents = [layers.index(p) if isinstance(p, Layer) else None for p in _parents(layer)]
+    return [type(layer).__name__, _describe({**vars(layer), "parents": parents})]
 
 
 class Checkpoint:

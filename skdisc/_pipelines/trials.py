@@ -85,7 +85,7 @@ class _Trials:
     def try_id_pairs(self) -> list[Term]:
         """All pairs of the id fields at one strength, which can help although none does alone."""
         model, search = self.model, self.search
-        plain = {(s.levels[0][0],) for s in search.rows.slots if len(s.levels) == 1 and s.crossable}
+        plain = {(s.own_view,) for s in search.rows.slots if len(s.levels) == 1 and s.crossable}
         fields = [t for t in model.terms if t.views in plain and len(t.keys) >= _FEWEST_IDS]
         fields = sorted(fields, key=lambda term: -term.freedom)[:_MOST_ID_FIELDS]
         wanted = search.allowed(list(combinations(sorted(term.views[0] for term in fields), 2)))

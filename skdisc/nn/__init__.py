@@ -4,6 +4,7 @@ A layer takes its parent, or a list of parents, first. The estimator owns the we
 the layers' arguments in `fit`.
 """
 
+from skdisc._core.public import publish as _publish
 from skdisc.nn._layers import (
     DenseData,
     Dot,
@@ -29,3 +30,5 @@ __all__ = [
     "SparseLookup",
     "TanH",
 ]
+
+_publish(__name__)

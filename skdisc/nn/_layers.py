@@ -1,4 +1,4 @@
-"""The layers. Saved models name these classes, so they stay in this module."""
+"""The layers."""
 
 import copy
 from dataclasses import KW_ONLY, dataclass, field, fields

@@ -1,0 +1,120 @@
+"""Files of every released format still load, give the same output, and go on training.
+
+write.py made them, and says what they hold. If a test here fails, mend the code, not the file.
+"""
+
+import io
+import pickle
+import shutil
+from pathlib import Path
+
+import joblib
+import numpy as np
+import pytest
+import skops.io
+from numpy.testing import assert_allclose
+from scipy import sparse
+from sklearn.pipeline import make_pipeline
+
+import skdisc
+from skdisc import nn
+from skdisc._core.estimator import FORMAT_VERSION
+from skdisc._core.layout import Layout
+from skdisc._core.matrix import carried_layout
+
+HERE = Path(__file__).parent
+MODELS, CHECKPOINTS = sorted(HERE.glob("v*/*.pkl")), sorted(HERE.glob("v*/*.checkpoint"))
+
+
+def label(path):
+    return f"{path.parent.name}/{path.stem}"
+
+
+def load(path):
+    return pickle.loads(path.read_bytes())
+
+
+def output(steps, rows):
+    for step in steps:
+        method = next(m for m in ("transform", "predict_proba", "predict") if hasattr(step, m))
+        rows = getattr(step, method)(rows)
+    return rows.toarray() if sparse.issparse(rows) else rows
+
+
+def assert_close(actual, expected):
+    """BLAS and the C library's exp round differently from one machine to the next."""
+    assert actual.dtype == expected.dtype
+    assert_allclose(actual, expected, rtol=1e-4, atol=1e-5)
+
+
+def names_in(path):
+    """The module and name of everything that a file imports."""
+    names = set()
+
+    class Recorder(pickle.Unpickler):
+        def find_class(self, module, name):
+            names.add((module, name))
+            return super().find_class(module, name)
+
+    data = path.read_bytes()
+    Recorder(io.BytesIO(data.split(b"\n", 2)[2] if path in CHECKPOINTS else data)).load()
+    return names
+
+
+def as_loaded(steps, folder):
+    return steps
+
+
+def through_joblib(steps, folder):
+    joblib.dump(steps, folder / "steps")
+    return joblib.load(folder / "steps", mmap_mode="r")
+
+
+def through_skops(steps, folder):
+    data = skops.io.dumps(steps)
+    ours = [name for name in skops.io.get_untrusted_types(data=data) if name.startswith("skdisc.")]
+    return skops.io.loads(data, trusted=[*ours, "numpy.dtype"])
+
+
+@pytest.mark.parametrize("route", [as_loaded, through_joblib, through_skops])
+@pytest.mark.parametrize("path", MODELS, ids=label)
+def test_a_saved_model_predicts_and_goes_on_training(path, route, tmp_path):
+    saved = load(path)
+    steps, X = route(saved["steps"], tmp_path), saved["X"]
+    assert_close(output(steps, X), saved["expected"])
+    assert all(step.get_params() and repr(step) for step in steps)
+    if "names" in saved:
+        assert steps[-1].get_feature_names_out().tolist() == saved["names"]
+    if "continued" in saved:
+        steps[-1].partial_fit(output(steps[:-1], X), saved["y"])
+        assert_close(output(steps, X), saved["continued"])
+
+
+@pytest.mark.parametrize("path", CHECKPOINTS, ids=label)
+def test_a_saved_checkpoint_resumes(path, tmp_path):
+    run = load(path.with_suffix(".run"))
+    checkpoint, batches = shutil.copyfile(path, tmp_path / "checkpoint"), run["batches"]
+    pipeline = make_pipeline(*run["steps"])
+    skdisc.fit_stream(pipeline, lambda: batches, epochs=2, checkpoint=checkpoint)
+    assert_close(pipeline.predict_proba(batches[0][0]), run["expected"])
+
+
+def test_the_files_name_every_public_class_and_no_private_one_but_fields():
+    assert CHECKPOINTS
+    names = set().union(*map(names_in, HERE.glob(f"v{FORMAT_VERSION}/*")))
+    public = {
+        (module.__name__, name)
+        for module in (skdisc, nn)
+        for name in module.__all__
+        if isinstance(getattr(module, name), type)
+    }
+    others = {name for name in names if name[0].partition(".")[0] not in ("numpy", "datetime")}
+    assert others == public | {("skdisc._core.fields", "Fields")}
+
+
+def test_a_saved_matrix_keeps_its_fields():
+    """It names Layout, which therefore cannot move either."""
+    matrix = skdisc.BatchOneHotEncoder().fit_transform(np.eye(2))
+    loaded = carried_layout(pickle.loads(pickle.dumps(matrix)))
+    assert loaded.fingerprint == carried_layout(matrix).fingerprint
+    assert (Layout.__module__, Layout.__name__) == ("skdisc._core.layout", "Layout")

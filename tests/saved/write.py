@@ -1,0 +1,172 @@
+"""Write the saved models of the current format version: python tests/saved/write.py
+
+A file that exists is never replaced, as it stands for those that users have. Each holds a dict:
+
+steps      the fitted estimators, in order; a Pipeline would tie the file to scikit-learn's version
+X, y       the rows to try them on
+expected   their output for X
+names      an encoder's output names
+continued  the output after the last step's `partial_fit` on X and y, where it has one
+"""
+
+import pickle
+import random
+from datetime import datetime, timedelta
+from pathlib import Path
+
+import numpy as np
+from scipy import sparse
+from sklearn.pipeline import make_pipeline
+
+import skdisc
+from skdisc import nn
+from skdisc._core.estimator import FORMAT_VERSION
+
+FOLDER = Path(__file__).parent / f"v{FORMAT_VERSION}"
+PROTOCOL = 4  # under 5, a new NumPy may write arrays that an old one cannot read
+N_TRIED = 30
+TRAINING = {"max_iter": 3, "tol": None, "random_state": 0}
+
+RNG = np.random.default_rng(0)
+X = (RNG.integers(0, 6, (230, 5)) * (RNG.random((230, 5)) < 0.7)).astype(np.float64)
+SCORE = X[:, 0] - X[:, 1] * (X[:, 2] > 1) + RNG.normal(size=len(X))
+BINARY, LABELS = SCORE > 0, np.array(["low", "mid", "top"])[np.digitize(SCORE, [-1, 2])]
+REAL = np.where(RNG.random(X.shape) < 0.1, np.nan, X * RNG.lognormal(size=X.shape))
+
+
+def records(n_rows):
+    """A column of each kind, and labels that need a cross."""
+    draw = random.Random(0)
+    table = [
+        {
+            "age": draw.choice([None, -9, *range(18, 70)]),
+            "job": draw.choice(["cook", "pilot", "médecin", None]),
+            "member": draw.random() < 0.5,
+            "user": f"user {draw.randrange(40)}",
+            "tags": draw.sample(["a", "b", "c", "d"], draw.randrange(3)),
+            "when": datetime(2024, 1, 1) + timedelta(hours=draw.randrange(9000)),
+            "price": draw.random(),
+        }
+        for _ in range(n_rows)
+    ]
+    signs = [1 if row["member"] == (row["job"] in ("cook", None)) else -1 for row in table]
+    scores = [
+        sign + row["price"] + draw.gauss(0, 0.5) for sign, row in zip(signs, table, strict=True)
+    ]
+    return table, np.array(scores)
+
+
+def table_encoder():
+    encodings = {"user": "hashed", "price": "passthrough"}
+    return skdisc.TableEncoder(
+        4, encodings=encodings, hash_bits=4, special_values={"age": [-9]}, handle_unknown="bucket"
+    )
+
+
+def every_layer():
+    data = nn.SparseData()
+    ids = nn.SparseData(fields=["user", "tags"])
+    bags = nn.SparseLookup(nn.DropOut(ids, 0.1), 2, "mean", per_field=True, name="bags")
+    deep = nn.SeLU(nn.Linear([bags, nn.DenseData(fields=["price"])], 4, optimizer="adam"))
+    towers = nn.Dot([nn.TanH(nn.Linear(ids, 4)), nn.ReLU(nn.Linear(deep, 4))])
+    return nn.Linear([nn.SparseKernelExpander(data, "job^member"), deep, towers])
+
+
+def output(steps, rows):
+    for step in steps:
+        method = next(m for m in ("transform", "predict_proba", "predict") if hasattr(step, m))
+        rows = getattr(step, method)(rows)
+    return rows.toarray() if sparse.issparse(rows) else rows
+
+
+def case(steps, rows, y=None, method="fit"):
+    """Fit on all but the last rows, and try on those."""
+    seen, tried = rows[:-N_TRIED], rows[-N_TRIED:]
+    seen_y, tried_y = (None, None) if y is None else (y[:-N_TRIED], y[-N_TRIED:])
+    if method is not None:
+        getattr(make_pipeline(*steps) if len(steps) > 1 else steps[0], method)(seen, seen_y)
+    saved = {"steps": steps, "X": tried, "y": tried_y, "expected": output(steps, tried)}
+    *encoders, last = pickle.loads(pickle.dumps(steps))
+    if hasattr(last, "transform"):
+        saved["names"] = last.get_feature_names_out().tolist()
+    if hasattr(last, "partial_fit") and method is not None:
+        last.partial_fit(output(encoders, tried), tried_y)
+        saved["continued"] = output([*encoders, last], tried)
+    return saved
+
+
+def cases():
+    table, scores = records(630)
+    one_hot = skdisc.BatchOneHotEncoder().fit(X[:-N_TRIED])
+    tables = skdisc.PercentileDiscretizer.from_tables(
+        [3, 1], [0, 1], [0, 1, 2, 4, 3], [0, 2, 4, 1, 3], [0, 3], out_bits=3
+    )
+    words = np.array([[row["job"], row["age"]] for row in table], dtype=object)
+    narrow = [{key: row[key] for key in ("age", "job", "member", "tags")} for row in table]
+    adam, ftrl = {"optimizer": "adam", **TRAINING}, {"optimizer": "ftrl", **TRAINING}
+    tabular = [step for _, step in skdisc.tabular_pipeline("classifier", random_state=0).steps]
+    xor = skdisc.SparseKernelExpander("0^1", fields=[0, 0, 1, 1, -1], combine="xor")
+    return {
+        "percentile": case([skdisc.PercentileDiscretizer(4, special_values=[0])], REAL),
+        "percentile_partial": case([skdisc.PercentileDiscretizer(4)], REAL, None, "partial_fit"),
+        "percentile_from_tables": case([tables], X, None, None),
+        "discretization": case([skdisc.Discretization([0, 2, 3.5])], REAL),
+        "bucket_one_hot": case([skdisc.BucketOneHotEncoder([0, 2, 2, 3.5])], REAL),
+        "batch_one_hot": case([skdisc.BatchOneHotEncoder(max_categories=5)], words),
+        "batch_one_hot_partial": case([skdisc.BatchOneHotEncoder()], words, None, "partial_fit"),
+        "hash_limit_bits": case([skdisc.HashLimitBits(3, mix=True)], X),
+        "table": case([table_encoder()], table),
+        "table_partial": case([table_encoder()], table[:130], None, "partial_fit"),
+        "expander": case([skdisc.BatchOneHotEncoder(), skdisc.SparseKernelExpander(out_bits=6)], X),
+        "expander_xor": case([xor], X),
+        "expander_given_fields": case(
+            [one_hot, skdisc.SparseKernelExpander("0^1", fields=one_hot.fields_)], X
+        ),
+        "lookup": case([skdisc.SparseLookup(3, "logsumexp", random_state=0)], X),
+        "cross_search": case([table_encoder(), skdisc.CrossSearch(random_state=0)], table, scores),
+        "linear_classifier": case([skdisc.SparseLinearClassifier(**TRAINING)], X, LABELS),
+        "linear_ftrl": case([skdisc.SparseLinearClassifier(l1_ratio=0.5, **ftrl)], X, BINARY),
+        "linear_sgd": case([skdisc.SparseLinearRegressor(optimizer="sgd", **TRAINING)], X, SCORE),
+        "linear_adam": case([skdisc.SparseLinearRegressor(loss="huber", **adam)], X, SCORE),
+        "mlp_classifier": case([skdisc.SparseMLPClassifier((6, 4), **TRAINING)], X, LABELS),
+        "mlp_regressor": case([skdisc.SparseMLPRegressor((6,), dropout=0.1, **adam)], X, SCORE),
+        "network_classifier": case(
+            [table_encoder(), skdisc.NetworkClassifier(every_layer(), **TRAINING)],
+            table,
+            scores > 0,
+        ),
+        "network_regressor": case(
+            [table_encoder(), skdisc.NetworkRegressor(every_layer(), **TRAINING)], table, scores
+        ),
+        "tabular_pipeline": case(tabular, narrow, scores > 0.5),
+    }
+
+
+def write_checkpoint(name, steps, rows, y):
+    """One epoch's checkpoint, and beside it the unfitted steps and their output after two."""
+    checkpoint, batches = FOLDER / f"{name}.checkpoint", [(rows[:30], y[:30]), (rows[30:], y[30:])]
+    if checkpoint.exists():
+        return
+    first, second = (make_pipeline(*pickle.loads(pickle.dumps(steps))) for _ in range(2))
+    skdisc.fit_stream(first, lambda: batches, checkpoint=checkpoint)
+    skdisc.fit_stream(second, lambda: batches, epochs=2)
+    run = {"steps": steps, "batches": batches, "expected": second.predict_proba(rows[:30])}
+    checkpoint.with_suffix(".run").write_bytes(pickle.dumps(run, PROTOCOL))
+
+
+def main():
+    FOLDER.mkdir(exist_ok=True)
+    for name, saved in cases().items():
+        if not (path := FOLDER / f"{name}.pkl").exists():
+            path.write_bytes(pickle.dumps(saved, PROTOCOL))
+    table, scores = records(60)
+    models = {
+        "stream_linear": skdisc.SparseLinearClassifier(random_state=0),
+        "stream_network": skdisc.NetworkClassifier(every_layer(), random_state=0),
+    }
+    for name, model in models.items():
+        write_checkpoint(name, [table_encoder(), model], table, scores > 0.5)
+
+
+if __name__ == "__main__":
+    main()

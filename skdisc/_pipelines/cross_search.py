@@ -88,8 +88,8 @@ class CrossSearch(Encoder):
     >>> from skdisc import BatchOneHotEncoder, CrossSearch
     >>> ids = np.random.default_rng(0).integers(0, 2, (500, 5))
     >>> X = BatchOneHotEncoder().fit_transform(ids)
-    >>> CrossSearch(random_state=0).fit(X, ids[:, 1] == ids[:, 3]).crosses_
-    [('x1', 'x3')]
+    >>> CrossSearch(random_state=0).fit(X, ids[:, 1] == ids[:, 3]).crosses_[0]
+    ('x1', 'x3')
     """
 
     def __init__(

@@ -95,6 +95,14 @@ def case(steps, rows, y=None, method="fit"):
     return saved
 
 
+def sparse_cross():
+    """A cross of which few cells occur, so that it lists its keys."""
+    rng = np.random.default_rng(0)
+    cells = rng.integers(0, 90, 1000)
+    ids, y = rng.integers(0, 17, (90, 2))[cells], rng.normal(size=90)[cells]
+    return case([skdisc.BatchOneHotEncoder(), skdisc.CrossSearch(random_state=0)], ids, y)
+
+
 def cases():
     table, scores = records(630)
     one_hot = skdisc.BatchOneHotEncoder().fit(X[:-N_TRIED])
@@ -124,6 +132,7 @@ def cases():
         ),
         "lookup": case([skdisc.SparseLookup(3, "logsumexp", random_state=0)], X),
         "cross_search": case([table_encoder(), skdisc.CrossSearch(random_state=0)], table, scores),
+        "cross_search_sparse": sparse_cross(),
         "linear_classifier": case([skdisc.SparseLinearClassifier(**TRAINING)], X, LABELS),
         "linear_ftrl": case([skdisc.SparseLinearClassifier(l1_ratio=0.5, **ftrl)], X, BINARY),
         "linear_sgd": case([skdisc.SparseLinearRegressor(optimizer="sgd", **TRAINING)], X, SCORE),

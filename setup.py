@@ -1,6 +1,7 @@
 """Builds the Cython kernels.
 
-SKDISC_OPENMP=0 builds without threads. SKDISC_DEBUG=1 adds bounds checks and debug symbols.
+SKDISC_OPENMP=0 builds without threads. SKDISC_DEBUG=1 adds bounds checks and debug symbols,
+and optimises less.
 """
 
 import os
@@ -28,9 +29,9 @@ class BuildKernels(build_ext):
     def build_extensions(self) -> None:
         msvc = self.compiler.compiler_type == "msvc"
         # Without fused multiply-adds, every instruction set rounds alike.
-        flags = ["/O2"] if msvc else ["-O3", "-fno-math-errno", "-ffp-contract=off"]
+        flags = ["/O2"] if msvc else ["-fno-math-errno", "-ffp-contract=off"]
         if not msvc:
-            flags.append("-g" if DEBUG else "-g0")
+            flags += ["-O1", "-g"] if DEBUG else ["-O3", "-g0"]
         compile_flags, link_flags = self.find_openmp(msvc)
         for extension in self.extensions:
             extension.extra_compile_args += flags + compile_flags

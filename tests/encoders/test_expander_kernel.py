@@ -148,7 +148,7 @@ def test_the_hash_is_pinned(out_bits, expected):
 
 @pytest.mark.parametrize("crosses", ["pairs", "0^1^2,1^1"])
 def test_threads_change_nothing(crosses):
-    X = sparse.random_array((8_000, 400), density=0.03, format="csr", rng=0)
+    X = sparse.random_array((8_000, 400), density=0.03, format="csr", random_state=0)
     expander = SparseKernelExpander(crosses, fields=np.arange(400) % 5, out_bits=10).fit(X)
     one, three = (expander.set_params(n_jobs=n).transform(X) for n in (1, 3))
     for part in ("indptr", "indices", "data"):

@@ -13,6 +13,7 @@ from skdisc._core.threads import thread_count
 from skdisc._kernels import csr_tidy
 
 LAYOUT_ATTRIBUTE = "_skdisc_layout"
+INDEX_TYPES = (np.dtype(np.int32), np.dtype(np.int64))
 INT32_LIMIT = 2**31 - 1
 FEWER_ROWS = "Transform fewer rows at a time."
 

@@ -1,7 +1,6 @@
 """The first values of an embedding table."""
 
 import math
-from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -14,8 +13,7 @@ _SMALLER = "Use a smaller inner_shape, or fewer columns (HashLimitBits folds the
 
 
 def check_inner_shape(inner_shape: Any) -> tuple[int, ...]:
-    single = isinstance(inner_shape, Integral) or not np.iterable(inner_shape)
-    sizes = [inner_shape] if single else inner_shape
+    sizes = inner_shape if np.iterable(inner_shape) else [inner_shape]
     return tuple(check_int("inner_shape", size, 1) for size in sizes)
 
 

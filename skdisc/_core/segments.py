@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-REDUCERS = ("sum", "mean", "max", "logsumexp", "logmeanexp")
+from skdisc._core.csr import INDEX_TYPES
 
-_INDEX_TYPES = (np.dtype(np.int32), np.dtype(np.int64))
+REDUCERS = ("sum", "mean", "max", "logsumexp", "logmeanexp")
 
 
 def read_integers(name: str, values: Any) -> np.ndarray:
@@ -50,7 +50,7 @@ def read_ids(name: str, values: Any, stop: int) -> np.ndarray:
 
 
 def as_indices(ids: np.ndarray) -> np.ndarray:
-    return np.require(ids, ids.dtype if ids.dtype in _INDEX_TYPES else np.int64, ["C", "A"])
+    return np.require(ids, ids.dtype if ids.dtype in INDEX_TYPES else np.int64, ["C", "A"])
 
 
 def segment_starts(lengths: Any, total: int, of: str) -> np.ndarray:

@@ -5,11 +5,10 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from skdisc._core.csr import Csr, index_dtype, wrap_arrays
+from skdisc._core.csr import INDEX_TYPES, Csr, index_dtype, wrap_arrays
 from skdisc._core.threads import thread_count
 from skdisc._kernels import csr_scan
 
-_INDEX_TYPES = (np.dtype(np.int32), np.dtype(np.int64))
 _FLOAT_TYPES = (np.dtype(np.float32), np.dtype(np.float64))
 
 
@@ -85,8 +84,8 @@ def _checked_arrays(
     nnz = int(indptr[-1])
     if indptr[0] != 0 or not 0 <= nnz <= min(len(data), len(indices)):
         raise _broken(name, "indptr must run from 0 to the number of entries in data and indices")
-    usable = indices.dtype == indptr.dtype and indices.dtype in _INDEX_TYPES
-    index = indices.dtype if usable and index_dtype(*shape) is np.int32 else _INDEX_TYPES[1]
+    usable = indices.dtype == indptr.dtype and indices.dtype in INDEX_TYPES
+    index = indices.dtype if usable and index_dtype(*shape) is np.int32 else INDEX_TYPES[1]
     if nnz != len(data) or nnz != len(indices):
         data, indices = data[:nnz], indices[:nnz]
     indices, indptr = _plain(indices, index), _plain(indptr, index)

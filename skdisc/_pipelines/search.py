@@ -100,7 +100,7 @@ class Search:
         ranked = [
             candidates[i] for i in np.argsort(-surplus, kind="stable") if gains[i] > _LEAST_GAIN
         ]
-        gain = self._add_best(ranked[: min(int((surplus > 0).sum()), 4 * _ADDED_PER_ROUND)])
+        gain = self._add_best(ranked[: min(int((surplus > 0).sum()), 4 * _ADDED_PER_ROUND)], slopes)
         self.promising = ranked[: _CANDIDATES // 4]
         for _ in range(_SWEEPS_PER_ROUND if gain else 0):
             self.model.sweep()
@@ -143,9 +143,9 @@ class Search:
         odds = math.comb(len(self.crossable), len(term)) / (1 + n_found)
         return _LEAST_GAIN + _POWER_OF_ODDS * math.log(odds)
 
-    def _add_best(self, ranked: list[TermViews]) -> float:
+    def _add_best(self, ranked: list[TermViews], slopes: np.ndarray) -> float:
         """Add those that still pass once the better ones are in; returns their gain."""
-        total, n_added, slopes = 0.0, 0, self.model.slopes()
+        total, n_added = 0.0, 0
         for views in ranked:
             gain, strength = self._gains(self.rows.kernel, [views], slopes)[0].tolist()
             if gain <= self._threshold(views):

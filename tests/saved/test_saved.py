@@ -19,8 +19,6 @@ from sklearn.pipeline import make_pipeline
 import skdisc
 from skdisc import nn
 from skdisc._core.estimator import FORMAT_VERSION
-from skdisc._core.layout import Layout
-from skdisc._core.matrix import carried_layout
 
 HERE = Path(__file__).parent
 MODELS, CHECKPOINTS = sorted(HERE.glob("v*/*.pkl")), sorted(HERE.glob("v*/*.checkpoint"))
@@ -94,12 +92,16 @@ def test_a_saved_model_predicts_and_goes_on_training(path, route, tmp_path):
 def test_a_saved_checkpoint_resumes(path, tmp_path):
     run = load(path.with_suffix(".run"))
     checkpoint, batches = shutil.copyfile(path, tmp_path / "checkpoint"), run["batches"]
-    pipeline = make_pipeline(*run["steps"])
-    skdisc.fit_stream(pipeline, lambda: batches, epochs=2, checkpoint=checkpoint)
-    assert_close(pipeline.predict_proba(batches[0][0]), run["expected"])
+    if "task" in run:
+        pipeline = skdisc.tabular_pipeline(run["task"], random_state=0)
+    else:
+        pipeline = make_pipeline(*run["steps"])
+    arguments = run.get("arguments", {})
+    skdisc.fit_stream(pipeline, lambda: batches, epochs=2, checkpoint=checkpoint, **arguments)
+    assert_close(output(pipeline, batches[0][0]), run["expected"])
 
 
-def test_the_files_name_every_public_class_and_no_private_one_but_fields():
+def test_the_files_name_every_public_class_and_no_private_one_but_the_fields():
     assert CHECKPOINTS
     names = set().union(*map(names_in, HERE.glob(f"v{FORMAT_VERSION}/*")))
     public = {
@@ -108,13 +110,12 @@ def test_the_files_name_every_public_class_and_no_private_one_but_fields():
         for name in module.__all__
         if isinstance(getattr(module, name), type)
     }
-    others = {name for name in names if name[0].partition(".")[0] not in ("numpy", "datetime")}
-    assert others == public | {("skdisc._core.fields", "Fields")}
+    foreign = ("builtins", "datetime", "numpy", "scipy")
+    others = {name for name in names if name[0].partition(".")[0] not in foreign}
+    assert others == public | {("skdisc._core.fields", "Fields"), ("skdisc._core.layout", "Layout")}
 
 
-def test_a_saved_matrix_keeps_its_fields():
-    """It names Layout, which therefore cannot move either."""
-    matrix = skdisc.BatchOneHotEncoder().fit_transform(np.eye(2))
-    loaded = carried_layout(pickle.loads(pickle.dumps(matrix)))
-    assert loaded.fingerprint == carried_layout(matrix).fingerprint
-    assert (Layout.__module__, Layout.__name__) == ("skdisc._core.layout", "Layout")
+@pytest.mark.parametrize("path", sorted(HERE.glob("v*/*.matrix")), ids=label)
+def test_a_saved_matrix_keeps_its_fields(path):
+    crossed = skdisc.SparseKernelExpander("x0^x4").fit(load(path))
+    assert list(crossed.fields_) == ["x0", "x1", "x2", "x3", "x4", "x0^x4"]

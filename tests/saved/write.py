@@ -7,6 +7,10 @@ X, y       the rows to try them on
 expected   their output for X
 names      an encoder's output names
 continued  the output after the last step's `partial_fit` on X and y, where it has one
+
+A checkpoint is one epoch's. The .run file beside it holds the `batches`, fit_stream's other
+`arguments`, the output `expected` after two epochs, and either the `steps` or the `task` of a
+`tabular_pipeline`, which a test then builds with the settings of the day.
 """
 
 import pickle
@@ -103,6 +107,10 @@ def sparse_cross():
     return case([skdisc.BatchOneHotEncoder(), skdisc.CrossSearch(random_state=0)], ids, y)
 
 
+def tabular_steps(task):
+    return [step for _, step in skdisc.tabular_pipeline(task, random_state=0).steps]
+
+
 def cases():
     table, scores = records(630)
     one_hot = skdisc.BatchOneHotEncoder().fit(X[:-N_TRIED])
@@ -112,7 +120,7 @@ def cases():
     words = np.array([[row["job"], row["age"]] for row in table], dtype=object)
     narrow = [{key: row[key] for key in ("age", "job", "member", "tags")} for row in table]
     adam, ftrl = {"optimizer": "adam", **TRAINING}, {"optimizer": "ftrl", **TRAINING}
-    tabular = [step for _, step in skdisc.tabular_pipeline("classifier", random_state=0).steps]
+    tabular, regressor = tabular_steps("classifier"), skdisc.SparseLinearRegressor
     xor = skdisc.SparseKernelExpander("0^1", fields=[0, 0, 1, 1, -1], combine="xor")
     return {
         "percentile": case([skdisc.PercentileDiscretizer(4, special_values=[0])], REAL),
@@ -148,18 +156,23 @@ def cases():
             [table_encoder(), skdisc.NetworkRegressor(every_layer(), **TRAINING)], table, scores
         ),
         "tabular_pipeline": case(tabular, narrow, scores > 0.5),
+        "tabular_regressor": case(tabular_steps("regressor"), narrow, scores),
+        "linear_poisson": case([regressor(loss="poisson", **TRAINING)], X, np.exp(SCORE / 9)),
+        "linear_rates": case([regressor(loss="logistic", positive=True, **adam)], X, BINARY / 2),
+        "linear_float64": case([regressor(random_state=0)], (X + 1) * 1e8, SCORE),
     }
 
 
-def write_checkpoint(name, steps, rows, y):
-    """One epoch's checkpoint, and beside it the unfitted steps and their output after two."""
-    checkpoint, batches = FOLDER / f"{name}.checkpoint", [(rows[:30], y[:30]), (rows[30:], y[30:])]
+def write_checkpoint(name, steps, rows, y, task=None, **arguments):
+    checkpoint, half = FOLDER / f"{name}.checkpoint", len(y) // 2
     if checkpoint.exists():
         return
-    first, second = (make_pipeline(*pickle.loads(pickle.dumps(steps))) for _ in range(2))
-    skdisc.fit_stream(first, lambda: batches, checkpoint=checkpoint)
-    skdisc.fit_stream(second, lambda: batches, epochs=2)
-    run = {"steps": steps, "batches": batches, "expected": second.predict_proba(rows[:30])}
+    batches = [(rows[:half], y[:half]), (rows[half:], y[half:])]
+    first, second = (pickle.loads(pickle.dumps(steps)) for _ in range(2))
+    skdisc.fit_stream(make_pipeline(*first), lambda: batches, checkpoint=checkpoint, **arguments)
+    skdisc.fit_stream(make_pipeline(*second), lambda: batches, epochs=2, **arguments)
+    run = {"batches": batches, "arguments": arguments, "expected": output(second, rows[:half])}
+    run |= {"steps": steps} if task is None else {"task": task}
     checkpoint.with_suffix(".run").write_bytes(pickle.dumps(run, PROTOCOL))
 
 
@@ -175,6 +188,20 @@ def main():
     }
     for name, model in models.items():
         write_checkpoint(name, [table_encoder(), model], table, scores > 0.5)
+    for name, model in {
+        "linear": skdisc.SparseLinearRegressor(loss="huber", random_state=0),
+        "mlp": skdisc.SparseMLPRegressor((4,), random_state=0),
+    }.items():
+        held = (X[:40], SCORE[:40])
+        write_checkpoint(f"stream_{name}_validated", [model], X[40:], SCORE[40:], validation=held)
+        model.fit(*held)
+        write_checkpoint(f"stream_{name}_warm", [model], X[40:], SCORE[40:], warm_start=True)
+    table, scores = records(300)
+    narrow = [{key: row[key] for key in ("age", "job", "member")} for row in table]
+    for task, y in ("classifier", scores > 0.5), ("regressor", scores):
+        write_checkpoint(f"stream_tabular_{task}", tabular_steps(task), narrow, y, task)
+    if not (path := FOLDER / "fields.matrix").exists():
+        path.write_bytes(pickle.dumps(skdisc.BatchOneHotEncoder().fit_transform(X[:9]), PROTOCOL))
 
 
 if __name__ == "__main__":

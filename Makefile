@@ -2,7 +2,8 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
-KERNELS := $(wildcard skdisc/_kernels/*.pyx skdisc/_kernels/*.pxd skdisc/_kernels/*.h)
+CYTHON := $(wildcard skdisc/*/*.pyx skdisc/*/*.pxd)
+KERNELS := $(CYTHON) $(wildcard skdisc/*/*.h)
 
 .PHONY: build demo test lint docs sanitize bench clean
 
@@ -17,8 +18,9 @@ test: build $(VENV)/.extra-test
 lint: $(VENV)/.extra-lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	PATH="$(abspath $(BIN)):$$PATH" cython-lint skdisc/_kernels/*.pyx skdisc/_kernels/*.pxd
+	PATH="$(abspath $(BIN)):$$PATH" cython-lint $(CYTHON)
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
 
 docs: build $(VENV)/.extra-docs
 	$(BIN)/python -m sphinx -W -q docs docs/_build/html
@@ -32,7 +34,7 @@ bench: build $(VENV)/.extra-bench
 		--page docs/performance.md $(if $(DATA),--data "$(DATA)")
 
 clean:
-	rm -rf build dist docs/_build *.egg-info skdisc/_kernels/*.so $(VENV)/.built
+	rm -rf build dist docs/_build *.egg-info skdisc/*/*.so $(VENV)/.built
 
 # $(call install,EXPRESSION) installs the requirements that pyproject.toml, read as `p`, lists there.
 install = $(BIN)/python -c "import subprocess, sys, tomllib; \

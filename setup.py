@@ -15,7 +15,7 @@ from setuptools import Extension, setup
 from setuptools.command.build_ext import build_ext
 from setuptools.errors import CCompilerError
 
-KERNELS = Path("skdisc/_kernels")
+PACKAGE = Path("skdisc")
 DEBUG = os.environ.get("SKDISC_DEBUG") == "1"
 OPENMP_PROBE = "#include <omp.h>\nint main(void) { return omp_get_max_threads() < 1; }\n"
 NO_OPENMP = """
@@ -69,13 +69,13 @@ class BuildKernels(build_ext):
 
 extensions = [
     Extension(
-        f"skdisc._kernels.{source.stem}",
+        ".".join(source.with_suffix("").parts),
         [source.as_posix()],
-        include_dirs=[str(KERNELS), np.get_include()],
-        depends=[header.as_posix() for header in KERNELS.glob("*.h")],
+        include_dirs=[".", np.get_include()],
+        depends=[header.as_posix() for header in PACKAGE.rglob("*.h")],
         define_macros=[("NPY_NO_DEPRECATED_API", "NPY_2_0_API_VERSION")],
     )
-    for source in sorted(KERNELS.glob("*.pyx"))
+    for source in sorted(PACKAGE.rglob("*.pyx"))
 ]
 
 setup(

@@ -6,8 +6,8 @@ from importlib.util import find_spec as _find_spec
 if not (_find_spec("dask") and _find_spec("distributed")):
     raise ImportError("skdisc.dask needs Dask. Install it with: pip install 'skdisc[dask]'")
 
-from skdisc._distributed import fitting as _fitting
-from skdisc._distributed import mapping as _mapping
+from skdisc._fitting import dask_fitting as _fitting
+from skdisc._fitting import dask_mapping as _mapping
 
 __all__ = ["fit", "predict", "predict_proba", "transform"]
 

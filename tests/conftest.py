@@ -2,8 +2,7 @@ import signal
 
 import pytest
 
-from skdisc._core import threads
-from skdisc._kernels import runtime
+from skdisc._core import runtime, threads
 
 # A shell starts background jobs with Ctrl-C ignored, and the tests that send it would never end.
 signal.signal(signal.SIGINT, signal.default_int_handler)

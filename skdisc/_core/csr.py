@@ -7,10 +7,10 @@ import numpy as np
 from scipy import sparse
 from sklearn import get_config
 
+from skdisc._core import csr_tidy
 from skdisc._core.layout import Layout
 from skdisc._core.memory import check_memory, too_large
 from skdisc._core.threads import thread_count
-from skdisc._kernels import csr_tidy
 
 LAYOUT_ATTRIBUTE = "_skdisc_layout"
 INDEX_TYPES = (np.dtype(np.int32), np.dtype(np.int64))

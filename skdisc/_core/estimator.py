@@ -14,6 +14,7 @@ from skdisc._core.layout import Layout
 from skdisc._core.matrix import Matrix, read_csr
 
 FORMAT_VERSION = 1
+DAMAGED = "The fitted state is damaged, or an attribute was replaced; fit the encoder again."
 
 T = TypeVar("T")
 

@@ -133,6 +133,14 @@ class Layout:
         inside = (run >= 0) & (columns < self.runs[run, STOP])
         return np.where(inside, self.runs[run, FIELD] + step * offset, -1), offset * (1 - step)
 
+    def by_field(self, columns: np.ndarray) -> Iterator[tuple[int, np.ndarray, np.ndarray]]:
+        """Each field among `columns`, its places in them, and those columns' positions in it."""
+        fields, positions = self.locate(columns)
+        order = np.argsort(fields, kind="stable")
+        for members in np.split(order, np.flatnonzero(np.diff(fields[order])) + 1):
+            if len(members):
+                yield int(fields[members[0]]), members, positions[members]
+
     @cached_property
     def fingerprint(self) -> str:
         """Equal for equal widths, names and columns, in every process."""

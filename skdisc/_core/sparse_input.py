@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from skdisc._core import csr_scan
 from skdisc._core.csr import INDEX_TYPES, Csr, index_dtype, wrap_arrays
 from skdisc._core.threads import thread_count
-from skdisc._kernels import csr_scan
 
 _FLOAT_TYPES = (np.dtype(np.float32), np.dtype(np.float64))
 

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 import joblib
 
-from skdisc._kernels import runtime
+from skdisc._core import runtime
 
 T = TypeVar("T")
 

@@ -3,8 +3,8 @@
 import platform
 from importlib.metadata import version
 
+from skdisc._core import runtime
 from skdisc._core.threads import INSTRUCTION_SETS, instruction_set, thread_count
-from skdisc._kernels import runtime
 from skdisc._version import __version__
 
 

@@ -3,7 +3,7 @@
 import re
 
 from skdisc._core.threads import thread_count
-from skdisc._kernels.svmlight import PADDING
+from skdisc._svmlight.parser import PADDING
 from skdisc._svmlight.source import Source
 
 MAX_LINE_BYTES = 1 << 26

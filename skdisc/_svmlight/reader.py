@@ -12,8 +12,8 @@ from skdisc._core.csr import INT32_LIMIT, Csr, index_dtype, to_scipy
 from skdisc._core.memory import physical_memory, reserving
 from skdisc._core.params import check_bool, check_int
 from skdisc._core.threads import thread_count
-from skdisc._kernels.svmlight import RECORD, Block, Fault
 from skdisc._svmlight.lines import Lines
+from skdisc._svmlight.parser import RECORD, Block, Fault
 from skdisc._svmlight.source import Source
 
 MAX_COLUMNS = 2**63 - 1

@@ -13,13 +13,13 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from skdisc._additive.cross_search import CrossSearch
 from skdisc._core.csr import wrap_arrays
 from skdisc._core.encoder import Encoder, Labeller, numbered_labels
 from skdisc._core.layout import START, STEP, STOP, Layout
 from skdisc._core.matrix import carried_layout, read_csr
-from skdisc._encoders.expander import SparseKernelExpander
-from skdisc._models.linear_base import LinearModel
-from skdisc._pipelines.cross_search import CrossSearch
+from skdisc._crosses.expander import SparseKernelExpander
+from skdisc._linear.model import LinearModel
 
 OTHER = "(other)"
 

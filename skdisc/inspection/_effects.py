@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 from sklearn.utils import Bunch
 
+from skdisc._additive.cross_search import CrossSearch
+from skdisc._columns.column import DATE_KINDS
 from skdisc._core.encoder import Labeller
-from skdisc._core.tables.column import DATE_KINDS
-from skdisc._encoders.table import TableEncoder
-from skdisc._pipelines.cross_search import CrossSearch
+from skdisc._table.table_encoder import TableEncoder
 from skdisc.inspection._chain import OTHER, Chain, as_rows, push
 from skdisc.inspection._labels import output_labeller
 from skdisc.inspection._weights import bounds, listed_columns, source_width

@@ -5,15 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from skdisc._core.cross_layout import CrossLayout
-from skdisc._core.cross_tables import EXACT
+from skdisc._binning.hash_limit_bits import HashLimitBits
+from skdisc._binning.percentile import PercentileDiscretizer
 from skdisc._core.encoder import Labeller
 from skdisc._core.matrix import read_csr
-from skdisc._encoders.categories import category_labels
-from skdisc._encoders.expander import SparseKernelExpander, _expand
-from skdisc._encoders.hash_limit_bits import HashLimitBits
-from skdisc._encoders.percentile import PercentileDiscretizer
-from skdisc._encoders.table import TableEncoder, _plan_of
+from skdisc._crosses.cross_layout import CrossLayout
+from skdisc._crosses.cross_tables import EXACT
+from skdisc._crosses.expander import SparseKernelExpander, _expand
+from skdisc._table.categories import category_labels
+from skdisc._table.table_encoder import TableEncoder, _plan_of
 from skdisc.inspection._chain import Chain, as_rows, probe_rows
 
 _MOST_NAMES = 3  # for one column

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from skdisc._additive.cross_search import CrossSearch
 from skdisc._core.memory import reserving
-from skdisc._encoders.expander import SparseKernelExpander
-from skdisc._encoders.table import TableEncoder
-from skdisc._pipelines.cross_search import CrossSearch
+from skdisc._crosses.expander import SparseKernelExpander
+from skdisc._table.table_encoder import TableEncoder
 from skdisc.inspection._chain import Chain, push
 from skdisc.inspection._labels import output_labeller
 

@@ -9,7 +9,6 @@ import shutil
 from pathlib import Path
 
 import joblib
-import numpy as np
 import pytest
 import skops.io
 from numpy.testing import assert_allclose

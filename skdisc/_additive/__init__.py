@@ -1,0 +1,1 @@
+"""Sums of terms: the search for crosses, and the ready-made pipeline."""

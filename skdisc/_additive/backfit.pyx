@@ -1,0 +1,255 @@
+"""Newton steps on one term at a time, for squared, logistic or softmax loss.
+
+Each row keeps its prediction in a form that a step changes without an exponential: the residual,
+the odds, or the probabilities. A step is applied during the pass that the next step needs anyway.
+"""
+
+cimport cython
+cimport numpy as cnp
+from cython.parallel cimport prange
+from libc.math cimport exp
+from libc.stdint cimport int32_t, int64_t
+
+import numpy as np
+
+from skdisc._core.arrays cimport pointer
+from skdisc._core.machine cimport share_start
+
+cnp.import_array()
+
+
+cpdef enum:
+    SQUARED, LOGISTIC, SOFTMAX
+
+
+cdef enum:
+    N_PARTS = 4  # fixed, so that sums do not depend on the threads
+    ROWS_PER_PART = 4096
+
+
+cdef struct Model:
+    int loss
+    int n_outputs
+    int64_t n_rows
+    float* predictions
+    const float* y
+    const float* weights
+
+
+cdef inline void move(const Model* model, int64_t row, const float* changes) noexcept nogil:
+    """Add to the residual, or multiply the odds or probabilities."""
+    cdef float* own = model.predictions + row * model.n_outputs
+    cdef float total = 0
+    cdef int k
+    if model.loss == SQUARED:
+        own[0] += changes[0]
+    elif model.loss == LOGISTIC:
+        own[0] = min(max(own[0] * changes[0], <float>1e-15), <float>1e15)
+    else:
+        for k in range(model.n_outputs):
+            own[k] = own[k] * changes[k] + <float>1e-15
+            total += own[k]
+        total = <float>1 / total
+        for k in range(model.n_outputs):
+            own[k] *= total
+
+
+cdef struct Slope:
+    float gradient
+    float curvature
+
+
+cdef inline Slope slope_of(const Model* model, int64_t row, int k) noexcept nogil:
+    """For a weight of 1."""
+    cdef float one = 1, rest, own = model.predictions[row * model.n_outputs + k]
+    if model.loss == SQUARED:
+        return Slope(own, one)
+    if model.loss == LOGISTIC:
+        rest = one / (one + own)
+        return Slope(own * rest - model.y[row], own * rest * rest)
+    return Slope(own - <float>(<int>model.y[row] == k), own * max(one - own, <float>1e-7))
+
+
+cdef inline void sweep_rows(
+    Model model, int loss, int n_outputs, int64_t first, int64_t last, const int32_t* moved,
+    const float* changes, const int32_t* cells, double* sums,
+) noexcept nogil:
+    cdef int64_t row
+    cdef int k
+    cdef double* own
+    cdef Slope slope
+    model.loss, model.n_outputs = loss, n_outputs
+    for row in range(first, last):
+        if moved:
+            move(&model, row, changes + <int64_t>moved[row] * n_outputs)
+        if cells:
+            own = sums + 2 * <int64_t>cells[row] * n_outputs
+            for k in range(n_outputs):
+                slope = slope_of(&model, row, k)
+                own[2 * k] += model.weights[row] * slope.gradient
+                own[2 * k + 1] += model.weights[row] * slope.curvature
+
+
+cdef void sweep_part(
+    const Model* model, int64_t first, int64_t last, const int32_t* moved, const float* changes,
+    const int32_t* cells, double* sums,
+) noexcept nogil:
+    # Constant arguments give each loss a loop of its own.
+    if model.loss == SQUARED:
+        sweep_rows(model[0], SQUARED, 1, first, last, moved, changes, cells, sums)
+    elif model.loss == LOGISTIC:
+        sweep_rows(model[0], LOGISTIC, 1, first, last, moved, changes, cells, sums)
+    else:
+        sweep_rows(model[0], SOFTMAX, model.n_outputs, first, last, moved, changes, cells, sums)
+
+
+cdef inline double newton(
+    const Model* model, double gradient, double curvature, float* weight, double strength,
+    double* totals,
+) noexcept nogil:
+    """Step one weight. `totals` gathers the degrees of freedom and the squared weights."""
+    cdef double inverse = 1 / (curvature + strength)
+    cdef double step = -(gradient + strength * weight[0]) * inverse
+    if model.loss == SOFTMAX:  # every class moves at once, so two rivals would each close the gap
+        step *= 0.55
+    if model.loss != SQUARED:
+        step = min(max(step, -1.0), 1.0)
+    weight[0] += <float>step
+    totals[0] += curvature * inverse
+    totals[1] += weight[0] * weight[0]
+    return step
+
+
+cdef inline float change_of(const Model* model, double step) noexcept nogil:
+    return <float>(step if model.loss == SQUARED else exp(min(max(step, -20.0), 20.0)))
+
+
+cdef inline float share_of(float curvature, float total, float strength) noexcept nogil:
+    """How far a cell's weight follows one row, over how far it follows the rest."""
+    return curvature / (max(total - curvature, <float>0) + strength)
+
+
+@cython.final
+cdef class Backfit:
+    """A coded term gives each row's cell, from 1, or 0 for none. A listed one is a CSC matrix.
+
+    A term's `weights` and `curvatures` are float32, cells x outputs.
+    """
+
+    cdef Model model
+    cdef int n_threads
+    cdef object held, moved, changes
+
+    def __init__(self, int loss, predictions, y, weights, int n_threads):
+        self.held, self.n_threads = (predictions, y, weights), n_threads
+        n_rows, n_outputs = predictions.shape
+        self.model = Model(
+            loss, n_outputs, n_rows, <float*>pointer(predictions, cnp.NPY_FLOAT32, 0),
+            <float*>pointer(y, cnp.NPY_FLOAT32, n_rows),
+            <float*>pointer(weights, cnp.NPY_FLOAT32, n_rows),
+        )
+
+    cdef int sweep(self, const int32_t* cells, double* sums, int64_t size, int n_parts) except -1:
+        """Apply the last step, and add up each part's rows by cell."""
+        cdef const int32_t* moved = NULL
+        cdef const float* changes = NULL
+        cdef int64_t n_rows = self.model.n_rows
+        cdef int part
+        if self.moved is not None:
+            moved = <int32_t*>pointer(self.moved, cnp.NPY_INT32, n_rows)
+            changes = <float*>pointer(self.changes, cnp.NPY_FLOAT32, 0)
+        for part in prange(n_parts, nogil=True, num_threads=min(n_parts, self.n_threads)):
+            sweep_part(
+                &self.model, share_start(n_rows, part, n_parts),
+                share_start(n_rows, part + 1, n_parts), moved, changes, cells, sums + part * size,
+            )
+        self.moved = None
+        return 0
+
+    def flush(self):
+        """Bring the predictions up to date."""
+        if self.moved is not None:
+            self.sweep(NULL, NULL, 0, N_PARTS)
+
+    def step_coded(self, cells, weights, curvatures, double strength):
+        """Returns the term's degrees of freedom and the sum of its squared weights."""
+        cdef int64_t i, n = weights.size, size = 2 * n + 16
+        cdef int part, n_outputs = self.model.n_outputs
+        cdef int64_t rows_needed = N_PARTS * max(ROWS_PER_PART // n_outputs, 2 * len(weights))
+        cdef int n_parts = N_PARTS if self.model.n_rows >= rows_needed else 1
+        totals_array, changes_array = np.zeros(n_parts * size), np.empty(n, np.float32)
+        cdef double* sums = <double*>pointer(totals_array, cnp.NPY_FLOAT64, 0)
+        cdef float* changes = <float*>pointer(changes_array, cnp.NPY_FLOAT32, 0)
+        cdef float* own = <float*>pointer(weights, cnp.NPY_FLOAT32, n)
+        cdef float* known = <float*>pointer(curvatures, cnp.NPY_FLOAT32, n)
+        cdef double[2] totals = [0, 0]
+        cdef double step
+        self.sweep(<int32_t*>pointer(cells, cnp.NPY_INT32, self.model.n_rows), sums, size, n_parts)
+        for part in range(1, n_parts):
+            for i in range(2 * n):
+                sums[i] += sums[part * size + i]
+        for i in range(n):
+            if i < n_outputs:
+                step, known[i] = 0, 1e30
+            else:
+                step = newton(&self.model, sums[2 * i], sums[2 * i + 1], own + i, strength, totals)
+                known[i] = <float>sums[2 * i + 1]
+            changes[i] = change_of(&self.model, step)
+        self.moved, self.changes = cells, changes_array
+        return totals[0], totals[1]
+
+    def step_listed(
+        self, const int64_t[::1] starts, const int32_t[::1] rows, const float[::1] values,
+        float[:, ::1] weights, float[:, ::1] curvatures, double strength,
+    ):
+        """Like `step_coded`, a cell at a time, as a row may be in several."""
+        cdef const Model* model = &self.model
+        cdef double[::1] steps = np.empty(model.n_outputs)
+        cdef float[::1] changes = np.empty(model.n_outputs, np.float32)
+        cdef double[2] totals = [0, 0]
+        cdef double gradient, curvature, value
+        cdef int64_t cell, at
+        cdef int k
+        cdef Slope slope
+        self.flush()
+        with nogil:
+            for cell in range(weights.shape[0]):
+                for k in range(model.n_outputs):
+                    gradient = curvature = 0
+                    for at in range(starts[cell], starts[cell + 1]):
+                        slope = slope_of(model, rows[at], k)
+                        value = model.weights[rows[at]] * values[at]
+                        gradient += value * slope.gradient
+                        curvature += value * values[at] * slope.curvature
+                    steps[k] = newton(
+                        model, gradient, curvature, &weights[cell, k], strength, totals
+                    )
+                    curvatures[cell, k] = <float>curvature
+                for at in range(starts[cell], starts[cell + 1]):
+                    if at == starts[cell] or values[at] != values[at - 1]:
+                        for k in range(model.n_outputs):
+                            changes[k] = change_of(model, steps[k] * values[at])
+                    move(model, rows[at], &changes[0])
+        return totals[0], totals[1]
+
+    def slopes(self, float[:, :, ::1] out):
+        """Each row's gradient and curvature by output, for a weight of 1."""
+        cdef int64_t row
+        cdef int k
+        cdef Slope slope
+        self.flush()
+        for row in prange(self.model.n_rows, nogil=True, num_threads=self.n_threads):
+            for k in range(self.model.n_outputs):
+                slope = slope_of(&self.model, row, k)
+                out[row, k, 0], out[row, k, 1] = slope.gradient, slope.curvature
+
+    def add_leverage(
+        self, const int32_t[::1] cells, const float[:, ::1] curvatures, float strength,
+        const float[:, ::1] own, float[:, ::1] leverage,
+    ):
+        """Add a coded term's share of each row, whose curvature is `own`."""
+        cdef int64_t row
+        cdef int k
+        for row in prange(self.model.n_rows, nogil=True, num_threads=self.n_threads):
+            for k in range(own.shape[1]):
+                leverage[row, k] += share_of(own[row, k], curvatures[cells[row], k], strength)

@@ -1,0 +1,293 @@
+"""CrossSearch."""
+
+import math
+from collections import defaultdict
+from contextlib import nullcontext
+from typing import Any, Self
+
+import numpy as np
+from scipy import sparse
+from sklearn.utils import Tags
+from tqdm import tqdm
+
+from skdisc._additive.model import AdditiveModel, Term
+from skdisc._additive.search import Search
+from skdisc._additive.search_rows import SearchRows
+from skdisc._additive.term_labels import term_labels
+from skdisc._additive.term_table import FIRST_COLUMN, TermTable, term_state
+from skdisc._additive.trials import run_search
+from skdisc._core.csr import Csr, check_dtype, to_scipy, wrap_arrays
+from skdisc._core.encoder import Encoder, Labeller
+from skdisc._core.fields import training_fields
+from skdisc._core.layout import Layout
+from skdisc._core.matrix import check_not_empty, read_csr
+from skdisc._core.params import (
+    check_choice,
+    check_int,
+    check_sample_weight,
+    check_verbose,
+    draw_seed,
+)
+from skdisc._core.threads import thread_count
+from skdisc._training import targets
+from skdisc._training.batches import check_groups
+from skdisc._training.settings import is_auto
+
+_MOST_GUESSED_CLASSES = 20
+
+
+class CrossSearch(Encoder):
+    """Learn the terms that predict y: fields, their coarser resolutions, and their crosses.
+
+    Each term becomes a block of columns, scaled so that its weights are of size about 1. The
+    matching penalty for the linear model that follows is ``alpha="1/n"``. Terms are chosen by
+    their Bayesian evidence; a classifier then tries finer ones on held-out rows.
+
+    The output starts with the input's columns, scaled. It has one field per input field and one
+    per cross. A large cross has columns only for the combinations seen in `fit`.
+
+    Parameters
+    ----------
+    task : {"auto", "classifier", "regressor"}, default="auto"
+        "auto" means classes unless y holds fractions or more than 20 distinct numbers.
+    max_order : int, default=3
+        The most fields in a cross. 1 only finds resolutions and scales.
+    max_crosses : int or "auto", default="auto"
+        The most crosses. "auto" takes all that the evidence supports, up to 200 terms.
+    exclude : list of str or int, default=()
+        Fields, by name or number, that are never crossed.
+    out_bits : int, default=22
+        The crosses get at most ``2**out_bits`` columns in all.
+    fields : optional
+        As in `SparseKernelExpander`. Without any, each column is a field.
+    sample_size : int, default=500_000
+        The search reads a random sample of at most this many rows.
+    dtype : data-type, default=np.float32
+        Of the output.
+    random_state : int, Generator or RandomState, optional
+    n_jobs : int, optional
+        Threads; by default every core. They do not change the result.
+    verbose : int, default=0
+        1 shows a progress bar.
+
+    Attributes
+    ----------
+    crosses_ : list of tuple of str
+        The names of each cross's fields, best first.
+    gains_ : ndarray
+        Each cross's gain in log evidence, or in held-out log likelihood, over its resolutions.
+    fields_ : mapping
+        From each field's name to its output columns.
+    n_features_in_ : int
+    feature_names_in_ : ndarray of str
+        Only if fitted on a frame.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from skdisc import BatchOneHotEncoder, CrossSearch
+    >>> ids = np.random.default_rng(0).integers(0, 2, (500, 5))
+    >>> X = BatchOneHotEncoder().fit_transform(ids)
+    >>> CrossSearch(random_state=0).fit(X, ids[:, 1] == ids[:, 3]).crosses_[0]
+    ('x1', 'x3')
+    """
+
+    def __init__(
+        self,
+        task: str = "auto",
+        *,
+        max_order: int = 3,
+        max_crosses: int | str = "auto",
+        exclude: Any = (),
+        out_bits: int = 22,
+        fields: Any = None,
+        sample_size: int = 500_000,
+        dtype: Any = np.float32,
+        random_state: Any = None,
+        n_jobs: int | None = None,
+        verbose: int = 0,
+    ) -> None:
+        self.task = task
+        self.max_order = max_order
+        self.max_crosses = max_crosses
+        self.exclude = exclude
+        self.out_bits = out_bits
+        self.fields = fields
+        self.sample_size = sample_size
+        self.dtype = dtype
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None) -> Self:
+        """Search for the terms.
+
+        Parameters
+        ----------
+        X : sparse matrix, array-like or frame of shape (n_rows, n_columns)
+            Usually an encoder's output.
+        y : array-like of shape (n_rows,)
+        sample_weight : array-like of shape (n_rows,), optional
+            Whole numbers count as repeated rows, others as importance.
+        groups : array-like of shape (n_rows,), optional
+            Rows of one group (a user, a query) may be alike for reasons of their own. A cross gets
+            no credit for telling the groups apart.
+
+        Returns
+        -------
+        self
+        """
+        task = check_choice("task", self.task, ("auto", "classifier", "regressor"))
+        max_order = check_int("max_order", self.max_order, 1)
+        max_crosses = math.inf
+        if not is_auto(self.max_crosses):
+            max_crosses = check_int("max_crosses, unless 'auto',", self.max_crosses, 0)
+        most_cells = 1 << check_int("out_bits", self.out_bits, 0, 62)
+        sample_size = check_int("sample_size", self.sample_size, 1, 2**30)
+        verbose = check_verbose(self.verbose)
+        check_dtype(self.dtype)
+        csr, matrix = read_csr(X, self.n_jobs, finite=True)
+        check_not_empty(csr.shape)
+        n_rows, n_columns = csr.shape
+        layout = training_fields(self.fields, matrix) or Layout.of_columns(n_columns)
+        excluded = _field_numbers(self.exclude, layout)
+        values, n_classes = _read_targets(task, y, n_rows)
+        weights = check_sample_weight(sample_weight, n_rows)
+        if groups is not None:
+            groups = check_groups(groups, n_rows)
+
+        rng = np.random.default_rng(draw_seed(self.random_state))
+        kept = np.arange(n_rows) if weights is None else np.flatnonzero(weights)
+        if len(kept) > sample_size:
+            kept = np.sort(rng.choice(kept, sample_size, replace=False))
+        weights = np.ones(len(kept)) if weights is None else _as_counts(weights[kept])
+        values, signal = values[kept], _standardised(values[kept], weights)
+        rows = SearchRows(_take(csr, kept), layout, weights, signal, rng)
+        for slot in rows.slots:
+            slot.crossable &= slot.number not in excluded
+        n_threads = thread_count(self.n_jobs, 64 * len(kept))
+        model = AdditiveModel(rows, values if n_classes else signal, n_classes, weights, n_threads)
+        rest = model.listed_term((), *rows.rest)
+        model.terms.append(rest)
+        if groups is not None:
+            groups = groups[kept].astype(np.int64)
+            model.terms.append(model.coded_term((), groups))  # fitted, but never written out
+        with tqdm(desc="searching", unit=" rounds") if verbose else nullcontext() as bar:
+            search = Search(model, max_order, max_crosses, most_cells, rng, n_threads, bar)
+            own = search.add_fields()
+            run_search(search, groups)
+        self._keep(rows, layout, own, rest, model.terms)
+        self._remember_columns(matrix)
+        return self
+
+    def _keep(
+        self, rows: SearchRows, layout: Layout, own: list[Term], rest: Term, terms: list[Term]
+    ) -> None:
+        by_fields: dict[tuple[int, ...], list[Term]] = defaultdict(list)
+        own_views = {term.views for term in own}
+        for term in terms:
+            if term.views and term.views not in own_views:
+                by_fields[tuple(slot.number for slot in rows.slots_of(term.views))].append(term)
+        gains = {
+            cross: sum(t.gain for t in group)
+            for cross, group in by_fields.items()
+            if len(cross) > 1
+        }
+        crosses = sorted(gains, key=lambda cross: -gains[cross])
+        order = [*sorted(single for single in by_fields if len(single) == 1), *crosses]
+        added = [term for numbers in order for term in by_fields[numbers]]
+        state = term_state(rows, layout, own, rest.strength, added)
+
+        names = [tuple(map(layout.name, cross)) for cross in crosses]
+        number_of = {cross: layout.n_fields + i for i, cross in enumerate(crosses)}
+        owners = [
+            number_of.get(numbers, numbers[0]) for numbers in order for _ in by_fields[numbers]
+        ]
+        starts = state["terms"][:, FIRST_COLUMN]
+        runs = np.zeros((len(added), 5), np.int64)
+        runs[:, :3] = np.column_stack([starts[:-1], starts[1:], owners])
+        output = Layout(
+            starts[-1],
+            np.vstack([layout.runs, runs]),
+            layout.n_numbered,
+            [*layout.names, *layout.unused_names("^".join(cross) for cross in names)],
+        )
+        self._term_state, self._layout_state = state, output.state()
+        self.crosses_, self.gains_ = names, np.array([gains[cross] for cross in crosses])
+
+    def transform(self, X: Any) -> Any:
+        """Write the terms.
+
+        Parameters
+        ----------
+        X : sparse matrix, array-like or frame of shape (n_rows, n_columns)
+
+        Returns
+        -------
+        CSR matrix
+        """
+        table, dtype = self._table(), check_dtype(self.dtype)
+        result = table.apply(self._read_known_columns(X)[0], dtype, self.n_jobs)
+        return to_scipy(result, dtype, self._output_layout())
+
+    def _table(self) -> TermTable:
+        self._require_fitted()
+        state, n_columns = self._term_state, self.n_features_in_
+        return self._derived("table", lambda: TermTable(state, n_columns), state, n_columns)
+
+    def _labels(self, columns: np.ndarray, input_labels: Labeller) -> np.ndarray:
+        return term_labels(self._table(), columns, input_labels)
+
+    def _scales(self, columns: np.ndarray) -> np.ndarray:
+        """Each output column's value where the input's are 1."""
+        return self._table().scales(columns)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = False
+        tags.target_tags.required = True
+        return tags
+
+
+def _field_numbers(exclude: Any, layout: Layout) -> set[int]:
+    listed = [exclude] if isinstance(exclude, str) or not np.iterable(exclude) else exclude
+    return {
+        layout.number(field, "exclude")
+        if isinstance(field, str)
+        else check_int("A field number in exclude", field, 0, layout.n_fields - 1)
+        for field in listed
+    }
+
+
+def _read_targets(task: str, y: Any, n_rows: int) -> tuple[np.ndarray, int]:
+    """y as numbers, and how many classes it has; 0 for a regression."""
+    column = targets.read_column(y, n_rows, "y")
+    if task == "auto" and column.dtype.kind in "iuf":
+        distinct = np.unique(column)
+        if not 2 <= len(distinct) <= _MOST_GUESSED_CLASSES or (distinct % 1 != 0).any():
+            task = "regressor"
+    if task == "regressor":
+        return targets.read_values(column, n_rows, "squared_error", "y"), 0
+    classes = targets.find_classes(column, "y")
+    return targets.number_labels(column, classes, "y"), len(classes)
+
+
+def _as_counts(weights: np.ndarray) -> np.ndarray:
+    """How many observations each row is worth. Evidence, unlike a mean loss, needs to know."""
+    if (weights % 1 == 0).all() and weights.max() <= 2**24:
+        return weights / np.gcd.reduce(weights.astype(np.int64))
+    weights = weights / weights.max()
+    return weights * (weights.sum() / (weights**2).sum())  # Kish's effective sample size
+
+
+def _standardised(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    values = values / (float(np.abs(values).max()) or 1.0)
+    values = values.astype(np.float64) - np.average(values, weights=weights)
+    return values / (math.sqrt(np.average(values**2, weights=weights)) or 1.0)
+
+
+def _take(X: Csr, rows: np.ndarray) -> Csr:
+    if len(rows) == X.shape[0]:
+        return X
+    part = wrap_arrays(sparse.csr_array, X.data, X.indices, X.indptr, X.shape)[rows]
+    return Csr(part.data, part.indices, part.indptr, part.shape)

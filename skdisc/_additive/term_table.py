@@ -1,0 +1,173 @@
+"""The terms that a search chose, as plain arrays: their columns, scales and kernel."""
+
+from typing import Any
+
+import numpy as np
+
+from skdisc._additive import terms as kernel
+from skdisc._additive.model import Term
+from skdisc._additive.search_rows import MERGED, SIZE, SLOT, SearchRows, field_stretches
+from skdisc._core.csr import FEWER_ROWS, Csr, allocate_rows, overflow_error, tidy
+from skdisc._core.layout import Layout
+from skdisc._core.memory import check_memory
+from skdisc._core.threads import thread_count
+
+FIRST_VIEW, FIRST_COLUMN, FIRST_KEY = range(3)  # the columns of "terms"; see terms.pyx
+_STEPS_PER_OCTAVE = 8
+
+
+def _rounded(scale: float) -> float:
+    """Coarse enough that the order in which rows were summed makes no difference."""
+    return float(2 ** (np.round(np.log2(scale) * _STEPS_PER_OCTAVE) / _STEPS_PER_OCTAVE))
+
+
+def term_state(
+    rows: SearchRows, layout: Layout, own: list[Term], rest_strength: float, added: list[Term]
+) -> dict[str, Any]:
+    """`own` has each slot's term on its own columns, and `added` the terms that need new ones."""
+
+    def scale(term: Term) -> float:
+        units = np.prod([slot.unit for slot in rows.slots_of(term.views)])
+        return _rounded(term.strength**-0.5 / units)
+
+    numbers = np.array([slot.number for slot in rows.slots], np.int64)
+    stretches = field_stretches(layout, numbers)
+    scales = np.array([*map(scale, own), _rounded(rest_strength**-0.5 / rows.rest_unit)])
+    stretch_scales = scales[stretches[:, 1]]
+
+    used = np.array(sorted({view for term in added for view in term.views}), np.int64)
+    views, merges = rows.views[used], [np.empty(0, np.int32)]
+    for view in views:
+        if view[MERGED] >= 0:
+            width = rows.size_of[rows.slots[view[SLOT]].own_view]
+            merge = rows.merges[view[MERGED] : view[MERGED] + width]
+            view[MERGED] = sum(map(len, merges))
+            merges.append(merge)
+    slots, views[:, SLOT] = np.unique(views[:, SLOT], return_inverse=True)
+    renumbered = np.full(len(numbers) + 1, -1)
+    renumbered[slots] = np.arange(len(slots))
+    stretches[:, 1] = renumbered[stretches[:, 1]]
+
+    table, keys = [], [np.empty(0, np.int64)]
+    first_view, first_column, first_key = 0, layout.n_columns, 0
+    for term in added:
+        n_keys = rows.n_keys(term.views)
+        width = term.width(n_keys)
+        table.append((first_view, first_column, first_key if width < n_keys else -1))
+        if width < n_keys:
+            keys.append(np.sort(term.keys) + first_key)
+            first_key += n_keys
+        first_view, first_column = first_view + len(term.views), first_column + width
+    return {
+        "fields": numbers[slots],
+        "views": views,
+        "merges": np.concatenate(merges),
+        "stretches": stretches,
+        "stretch_scales": stretch_scales,
+        "terms": np.array([*table, (first_view, first_column, -1)], np.int64),
+        "term_scales": np.array([scale(term) for term in added], np.float64),
+        "members": np.searchsorted(used, [v for term in added for v in term.views]).astype(
+            np.int64
+        ),
+        "keys": np.concatenate(keys),
+    }
+
+
+class TermTable:
+    """Checks a `term_state`, and applies it.
+
+    The input's columns come first, each stretch times its scale. Term t then owns the columns
+    from `terms[t, FIRST_COLUMN]`: one per key, or one per listed key in the order of `keys`.
+    """
+
+    def __init__(self, state: dict[str, Any], n_columns: int) -> None:
+        # Copies, as the checked indices must not change under the kernel.
+        state = {key: np.array(array) for key, array in state.items()}
+        self.state, self.n_columns = state, n_columns
+        self.views, self.terms, self.keys = state["views"], state["terms"], state["keys"]
+        self.widths = np.diff(self.terms[:, FIRST_COLUMN])
+        self.width = int(self.terms[-1, FIRST_COLUMN])
+        self.listed = self.terms[:-1, FIRST_KEY] >= 0
+        self.key_starts = np.r_[0, np.cumsum(self.widths * self.listed)]
+        try:
+            sound = self._is_sound()
+        except (IndexError, ValueError):
+            sound = False
+        if not sound:
+            raise ValueError("The fitted terms were changed or damaged; fit CrossSearch again.")
+        shifts = self.terms[:-1, FIRST_COLUMN] - self.key_starts[:-1]
+        self.plan = kernel.TermPlan(
+            self.views,
+            state["merges"],
+            state["stretches"],
+            state["stretch_scales"],
+            len(state["fields"]),
+            self.terms,
+            state["term_scales"],
+            state["members"],
+            self.keys,
+            np.arange(len(self.keys)) + np.repeat(shifts, self.widths * self.listed),
+        )
+
+    def members(self, term: int) -> np.ndarray:
+        """The views of a term."""
+        first, last = self.terms[term : term + 2, FIRST_VIEW]
+        return self.views[self.state["members"][first:last]]
+
+    def _is_sound(self) -> bool:
+        starts, slots, positions = self.state["stretches"].T
+        n_slots, merges = len(self.state["fields"]), self.state["merges"]
+        widths = np.zeros(n_slots + 1, np.int64)
+        lengths = np.diff(starts, append=max(self.n_columns, starts[-1]))
+        np.maximum.at(widths, slots, positions + lengths)
+        for slot, size, merged in self.views.tolist():
+            numbers = merges[merged : merged + widths[slot]]
+            fits = len(numbers) == widths[slot] and ((numbers >= 0) & (numbers < size)).all()
+            if not (0 <= slot < n_slots and (widths[slot] <= size if merged < 0 else fits)):
+                return False
+        n_keys = [np.prod(self.members(t)[:, SIZE], dtype=float) for t in range(len(self.widths))]
+        return bool(
+            starts[0] == self.terms[0, FIRST_VIEW] == 0
+            and self.terms.shape[1:] == (3,)
+            and min(starts.min(), self.terms.min()) >= -1
+            and (starts[1:] > starts[:-1]).all()
+            and (np.maximum(positions, lengths)[slots >= 0] < 2**31).all()
+            and ((slots < n_slots) & (positions >= 0)).all()
+            and widths[:-1].max(initial=0) < 2**31
+            and self.terms[0, FIRST_COLUMN] == self.n_columns
+            and (np.diff(self.terms[:, FIRST_VIEW]) > 0).all()
+            and (self.state["members"] >= 0).all()
+            and (self.widths >= 0).all()
+            and (self.listed | (self.widths == n_keys)).all()
+            and self.keys.shape == (self.key_starts[-1],)
+        )
+
+    def apply(self, X: Csr, dtype: np.dtype, n_jobs: int | None) -> Csr:
+        n_threads = thread_count(n_jobs, X.nnz + X.shape[0] * len(self.widths))
+        longest = int((X.indptr[1:] - X.indptr[:-1]).max(initial=0))
+        lengths = self.plan.count(X, longest, n_threads)
+        remedy = f"{FEWER_ROWS} Fewer crosses (max_crosses) and shorter bags also help."
+        check_memory(8 * lengths.sum(), "The result", remedy)
+        result = allocate_rows(lengths.astype(np.int64), self.width, dtype, remedy)
+        report = self.plan.fill(X, result, longest, int(lengths.max(initial=0)), n_threads)
+        if report & kernel.OVERFLOW:
+            raise overflow_error(result.row_of(int(np.isfinite(result.data).argmin())), dtype)
+        if report & kernel.UNTIDY:
+            tidy(result, n_jobs)
+        return result
+
+    def digits(self, term: int, columns: np.ndarray) -> list[np.ndarray]:
+        """For output columns of a term, the number that each of its views gave."""
+        keys = columns - self.terms[term, FIRST_COLUMN]
+        if self.listed[term]:
+            keys = self.keys[self.key_starts[term] + keys] - self.terms[term, FIRST_KEY]
+        return list(np.unravel_index(keys, self.members(term)[:, SIZE]))
+
+    def term_of(self, columns: np.ndarray) -> np.ndarray:
+        """Each output column's term; -1 for the input's own."""
+        return np.searchsorted(self.terms[:, FIRST_COLUMN], columns, side="right") - 1
+
+    def scales(self, columns: np.ndarray) -> np.ndarray:
+        stretch = np.searchsorted(self.state["stretches"][:, 0], columns, side="right") - 1
+        by_term = np.r_[self.state["term_scales"], np.nan][self.term_of(columns)]
+        return np.where(columns < self.n_columns, self.state["stretch_scales"][stretch], by_term)

@@ -1,0 +1,1 @@
+"""Numbers into bins: learnt quantiles, given edges, and folded columns."""

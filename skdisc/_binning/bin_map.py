@@ -1,0 +1,161 @@
+"""Where each input column goes: into its bins, or through to a column after all the bins."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from skdisc._binning import binning
+from skdisc._core.csr import Csr, allocate_rows, overflow_error, tidy
+from skdisc._core.fields import layout_of_groups
+from skdisc._core.layout import Layout
+from skdisc._core.matrix import compress
+from skdisc._core.threads import instruction_set, thread_count
+
+ZERO_RULES = ("value", "absent", "stored")
+
+
+@dataclass
+class BinMap:
+    """A discretizer's fitted state, checked so that the kernel can trust it.
+
+    The k-th of the calibrated `columns` has the bins `offsets[k]` to `offsets[k + 1]`, with the
+    lower edges `lower`. Bin b of it has the id `k * stride + b`, unless `bin_ids` lists the ids.
+    """
+
+    width: int
+    columns: np.ndarray = field(default_factory=lambda: np.empty(0, np.int64))
+    offsets: np.ndarray = field(default_factory=lambda: np.zeros(1, np.int64))
+    lower: np.ndarray = field(default_factory=lambda: np.empty(0))
+    special: np.ndarray = field(default_factory=lambda: np.empty(0))
+    bin_ids: np.ndarray | None = None
+    n_bins: int = 1
+    n_binned: int = 0  # output columns for bins
+    zeros: str = "absent"
+    keep_inputs: bool = False
+    mix: bool = False  # hash a column's number before passing it through
+
+    def __post_init__(self) -> None:
+        self._plans: dict[bool, binning.BinPlan] = {}
+        # Copies, as the checked indices must not change under the kernel.
+        self.offsets = np.array(self.offsets)
+        self.bin_ids = None if self.bin_ids is None else np.array(self.bin_ids)
+        self.stride = self.n_bins + 1 + len(self.special)
+        self.n_passed = self.width - self.n_binned
+        sizes, ids = np.diff(self.offsets), self.bin_ids
+        if ids is None:
+            ids_fit = self.n_binned == len(sizes) * self.stride and (sizes <= self.n_bins).all()
+        else:
+            ids_fit = self.zeros == "stored" and ((ids >= 0) & (ids < self.n_binned)).all()
+        if not (
+            ids_fit
+            and self.columns.shape == sizes.shape == (len(sizes),)
+            and min(self.columns.min(initial=0), self.offsets.min(initial=0)) == 0
+            and (np.diff(self.columns) > 0).all()
+            and self.offsets[0] == 0
+            and (sizes > 0).all()
+            and self.lower.shape == (self.offsets[-1],)
+            and self.n_passed >= 0
+        ):
+            raise _damaged()
+
+    def passes(self, n_columns: int) -> bool:
+        """Whether any of this many input columns is passed through."""
+        return self.keep_inputs or len(self.columns) < n_columns
+
+    def edges(self, slot: int) -> np.ndarray:
+        return self.lower[self.offsets[slot] + 1 : self.offsets[slot + 1]]
+
+    def apply(self, values: Csr | np.ndarray, dtype: np.dtype, n_jobs: int | None) -> Csr:
+        n_columns = values.shape[1]
+        if isinstance(values, np.ndarray) and self.bin_ids is not None:
+            values = compress(values, n_jobs, keep_zeros=True)
+        beyond = self.bin_ids is None and len(self.columns) and self.columns[-1] >= n_columns
+        if beyond or (self.passes(n_columns) and not self.n_passed):
+            raise _damaged()
+        if isinstance(values, Csr):
+            result, report = self._apply_sparse(values, dtype, n_jobs)
+        else:
+            result, report = self._apply_dense(values, dtype, n_jobs)
+        if report & binning.OVERFLOW:
+            raise overflow_error(_first_overflow(values, result), dtype)
+        if report & binning.UNTIDY:
+            tidy(result, n_jobs)
+        return result
+
+    def _plan(self, dtype: np.dtype) -> binning.BinPlan:
+        is_float64 = dtype.itemsize == 8
+        if is_float64 not in self._plans:
+            self._plans[is_float64] = binning.BinPlan(
+                self.columns,
+                self.offsets,
+                self.lower,
+                self.special,
+                self.bin_ids,
+                self.n_bins,
+                self.n_binned,
+                self.n_passed,
+                self.keep_inputs,
+                self.mix,
+                is_float64,
+            )
+        return self._plans[is_float64]
+
+    def _apply_dense(self, X: np.ndarray, dtype: np.dtype, n_jobs: int | None) -> tuple[Csr, int]:
+        plan, n_threads = self._plan(X.dtype), thread_count(n_jobs, X.size)
+        skip_zeros = self.zeros == "absent"
+        lengths = np.broadcast_to(len(self.columns), len(X))
+        if skip_zeros or self.passes(X.shape[1]):
+            lengths = np.empty(len(X), np.int64)
+            plan.count_dense(X, lengths, skip_zeros, n_threads)
+        result = allocate_rows(lengths, self.width, dtype)
+        return result, plan.fill_dense(X, result, skip_zeros, instruction_set(), n_threads)
+
+    def _apply_sparse(self, X: Csr, dtype: np.dtype, n_jobs: int | None) -> tuple[Csr, int]:
+        plan, fill_zeros = self._plan(X.data.dtype), self.zeros == "value"
+        n_threads = thread_count(n_jobs, X.nnz + fill_zeros * X.shape[0] * len(self.columns))
+        lengths = X.indptr[1:] - X.indptr[:-1]  # most entries give one entry
+        remedy = "Transform fewer rows at a time"
+        if fill_zeros or self.keep_inputs:
+            calibrated = np.empty(X.shape[0], np.int64)
+            plan.count_calibrated(X, calibrated, n_threads)
+            passed = lengths.astype(np.int64) if self.keep_inputs else lengths - calibrated
+            lengths = passed + (len(self.columns) if fill_zeros else calibrated)
+        remedy += ', or fit with zeros="absent".' if fill_zeros else "."
+        result = allocate_rows(lengths, self.width, dtype, remedy)
+        return result, plan.fill_sparse(X, result, fill_zeros, instruction_set(), n_threads)
+
+    def layout(self, n_columns: int, names: list[str] | None, folded: bool) -> Layout:
+        """Field n is input column n. `folded` leaves the passed columns out of every field."""
+        sizes = np.diff(self.offsets)
+        if self.bin_ids is not None:
+            ids, first = np.unique(self.bin_ids, return_index=True)
+            runs = layout_of_groups(
+                self.width, ids, np.repeat(self.columns, sizes)[first], n_columns
+            ).runs
+        else:
+            starts = np.arange(len(sizes)) * self.stride
+            runs = np.column_stack([starts, starts + self.stride, self.columns, 0 * sizes, sizes])
+        if not folded:
+            start, stop = np.r_[0, self.columns + 1], np.r_[self.columns, n_columns]
+            gaps = [self.n_binned + start, self.n_binned + stop, start, 0 * start + 1, 0 * start]
+            runs = np.vstack([runs, np.column_stack(gaps)])
+        if names is None:
+            return Layout(self.width, runs, n_columns)
+        return Layout(self.width, runs, 0, names)
+
+
+def _damaged() -> ValueError:
+    return ValueError("The fitted bins were changed or damaged; fit the discretizer again.")
+
+
+def _first_overflow(values: Any, result: Csr) -> int:
+    for entry in np.flatnonzero(np.isinf(result.data)).tolist():
+        row = result.row_of(entry)
+        if isinstance(values, Csr):
+            given = values.data[values.indptr[row] : values.indptr[row + 1]]
+        else:
+            given = values[row]
+        if (np.abs(given[np.isfinite(given)]) > np.finfo(np.float32).max).any():
+            break
+    return row

@@ -1,0 +1,141 @@
+# From a value to its id within a field: a bin, NaN at `n_bins`, or a special value after that.
+#
+# Runs of values are searched as float32, in vectors. That is exact for float32 input, against
+# edges rounded up. For float64 input both sides are rounded to nearest, which can only make the
+# count too high; `refine` finds those rare cases and searches them again.
+from libc.math cimport INFINITY, NAN, nextafterf
+from libc.stdint cimport int32_t, int64_t
+from libc.string cimport memcpy
+
+
+cdef extern from "skdisc/_binning/tree_search.h" nogil:
+    enum:
+        TREES_AHEAD "SKDISC_TREES_AHEAD"
+    int32_t descend "skdisc_descend" (const float* tree, int depth, float key)
+    void search_each "skdisc_search_each" (
+        const float** trees, int depth, const float* keys, int n, int32_t* out, int simd
+    )
+    void search "skdisc_search" (
+        const float* tree, int depth, const float* keys, int n, int32_t base, int32_t missing,
+        int32_t* out, int simd,
+    )
+
+
+cdef struct BinTable:
+    const double* edges
+    int64_t n_edges
+    const double* special
+    int64_t n_special
+    int32_t n_bins
+
+
+cdef inline int64_t count_not_above(const double* edges, int64_t n, double x) noexcept nogil:
+    cdef int64_t low = 0, half
+    if n == 0:
+        return 0
+    while n > 1:
+        half = n >> 1
+        low += half * (edges[low + half - 1] <= x)
+        n -= half
+    return low + (edges[low] <= x)
+
+
+cdef inline int32_t bin_of(const BinTable* table, double x) noexcept nogil:
+    cdef int64_t i
+    if x != x:
+        return table.n_bins
+    for i in range(table.n_special):
+        if x == table.special[i]:
+            return table.n_bins + 1 + <int32_t>i
+    return <int32_t>count_not_above(table.edges, table.n_edges, x)
+
+
+cdef inline int tree_depth(int64_t n_edges) noexcept nogil:
+    cdef int depth = 0
+    while n_edges >> depth:
+        depth += 1
+    return depth
+
+
+cdef inline void build_tree(
+    const double* edges, int64_t n_edges, bint is_float64, int depth, float* tree
+) noexcept nogil:
+    """Fill the 2**depth nodes of the tree that searches float64 (`is_float64`) or float32 input."""
+    cdef int64_t i, position, width
+    cdef int level
+    cdef float edge
+    tree[0] = NAN
+    for level in range(depth):
+        width = <int64_t>1 << level
+        for i in range(width):
+            position = ((2 * i + 1) << (depth - 1 - level)) - 1
+            edge = <float>edges[position] if position < n_edges else NAN
+            if not is_float64 and position < n_edges and edge < edges[position]:
+                edge = nextafterf(edge, INFINITY)
+            tree[width + i] = edge
+
+
+cdef inline int32_t refine(const BinTable* table, double x, int32_t found) noexcept nogil:
+    """The exact id of x, given the one that its float32 key found."""
+    cdef int64_t i
+    if x != x:
+        return table.n_bins
+    for i in range(table.n_special):
+        if x == table.special[i]:
+            return table.n_bins + 1 + <int32_t>i
+    if found > 0 and table.edges[found - 1] > x:
+        return <int32_t>count_not_above(table.edges, found, x)
+    return found
+
+
+cdef inline double strided(
+    const char* values, int64_t stride, bint is_float64, int64_t i
+) noexcept nogil:
+    if is_float64:
+        return (<const double*>(values + i * stride))[0]
+    return (<const float*>(values + i * stride))[0]
+
+
+cdef inline void load_keys(
+    const char* values, int64_t stride, bint is_float64, int n, float* keys
+) noexcept nogil:
+    cdef int i
+    if is_float64 and stride == 8:
+        for i in range(n):
+            keys[i] = <float>(<const double*>values)[i]
+    elif not is_float64 and stride == 4:
+        memcpy(keys, values, 4 * n)
+    else:
+        for i in range(n):
+            keys[i] = <float>strided(values, stride, is_float64, i)
+
+
+cdef inline void refine_run(
+    const BinTable* table, const char* values, int64_t stride, bint is_float64, int n, int32_t base,
+    int32_t* ids,
+) noexcept nogil:
+    cdef int i
+    if is_float64 or table.n_special:
+        for i in range(n):
+            ids[i] = base + refine(table, strided(values, stride, is_float64, i), ids[i] - base)
+
+
+cdef inline void bin_run(
+    const BinTable* table, const char* values, int64_t stride, bint is_float64, int64_t n,
+    int32_t* out, int simd,
+) noexcept nogil:
+    """`bin_of` for n values, `stride` bytes apart."""
+    cdef float[1024] tree
+    cdef float[256] keys
+    cdef int depth = tree_depth(table.n_edges), size
+    cdef int64_t done = 0, i
+    if depth <= 10 and n >= table.n_edges:  # else building the tree costs more than it saves
+        build_tree(table.edges, table.n_edges, is_float64, depth, tree)
+        while n - done >= 16:
+            size = <int>min(256, (n - done) & ~15)
+            load_keys(values + done * stride, stride, is_float64, size, keys)
+            search(tree, depth, keys, size, 0, table.n_bins, out + done, simd)
+            refine_run(table, values + done * stride, stride, is_float64, size, 0, out + done)
+            done += size
+    for i in range(done, n):
+        out[i] = bin_of(table, strided(values, stride, is_float64, i))

@@ -1,0 +1,204 @@
+"""One-hot encoding by given boundaries per column."""
+
+from itertools import pairwise
+from typing import Any, Self
+
+import numpy as np
+
+from skdisc._binning.bin_labels import bin_bounds, format_numbers
+from skdisc._binning.buckets import one_hot_buckets
+from skdisc._binning.given_edges import (
+    check_edges,
+    check_is_list,
+    float32_columns,
+    read_flattened,
+    round_to_float32,
+    search_edges,
+)
+from skdisc._core.csr import allocate_csr, check_dtype, to_scipy
+from skdisc._core.encoder import Encoder, Labeller
+from skdisc._core.estimator import DAMAGED
+from skdisc._core.layout import Layout
+from skdisc._core.matrix import check_not_empty
+from skdisc._core.memory import check_memory
+from skdisc._core.per_column import split_by_column
+from skdisc._core.threads import instruction_set, thread_count
+
+_BYTES_PER_COLUMN = 256  # of fitted state, apart from the boundaries
+
+
+class BucketOneHotEncoder(Encoder):
+    """Give each bucket between given boundaries an output column.
+
+    A column with b boundaries has b + 1 buckets. A value's bucket is ``(lower + upper) // 2``,
+    where `lower` counts the boundaries below it and `upper` those not above it. So a boundary
+    belongs to the bucket on its left, and a repeated one makes a bucket for exactly that value.
+    NaN gives no entry. Arrays of rank above 2 are flattened after the first axis, and an unstored
+    cell of a sparse matrix is the value 0.
+
+    Parameters
+    ----------
+    boundaries : list
+        Sorted numbers: one list per column, a flat list with `lengths`, or a flat list for every
+        column. For a float32 column they are rounded to float32 first.
+    lengths : list of int, optional
+        How many of the flat `boundaries` belong to each column.
+    dtype : data-type, default=np.float32
+        Of the output.
+    n_jobs : int, optional
+        Threads; by default every core.
+
+    Attributes
+    ----------
+    boundaries_ : list of ndarray
+        Each column's boundaries.
+    fields_ : mapping
+        From each input column's name to its output columns.
+    n_features_in_ : int
+    feature_names_in_ : ndarray of str
+        Only if fitted on a frame.
+
+    Examples
+    --------
+    >>> from skdisc import BucketOneHotEncoder
+    >>> encoder = BucketOneHotEncoder([[0.1, 2.5], [1, 1, 3.1]], dtype=int)
+    >>> encoder.fit_transform([[2, 3], [4, 1], [2, 5]]).toarray()
+    array([[0, 1, 0, 0, 0, 1, 0],
+           [0, 0, 1, 0, 1, 0, 0],
+           [0, 1, 0, 0, 0, 0, 1]])
+    >>> encoder.get_feature_names_out()[3:].tolist()
+    ['x1 in (-inf, 1)', 'x1 is 1', 'x1 in (1, 3.1]', 'x1 in (3.1, inf)']
+    """
+
+    def __init__(
+        self,
+        boundaries: Any,
+        *,
+        lengths: Any = None,
+        dtype: Any = np.float32,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.boundaries = boundaries
+        self.lengths = lengths
+        self.dtype = dtype
+        self.n_jobs = n_jobs
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Check the boundaries against the columns; nothing is learnt from the values.
+
+        Parameters
+        ----------
+        X : array-like of rank 2 or more, frame or sparse matrix
+        y : ignored
+
+        Returns
+        -------
+        self
+        """
+        check_dtype(self.dtype)
+        matrix = read_flattened(X, self.n_jobs)
+        check_not_empty(matrix.shape)
+        boundaries = self._split(matrix.shape[1])
+        sizes = [len(edges) + 1 for edges in boundaries]
+        layout = Layout.of_blocks(matrix.names, sizes, sizes)
+
+        self.boundaries_ = boundaries
+        self._layout_state = layout.state()
+        self._remember_columns(matrix)
+        return self
+
+    def _split(self, n_columns: int) -> list[np.ndarray]:
+        check_memory(
+            n_columns * _BYTES_PER_COLUMN,
+            f"Buckets for {n_columns:,} columns",
+            "Pass fewer columns, or use Discretization, which visits only stored values.",
+        )
+        check_is_list("boundaries", self.boundaries)
+        given = split_by_column("boundaries", self.boundaries, self.lengths, n_columns)
+        if self.lengths is not None:
+            firsts = np.cumsum([0, *map(len, given)]).tolist()
+            return [check_edges("boundaries", edges, firsts[i]) for i, edges in enumerate(given)]
+        if not any(np.iterable(item) and not isinstance(item, str) for item in self.boundaries):
+            return [check_edges("boundaries", given[0])] * n_columns
+        return [check_edges(f"boundaries[{i}]", edges) for i, edges in enumerate(given)]
+
+    def transform(self, X: Any) -> Any:
+        """Encode X.
+
+        Parameters
+        ----------
+        X : array-like of rank 2 or more, frame or sparse matrix
+            The columns seen in `fit`.
+
+        Returns
+        -------
+        CSR matrix of shape (n_rows, n_buckets)
+        """
+        self._require_fitted()
+        if isinstance(X, list | tuple) and not X:
+            X = np.empty((0, self.n_features_in_))
+        dtype, matrix = check_dtype(self.dtype), read_flattened(X, self.n_jobs)
+        self._check_columns(matrix, X)
+        exact, rounded, offsets = self._derived(
+            "edges", self._compile, self._layout_state, *self.boundaries_
+        )
+        narrow = float32_columns(X, matrix)
+        edges = rounded if narrow.all() else exact
+        if narrow.any() and not narrow.all():
+            edges = np.where(np.repeat(narrow, np.diff(offsets)), rounded, exact)
+        layout, (n_rows, n_columns) = self._output_layout(), matrix.shape
+        result = allocate_csr((n_rows, layout.n_columns), n_rows * n_columns, dtype)
+        n_threads = thread_count(self.n_jobs, n_rows * n_columns)
+        one_hot_buckets(matrix.values, edges, offsets, result, instruction_set(), n_threads)
+        return to_scipy(result, dtype, layout)
+
+    def _compile(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """All the edges to search, for float64 and for float32, and each column's first."""
+        columns = [check_edges(f"boundaries_[{i}]", b) for i, b in enumerate(self.boundaries_)]
+        offsets = np.cumsum([0, *map(len, columns)], dtype=np.int64)
+        width = offsets[-1] + len(columns)
+        if len(columns) != self.n_features_in_ or width != self._output_layout().n_columns:
+            raise ValueError(DAMAGED)
+        exact = np.concatenate(columns)
+        exact, rounded = (
+            search_edges(
+                edges, np.concatenate([_goes_up(edges[a:b]) for a, b in pairwise(offsets)])
+            )
+            for edges in (exact, round_to_float32(exact))
+        )
+        return exact, rounded, offsets
+
+    def _labels(self, columns: np.ndarray, input_labels: Labeller) -> np.ndarray:
+        labels = np.empty(len(columns), object)
+        for field, members, positions in self._output_layout().by_field(columns):
+            name = input_labels(np.array([field]))[0]
+            labels[members] = _bucket_labels(name, self.boundaries_[field], positions)
+        return labels
+
+    def _bounds(self, columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        lower, upper = super()._bounds(columns)
+        for field, members, positions in self._output_layout().by_field(columns):
+            lower[members], upper[members] = bin_bounds(self.boundaries_[field], positions)
+        return lower, upper
+
+
+def _goes_up(edges: np.ndarray) -> np.ndarray:
+    """Whether a value on each boundary passes it: it passes half of those that equal it."""
+    lower, upper = np.searchsorted(edges, edges), np.searchsorted(edges, edges, side="right")
+    return np.arange(len(edges)) < (lower + upper) // 2
+
+
+def _bucket_labels(name: str, edges: np.ndarray, positions: np.ndarray) -> list[str]:
+    bounds = np.r_[-np.inf, edges, np.inf]
+    texts, goes_up = format_numbers(bounds + 0.0), [True, *_goes_up(edges), False]
+
+    def label(bucket: int) -> str:
+        has_lower, has_upper = goes_up[bucket], not goes_up[bucket + 1]
+        if len(edges) and bounds[bucket] == bounds[bucket + 1]:
+            used = has_lower and has_upper
+            return f"{name} is {texts[bucket]}" if used else f"{name} unused bin {bucket}"
+        left = "[" if has_lower and bucket > 0 else "("
+        right = "]" if has_upper and bucket < len(edges) else ")"
+        return f"{name} in {left}{texts[bucket]}, {texts[bucket + 1]}{right}"
+
+    return [label(bucket) for bucket in positions.tolist()]

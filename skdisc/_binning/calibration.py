@@ -1,0 +1,94 @@
+"""Exact bins of equal weight, from all the values of a column."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from skdisc._binning import quantiles
+
+MOST_BINS = 2**24
+
+
+class Bins(NamedTuple):
+    """One column's bins. A column without numbers has one bin of no weight."""
+
+    edges: np.ndarray  # the inner ones
+    counts: np.ndarray
+    typical: np.ndarray  # each bin's median
+
+
+class PackedBins(NamedTuple):
+    """The bins of many columns, end to end; column k has those from `offsets[k]`."""
+
+    offsets: np.ndarray
+    lower: np.ndarray  # -inf for a column's first bin
+    counts: np.ndarray
+    typical: np.ndarray
+
+    def column(self, k: int) -> Bins:
+        start, stop = self.offsets[k], self.offsets[k + 1]
+        return Bins(self.lower[start + 1 : stop], self.counts[start:stop], self.typical[start:stop])
+
+
+def check_special_values(special_values: Any) -> np.ndarray:
+    values = np.atleast_1d(
+        np.asarray(sorted(special_values) if isinstance(special_values, set) else special_values)
+    )
+    if values.ndim != 1 or values.dtype.kind not in "biuf":
+        raise ValueError(f"special_values must be a list of numbers; got {special_values!r}.")
+    values = values.astype(np.float64)
+    if np.isnan(values).any():
+        raise ValueError("special_values holds NaN, which always has its own id; leave it out.")
+    if len(np.unique(values)) < len(values):
+        raise ValueError(f"special_values lists a value twice: {special_values!r}.")
+    return values
+
+
+def calibrate(
+    values: np.ndarray, n_bins: int, special_values: np.ndarray, weights: np.ndarray | None = None
+) -> Bins:
+    """The bins of one column of floats, leaving out NaN and the special values."""
+    if weights is None:
+        values = values.copy()
+    else:
+        values, weights = values[weights > 0], weights[weights > 0]
+    bounds = np.array([0, len(values)])
+    return calibrate_segments(values, weights, bounds, n_bins, special_values, 1).column(0)
+
+
+def calibrate_segments(
+    values: np.ndarray,
+    weights: np.ndarray | None,
+    bounds: np.ndarray,
+    n_bins: int,
+    left_out: np.ndarray,
+    n_threads: int,
+) -> PackedBins:
+    """The bins of each `values[bounds[k]:bounds[k + 1]]`. Overwrites values and weights."""
+    bounds = bounds.astype(np.int64, copy=False)
+    lengths = np.diff(bounds)
+    room = np.clip(lengths, 1, n_bins)
+    slots = np.r_[0, np.cumsum(room)]
+    out, used = np.empty((3, slots[-1])), np.empty(len(room), np.int64)
+    size = quantiles.scratch_size(
+        room.max(initial=0), lengths.max(initial=0), values.itemsize, weights is not None
+    )
+    scratch = np.empty((max(1, min(n_threads, len(room))), size), np.int64)
+    quantiles.cut_segments(values, weights, bounds, left_out, slots, out, used, scratch)
+    offsets = np.r_[0, np.cumsum(used)]
+    if offsets[-1] < slots[-1]:
+        runs = np.column_stack([used, room - used]).ravel()
+        filled = np.repeat(np.tile([True, False], len(room)), runs)
+        if 5 * offsets[-1] < 4 * slots[-1]:  # a view would keep the unused room alive
+            return PackedBins(offsets, *(row[filled] for row in out))
+        for row in out:  # in place, as the bins of short columns outweigh their values
+            row[: offsets[-1]] = row[filled]
+    return PackedBins(offsets, *out[:, : offsets[-1]])
+
+
+def join_bins(parts: list[PackedBins]) -> PackedBins:
+    if len(parts) == 1:
+        return parts[0]
+    sizes = np.concatenate([[0], *(np.diff(part.offsets) for part in parts)])
+    lower, counts, typical = (np.concatenate([[], *(part[i] for part in parts)]) for i in (1, 2, 3))
+    return PackedBins(np.cumsum(sizes), lower, counts, typical)

@@ -1,0 +1,174 @@
+"""Bucket numbers between given edges, in the input's shape."""
+
+from typing import Any, Self
+
+import numpy as np
+from sklearn.exceptions import NotFittedError
+from sklearn.utils import Tags
+
+from skdisc._binning.buckets import bucket_numbers
+from skdisc._binning.given_edges import (
+    check_edges,
+    float32_columns,
+    is_table,
+    read_array_of_any_rank,
+    round_to_float32,
+    search_edges,
+)
+from skdisc._binning.ragged import is_ragged, map_ragged
+from skdisc._core.csr import FEWER_ROWS, Csr, to_scipy
+from skdisc._core.encoder import Encoder, Labeller
+from skdisc._core.layout import Layout
+from skdisc._core.matrix import Matrix, check_not_empty, read_matrix
+from skdisc._core.memory import reserving
+from skdisc._core.params import check_choice
+from skdisc._core.threads import instruction_set, thread_count
+
+
+class Discretization(Encoder):
+    """Replace each value by the number of its bucket, an int64, in the input's shape.
+
+    NaN gives ``len(bins) + 1``. It needs no `fit`.
+
+    Parameters
+    ----------
+    bins : list of float
+        The sorted boundaries, for every column. For float32 input they are rounded to float32
+        first, so 0.1 meets the boundary 0.1.
+    closed : {"right", "left"}, default="right"
+        The end that a bucket includes. A value on a boundary goes down with "right", and up with
+        "left", as in today's Keras.
+    n_jobs : int, optional
+        Threads; by default every core.
+
+    Attributes
+    ----------
+    n_features_in_ : int
+        The length of the second axis. Only after `fit` on input that is not ragged, which makes
+        `transform` insist on the same columns.
+    feature_names_in_ : ndarray of str
+        Only if fitted on a frame.
+    fields_ : mapping
+        From each column's name to that column. Only with `n_features_in_`.
+
+    Examples
+    --------
+    >>> from skdisc import Discretization
+    >>> Discretization([0, 1, 2]).transform([[-1.5, 1, 3.4], [0, 3, 1.3]]).tolist()
+    [[0, 1, 3], [0, 3, 2]]
+    >>> Discretization([0, 1, 2], closed="left").transform([[-1.5, 1, 3.4], [], [0]])
+    [[0, 2, 3], [], [1]]
+    """
+
+    def __init__(self, bins: Any, *, closed: str = "right", n_jobs: int | None = None) -> None:
+        self.bins = bins
+        self.closed = closed
+        self.n_jobs = n_jobs
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Check the settings and remember the columns; nothing is learnt.
+
+        Parameters
+        ----------
+        X : array-like of rank 2 or more, frame, sparse matrix or ragged lists
+        y : ignored
+
+        Returns
+        -------
+        self
+        """
+        self._edges()
+        matrix = self._read(X)
+        if matrix is None:
+            map_ragged(X, lambda values: np.zeros(len(values), np.int64))  # refuses non-numbers
+            for name in ("n_features_in_", "feature_names_in_", "_layout_state"):
+                if hasattr(self, name):
+                    delattr(self, name)
+            return self
+        check_not_empty(matrix.shape[:2])
+        self._layout_state = Layout.of_columns(matrix.shape[1], matrix.names).state()
+        self._remember_columns(matrix)
+        return self
+
+    def transform(self, X: Any) -> Any:
+        """Find each value's bucket.
+
+        Parameters
+        ----------
+        X : array-like of rank 2 or more, frame, sparse matrix or ragged lists
+            Ragged input is lists of unequal length, or a column of lists from pyarrow, polars or
+            pandas.
+
+        Returns
+        -------
+        ndarray, CSR matrix or ragged lists
+            An array for an array, a frame or lists of equal length. For sparse input, CSR with
+            the buckets of the stored values, bucket 0 included. For ragged input, the same kind
+            of container, in which a missing list stays missing.
+        """
+        edges, matrix = self._edges(), self._read(X)
+        if matrix is None:
+            return map_ragged(X, lambda flat: self._number(flat, edges[flat.dtype == np.float32]))
+        fitted = hasattr(self, "n_features_in_")
+        if fitted:
+            self._check_columns(matrix, X)
+        values, narrow = matrix.values, float32_columns(X, matrix)
+        if isinstance(values, Csr):
+            data = self._number(values.data, edges[bool(narrow.all())])
+            result = Csr(data, values.indices.copy(), values.indptr.copy(), values.shape)
+            return to_scipy(result, np.int64, self._output_layout() if fitted else None)
+        numbers = self._number(values, edges[bool(narrow.all())])
+        if not narrow.all():
+            for column in np.flatnonzero(narrow):
+                numbers[:, column] = self._number(values[:, column], edges[True])
+        return numbers
+
+    def _edges(self) -> dict[bool, np.ndarray]:
+        """What to search, by whether the input is float32."""
+        bins = check_edges("bins", self.bins)
+        goes_up = check_choice("closed", self.closed, ("right", "left")) == "left"
+        return {
+            False: search_edges(bins, goes_up),
+            True: search_edges(round_to_float32(bins), goes_up),
+        }
+
+    def _read(self, X: Any) -> Matrix | None:
+        """None for ragged input. A dense array keeps its rank."""
+        if is_table(X):
+            return read_matrix(X, self.n_jobs, keep_zeros=True)
+        if is_ragged(X):
+            return None
+        if isinstance(X, list | tuple):
+            if not X:
+                return None
+            try:
+                X = np.asarray(X)
+            except ValueError:
+                return None
+        return Matrix(read_array_of_any_rank(X), None, None)
+
+    def _number(self, values: np.ndarray, edges: np.ndarray) -> np.ndarray:
+        if values.flags.f_contiguous and not values.flags.c_contiguous:
+            return self._number(values.T, edges).T
+        with reserving(8 * values.size, f"A result of {values.size:,} entries", FEWER_ROWS):
+            numbers, values = np.empty(values.shape, np.int64), np.ascontiguousarray(values)
+        n_threads = thread_count(self.n_jobs, values.size)
+        bucket_numbers(values, edges, numbers, instruction_set(), n_threads)
+        return numbers
+
+    def _output_layout(self) -> Layout:
+        if not hasattr(self, "n_features_in_"):
+            raise NotFittedError(
+                "Discretization knows its columns only after fit on input that is not ragged."
+            )
+        return super()._output_layout()
+
+    def _labels(self, columns: np.ndarray, input_labels: Labeller) -> np.ndarray:
+        return input_labels(columns)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.requires_fit = False
+        tags.input_tags.three_d_array = True
+        tags.transformer_tags.preserves_dtype = []
+        return tags

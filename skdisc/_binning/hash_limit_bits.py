@@ -1,0 +1,114 @@
+"""HashLimitBits."""
+
+from typing import Any, Self
+
+import numpy as np
+from sklearn.utils import Tags
+
+from skdisc._binning.bin_map import BinMap
+from skdisc._core.csr import check_dtype, to_scipy
+from skdisc._core.encoder import Encoder, Labeller
+from skdisc._core.layout import Layout
+from skdisc._core.matrix import check_not_empty, read_matrix
+from skdisc._core.params import check_bool, check_int
+
+
+class HashLimitBits(Encoder):
+    """Fold a matrix of any width into ``2**out_bits`` columns.
+
+    Column c moves to ``c % 2**out_bits``. Entries that collide are summed and NaN is dropped.
+    It needs no `fit`, and its output has no fields.
+
+    Parameters
+    ----------
+    out_bits : int, default=18
+        The output is ``2**out_bits`` wide.
+    mix : bool, default=False
+        Hash c first, for ids whose low bits are not random.
+    dtype : data-type, default=np.float32
+        Of the output.
+    n_jobs : int, optional
+        Threads; by default every core.
+
+    Attributes
+    ----------
+    n_features_in_ : int
+        Only after `fit`, which makes `transform` insist on the same columns.
+    feature_names_in_ : ndarray of str
+        Only if fitted on a frame.
+
+    Examples
+    --------
+    >>> from skdisc import HashLimitBits
+    >>> HashLimitBits(1).transform([[1, 2, 3, 4, 5]]).toarray().tolist()
+    [[9.0, 6.0]]
+    """
+
+    def __init__(
+        self,
+        out_bits: int = 18,
+        *,
+        mix: bool = False,
+        dtype: Any = np.float32,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.out_bits = out_bits
+        self.mix = mix
+        self.dtype = dtype
+        self.n_jobs = n_jobs
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Check the settings and remember the columns; nothing is learnt.
+
+        Parameters
+        ----------
+        X : array-like, frame or sparse matrix of shape (n_rows, n_columns)
+        y : ignored
+
+        Returns
+        -------
+        self
+        """
+        self._map()
+        check_dtype(self.dtype)
+        matrix = read_matrix(X, self.n_jobs)
+        check_not_empty(matrix.shape)
+        self._remember_columns(matrix)
+        return self
+
+    def transform(self, X: Any) -> Any:
+        """Fold the columns.
+
+        Parameters
+        ----------
+        X : array-like, frame or sparse matrix of shape (n_rows, n_columns)
+
+        Returns
+        -------
+        CSR matrix of shape (n_rows, 2**out_bits)
+        """
+        bin_map, dtype, matrix = self._map(), check_dtype(self.dtype), read_matrix(X, self.n_jobs)
+        if hasattr(self, "n_features_in_"):
+            self._check_columns(matrix, X)
+        return to_scipy(bin_map.apply(matrix.values, dtype, self.n_jobs), dtype)
+
+    def _map(self) -> BinMap:
+        def build() -> BinMap:
+            width = 1 << check_int("out_bits", self.out_bits, 0, 62)
+            return BinMap(width, mix=check_bool("mix", self.mix))
+
+        return self._derived("map", build, self.out_bits, self.mix)
+
+    def _output_layout(self) -> Layout:
+        return Layout(self._map().width, [])
+
+    def _labels(self, columns: np.ndarray, input_labels: Labeller) -> np.ndarray:
+        return np.array([f"hashed {column}" for column in columns.tolist()], dtype=object)
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return True
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.requires_fit = False
+        return tags

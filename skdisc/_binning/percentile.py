@@ -1,0 +1,464 @@
+"""PercentileDiscretizer."""
+
+from collections.abc import Iterator
+from typing import Any, Self
+
+import numpy as np
+
+from skdisc._binning.bin_labels import bin_bounds, bin_labels
+from skdisc._binning.bin_map import ZERO_RULES, BinMap
+from skdisc._binning.calibration import (
+    MOST_BINS,
+    PackedBins,
+    calibrate_segments,
+    check_special_values,
+    join_bins,
+)
+from skdisc._binning.column_values import ColumnValues, column_values
+from skdisc._binning.sketch import (
+    calibrate_sketch,
+    join_sketches,
+    merge_sketches,
+    sketch_bins,
+    sketch_values,
+)
+from skdisc._binning.twml_tables import read_twml_tables
+from skdisc._core.csr import Csr, allocate_rows, check_dtype, tidy, to_scipy
+from skdisc._core.encoder import Labeller
+from skdisc._core.estimator import Columns
+from skdisc._core.fields import column_positions
+from skdisc._core.matrix import Matrix, check_not_empty, read_csr, read_matrix
+from skdisc._core.memory import reserving
+from skdisc._core.params import check_bool, check_choice, check_int, check_sample_weight
+from skdisc._core.summaries import SeenColumns, SummarisingEncoder, Summary, check_same_columns
+from skdisc._core.threads import thread_count
+
+_UNNAMED = object()
+
+
+class PercentileDiscretizer(SummarisingEncoder):
+    """Turn continuous columns into one binary column per bin of equal weight.
+
+    Calibrated column k owns ``stride = n_bins + 1 + len(special_values)`` output columns from
+    ``k * stride``: its bins, then NaN, then the special values. With ``m`` such columns in all,
+    any other column c keeps its value and moves to ``m + c % (width - m)``.
+
+    Parameters
+    ----------
+    n_bins : int, default=32
+        The most bins of a column. It gets ``min(n_bins, distinct values)``, none of them empty.
+    out_bits : int, optional
+        Makes the output ``2**out_bits`` wide; passed-through columns that collide are summed.
+        By default nothing collides.
+    columns : list of int or str, optional
+        The columns to bin, by position or name; by default all that have a value in `fit`.
+    keep_inputs : bool, default=False
+        Also pass the calibrated columns through. Every value appears once.
+    zeros : {"auto", "value", "absent", "stored"}, default="auto"
+        "value" bins zeros like any number, "absent" gives them no entry, and "stored" bins only
+        those that are stored. "auto" is "absent" if fitted on sparse input, else "value".
+    special_values : list of numbers, default=()
+        Codes such as -9 that get a column each and are left out of the quantiles.
+    dtype : data-type, default=np.float32
+        Of the output.
+    n_jobs : int, optional
+        Threads; by default every core.
+
+    Attributes
+    ----------
+    calibrated_columns_ : ndarray of int
+        The input columns that have bins.
+    bin_edges_ : tuple of ndarray
+        The inner edges of each calibrated column. A value on an edge goes up.
+    bin_counts_ : tuple of ndarray
+        The training weight in each bin.
+    fields_ : mapping
+        From each input column's name to its output columns.
+    n_features_in_ : int
+    feature_names_in_ : ndarray of str
+        Only if fitted on a frame.
+
+    Examples
+    --------
+    >>> from skdisc import PercentileDiscretizer
+    >>> X = [[1.0], [2.0], [float("nan")], [3.0], [4.0]]
+    >>> discretizer = PercentileDiscretizer(2).fit(X)
+    >>> discretizer.transform(X).indices.tolist()
+    [0, 0, 2, 1, 1]
+    >>> discretizer.get_feature_names_out().tolist()
+    ['x0 in [-inf, 2.5)', 'x0 in [2.5, inf)', 'x0 is missing']
+    """
+
+    def __init__(
+        self,
+        n_bins: int = 32,
+        *,
+        out_bits: int | None = None,
+        columns: Any = None,
+        keep_inputs: bool = False,
+        zeros: str = "auto",
+        special_values: Any = (),
+        dtype: Any = np.float32,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.n_bins = n_bins
+        self.out_bits = out_bits
+        self.columns = columns
+        self.keep_inputs = keep_inputs
+        self.zeros = zeros
+        self.special_values = special_values
+        self.dtype = dtype
+        self.n_jobs = n_jobs
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Find exact edges from all the values.
+
+        Parameters
+        ----------
+        X : array-like, frame or sparse matrix of shape (n_rows, n_columns)
+        y : ignored
+        sample_weight : array-like of shape (n_rows,), optional
+            0 drops a row and k repeats it.
+
+        Returns
+        -------
+        self
+        """
+        n_bins, special, zeros = self._settings()
+        matrix = read_matrix(X, self.n_jobs, keep_zeros=zeros == "stored")
+        check_not_empty(matrix.shape)
+        zeros, n_threads = _zero_rule(zeros, matrix), thread_count(self.n_jobs, matrix.size)
+        columns, parts = [np.empty(0, np.int64)], []
+        for part in self._column_values(matrix, matrix.names, sample_weight, zeros):
+            columns.append(part.columns)
+            parts.append(
+                calibrate_segments(
+                    part.values, part.weights, part.bounds, n_bins, special, n_threads
+                )
+            )
+            del part  # a copy of the input's values
+        self._adopt(matrix, np.concatenate(columns), join_bins(parts), n_bins, special, zeros)
+        self._fitted_on_sparse, self._summary = isinstance(matrix.values, Csr), None
+        return self
+
+    def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Update the edges with a chunk of rows, in bounded memory.
+
+        The edges are those of `fit` while a column has at most ``max(4096, 128 * n_bins)``
+        distinct values, and close to them afterwards. After `fit`, it continues coarsely, from
+        each bin's median and weight. The first chunk settles ``zeros="auto"``.
+
+        Parameters
+        ----------
+        X : array-like, frame or sparse matrix of shape (n_rows, n_columns)
+        y : ignored
+        sample_weight : array-like of shape (n_rows,), optional
+            0 drops a row and k repeats it.
+
+        Returns
+        -------
+        self
+        """
+        zeros, fitted = self._settings()[2], self.__sklearn_is_fitted__()
+        if fitted and self._map().bin_ids is not None:
+            raise ValueError(
+                "partial_fit cannot continue from from_tables, whose bins have no weights. Call "
+                "fit, or start from a new PercentileDiscretizer."
+            )
+        if fitted and zeros == "auto":
+            zeros = self._map().zeros
+        matrix = read_matrix(X, self.n_jobs, keep_zeros=zeros == "stored")
+        if fitted:
+            self._check_columns(matrix, X)
+        described = self._describe(matrix, X, fitted)
+        return self._add_summary(self._sketch(matrix, described, sample_weight, zeros))
+
+    def _settings(self) -> tuple[int, np.ndarray, str]:
+        check_dtype(self.dtype)
+        return (
+            check_int("n_bins", self.n_bins, 1, MOST_BINS),
+            check_special_values(self.special_values),
+            check_choice("zeros", self.zeros, ("auto", *ZERO_RULES)),
+        )
+
+    def _column_values(
+        self, matrix: Matrix, names: list[str] | None, sample_weight: Any, zeros: str
+    ) -> Iterator[ColumnValues]:
+        weights, chosen = check_sample_weight(sample_weight, matrix.shape[0]), None
+        if self.columns is not None:
+            chosen = column_positions("columns", self.columns, matrix.shape[1], names)
+        n_threads = thread_count(self.n_jobs, matrix.size)
+        return column_values(matrix.values, chosen, weights, zeros, n_threads)
+
+    def _summarise(self, X: Any) -> Summary:
+        zeros = self._settings()[2]
+        matrix = read_matrix(X, self.n_jobs, keep_zeros=zeros == "stored")
+        return self._sketch(matrix, self._describe(matrix, X), None, zeros)
+
+    def _sketch(
+        self, matrix: Matrix, described: Summary, sample_weight: Any, zeros: str
+    ) -> Summary:
+        if 0 in matrix.shape:
+            return described
+        n_bins, special, _ = self._settings()
+        zeros, n_threads = _zero_rule(zeros, matrix), thread_count(self.n_jobs, matrix.size)
+        parts = self._column_values(matrix, described["names"], sample_weight, zeros)
+        sketch = join_sketches([sketch_values(part, n_bins, special, n_threads) for part in parts])
+        is_sparse = isinstance(matrix.values, Csr)
+        return {**described, "sketch": sketch, "zeros": zeros, "sparse": is_sparse}
+
+    def _summarise_fit(self) -> Summary:
+        bin_map = self._map()
+        bins = PackedBins(bin_map.offsets, bin_map.lower, self._counts, self._typical)
+        sketch = sketch_bins(bin_map.columns, bins)
+        return {"sketch": sketch, "zeros": bin_map.zeros, "sparse": self._fitted_on_sparse}
+
+    def _merge_learned(self, first: Summary, second: Summary) -> Summary:
+        check_same_columns(first, second)
+        if first["zeros"] != second["zeros"]:
+            raise ValueError(
+                f"One chunk was read with zeros={first['zeros']!r}, but another with "
+                f"zeros={second['zeros']!r}. Set zeros to one of them before the first chunk, or "
+                "make the chunks all dense or all sparse."
+            )
+        one, other = first["sketch"], second["sketch"]
+        n_threads = thread_count(self.n_jobs, len(one["values"]) + len(other["values"]))
+        return {"sketch": merge_sketches(one, other, self._settings()[0], n_threads)}
+
+    def _adopt_summary(self, summary: Summary, seen: SeenColumns) -> None:
+        (n_bins, special, _), sketch = self._settings(), summary["sketch"]
+        n_threads = thread_count(self.n_jobs, len(sketch["values"]))
+        bins = calibrate_sketch(sketch, n_bins, special, n_threads)
+        self._adopt(seen, sketch["columns"].copy(), bins, n_bins, special, summary["zeros"])
+        self._fitted_on_sparse = summary["sparse"]
+
+    def _adopt(
+        self,
+        matrix: Columns,
+        columns: np.ndarray,
+        bins: PackedBins,
+        n_bins: int,
+        special: np.ndarray,
+        zeros: str,
+    ) -> None:
+        n_columns, n_binned = matrix.shape[1], len(columns) * (n_bins + 1 + len(special))
+        keep_inputs = check_bool("keep_inputs", self.keep_inputs)
+        if self.out_bits is None:
+            width = n_binned + n_columns * (keep_inputs or len(columns) < n_columns)
+        else:
+            width = _folded_width(self.out_bits, n_binned)
+        if width >= 2**63:
+            raise ValueError("The result would have 2**63 columns or more; set out_bits.")
+        state: dict[str, Any] = {
+            **{"width": width, "offsets": bins.offsets, "lower": bins.lower, "special": special},
+            **{"n_bins": n_bins, "n_binned": n_binned, "zeros": zeros, "keep_inputs": keep_inputs},
+        }
+        folded = self.out_bits is not None
+        layout = BinMap(columns=columns, **state).layout(n_columns, matrix.names, folded)
+        self._map_state, self._layout_state = state, layout.state()
+        self._counts, self._typical = bins.counts, bins.typical
+        self.calibrated_columns_ = columns
+        self._remember_columns(matrix)
+
+    @classmethod
+    def from_tables(
+        cls,
+        hash_keys: Any,
+        hash_values: Any,
+        bin_ids: Any,
+        bin_values: Any,
+        feature_offsets: Any,
+        *,
+        out_bits: int,
+        keep_inputs: bool = False,
+    ) -> Self:
+        """A fitted discretizer from twml's tables, for input of any width.
+
+        A value at or below its feature's first entry takes that position, and any other the
+        last position whose entry is not above it. NaN gives no entry, and ``zeros="stored"``.
+        Inside a pipeline, wrap the result in `sklearn.frozen.FrozenEstimator`.
+
+        Parameters
+        ----------
+        hash_keys, hash_values : array-like of int
+            Column ``hash_keys[i]`` is feature ``hash_values[i]``.
+        bin_ids : array-like of int
+            The output column of each position in `bin_values`.
+        bin_values : array-like of float
+            A sorted slice per feature.
+        feature_offsets : array-like of int
+            Where each feature's slice starts.
+        out_bits : int
+            The output is ``2**out_bits`` wide.
+        keep_inputs : bool, default=False
+            Also pass the calibrated columns through.
+
+        Returns
+        -------
+        PercentileDiscretizer
+        """
+        columns, offsets, lower, ids, listed = read_twml_tables(
+            hash_keys, hash_values, bin_ids, bin_values, feature_offsets
+        )
+        self = cls(out_bits=out_bits, keep_inputs=keep_inputs, zeros="stored")
+        self._map_state = {
+            **{"offsets": offsets, "lower": lower, "bin_ids": ids, "n_binned": len(bin_ids)},
+            **{"zeros": "stored", "keep_inputs": check_bool("keep_inputs", keep_inputs)},
+            "n_bins": int(np.diff(offsets).max(initial=1)),
+            "width": _folded_width(out_bits, len(bin_ids)),
+        }
+        self._counts, self._typical = np.full(len(lower), np.nan), listed
+        self._fitted_on_sparse = True
+        self.calibrated_columns_ = columns
+        self._layout_state = self._map().layout(columns.max(initial=-1) + 1, None, True).state()
+        return self
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "_map_state")
+
+    def _map(self) -> BinMap:
+        self._require_fitted()
+        columns, state = self.calibrated_columns_, self._map_state
+
+        def build() -> BinMap:
+            return BinMap(columns=np.array(columns, dtype=np.int64), **state)
+
+        return self._derived("map", build, columns, state)
+
+    def _by_column(self, values: np.ndarray, skip: int) -> tuple[np.ndarray, ...]:
+        view, offsets = values.view(), self._map().offsets.tolist()
+        view.flags.writeable = False
+        return tuple(view[offsets[k] + skip : offsets[k + 1]] for k in range(len(offsets) - 1))
+
+    @property
+    def bin_edges_(self) -> tuple[np.ndarray, ...]:
+        """The inner edges of each calibrated column."""
+        lower = self._map().lower
+        return self._derived("edges", lambda: self._by_column(lower, 1), lower)
+
+    @property
+    def bin_counts_(self) -> tuple[np.ndarray, ...]:
+        """The training weight in each bin of each calibrated column."""
+        self._require_fitted()
+        return self._derived("counts", lambda: self._by_column(self._counts, 0), self._counts)
+
+    def transform(self, X: Any) -> Any:
+        """Bin the calibrated columns and pass the others through.
+
+        Parameters
+        ----------
+        X : array-like, frame or sparse matrix of shape (n_rows, n_columns)
+
+        Returns
+        -------
+        CSR matrix of shape (n_rows, width)
+        """
+        bin_map, dtype = self._map(), check_dtype(self.dtype)
+        matrix = read_matrix(X, self.n_jobs, keep_zeros=bin_map.zeros == "stored")
+        if bin_map.bin_ids is None:
+            self._check_columns(matrix, X)
+        result = bin_map.apply(matrix.values, dtype, self.n_jobs)
+        return to_scipy(result, dtype, self._output_layout())
+
+    def inverse_transform(self, X: Any) -> Any:
+        """Replace each bin by the median of its training values.
+
+        Parameters
+        ----------
+        X : sparse matrix or array-like of shape (n_rows, width)
+
+        Returns
+        -------
+        ndarray, or CSR if fitted on sparse input, of shape (n_rows, n_columns)
+        """
+        bin_map, (encoded, _) = self._map(), read_csr(X, self.n_jobs)
+        if encoded.shape[1] != bin_map.width:
+            raise ValueError(f"X has {encoded.shape[1]} columns; transform gives {bin_map.width}.")
+        n_columns, ids = self._output_layout().n_fields, encoded.indices.astype(np.int64)
+        columns, values = ids - bin_map.n_binned, encoded.data.astype(np.float64)
+        passed = columns >= 0
+        if passed.any() and len(bin_map.columns) < n_columns and self._passed_collide():
+            raise ValueError(
+                "out_bits folds passed columns together, so they cannot be told apart."
+            )
+        values[passed & (np.isin(columns, bin_map.columns) | (columns >= n_columns))] = 0
+        binned = np.flatnonzero(~passed)
+        slots, positions = self._locate(ids[binned])
+        columns[binned] = bin_map.columns[slots]
+        first, last = bin_map.offsets[slots], bin_map.offsets[slots + 1] - 1
+        values[binned] = self._typical[np.clip(first + positions, first, last)]
+        if bin_map.bin_ids is None:
+            coded = positions >= bin_map.n_bins
+            values[binned[coded]] = np.r_[np.nan, bin_map.special][
+                positions[coded] - bin_map.n_bins
+            ]
+
+        result = allocate_rows(np.diff(encoded.indptr), n_columns, np.float64)
+        result.data[:], result.indices[:] = values, np.minimum(columns, n_columns - 1)
+        tidy(result, self.n_jobs)
+        decoded = to_scipy(result, np.float64)
+        if self._fitted_on_sparse:
+            return decoded
+        with reserving(
+            8 * encoded.shape[0] * n_columns, "The result", "Pass fewer rows at a time."
+        ):
+            return decoded.toarray()
+
+    def _passed_collide(self) -> bool:
+        bin_map = self._map()
+        return bin_map.bin_ids is not None or bin_map.n_passed < self.n_features_in_
+
+    def _locate(self, ids: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """For output columns of bins: the calibrated column (or -1), and which of its ids."""
+        bin_map = self._map()
+        if bin_map.bin_ids is None:
+            return np.divmod(ids, bin_map.stride)
+        bin_of_id = np.full(bin_map.n_binned, -1)
+        bin_of_id[bin_map.bin_ids[::-1]] = np.arange(len(bin_map.bin_ids))[::-1]
+        slots = np.searchsorted(bin_map.offsets, bin_of_id[ids], side="right") - 1
+        return slots, bin_of_id[ids] - bin_map.offsets[slots]
+
+    def _group_bins(self, columns: np.ndarray) -> list[tuple[int, np.ndarray, np.ndarray]]:
+        """Per calibrated column among these output columns: its number, places and positions."""
+        places = np.flatnonzero(columns < self._map().n_binned)
+        slots, positions = self._locate(columns[places])
+        order = np.argsort(slots, kind="stable")
+        groups = np.split(order, np.flatnonzero(np.diff(slots[order])) + 1) if len(order) else []
+        return [(slots[g[0]], places[g], positions[g]) for g in groups if slots[g[0]] >= 0]
+
+    def _labels(self, columns: np.ndarray, input_labels: Labeller) -> np.ndarray:
+        bin_map, labels = self._map(), np.full(len(columns), _UNNAMED, dtype=object)
+        for slot, places, positions in self._group_bins(columns):
+            name = input_labels(bin_map.columns[slot : slot + 1])[0]
+            edges = bin_map.edges(slot)
+            labels[places] = bin_labels(name, edges, bin_map.n_bins, bin_map.special, positions)
+        sources, collide = columns - bin_map.n_binned, self._passed_collide()
+        if not collide:
+            passed = (sources >= 0) & (sources < self.n_features_in_)
+            passed &= bin_map.keep_inputs | ~np.isin(sources, bin_map.columns)
+            labels[passed] = input_labels(sources[passed])
+        rest, word = np.flatnonzero(labels == _UNNAMED), "hashed" if collide else "unused"
+        labels[rest] = [f"{word} {column}" for column in columns[rest].tolist()]
+        return labels
+
+    def _bounds(self, columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        lower, upper = super()._bounds(columns)
+        for slot, places, positions in self._group_bins(columns):
+            lower[places], upper[places] = bin_bounds(self._map().edges(slot), positions)
+        return lower, upper
+
+
+def _zero_rule(zeros: str, matrix: Matrix) -> str:
+    if zeros != "auto":
+        return zeros
+    return "absent" if isinstance(matrix.values, Csr) else "value"
+
+
+def _folded_width(out_bits: Any, n_binned: int) -> int:
+    width = 1 << check_int("out_bits", out_bits, 0, 62)
+    if width <= n_binned:
+        raise ValueError(
+            f"out_bits={out_bits} gives {width} columns, but the bins alone take {n_binned}. "
+            f"Use out_bits={n_binned.bit_length()} or more, or fewer bins."
+        )
+    return width

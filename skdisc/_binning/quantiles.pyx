@@ -1,0 +1,249 @@
+"""Cuts columns of values into bins of equal weight, exactly and without sorting them whole."""
+
+cimport numpy as cnp
+from cython.parallel cimport prange
+from libc.math cimport INFINITY, NAN
+from libc.stdint cimport int32_t, int64_t, uint64_t
+from libc.string cimport memmove
+
+from skdisc._core.arrays cimport Grid, cell, grid_of, has_type, pointer
+from skdisc._binning.lazy_sort cimport (
+    Sample,
+    Span,
+    add_up,
+    before,
+    bitmap_words,
+    make_keys,
+    settle,
+    tie_at_weight,
+    value_of,
+)
+from skdisc._core.machine cimport thread_number
+from skdisc._core.transpose cimport transpose
+
+cnp.import_array()
+
+
+cdef struct Run:
+    Span span
+    int64_t n_bins
+    int64_t n_distinct  # counted no further than is needed
+
+
+cdef inline double weight_of(const Sample* s, Span span) noexcept nogil:
+    return before(s, span.stop) - before(s, span.start)
+
+
+cdef int64_t count_distinct(Sample* s, Span span, int64_t most) noexcept nogil:
+    cdef int64_t count = 0
+    while span.start < span.stop and count < most:
+        span.start = settle(s, span.start).stop
+        count += 1
+    return count
+
+
+cdef int64_t find_heavy(Sample* s, int64_t n_bins, Span* heavy) noexcept nogil:
+    """The values that weigh more than a bin's share, heaviest first."""
+    cdef double total = before(s, s.n)
+    cdef int64_t q, i, n_heavy = 0, seen = 0
+    cdef Span tie
+    for q in range(n_bins):
+        tie = tie_at_weight(s, total / n_bins * q, Span(0, s.n))
+        if tie.start >= seen and weight_of(s, tie) * n_bins > total:
+            i = n_heavy
+            while i and weight_of(s, heavy[i - 1]) < weight_of(s, tie):
+                heavy[i] = heavy[i - 1]
+                i -= 1
+            heavy[i] = tie
+            n_heavy += 1
+        seen = max(seen, tie.stop)
+    return n_heavy
+
+
+cdef int64_t plan_runs(Sample* s, int64_t n_bins, Run* runs, Span* heavy) noexcept nogil:
+    """Isolate the heavy values and share out the bins. Returns the number of runs."""
+    cdef int64_t n_runs = 1, h, i, best, _spare
+    cdef int left, right
+    cdef double most, load
+    cdef Span around
+    runs[0] = Run(Span(0, s.n), 1, 0)
+    for h in range(find_heavy(s, n_bins, heavy)):
+        i = 0
+        while runs[i].span.stop <= heavy[h].start:
+            i += 1
+        around = runs[i].span
+        left, right = around.start < heavy[h].start, heavy[h].stop < around.stop
+        if n_runs + left + right > n_bins:
+            continue
+        memmove(runs + i + 1 + left + right, runs + i + 1, (n_runs - i - 1) * sizeof(Run))
+        runs[i] = Run(Span(around.start, heavy[h].start), 1, 0)
+        runs[i + left + right] = Run(Span(heavy[h].stop, around.stop), 1, 0)
+        runs[i + left] = Run(heavy[h], 1, 0)
+        n_runs += left + right
+    for i in range(n_runs):
+        runs[i].n_distinct = count_distinct(s, runs[i].span, n_bins)
+    for _spare in range(n_bins - n_runs):
+        best, most = 0, -1
+        for i in range(n_runs):
+            load = weight_of(s, runs[i].span) / runs[i].n_bins
+            if runs[i].n_bins < runs[i].n_distinct and not load <= most:
+                best, most = i, load
+        runs[best].n_bins += 1
+    return n_runs
+
+
+cdef void cut_run(Sample* s, Span span, int64_t n_bins, int64_t* starts) noexcept nogil:
+    """Where each bin of a run starts: at the gap nearest its share, leaving no bin empty."""
+    cdef int64_t q, following = span.stop
+    cdef double target
+    cdef Span tie
+    starts[0] = span.start
+    for q in range(1, n_bins):
+        target = before(s, span.start) + weight_of(s, span) * q / n_bins
+        tie = tie_at_weight(s, target, span)
+        starts[q] = tie.stop
+        if target - before(s, tie.start) <= before(s, tie.stop) - target:
+            starts[q] = tie.start
+        if starts[q] <= starts[q - 1]:
+            starts[q] = settle(s, min(starts[q - 1], span.stop - 1)).stop
+    for q in range(n_bins - 1, 0, -1):
+        starts[q] = min(starts[q], settle(s, following - 1).start)
+        following = starts[q]
+
+
+cdef int64_t cut(
+    Sample* s, int64_t n_bins, int64_t* scratch, double* lower, double* counts, double* typical
+) noexcept nogil:
+    """Describe the bins of one sample, and return their number."""
+    cdef int64_t used = 0, i, b
+    cdef int64_t* starts = scratch
+    cdef Run* runs = <Run*>(scratch + n_bins + 1)
+    cdef double below, above
+    cdef Span span
+    lower[0], counts[0], typical[0] = -INFINITY, 0, NAN
+    if s.n == 0:
+        return 1
+    if count_distinct(s, Span(0, s.n), n_bins + 1) <= n_bins:
+        starts[0] = 0
+        while starts[used] < s.n:
+            starts[used + 1] = settle(s, starts[used]).stop
+            used += 1
+    else:
+        for i in range(plan_runs(s, n_bins, runs, <Span*>(runs + n_bins))):
+            cut_run(s, runs[i].span, runs[i].n_bins, starts + used)
+            used += runs[i].n_bins
+        starts[used] = s.n
+    for b in range(used):
+        span = Span(starts[b], starts[b + 1])
+        if b:
+            below = value_of(s, settle(s, span.start - 1).start)
+            above = value_of(s, settle(s, span.start).start)
+            lower[b] = (below / 2 + above / 2 if below / 2 + above / 2 > below else above) + 0.0
+        counts[b] = span.stop - span.start
+        if s.weights:  # summed afresh, as a light bin can vanish in the running total
+            counts[b] = 0
+            for i in range(span.start, span.stop):
+                counts[b] += s.weights[i]
+        i = tie_at_weight(s, before(s, span.start) / 2 + before(s, span.stop) / 2, span).start
+        typical[b] = value_of(s, i)
+    return used
+
+
+cdef struct Job:
+    char* values
+    double* weights
+    bint is_float64
+    const double* left_out
+    int64_t n_left_out
+    double* out
+    int64_t n_slots
+
+
+cdef int64_t cut_segment(
+    const Job* job, Span segment, int64_t slot, int64_t n_bins, int64_t* scratch
+) noexcept nogil:
+    cdef Sample s
+    s.keys = job.values + segment.start * (8 if job.is_float64 else 4)
+    s.is_float64, s.n = job.is_float64, segment.stop - segment.start
+    s.weights = job.weights + segment.start if job.weights else NULL
+    s.splits = <uint64_t*>scratch + 7 * n_bins + 1
+    s.ties = s.splits + bitmap_words(s.n)
+    s.through = <double*>(s.ties + bitmap_words(s.n))
+    s.spare = s.through + (s.n if s.weights else 0)
+    if job.is_float64:
+        make_keys(&s, <int64_t*>s.keys, job.left_out, job.n_left_out)
+    else:
+        make_keys(&s, <int32_t*>s.keys, job.left_out, job.n_left_out)
+    if s.weights:
+        add_up(&s, Span(0, s.n), INFINITY)
+    cdef double* out = job.out + slot
+    return cut(&s, n_bins, scratch, out, out + job.n_slots, out + 2 * job.n_slots)
+
+
+def scratch_size(int64_t n_bins, int64_t longest, int item_size, bint weighted):
+    """The int64 items that one thread of `cut_segments` needs."""
+    return 7 * n_bins + 2 + 2 * bitmap_words(longest) + longest * (8 * weighted + item_size) // 8
+
+
+def cut_segments(
+    values, weights, const int64_t[::1] bounds, left_out, const int64_t[::1] slots, out,
+    int64_t[::1] used, int64_t[:, ::1] scratch,
+):
+    """Cut each segment `values[bounds[k]:bounds[k + 1]]`, overwriting it and its weights.
+
+    Segment k may have `slots[k + 1] - slots[k]` bins and gets `used[k]`. Their lower edges,
+    weights and medians go to the three rows of `out`, from `slots[k]`. Each row of `scratch`
+    serves a thread.
+    """
+    cdef int64_t k, n_segments = used.shape[0], n = bounds[n_segments]
+    cdef int n_threads = scratch.shape[0]
+    cdef int64_t batch = 1 + n_segments // (64 * n_threads)
+    cdef Job job
+    job.is_float64, job.n_slots = has_type(values, cnp.NPY_FLOAT64), slots[n_segments]
+    job.values = <char*>pointer(values, cnp.NPY_FLOAT64 if job.is_float64 else cnp.NPY_FLOAT32, n)
+    job.weights = NULL if weights is None else <double*>pointer(weights, cnp.NPY_FLOAT64, n)
+    job.left_out, job.n_left_out = <double*>pointer(left_out, cnp.NPY_FLOAT64, 0), len(left_out)
+    job.out = <double*>pointer(out, cnp.NPY_FLOAT64, 3 * job.n_slots)
+    for k in prange(
+        n_segments, nogil=True, num_threads=n_threads, schedule="dynamic", chunksize=batch
+    ):
+        used[k] = cut_segment(
+            &job, Span(bounds[k], bounds[k + 1]), slots[k], slots[k + 1] - slots[k],
+            &scratch[thread_number(), 0],
+        )
+
+
+cdef void copy_block(
+    const Grid* grid, const int64_t* columns, int64_t n_columns, int64_t first, char* out, int simd
+) noexcept nogil:
+    cdef int64_t j, row, stop = min(first + 256, grid.n_rows)
+    if (
+        not grid.is_float64 and grid.col_stride == 4
+        and columns[n_columns - 1] - columns[0] == n_columns - 1
+    ):
+        for j in range((n_columns + 3) // 4):  # few target rows at once, as they share cache sets
+            transpose(
+                grid.data + first * grid.row_stride + 4 * columns[4 * j], grid.row_stride,
+                out + 4 * (4 * j * grid.n_rows + first), 4 * grid.n_rows, stop - first,
+                min(4, n_columns - 4 * j), simd,
+            )
+        return
+    for j in range(n_columns):
+        for row in range(first, stop):
+            if grid.is_float64:
+                (<double*>out)[j * grid.n_rows + row] = cell(grid, row, columns[j])
+            else:
+                (<float*>out)[j * grid.n_rows + row] = <float>cell(grid, row, columns[j])
+
+
+def copy_columns(dense, const int64_t[::1] columns, out, int simd, int n_threads):
+    """Lay the given sorted columns end to end in `out`, reading `dense` once."""
+    cdef Grid grid = grid_of(dense)
+    cdef int64_t block, n_columns = columns.shape[0]
+    cdef char* target = <char*>pointer(
+        out, cnp.NPY_FLOAT64 if grid.is_float64 else cnp.NPY_FLOAT32, n_columns * grid.n_rows
+    )
+    for block in prange(
+        (grid.n_rows + 255) // 256, nogil=True, num_threads=n_threads, schedule="static"
+    ):
+        copy_block(&grid, &columns[0], n_columns, 256 * block, target, simd)

@@ -1,0 +1,101 @@
+"""A mergeable summary of columns' quantiles: a bounded number of weighted training values."""
+
+from typing import TypedDict
+
+import numpy as np
+
+from skdisc._binning import quantiles
+from skdisc._binning.calibration import PackedBins, calibrate_segments
+from skdisc._binning.column_values import ColumnValues
+from skdisc._binning.thinning import thin_segments
+from skdisc._core.ids import join_ranges
+
+_POINTS_PER_BIN, _FEWEST_POINTS = 128, 4096
+
+
+class Sketch(TypedDict):
+    """Column `columns[k]` has the rising `values[bounds[k]:bounds[k + 1]]`. Never modified."""
+
+    columns: np.ndarray
+    bounds: np.ndarray
+    values: np.ndarray
+    weights: np.ndarray
+
+
+def sketch_values(part: ColumnValues, n_bins: int, left_out: np.ndarray, n_threads: int) -> Sketch:
+    """Exact for a column with few distinct values. Overwrites the part's values and weights."""
+    bounds = part.bounds.astype(np.int64, copy=False)
+    lengths = np.diff(bounds)
+    room = np.minimum(lengths, max(_POINTS_PER_BIN * n_bins, _FEWEST_POINTS))
+    slots = _bounds_of(room)
+    out, used = np.empty((2, slots[-1])), np.empty(len(room), np.int64)
+    size = quantiles.scratch_size(
+        room.max(initial=0), lengths.max(initial=0), part.values.itemsize, part.weights is not None
+    )
+    scratch = np.empty((max(1, min(n_threads, len(room))), size), np.int64)
+    thin_segments(part.values, part.weights, bounds, left_out, slots, out, used, scratch)
+    filled = join_ranges(slots[:-1], used)
+    return Sketch(
+        columns=part.columns, bounds=_bounds_of(used), values=out[0][filled], weights=out[1][filled]
+    )
+
+
+def sketch_bins(columns: np.ndarray, bins: PackedBins) -> Sketch:
+    """The coarse sketch that fitted bins give: each one's weight lies at its median."""
+    filled = bins.counts > 0
+    return Sketch(
+        columns=columns,
+        bounds=_bounds_of(filled)[bins.offsets],
+        values=bins.typical[filled],
+        weights=bins.counts[filled],
+    )
+
+
+def join_sketches(parts: list[Sketch]) -> Sketch:
+    """Of successive columns."""
+    none = np.empty(0, np.int64)
+    return Sketch(
+        columns=np.concatenate([none, *(part["columns"] for part in parts)]),
+        bounds=_bounds_of(np.concatenate([none, *(np.diff(part["bounds"]) for part in parts)])),
+        values=np.concatenate([[], *(part["values"] for part in parts)]),
+        weights=np.concatenate([[], *(part["weights"] for part in parts)]),
+    )
+
+
+def merge_sketches(first: Sketch, second: Sketch, n_bins: int, n_threads: int) -> Sketch:
+    both = join_sketches([_checked(first), _checked(second)])
+    order = np.argsort(both["columns"], kind="stable")
+    columns, lengths = both["columns"][order], np.diff(both["bounds"])[order]
+    points = join_ranges(both["bounds"][order], lengths)
+    distinct = np.flatnonzero(np.diff(columns, prepend=-1))
+    bounds = _bounds_of(lengths)[np.r_[distinct, len(columns)]]
+    part = ColumnValues(columns[distinct], bounds, both["values"][points], both["weights"][points])
+    return sketch_values(part, n_bins, np.empty(0), n_threads)
+
+
+def calibrate_sketch(
+    sketch: Sketch, n_bins: int, left_out: np.ndarray, n_threads: int
+) -> PackedBins:
+    values, weights = np.array(sketch["values"]), np.array(sketch["weights"])
+    bounds = _checked(sketch)["bounds"]
+    return calibrate_segments(values, weights, bounds, n_bins, left_out, n_threads)
+
+
+def _checked(sketch: Sketch) -> Sketch:
+    """A sketch is saved with its estimator, so the kernels cannot trust it."""
+    bounds = sketch["bounds"]
+    if not (
+        bounds.shape == (len(sketch["columns"]) + 1,)
+        and bounds[0] == 0
+        and (np.diff(bounds) >= 0).all()
+        and sketch["values"].shape == sketch["weights"].shape == (bounds[-1],)
+        and (sketch["weights"] > 0).all()
+    ):
+        raise ValueError("The summary that partial_fit keeps is damaged. Fit the encoder again.")
+    return sketch
+
+
+def _bounds_of(lengths: np.ndarray) -> np.ndarray:
+    bounds = np.zeros(len(lengths) + 1, np.int64)
+    np.cumsum(lengths, out=bounds[1:])
+    return bounds

@@ -1,0 +1,17 @@
+from skdisc._columns.keys cimport Key
+
+
+# Kinds of value, a bit each; a missing value has none.
+cpdef enum:
+    NUMBER = 1
+    BOOLEAN = 2
+    TEXT = 4
+    DATE = 8
+    ZONED_DATE = 16
+    DURATION = 32
+    TIME_OF_DAY = 64
+    LIST = 128
+    UNSUPPORTED = 256
+
+
+cdef int read_object(object value, Key* key, list owners) except -1

@@ -1,0 +1,178 @@
+"""The one way in for tables of any type of value."""
+
+import math
+import os
+import sys
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from skdisc._columns.cells import Cells
+from skdisc._columns.column import Column, object_array
+from skdisc._columns.from_arrow import read_arrow
+from skdisc._columns.from_numpy import plain_numbers, read_array
+from skdisc._columns.from_pandas import read_pandas
+from skdisc._core.csr import wrap_arrays
+from skdisc._core.dense_input import as_frame, check_two_dimensional, frame_names
+from skdisc._core.layout import Layout, suggest
+from skdisc._core.matrix import carried_layout
+from skdisc._core.memory import check_memory
+from skdisc._core.sparse_input import canonical_arrays
+
+_BYTES_PER_COLUMN = 2000  # of bookkeeping, however few values it has
+
+
+@dataclass(slots=True)
+class Table:
+    """A column is read only when asked for, so a dropped one may hold anything."""
+
+    shape: tuple[int, int]
+    names: list[str] | None
+    read: Callable[[int, str], Column]  # from a position, and the column's name in errors
+    layout: Layout | None = None
+    labels: Sequence[Any] = ()  # a frame's column labels, which need not be strings
+    index: Any = None  # a pandas frame's row labels
+
+    def where(self, position: int) -> str:
+        return f"column {position if self.names is None else repr(self.names[position])}"
+
+    def column(self, position: int) -> Column:
+        return self.read(position, self.where(position))
+
+    def reordered(self, names: list[str]) -> "Table":
+        """The same columns in the order of `names`."""
+        position = {name: i for i, name in enumerate(self.names or ())}
+        return Table(self.shape, names, lambda i, where: self.read(position[names[i]], where))
+
+
+def read_table(
+    X: Any, n_jobs: int | None, fitted_names: Sequence[str] | None = None, *, flatten: bool = False
+) -> Table:
+    """`fitted_names` are the keys that dicts may have. `flatten` accepts arrays of any rank."""
+    if sparse.issparse(X):
+        return _from_sparse(X, n_jobs)
+    if isinstance(X, list | tuple):
+        if isinstance(X[0], Mapping) if X else fitted_names is not None:
+            return _from_records(X, fitted_names)
+        return _from_array(_stack_rows(X, flatten), flatten)
+    if isinstance(X, Mapping):
+        raise TypeError(
+            "X is a dict. Pass [X] if it is one row, or a data frame of it if it holds columns."
+        )
+    if isinstance(X, str | os.PathLike):
+        raise TypeError(
+            f"X must be a table, not a path or a string; got {X!r:.60}. Read the file first, as "
+            "with pandas.read_csv."
+        )
+    if isinstance(X, Iterator):
+        raise TypeError(
+            "X is an iterator. Pass list(X) if it yields rows, or join its chunks into one table."
+        )
+    pyarrow = sys.modules.get("pyarrow")
+    if pyarrow is not None and isinstance(X, pyarrow.RecordBatch):
+        X = pyarrow.Table.from_batches([X])
+    frame = as_frame(X)
+    if frame is not None:
+        return _from_frame(frame)
+    return _from_array(X if isinstance(X, np.ma.MaskedArray) else np.asarray(X), flatten)
+
+
+def _from_frame(frame: Any) -> Table:
+    native, labels = frame.to_native(), frame.columns
+
+    def read(position: int, where: str) -> Column:
+        if frame.implementation.is_pandas():
+            return read_pandas(native.iloc[:, position], where)
+        series = frame.get_column(labels[position])
+        if frame.implementation.is_pyarrow() or frame.implementation.is_polars():
+            return read_arrow(series.to_native(), where)
+        return read_array(series.to_numpy(), where)
+
+    index = native.index if frame.implementation.is_pandas() else None
+    return Table(frame.shape, frame_names(frame), read, labels=labels, index=index)
+
+
+def _from_array(array: np.ndarray, flatten: bool) -> Table:
+    def read(values: np.ndarray, where: str) -> Column:
+        if isinstance(values, np.ma.MaskedArray):
+            return read_array(np.asarray(values.data), where, np.ma.getmaskarray(values))
+        return read_array(values, where)
+
+    if array.dtype.names and array.ndim == 1:
+        names = list(array.dtype.names)
+        return Table((len(array), len(names)), names, lambda i, where: read(array[names[i]], where))
+    if flatten and array.ndim > 2:
+        array = array.reshape(len(array), math.prod(array.shape[1:]))
+    check_two_dimensional(array, "X")
+    return Table((len(array), array.shape[1]), None, lambda i, where: read(array[:, i], where))
+
+
+def _is_row(row: Any) -> bool:
+    return not isinstance(row, str | bytes) and np.iterable(row) and hasattr(row, "__len__")
+
+
+def _stack_rows(rows: Sequence[Any], flatten: bool) -> np.ndarray:
+    """Objects, as NumPy's own choice of type would turn numbers to text and ids to floats."""
+    if not rows:
+        return np.empty((0, 0))
+    if not _is_row(rows[0]):
+        return object_array(list(rows))
+    width = len(rows[0])
+    for number, row in enumerate(rows):
+        if not _is_row(row) or isinstance(row, Mapping) or len(row) != width:
+            raise ValueError(
+                f"The rows of X must all have the same length: row 0 has {width} values, but row "
+                f"{number} is {row!r:.60}."
+            )
+    if all(isinstance(row, np.ndarray) and row.dtype == rows[0].dtype for row in rows):
+        return np.array(rows)
+    if flatten:
+        return np.array(rows, dtype=object)
+    return object_array([cell for row in rows for cell in row]).reshape(len(rows), width)
+
+
+def _from_records(records: Sequence[Any], fitted_names: Sequence[str] | None) -> Table:
+    keys: dict[Any, Any] = {}
+    for number, record in enumerate(records):
+        if not isinstance(record, Mapping):
+            raise TypeError(f"Row 0 of X is a dict, but row {number} is not: {record!r:.60}.")
+        keys.update(record)
+    names = list(keys if fitted_names is None else fitted_names)
+    known = set(names)
+    for key in keys:
+        if not isinstance(key, str):
+            raise TypeError(f"The keys of the dicts in X must be strings; got {key!r}.")
+        if key not in known:
+            row = next(number for number, record in enumerate(records) if key in record)
+            raise ValueError(
+                f"Row {row} of X has the key {key!r}, which fit did not see. {suggest(key, names)}"
+            )
+
+    def read(position: int, where: str) -> Column:
+        name = names[position]
+        return read_array(object_array([record.get(name) for record in records]), where)
+
+    return Table((len(records), len(names)), names, read)
+
+
+def _from_sparse(X: Any, n_jobs: int | None) -> Table:
+    arrays = canonical_arrays(X, n_jobs)
+    shape = n_rows, n_columns = int(X.shape[0]), int(X.shape[1])
+    check_memory(
+        n_columns * _BYTES_PER_COLUMN,
+        f"Encoding each of {n_columns:,} columns",
+        "Select fewer columns, or use PercentileDiscretizer, which skips empty ones.",
+    )
+    kind = "booleans" if arrays[0].dtype == bool else "numbers"
+    by_column = wrap_arrays(sparse.csr_array, plain_numbers(arrays[0]), *arrays[1:], shape).tocsc()
+
+    def read(position: int, where: str) -> Column:
+        stored = slice(*by_column.indptr[position : position + 2])
+        values, rows = by_column.data[stored], by_column.indices[stored].astype(np.int64)
+        cells = Cells().add_sparse(values, rows, n_rows)
+        return Column(cells, kind, is_float32=values.dtype == np.float32)
+
+    return Table(shape, None, read, carried_layout(X))

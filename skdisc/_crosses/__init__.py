@@ -1,0 +1,1 @@
+"""Feature crosses: their syntax, their output columns and the expander."""

@@ -1,1 +1,0 @@
-"""Fitting and predicting on Dask; `skdisc.dask` is its public face."""

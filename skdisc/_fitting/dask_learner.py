@@ -1,0 +1,238 @@
+"""A `Learner` whose rows stay on the workers, so that the one training loop drives a cluster.
+
+The rows are dealt into shards. In a round, every thread trains its own copy of the weights on a
+slice of one shard, and the copies are merged. The rounds of a pass make one graph; between passes
+the client holds the weights, so losing a worker costs its shards and at most one pass.
+"""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from dask.delayed import Delayed
+from dask.sizeof import sizeof
+
+from skdisc._fitting.averaging import Weights, merge_copies, weights_of
+from skdisc._fitting.dask_tasks import compute, persist, seal, shared, task, tree, unseal
+from skdisc._linear.learner import LinearLearner
+from skdisc._training import row_order
+from skdisc._training.batches import Batch
+from skdisc._training.losses import Loss
+
+TRAINING, HELD, ALL = range(3)
+
+_FEWEST_ROUNDS = 4  # in a pass
+
+
+@dataclass(frozen=True, slots=True)
+class Shard:
+    """A uniform share of all the rows."""
+
+    training: Batch
+    held: np.ndarray
+
+    def sizes(self) -> tuple[int, int]:
+        return len(self.training.rows), len(self.held)
+
+    def batch(self, which: int) -> Batch:
+        """With a list of rows that the caller may shuffle."""
+        whole = self.training
+        rows = {TRAINING: [whole.rows], HELD: [self.held], ALL: [whole.rows, self.held]}[which]
+        X = whole.X
+        data, indices, indptr = map(_aligned, (X.data, X.indices, X.indptr))
+        return replace(
+            whole,
+            X=replace(X, data=data, indices=indices, indptr=indptr),
+            y=_aligned(whole.y),
+            weights=None if whole.weights is None else _aligned(whole.weights),
+            rows=np.concatenate(rows),
+        )
+
+
+@dataclass(frozen=True, slots=True)
+class Spread:
+    """Stands in the loop for a `Batch`: the training rows, held rows or all rows of every shard."""
+
+    which: int
+    rows: range
+
+    def parts(self) -> Iterator["Spread"]:
+        yield self
+
+    def with_rows(self, rows: range) -> "Spread":
+        return self
+
+
+@dataclass(frozen=True, slots=True)
+class _Trained:
+    """Weights, with the summed loss and weight of the rows that led to them."""
+
+    weights: Weights
+    totals: np.ndarray
+
+
+class ClusterLearner:
+    """Implements `Learner` around `local`, a learner on the client that never sees a row."""
+
+    def __init__(
+        self, local: Any, shards: list[Delayed], homes: list[str | None], n_threads: int
+    ) -> None:
+        self.local, self.n_threads = local, n_threads
+        self.shards = list(zip(shards, homes, strict=True))
+        self.state = {key: local.state[key] for key in ("seed", "steps")}
+        self.pattern: Any = None  # on the workers: `local`, apart from later changes of weights
+        self.sent: Delayed | None = None  # on the workers: the current weights
+
+    @property
+    def loss(self) -> Loss:
+        return self.local.loss
+
+    def observe(self, batch: Spread) -> None:
+        """One learner visits every shard, so all copies scale the columns and y alike."""
+        learner = shared(self.finished())
+        for number, (shard, home) in enumerate(self.shards):
+            learner = task(_observe, learner, shard, batch.which, number > 0, near=home)
+        self.local, self.sent = unseal(compute([learner])[0]), None
+        everywhere = slice(None)  # not only the last shard's columns are about to change
+        linear = isinstance(self.local, LinearLearner)
+        self.local.touched = everywhere if linear else dict.fromkeys(self.local.tables, everywhere)
+        (self.pattern,) = persist([shared(self.local)])
+
+    def train(self, batch: Spread, position: int, epoch: int) -> tuple[int, float, float]:
+        """A whole pass."""
+        pattern, n_threads, first_step = self.pattern, self.n_threads, self.state["steps"]
+        waves = [self.shards[at : at + n_threads] for at in range(0, len(self.shards), n_threads)]
+        n_slices = math.ceil(_FEWEST_ROUNDS / len(waves)) if n_threads > 1 else 1
+        share = 1 / (n_slices * len(self.shards))  # of a pass, per thread and round
+        start, steps = self._weights(), float(first_step)
+        for part in range(n_slices):
+            for wave in waves:
+                copies = []
+                for shard, home in wave:
+                    stretch = (batch.which, part, n_slices, first_step, int(steps), epoch)
+                    copies.append(task(_train, pattern, start, shard, *stretch, near=home))
+                    steps += share * len(batch.rows)
+                start = task(_merge, pattern, start, tree(_add, copies), n_threads, share, epoch)
+        (trained,) = compute([start])
+        _set_weights(self.local, trained.weights)
+        self.sent = None
+        total, weight = trained.totals.tolist()
+        return len(batch.rows), total, weight
+
+    def evaluate(self, batch: Spread) -> tuple[float, float]:
+        arguments = (self.pattern, self._weights(), batch.which)
+        sums = compute([task(_evaluate, *arguments, shard, near=at) for shard, at in self.shards])
+        total, weight = np.sum(sums, axis=0).tolist()
+        return total, weight
+
+    def penalty(self) -> float:
+        return self.local.penalty()
+
+    def is_finite(self) -> bool:
+        return self.local.is_finite()
+
+    def snapshot(self) -> Any:
+        return self.local.snapshot()
+
+    def restore(self, snapshot: Any) -> None:
+        self.local.restore(snapshot)
+        self.sent = None
+
+    def finished(self) -> Any:
+        """The client's learner, as if it had made the steps itself."""
+        self.local.state["steps"] = self.state["steps"]
+        return self.local
+
+    def _weights(self) -> Delayed:
+        if self.sent is None:
+            current = _Trained(weights_of(self.local), np.zeros(2))
+            (self.sent,) = persist([task(unseal, shared(current))])
+        return self.sent
+
+
+def _aligned(array: np.ndarray) -> np.ndarray:
+    """An array that came from another worker lies anywhere in the message."""
+    return np.require(array, requirements=["C", "A"])
+
+
+def _set_weights(learner: Any, weights: Weights) -> None:
+    for key, array in weights.items():
+        learner.state[key][...] = array
+
+
+def _observe(sealed: bytes, shard: Shard, which: int, started: bool) -> bytes:
+    learner, batch = unseal(sealed), shard.batch(which)
+    if not len(batch.rows):
+        return sealed
+    steps = learner.state["steps"]
+    learner.state["steps"] = max(steps, int(started))  # at 0, the weights would be started again
+    learner.observe(batch)
+    learner.state["steps"] = steps
+    return seal(learner)
+
+
+def _train(
+    pattern: bytes,
+    start: _Trained,
+    shard: Shard,
+    which: int,
+    part: int,
+    n_parts: int,
+    first_step: int,
+    steps: int,
+    epoch: int,
+) -> _Trained:
+    learner, batch = unseal(pattern), shard.batch(which)
+    _set_weights(learner, start.weights)
+    if learner.settings.shuffle:  # alike for all the slices of a pass
+        row_order.shuffle(batch.rows, learner.state["seed"], first_step + 1)
+    batch = batch.with_rows(np.array_split(batch.rows, n_parts)[part])
+    totals, position = np.zeros(2), 0
+    while position < len(batch.rows):
+        learner.state["steps"] = steps + position
+        position, *sums = learner.train(batch, position, epoch)
+        totals += sums
+    return _Trained(weights_of(learner), totals)
+
+
+def _add(*copies: _Trained) -> _Trained:
+    with np.errstate(over="ignore", invalid="ignore"):  # the loop reports divergence
+        sums = {key: array.copy() for key, array in copies[0].weights.items()}
+        for copy in copies[1:]:
+            for key, array in sums.items():
+                array += copy.weights[key]
+        return _Trained(sums, np.sum([copy.totals for copy in copies], axis=0))
+
+
+def _merge(
+    pattern: bytes, start: _Trained, added: _Trained, n_copies: int, share: float, epoch: int
+) -> _Trained:
+    if n_copies == 1:
+        return _Trained(added.weights, start.totals + added.totals)
+    learner = unseal(pattern)
+    _set_weights(learner, start.weights)
+    with np.errstate(over="ignore", invalid="ignore"):
+        merge_copies(learner, added.weights, n_copies, share, epoch)
+    return _Trained(weights_of(learner), start.totals + added.totals)
+
+
+def _evaluate(pattern: bytes, current: _Trained, which: int, shard: Shard) -> tuple[float, float]:
+    learner, batch = unseal(pattern), shard.batch(which)
+    if not len(batch.rows):
+        return 0.0, 0.0
+    _set_weights(learner, current.weights)
+    sums = np.sum([learner.evaluate(part) for part in batch.parts()], axis=0)
+    return sums[0], sums[1]
+
+
+@sizeof.register(Shard)
+def _shard_size(shard: Shard) -> int:
+    batch, X = shard.training, shard.training.X
+    return sizeof([X.data, X.indices, X.indptr, batch.y, batch.weights, batch.rows, shard.held])
+
+
+@sizeof.register(_Trained)
+def _trained_size(trained: _Trained) -> int:
+    return sum(array.nbytes for array in trained.weights.values())

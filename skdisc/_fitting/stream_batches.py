@@ -1,0 +1,130 @@
+"""The user's `batches`, checked and read one pass at a time."""
+
+import hashlib
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from skdisc._core.params import check_row_values, check_sample_weight
+from skdisc._fitting.steps import count_rows, take_rows
+from skdisc._training.targets import read_column
+
+_FRESH = (
+    "batches must be a function that returns a fresh iterator at each call, as the data is read "
+    "more than once: pass the generator function itself, or a lambda that calls it."
+)
+_DIGESTED_ROWS = 100
+
+
+class Rows(NamedTuple):
+    """Raw examples."""
+
+    X: Any
+    y: np.ndarray | None
+    weights: np.ndarray | None
+
+
+def read_rows(item: Any, name: str, needs_y: bool) -> Rows | None:
+    """Check a tuple of the user's. None if it has no rows with any weight."""
+    if not isinstance(item, tuple | list) or len(item) not in (2, 3):
+        length = f" of length {len(item)}" if isinstance(item, tuple | list) else ""
+        raise TypeError(
+            f"{name} must be (X, y) or (X, y, sample_weight); got a {type(item).__name__}{length}."
+        )
+    X, y, weights = (*item, None)[:3]
+    if not (isinstance(X, list | tuple) or getattr(X, "shape", None)):
+        raise TypeError(f"{name} must hold a table or matrix as X; got a {type(X).__name__}.")
+    n_rows = count_rows(X)
+    if n_rows == 0 and (y is None or len(y) == 0):
+        return None
+    if needs_y or y is not None:
+        y = read_column(y, n_rows, "y")
+    if weights is not None and not check_row_values("sample_weight", weights, n_rows).any():
+        return None
+    return Rows(X, y, check_sample_weight(weights, n_rows))
+
+
+def digest_rows(rows: Rows) -> str:
+    """Tells data sets apart by their size, column names and first values, in any process."""
+    n_rows = count_rows(rows.X)
+    first = np.arange(min(n_rows, _DIGESTED_ROWS))
+    X = take_rows(rows.X, first)
+    names = list(getattr(X, "column_names", getattr(X, "columns", ())))
+    if sparse.issparse(X):
+        X = [X.indptr.tolist(), X.indices.tolist(), X.data.tolist()]
+    elif hasattr(X, "schema"):
+        X = X.rows() if hasattr(X, "rows") else X.to_pylist()
+    elif not isinstance(X, list):
+        X = np.asarray(X).tolist()
+    others = [None if values is None else values[first].tolist() for values in rows[1:]]
+    return hashlib.sha256(ascii([n_rows, names, X, others]).encode()).hexdigest()
+
+
+class Stream:
+    """Refuses a `batches` that does not give the same rows at each pass."""
+
+    def __init__(self, batches: Any, needs_y: bool) -> None:
+        if not callable(batches):
+            raise TypeError(f"{_FRESH} Got a {type(batches).__name__}.")
+        self.batches, self.needs_y = batches, needs_y
+        self.n_rows: int | None = None  # of a pass, once known
+        self.position: int | None = None  # of the batch in hand, for errors
+        self.was_read = False  # to its end, in this call
+        self.digest: str | None = None  # of the first batch, if `watch` asked for it
+        self._watching = self._resumed = False
+        opened = self._open()
+        if isinstance(opened, Iterator) and self._open() is opened:
+            raise ValueError(f"batches returns the same iterator at each call. {_FRESH}")
+
+    def watch(self, saved: dict[str, Any] | None) -> None:
+        """Identify the data for a checkpoint, and compare it with the `state()` of one."""
+        self._watching, self._resumed = True, saved is not None
+        if saved is not None:
+            self.digest, self.n_rows = saved["digest"], saved["n_rows"]
+
+    def state(self) -> dict[str, Any]:
+        return {"digest": self.digest, "n_rows": self.n_rows}
+
+    def read(self) -> Iterator[Rows]:
+        """One pass over the batches that have rows."""
+        n_rows = 0
+        for position, item in enumerate(self._open()):
+            self.position = position
+            rows = read_rows(item, "Each item of batches", self.needs_y)
+            if rows is not None:
+                if self._watching:
+                    self._identify(rows)
+                n_rows += count_rows(rows.X)
+                yield rows
+            self.position = None
+        if self.n_rows not in (None, n_rows):
+            if self._resumed and not self.was_read and n_rows:
+                raise _other_data(f"{n_rows:,} rows instead of {self.n_rows:,}")
+            raise ValueError(
+                f"batches gave {self.n_rows:,} rows on one pass and {n_rows:,} on the next, but "
+                f"each pass needs the same rows. {_FRESH}"
+            )
+        if n_rows == 0:
+            raise ValueError(f"batches gave no rows, or none with a weight above zero. {_FRESH}")
+        self.n_rows, self.was_read = n_rows, True
+
+    def _open(self) -> Iterable[Any]:
+        opened = self.batches()
+        if not isinstance(opened, Iterable):
+            raise TypeError(f"batches returned a {type(opened).__name__}. {_FRESH}")
+        return opened
+
+    def _identify(self, first: Rows) -> None:
+        digest = digest_rows(first)
+        if self.digest not in (None, digest):
+            raise _other_data("another first batch")
+        self.digest, self._watching = digest, False
+
+
+def _other_data(difference: str) -> ValueError:
+    return ValueError(
+        f"The checkpoint was written for other data: batches now gives {difference}. To resume, "
+        "give the same batches in the same order. To start afresh, delete the checkpoint."
+    )

@@ -1,1 +1,0 @@
-"""The compiled kernels. Callers validate and allocate; kernels fill."""

@@ -1,0 +1,55 @@
+/* AdaGrad for eight float32 weights at once. It rounds exactly as `update` in optimizers.pxd. */
+#ifndef SKDISC_ADAGRAD_H
+#define SKDISC_ADAGRAD_H
+
+#include "skdisc/_core/machine.h"
+
+typedef struct {
+    float floor, inverse_step, strength, averaging;
+} skdisc_adagrad_step;
+
+#if SKDISC_X86
+#include <immintrin.h>
+
+/* Takes a line from another core in one trip, where a read and then a write take two. */
+#define skdisc_prefetch_to_write(address) __asm__ volatile("prefetchw (%0)" : : "r"(address))
+
+SKDISC_TARGET_AVX2 SKDISC_INLINE void skdisc_transpose_halves(__m256 *r) {
+    __m256 a = _mm256_unpacklo_ps(r[0], r[1]), b = _mm256_unpacklo_ps(r[2], r[3]);
+    __m256 c = _mm256_unpackhi_ps(r[0], r[1]), d = _mm256_unpackhi_ps(r[2], r[3]);
+    r[0] = _mm256_shuffle_ps(a, b, 0x44), r[1] = _mm256_shuffle_ps(a, b, 0xEE);
+    r[2] = _mm256_shuffle_ps(c, d, 0x44), r[3] = _mm256_shuffle_ps(c, d, 0xEE);
+}
+
+/* Each of `slots`, plus `offset`, points at the four slots of a weight. The arrays are padded to a
+ * multiple of eight with copies of their last item. `values` and `scales` are NULL for ones. */
+SKDISC_TARGET_AVX2 static void skdisc_adagrad_row(float *const *slots, int64_t offset, int64_t n,
+                                                  const float *values, const float *scales,
+                                                  float row_gradient, skdisc_adagrad_step step) {
+    const __m256 one = _mm256_set1_ps(1);
+    for (int64_t k = 0; k < n; k += 8) {
+        float *own[8];
+        __m256 r[4], gradient = _mm256_set1_ps(row_gradient), scale = one;
+        for (int j = 0; j < 8; j++) own[j] = slots[k + j] + offset;
+        for (int j = 0; j < 4; j++) r[j] = _mm256_loadu2_m128(own[j + 4], own[j]);
+        if (values) gradient *= _mm256_loadu_ps(values + k), scale = _mm256_loadu_ps(scales + k);
+        skdisc_transpose_halves(r);
+        __m256 average = r[0], weight = r[1], squares = r[2], share = r[3];
+
+        __m256 l2 = step.strength * share;
+        squares += gradient * gradient;
+        __m256 norm = _mm256_sqrt_ps(squares + step.floor * scale * scale);
+        weight -= (gradient + l2 * weight) / (step.inverse_step * scale * norm + l2);
+        average += _mm256_min_ps(step.averaging * share, one) * (weight - average);
+
+        r[0] = average, r[1] = weight, r[2] = squares;
+        skdisc_transpose_halves(r);
+        for (int j = 0; j < 4; j++) _mm256_storeu2_m128(own[j + 4], own[j], r[j]);
+    }
+}
+#else
+#define skdisc_prefetch_to_write(address) skdisc_prefetch(address)
+#define skdisc_adagrad_row(slots, offset, n, values, scales, gradient, step) ((void)0)
+#endif
+
+#endif

@@ -1,0 +1,156 @@
+"""The search behind a linear model's alpha="auto": short fits, compared on held-out rows.
+
+It finds a factor on the rule of thumb, not an alpha. The rule follows the number of rows and the
+scales, so a factor found on some rows carries over to more of them.
+"""
+
+import math
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, nullcontext
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from scipy.special import entr
+from tqdm import tqdm
+
+from skdisc._linear.learner import LinearLearner
+from skdisc._training import loop
+from skdisc._training.batches import Batch, hold_out
+
+# Gives, afresh at each call, pairs of the rows to train on and the rows to judge by.
+Splits = Callable[[], Iterable[tuple[loop.Source, Batch]]]
+
+FEWEST_ROWS = 20
+_RATIO = 3.0  # between neighbouring candidates
+_MOST_STEPS = 8
+# What each step from the rule must gain. Short trials flatter both ends: they stop before a weak
+# penalty does its harm, and a strong one damps their noise.
+_TRIAL_ERROR = 0.005
+_SETTLED = 0.002  # a pass's relative change of the loss; candidates rank long before they converge
+_MOST_PASSES = 10
+_FEWEST_STEPS = 2000
+_MANY_ROWS = 100_000
+_N_FOLDS = 5
+_ENOUGH_EVIDENCE = 2000  # nats in the folds that are used: 4,000 rows, or more if a class is rare
+
+
+def search_factor(learner: LinearLearner, splits: Splits, n_rows: int) -> float:
+    """Walk from the rule's alpha in the direction that lowers the held-out loss.
+
+    `learner` is only the pattern of the trials. `n_rows` is about how many rows they train on.
+    """
+    shown = learner.settings.verbose
+    with tqdm(desc="choosing alpha", unit=" fits", leave=False) if shown else nullcontext() as bar:
+        return _walk(_Trials(learner, splits, n_rows, bar), learner.loss.name)
+
+
+def _walk(trial: "_Trials", loss_name: str) -> float:
+    first, n_held = trial(1.0)
+    if not 0 < first < math.inf:
+        return 1.0
+    # A cost is minus the log likelihood, over the first's, with a standard normal prior on the
+    # steps. The prior keeps the rule where few rows, or few positives, say little.
+    evidence = n_held * (min(first, 0.5) if loss_name in ("logistic", "softmax") else 0.5)
+    costs = {0: 0.0}
+
+    def cost(step: int) -> float:
+        if step not in costs:
+            try:
+                ratio = trial(_RATIO**step)[0] / first
+            except loop.DivergenceError:  # only this candidate is at fault, as the first was not
+                ratio = math.inf
+            costs[step] = math.log(max(ratio, 1e-30)) + step**2 / 2 / evidence
+            costs[step] += _TRIAL_ERROR * abs(step)
+        return costs[step]
+
+    direction = 1 if cost(1) < 0 else -1
+    best = 0
+    while cost(best + direction) < cost(best):
+        best += direction
+        if abs(best) == _MOST_STEPS:
+            return _RATIO**best
+    below, above = cost(best - 1) - cost(best), cost(best + 1) - cost(best)
+    if not 0 < below + above < math.inf:
+        return _RATIO**best
+    return _RATIO ** (best + (below - above) / (below + above) / 2)  # the parabola's lowest point
+
+
+class _Trials:
+    """Short fits. The first on a split runs until it settles; the others make as many passes."""
+
+    def __init__(self, pattern: LinearLearner, splits: Splits, n_rows: int, bar: Any) -> None:
+        self.pattern, self.splits, self.bar = pattern, splits, bar
+        self.fewest_passes = 2 if n_rows >= _MANY_ROWS else max(3, _FEWEST_STEPS // n_rows)
+        self.n_passes: list[int] = []
+
+    def __call__(self, factor: float) -> tuple[float, float]:
+        """The mean held-out loss, and how many equally weighted rows it is worth."""
+        total = n_held = 0.0
+        number = 0
+        for source, held in self.splits():
+            worth = held.effective_rows()
+            total += worth * self._loss(factor, number, source, held)
+            n_held, number = n_held + worth, number + 1
+            if self.bar is not None:
+                self.bar.update()
+            del source, held  # before the next are allocated
+        return (total / n_held if n_held else math.nan), n_held
+
+    def _loss(self, factor: float, number: int, source: loop.Source, held: Batch) -> float:
+        pattern = self.pattern
+        settings = replace(pattern.settings, tol=None, early_stopping=False, verbose=0)
+        learner = LinearLearner(
+            settings, pattern.loss, pattern.epsilon, pattern.positive, pattern.prior
+        )
+        learner.start(held.X.shape[1], pattern.state["seed"], factor)
+        history = loop.History()
+
+        def loss_after(n_passes: int) -> float:
+            loop.train(learner, source, replace(settings, max_iter=n_passes), history=history)
+            return loop.mean_loss(learner, [held])
+
+        if number < len(self.n_passes):
+            return loss_after(self.n_passes[number])
+        most = min(_MOST_PASSES, settings.max_iter)
+        n_passes = min(self.fewest_passes, most) - 1
+        loss = loss_after(n_passes) if n_passes else math.inf
+        while n_passes < most:
+            n_passes += 1
+            before, loss = loss, loss_after(n_passes)
+            if abs(before - loss) < _SETTLED * loss:
+                break
+        self.n_passes.append(n_passes)
+        return loss
+
+
+@contextmanager
+def folds(batch: Batch, groups: np.ndarray | None, n_classes: int, seed: int) -> Iterator[Splits]:
+    """Cross-validation splits of a batch. To save memory, its list of rows is gone meanwhile."""
+    per_row = min(float(entr(batch.class_shares(n_classes)).sum()), 0.5) if n_classes else 0.5
+    per_fold = max(per_row * len(batch.rows) / _N_FOLDS, 1.0)
+    wanted = min(_N_FOLDS, math.ceil(_ENOUGH_EVIDENCE / per_fold))
+    fold_of = np.full(batch.X.shape[0], -1, np.int8)
+    fold_of[batch.rows] = _N_FOLDS - 1
+    n_folds = 0
+    while n_folds < min(wanted, _N_FOLDS - 1):
+        held = hold_out(batch, 1 / (_N_FOLDS - n_folds), groups, n_classes, seed ^ 1)
+        if held is None:
+            break
+        fold_of[held.rows] = n_folds
+        n_folds += 1
+    if n_folds == _N_FOLDS - 1:
+        n_folds = wanted  # the rows that are left make the last fold
+    held, batch.rows = None, np.empty(0, np.int64)
+
+    def listed(chosen: np.ndarray) -> np.ndarray:
+        return np.flatnonzero(chosen).astype(np.int64, copy=False)
+
+    def split(fold: int) -> tuple[loop.Source, Batch]:
+        training = batch.with_rows(listed((fold_of >= 0) & (fold_of != fold)))
+        return lambda: [training], batch.with_rows(listed(fold_of == fold))
+
+    try:
+        yield lambda: map(split, range(n_folds))
+    finally:
+        batch.rows = listed(fold_of >= 0)

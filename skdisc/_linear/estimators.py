@@ -1,0 +1,245 @@
+"""The public linear models."""
+
+from typing import Any
+
+from skdisc._linear.model import LinearModel
+from skdisc._training.tasks import Classifier, Regressor
+
+
+class SparseLinearClassifier(Classifier, LinearModel):
+    """Logistic or softmax regression, trained by stochastic gradient steps on sparse rows.
+
+    It minimises the weighted mean loss plus
+    ``alpha * (l1_ratio * |w|_1 + (1 - l1_ratio) / 2 * |w - prior_coef|**2)``.
+
+    Parameters
+    ----------
+    optimizer : {"adagrad", "ftrl", "adam", "sgd"}, default="adagrad"
+        The update rule. With each, a step costs the row's entries, never the width.
+    learning_rate : float or "auto", default="auto"
+        The step size, for columns and targets of unit scale.
+    alpha : float, array of shape (n_features,), "auto" or "1/n", default="auto"
+        The strength of the penalty on the raw coefficients. With "auto", `fit` chooses it by short
+        trials on held-out rows. "1/n" is one over the number of training rows, which suits
+        columns scaled for weights with a standard normal prior.
+    l1_ratio : float, default=0.0
+        The share of the penalty that is L1, which gives exact zeros.
+    positive : bool, default=False
+        Keep the coefficients at or above zero.
+    prior_coef : array shaped like `coef_`, optional
+        What the L2 penalty pulls toward, instead of zero.
+    fit_intercept : bool, default=True
+        Fit an intercept, which is never penalised.
+    max_iter : int, default=100
+        The most passes over the rows.
+    tol : float or None, default=1e-4
+        The relative gain that counts as progress. None makes all `max_iter` passes.
+    early_stopping : bool or "auto", default="auto"
+        Watch the validation loss and keep the best weights. "auto" does so given `X_val`, or
+        from 10,000 rows; with ``alpha="auto"`` it then also learns from the rows it set aside.
+    validation_fraction : float, default=0.1
+        The share of the rows that early stopping sets aside, without `X_val`.
+    n_iter_no_change : int, default=3
+        Stop after this many passes in a row without progress.
+    shuffle : bool, default=True
+        Visit the rows in a new random order in each pass.
+    class_weight : dict or "balanced", optional
+        Multiplies each row's weight by that of its class.
+    warm_start : bool, default=False
+        Let `fit` start from the fitted weights and optimizer state.
+    hogwild : bool, default=False
+        Train on `n_jobs` threads without locks, at the cost of reproducibility.
+    n_jobs : int, optional
+        The threads for checks, validation and prediction. None means every core.
+    random_state : int or NumPy generator, optional
+        Seeds the shuffles and the splits.
+    verbose : int, default=0
+        1 shows a progress bar with rows per second and the loss.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+    coef_ : ndarray of shape (1, n_features), or (n_classes, n_features) for more than two
+    intercept_ : ndarray of shape (1,) or (n_classes,)
+    alpha_, learning_rate_ : float
+        The values in use; `alpha_` is an array if `alpha` is.
+    n_iter_ : int
+        The passes made, apart from those that ``alpha="auto"`` adds.
+    loss_curve_, validation_loss_curve_ : list of float
+        The mean loss of each pass, without the penalty. The second is empty without validation.
+    n_features_in_ : int
+    feature_names_in_ : ndarray of str
+        Only if X had column names.
+
+    Examples
+    --------
+    >>> from skdisc import SparseLinearClassifier
+    >>> X, y = [[1, 0], [1, 0], [0, 1], [0, 1]], ["no", "no", "yes", "yes"]
+    >>> SparseLinearClassifier(random_state=0).fit(X, y).predict([[0, 1]]).tolist()
+    ['yes']
+    """
+
+    def __init__(
+        self,
+        *,
+        optimizer: str = "adagrad",
+        learning_rate: float | str = "auto",
+        alpha: Any = "auto",
+        l1_ratio: float = 0.0,
+        positive: bool = False,
+        prior_coef: Any = None,
+        fit_intercept: bool = True,
+        max_iter: int = 100,
+        tol: float | None = 1e-4,
+        early_stopping: bool | str = "auto",
+        validation_fraction: float = 0.1,
+        n_iter_no_change: int = 3,
+        shuffle: bool = True,
+        class_weight: Any = None,
+        warm_start: bool = False,
+        hogwild: bool = False,
+        n_jobs: int | None = None,
+        random_state: Any = None,
+        verbose: int = 0,
+    ) -> None:
+        self.optimizer = optimizer
+        self.learning_rate = learning_rate
+        self.alpha = alpha
+        self.l1_ratio = l1_ratio
+        self.positive = positive
+        self.prior_coef = prior_coef
+        self.fit_intercept = fit_intercept
+        self.max_iter = max_iter
+        self.tol = tol
+        self.early_stopping = early_stopping
+        self.validation_fraction = validation_fraction
+        self.n_iter_no_change = n_iter_no_change
+        self.shuffle = shuffle
+        self.class_weight = class_weight
+        self.warm_start = warm_start
+        self.hogwild = hogwild
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+        self.verbose = verbose
+
+
+class SparseLinearRegressor(Regressor, LinearModel):
+    """Linear, robust, Poisson or rate regression, trained by stochastic gradient steps.
+
+    It minimises the weighted mean loss plus
+    ``alpha * (l1_ratio * |w|_1 + (1 - l1_ratio) / 2 * |w - prior_coef|**2)``.
+
+    Parameters
+    ----------
+    loss : {"squared_error", "huber", "poisson", "logistic"}, default="squared_error"
+        "poisson" is for counts, and "logistic" for rates in [0, 1].
+    epsilon : float or "auto", default="auto"
+        The residual beyond which Huber's loss is linear. "auto" follows the spread of y.
+    optimizer : {"adagrad", "ftrl", "adam", "sgd"}, default="adagrad"
+        The update rule. With each, a step costs the row's entries, never the width.
+    learning_rate : float or "auto", default="auto"
+        The step size, for columns and targets of unit scale.
+    alpha : float, array of shape (n_features,), "auto" or "1/n", default="auto"
+        The strength of the penalty on the raw coefficients. With "auto", `fit` chooses it by short
+        trials on held-out rows. "1/n" is one over the number of training rows, which suits
+        columns scaled for weights with a standard normal prior.
+    l1_ratio : float, default=0.0
+        The share of the penalty that is L1, which gives exact zeros.
+    positive : bool, default=False
+        Keep the coefficients at or above zero.
+    prior_coef : array shaped like `coef_`, optional
+        What the L2 penalty pulls toward, instead of zero.
+    fit_intercept : bool, default=True
+        Fit an intercept, which is never penalised.
+    max_iter : int, default=100
+        The most passes over the rows.
+    tol : float or None, default=1e-4
+        The relative gain that counts as progress. None makes all `max_iter` passes.
+    early_stopping : bool or "auto", default="auto"
+        Watch the validation loss and keep the best weights. "auto" does so given `X_val`, or
+        from 10,000 rows; with ``alpha="auto"`` it then also learns from the rows it set aside.
+    validation_fraction : float, default=0.1
+        The share of the rows that early stopping sets aside, without `X_val`.
+    n_iter_no_change : int, default=3
+        Stop after this many passes in a row without progress.
+    shuffle : bool, default=True
+        Visit the rows in a new random order in each pass.
+    warm_start : bool, default=False
+        Let `fit` start from the fitted weights and optimizer state.
+    hogwild : bool, default=False
+        Train on `n_jobs` threads without locks, at the cost of reproducibility.
+    n_jobs : int, optional
+        The threads for checks, validation and prediction. None means every core.
+    random_state : int or NumPy generator, optional
+        Seeds the shuffles and the splits.
+    verbose : int, default=0
+        1 shows a progress bar with rows per second and the loss.
+
+    Attributes
+    ----------
+    coef_ : ndarray of shape (n_features,)
+    intercept_ : ndarray of shape (1,)
+    epsilon_ : float or None
+        The value in use, for Huber's loss.
+    alpha_, learning_rate_ : float
+        The values in use; `alpha_` is an array if `alpha` is.
+    n_iter_ : int
+        The passes made, apart from those that ``alpha="auto"`` adds.
+    loss_curve_, validation_loss_curve_ : list of float
+        The mean loss of each pass, without the penalty. The second is empty without validation.
+    n_features_in_ : int
+    feature_names_in_ : ndarray of str
+        Only if X had column names.
+
+    Examples
+    --------
+    >>> from skdisc import SparseLinearRegressor
+    >>> model = SparseLinearRegressor(random_state=0).fit([[1000], [2000], [3000]], [1, 2, 3])
+    >>> model.predict([[2000]]).round(1).tolist()
+    [2.0]
+    """
+
+    def __init__(
+        self,
+        *,
+        loss: str = "squared_error",
+        epsilon: float | str = "auto",
+        optimizer: str = "adagrad",
+        learning_rate: float | str = "auto",
+        alpha: Any = "auto",
+        l1_ratio: float = 0.0,
+        positive: bool = False,
+        prior_coef: Any = None,
+        fit_intercept: bool = True,
+        max_iter: int = 100,
+        tol: float | None = 1e-4,
+        early_stopping: bool | str = "auto",
+        validation_fraction: float = 0.1,
+        n_iter_no_change: int = 3,
+        shuffle: bool = True,
+        warm_start: bool = False,
+        hogwild: bool = False,
+        n_jobs: int | None = None,
+        random_state: Any = None,
+        verbose: int = 0,
+    ) -> None:
+        self.loss = loss
+        self.epsilon = epsilon
+        self.optimizer = optimizer
+        self.learning_rate = learning_rate
+        self.alpha = alpha
+        self.l1_ratio = l1_ratio
+        self.positive = positive
+        self.prior_coef = prior_coef
+        self.fit_intercept = fit_intercept
+        self.max_iter = max_iter
+        self.tol = tol
+        self.early_stopping = early_stopping
+        self.validation_fraction = validation_fraction
+        self.n_iter_no_change = n_iter_no_change
+        self.shuffle = shuffle
+        self.warm_start = warm_start
+        self.hogwild = hogwild
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+        self.verbose = verbose

@@ -1,1 +1,0 @@
-"""The predictors and their training loop."""

@@ -1,0 +1,1 @@
+"""Networks: compiling the layers of skdisc.nn, and training them."""

@@ -1,0 +1,265 @@
+# A batch's way back through a network. Each node steps its weights as soon as it is done with them.
+from libc.math cimport expf
+from libc.stdint cimport int32_t, int64_t, uint64_t
+from libc.string cimport memset
+
+from skdisc._networks cimport nodes as graph
+from skdisc._core.arrays cimport Csr
+from skdisc._core.machine cimport prefetch
+from skdisc._networks.forward cimport SELU_ALPHA, SELU_LAMBDA, add_undropped, dropout_key
+from skdisc._networks.nodes cimport Net, Node, Output, Worker, reserve
+from skdisc._networks.sparse_nodes cimport columns_of, size_of, starts_of, values_of
+from skdisc._training.updates cimport ADAGRAD, SGD, SHARE, Rule, sgd_slowdown, update
+from skdisc._segments.reducers cimport LOGMEANEXP, MAX, MEAN, SUM
+from skdisc._networks.weight_rows cimport (
+    RowStep,
+    RowSum,
+    adagrad_row,
+    add_product,
+    add_rows,
+    prefetch_row,
+)
+
+
+cdef enum:
+    COLUMNS_AHEAD = 6  # whose weights are prefetched
+
+
+cdef struct ByColumn:  # a batch's entries, grouped by column
+    int64_t n_columns
+    int64_t* columns
+    int64_t* starts
+    int64_t* bags
+    double* factors
+
+
+cdef inline void step_weights(
+    const Net* net, const Node* node, int64_t row, int64_t size, const float* gradients,
+    double share, int64_t step,
+) noexcept nogil:
+    """Step `size` weights from the start of a row. `share` is the part of a pass that this is."""
+    cdef float* own = node.slots + row * node.row_stride
+    cdef int64_t j, slot, apart = node.slot_stride
+    cdef double strength = node.strength * (node.alphas[row] if node.alphas else 1)
+    cdef double l1, factor = node.gain  # from a stored weight to the user's
+    cdef const double* scaling = net.nodes[max(node.a, 0)].scaling
+    cdef Rule rule = node.rule
+    cdef float[8] slots
+    cdef float prior = 0
+    if node.kind == graph.SPARSE_PRODUCT and scaling and scaling[2 * row]:
+        factor *= scaling[2 * row]
+    if node.raw and strength > 0 and factor != 1:
+        l1 = strength * rule.l1_ratio * factor
+        strength = l1 + strength * (1 - rule.l1_ratio) * factor * factor
+        rule.l1_ratio = l1 / strength if l1 else 0
+    strength = min(strength, 1e25)  # within float32
+    if rule.optimizer == ADAGRAD and not rule.bounded and not node.priors:
+        adagrad_row(
+            net.simd, own, own + apart, own + 2 * apart, gradients, size,
+            RowStep(
+                <float>rule.floor, <float>rule.inverse_step, <float>strength * <float>share,
+                min(<float>rule.averaging * <float>share, <float>1),
+            ),
+        )
+        return
+    if rule.optimizer == SGD:
+        rule.inverse_step *= sgd_slowdown(step)
+    slots[<int>SHARE] = <float>share  # the one slot that is not stored
+    for j in range(size):
+        slots[0], slots[1], slots[2] = own[j], own[j + apart], own[j + 2 * apart]
+        for slot in range(<int>SHARE, node.n_slots):
+            slots[slot + 1] = own[j + slot * apart]
+        if node.priors:
+            prior = <float>(node.priors[row * node.n_units + j] / factor)
+        update[float](slots, &rule, gradients[j], 1, <float>strength, prior)
+        own[j], own[j + apart], own[j + 2 * apart] = slots[0], slots[1], slots[2]
+        for slot in range(<int>SHARE, node.n_slots):
+            own[j + slot * apart] = slots[slot + 1]
+
+
+cdef inline bint group_by_column(
+    Worker* worker, const Csr* rows, bint normalise, ByColumn* out
+) noexcept nogil:
+    """Transpose a batch through a hash table. `normalise` makes each bag's factors sum to 1."""
+    cdef int64_t k, bag, cell, group, size = size_of(rows), n = 0, bits = 4
+    cdef const int64_t* columns = columns_of(rows)
+    cdef const double* values = values_of(rows)
+    cdef double factor = 1
+    while (<int64_t>1 << bits) < 4 * size:
+        bits += 1
+    if bits > 32:
+        worker.failure = graph.NO_MEMORY
+        return False
+    cdef int64_t n_cells = <int64_t>1 << bits
+    cdef int32_t* cells = <int32_t*>reserve(worker, &worker.rooms[0], 4.0 * (n_cells + size))
+    out.columns = <int64_t*>reserve(worker, &worker.rooms[1], 32.0 * size + 16)
+    if worker.failure:
+        return False
+    cdef int32_t* groups = cells + n_cells
+    cdef int64_t* distinct = out.columns
+    cdef int64_t* starts = distinct + size
+    out.starts, out.bags = starts, starts + size + 2
+    out.factors = <double*>(out.bags + size)
+    memset(cells, 0xFF, 4 * n_cells)
+    memset(starts, 0, 8 * (size + 2))
+    for k in range(size):
+        cell = <int64_t>(<uint64_t>columns[k] * 0x9E3779B97F4A7C15ULL >> (64 - bits))
+        distinct[n] = columns[k]  # so that an empty cell matches too, without a branch
+        while True:
+            group = cells[cell]
+            group += (group >> 63) & (n + 1)
+            if distinct[group] == columns[k]:
+                break
+            cell = (cell + 1) & (n_cells - 1)
+        cells[cell] = groups[k] = <int32_t>group
+        n += group == n
+        starts[group + 2] += 1
+    for group in range(n):
+        starts[group + 2] += starts[group + 1]
+    for bag in range(rows.n_rows):
+        if normalise:
+            factor = 0
+            for k in range(starts_of(rows)[bag], starts_of(rows)[bag + 1]):
+                factor += values[k]
+            factor = 1 / factor if factor else 0
+        for k in range(starts_of(rows)[bag], starts_of(rows)[bag + 1]):
+            cell = starts[groups[k] + 1]
+            starts[groups[k] + 1] = cell + 1
+            out.bags[cell], out.factors[cell] = bag, values[k] * factor
+    out.n_columns = n
+    return True
+
+
+cdef inline void add_pooled(
+    const Node* node, const float* weights, const Output* out, int64_t bag, double factor,
+    float* total,
+) noexcept nogil:
+    """One entry's gradient under a reducer that is not linear."""
+    cdef const float* pooled = out.values + bag * node.n_units
+    cdef float* incoming = out.gradients + bag * node.n_units
+    cdef int64_t j
+    for j in range(node.n_units):
+        if node.reducer != MAX:
+            total[j] += incoming[j] * <float>min(factor * expf(weights[j] - pooled[j]), 1.0)
+        elif weights[j] >= pooled[j]:
+            total[j] += incoming[j]
+            incoming[j] = 0  # a tie has one winner
+
+
+cdef inline void step_table(
+    const Net* net, Worker* worker, const Node* node, const Output* out, int64_t step
+) noexcept nogil:
+    """One step for each distinct column of the batch."""
+    cdef ByColumn entries
+    cdef int reducer = node.reducer if node.kind == graph.LOOKUP else SUM
+    cdef int64_t i, k, column, start, stop, width = node.n_units
+    cdef float* total = <float*>reserve(worker, &worker.rooms[2], 4.0 * width)
+    if not group_by_column(
+        worker, &worker.outputs[node.a].rows, reducer in (MEAN, LOGMEANEXP), &entries
+    ):
+        return
+    cdef RowSum terms = RowSum(out.gradients, width, width, entries.bags, entries.factors, 0)
+    for i in range(entries.n_columns):
+        column = entries.columns[min(i + COLUMNS_AHEAD, entries.n_columns - 1)]
+        prefetch_row(node.slots + column * node.row_stride, node.row_stride)
+        prefetch(node.counts + column * node.count_stride)
+        column, start, stop = entries.columns[i], entries.starts[i], entries.starts[i + 1]
+        memset(total, 0, 4 * width)
+        if reducer in (SUM, MEAN):
+            add_rows(net.simd, &terms, start, stop, total)
+        else:
+            for k in range(start, stop):
+                add_pooled(
+                    node, node.slots + column * node.row_stride + width, out, entries.bags[k],
+                    entries.factors[k], total,
+                )
+        step_weights(
+            net, node, column, width, total,
+            (stop - start) / max(node.counts[column * node.count_stride], <double>(stop - start)),
+            step,
+        )
+
+
+cdef inline void step_matrix(
+    const Net* net, Worker* worker, const Node* node, const Output* out, int64_t n, int64_t step
+) noexcept nogil:
+    cdef int64_t i, j, width = node.width, size = node.n_inputs * width
+    cdef const Output* a = worker.outputs + max(node.a, 0)
+    cdef float* total = <float*>reserve(worker, &worker.rooms[2], 4.0 * size)
+    if not total:
+        return
+    memset(total, 0, 4 * size)
+    if node.kind == graph.BIAS:
+        for i in range(n):
+            for j in range(width):
+                total[j] += out.gradients[i * width + j]
+    else:
+        add_product(a.values, True, out.gradients, False, total, node.n_inputs, width, n)
+        if net.nodes[node.a].learns:
+            add_product(
+                out.gradients, False, node.slots + node.slot_stride, True, a.gradients,
+                n, node.n_inputs, width,
+            )
+    if node.alphas:
+        for i in range(node.n_inputs):
+            step_weights(net, node, i, width, total + i * width, n / net.n_rows, step)
+    else:
+        step_weights(net, node, 0, size, total, n / net.n_rows, step)
+
+
+cdef inline void pass_activation(
+    int kind, const float* y, const float* incoming, float* out, int64_t size
+) noexcept nogil:
+    cdef int64_t k
+    cdef float gradient, zero = 0, one = 1
+    if kind == graph.RELU:
+        for k in range(size):
+            gradient = incoming[k]
+            out[k] += gradient if y[k] > zero else zero
+    elif kind == graph.TANH:
+        for k in range(size):
+            out[k] += incoming[k] * (one - y[k] * y[k])
+    else:
+        for k in range(size):
+            out[k] += incoming[k] * (
+                SELU_LAMBDA if y[k] > zero else y[k] + SELU_LAMBDA * SELU_ALPHA
+            )
+
+
+cdef inline void backward(const Net* net, Worker* worker, int64_t n, int64_t step) noexcept nogil:
+    """From the last node's gradients. Children come later, so a node's own are complete."""
+    cdef int64_t number, i, k, width, left
+    cdef const Node* node
+    cdef Output* out
+    cdef Output* a
+    cdef Output* b
+    for number in range(net.n_nodes - 1, -1, -1):
+        node, out = net.nodes + number, worker.outputs + number
+        if not (node.needed and node.learns):
+            continue
+        a, b = worker.outputs + max(node.a, 0), worker.outputs + max(node.b, 0)
+        width, left = node.width, net.nodes[max(node.a, 0)].width
+        if node.kind in (graph.SPARSE_PRODUCT, graph.LOOKUP):
+            step_table(net, worker, node, out, step)
+        elif node.slots:
+            step_matrix(net, worker, node, out, n, step)
+        elif node.kind == graph.JOIN_DENSE:
+            for i in range(n):
+                for k in range(left):
+                    a.gradients[i * left + k] += out.gradients[i * width + k]
+                for k in range(width - left):
+                    b.gradients[i * (width - left) + k] += out.gradients[i * width + left + k]
+        elif node.kind == graph.DROP_DENSE:
+            add_undropped(
+                node.rate, dropout_key(net, number, step), out.gradients, a.gradients, n, width
+            )
+        elif node.kind == graph.DOT:
+            for i in range(n):
+                for k in range(i * left, (i + 1) * left):
+                    a.gradients[k] += out.gradients[i] * b.values[k]
+                    b.gradients[k] += out.gradients[i] * a.values[k]
+        else:
+            pass_activation(node.kind, out.values, out.gradients, a.gradients, n * width)
+        if worker.failure:
+            worker.failed_at = number
+            return

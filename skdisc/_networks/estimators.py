@@ -1,0 +1,213 @@
+"""The public estimators that train a graph of `skdisc.nn` layers."""
+
+from typing import Any
+
+from skdisc._networks.model import NetworkModel
+from skdisc._training.tasks import Classifier, Regressor
+
+
+class _GivenNetwork(NetworkModel):
+    network: Any
+
+    def _last_layer(self) -> Any:
+        return self.network
+
+
+class NetworkClassifier(Classifier, _GivenNetwork):
+    """A classifier that trains a graph of `skdisc.nn` layers.
+
+    Parameters
+    ----------
+    network : layer
+        The last layer, which gives the scores.
+    fields : None, "columns", array-like of int, or mapping, default=None
+        The fields of X, as in `SparseKernelExpander`. None takes them from X.
+    batch_size : int or "auto", default="auto"
+        The rows per step. "auto" grows with the data, up to 256.
+    optimizer : {"adagrad", "ftrl", "adam", "sgd"}, default="adagrad"
+        The update rule. With each, a step costs the batch's entries, never the width.
+    learning_rate : float or "auto", default="auto"
+        The step size, for columns and targets of unit scale.
+    alpha : float, array of shape (n_features,) or "auto", default="auto"
+        The strength of the penalty on all weights but the intercepts. With an array, weights that
+        belong to no column of X get its mean. "auto" picks a strength for each layer, for columns
+        and targets of unit scale.
+    fit_intercept : bool, default=True
+        False drops the last layer's intercept.
+    early_stopping : bool or "auto", default="auto"
+        Watch the validation loss and keep the best weights. "auto" does so given `X_val`, or
+        from 500 rows.
+    hogwild : bool, default=False
+        Train on several threads without locks, at the cost of reproducibility.
+    random_state : int or NumPy generator, optional
+        Seeds the first weights, dropout, the shuffles and the validation split.
+    class_weight, l1_ratio, max_iter, tol, validation_fraction, n_iter_no_change
+        As in `SparseLinearClassifier`.
+    shuffle, warm_start, n_jobs, verbose
+        Likewise.
+
+    Attributes
+    ----------
+    layer_weights_, layer_intercepts_ : mapping from a layer's name to an array
+        Weights have a row per input column, and go with the unscaled columns.
+    alpha_, learning_rate_, batch_size_
+        The values in use. With "auto", `alpha_` is that of the first layer.
+    classes_, n_iter_, loss_curve_, validation_loss_curve_, n_features_in_, feature_names_in_
+        As in `SparseLinearClassifier`.
+
+    Examples
+    --------
+    >>> from skdisc import NetworkClassifier, nn
+    >>> X = [[1, 0, 1, 0], [1, 0, 0, 1], [0, 1, 1, 0], [0, 1, 0, 1]] * 25
+    >>> y = [0, 1, 1, 0] * 25
+    >>> network = nn.Linear(nn.ReLU(nn.Linear(nn.SparseData(), 32)))
+    >>> model = NetworkClassifier(network, random_state=0).fit(X, y)
+    >>> model.predict(X[:4]).tolist()
+    [0, 1, 1, 0]
+    """
+
+    def __init__(
+        self,
+        network: Any,
+        *,
+        fields: Any = None,
+        batch_size: int | str = "auto",
+        optimizer: str = "adagrad",
+        learning_rate: float | str = "auto",
+        alpha: Any = "auto",
+        l1_ratio: float = 0.0,
+        fit_intercept: bool = True,
+        max_iter: int = 100,
+        tol: float | None = 1e-4,
+        early_stopping: bool | str = "auto",
+        validation_fraction: float = 0.1,
+        n_iter_no_change: int = 3,
+        shuffle: bool = True,
+        class_weight: Any = None,
+        warm_start: bool = False,
+        hogwild: bool = False,
+        n_jobs: int | None = None,
+        random_state: Any = None,
+        verbose: int = 0,
+    ) -> None:
+        self.network = network
+        self.fields = fields
+        self.batch_size = batch_size
+        self.optimizer = optimizer
+        self.learning_rate = learning_rate
+        self.alpha = alpha
+        self.l1_ratio = l1_ratio
+        self.fit_intercept = fit_intercept
+        self.max_iter = max_iter
+        self.tol = tol
+        self.early_stopping = early_stopping
+        self.validation_fraction = validation_fraction
+        self.n_iter_no_change = n_iter_no_change
+        self.shuffle = shuffle
+        self.class_weight = class_weight
+        self.warm_start = warm_start
+        self.hogwild = hogwild
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+        self.verbose = verbose
+
+
+class NetworkRegressor(Regressor, _GivenNetwork):
+    """A regressor that trains a graph of `skdisc.nn` layers.
+
+    Parameters
+    ----------
+    network : layer
+        The last layer, which gives the scores.
+    fields : None, "columns", array-like of int, or mapping, default=None
+        The fields of X, as in `SparseKernelExpander`. None takes them from X.
+    batch_size : int or "auto", default="auto"
+        The rows per step. "auto" grows with the data, up to 256.
+    optimizer : {"adagrad", "ftrl", "adam", "sgd"}, default="adagrad"
+        The update rule. With each, a step costs the batch's entries, never the width.
+    learning_rate : float or "auto", default="auto"
+        The step size, for columns and targets of unit scale.
+    alpha : float, array of shape (n_features,) or "auto", default="auto"
+        The strength of the penalty on all weights but the intercepts. With an array, weights that
+        belong to no column of X get its mean. "auto" picks a strength for each layer, for columns
+        and targets of unit scale.
+    fit_intercept : bool, default=True
+        False drops the last layer's intercept.
+    early_stopping : bool or "auto", default="auto"
+        Watch the validation loss and keep the best weights. "auto" does so given `X_val`, or
+        from 500 rows.
+    hogwild : bool, default=False
+        Train on several threads without locks, at the cost of reproducibility.
+    random_state : int or NumPy generator, optional
+        Seeds the first weights, dropout, the shuffles and the validation split.
+    loss, epsilon, l1_ratio, max_iter, tol, validation_fraction, n_iter_no_change
+        As in `SparseLinearRegressor`.
+    shuffle, warm_start, n_jobs, verbose
+        Likewise.
+
+    Attributes
+    ----------
+    layer_weights_, layer_intercepts_ : mapping from a layer's name to an array
+        Weights have a row per input column, and go with the unscaled columns.
+    alpha_, learning_rate_, batch_size_
+        The values in use. With "auto", `alpha_` is that of the first layer.
+    epsilon_, n_iter_, loss_curve_, validation_loss_curve_, n_features_in_, feature_names_in_
+        As in `SparseLinearRegressor`.
+
+    Examples
+    --------
+    >>> from skdisc import NetworkRegressor, nn
+    >>> X = [[1, 0, 1, 0], [1, 0, 0, 1], [0, 1, 1, 0], [0, 1, 0, 1]] * 25
+    >>> y = [0, 1, 1, 0] * 25
+    >>> network = nn.Linear(nn.ReLU(nn.Linear(nn.SparseData(), 32)))
+    >>> model = NetworkRegressor(network, random_state=0).fit(X, y)
+    >>> model.predict(X[:4]).round().astype(int).tolist()
+    [0, 1, 1, 0]
+    """
+
+    def __init__(
+        self,
+        network: Any,
+        *,
+        fields: Any = None,
+        batch_size: int | str = "auto",
+        loss: str = "squared_error",
+        epsilon: float | str = "auto",
+        optimizer: str = "adagrad",
+        learning_rate: float | str = "auto",
+        alpha: Any = "auto",
+        l1_ratio: float = 0.0,
+        fit_intercept: bool = True,
+        max_iter: int = 100,
+        tol: float | None = 1e-4,
+        early_stopping: bool | str = "auto",
+        validation_fraction: float = 0.1,
+        n_iter_no_change: int = 3,
+        shuffle: bool = True,
+        warm_start: bool = False,
+        hogwild: bool = False,
+        n_jobs: int | None = None,
+        random_state: Any = None,
+        verbose: int = 0,
+    ) -> None:
+        self.network = network
+        self.fields = fields
+        self.batch_size = batch_size
+        self.loss = loss
+        self.epsilon = epsilon
+        self.optimizer = optimizer
+        self.learning_rate = learning_rate
+        self.alpha = alpha
+        self.l1_ratio = l1_ratio
+        self.fit_intercept = fit_intercept
+        self.max_iter = max_iter
+        self.tol = tol
+        self.early_stopping = early_stopping
+        self.validation_fraction = validation_fraction
+        self.n_iter_no_change = n_iter_no_change
+        self.shuffle = shuffle
+        self.warm_start = warm_start
+        self.hogwild = hogwild
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+        self.verbose = verbose

@@ -1,0 +1,182 @@
+"""A compiled network with its weights: running it, and reading its layers."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+
+from skdisc._core.csr import Csr
+from skdisc._core.layout import suggest
+from skdisc._core.memory import TooLargeError, physical_memory
+from skdisc._core.threads import instruction_set, thread_count
+from skdisc._crosses.cross_layout import CrossLayout
+from skdisc._networks import runner as kernel
+from skdisc._networks.graph import BIAS, DENSE_PRODUCT, LOOKUP, SPARSE_PRODUCT, TABLES, Node
+from skdisc._training.optimizers import AVERAGE
+
+_TERMS_PER_ENTRY = 8  # vectorised terms that take as long as one entry of a sparse matrix
+_TERMS_PER_CALL = 1 << 27  # so that Ctrl-C gets through
+
+
+def cross_layouts(nodes: list[Node]) -> dict[int, CrossLayout]:
+    return {
+        number: CrossLayout.from_state(node["crosses"])
+        for number, node in enumerate(nodes)
+        if "crosses" in node
+    }
+
+
+class Network:
+    """What the kernels take. `NetworkLearner` describes `state`."""
+
+    def __init__(
+        self, nodes: list[Node], state: dict[str, Any], crosses: dict[int, CrossLayout]
+    ) -> None:
+        self.nodes, self.state, self.crosses = nodes, state, crosses
+
+    def slots(self, number: int) -> np.ndarray:
+        """A node's weights and optimizer state, as a view of inputs x slots x units."""
+        slots = self.state[f"{number}/slots"]
+        return slots if self.nodes[number]["kind"] in TABLES else slots.transpose(1, 0, 2)
+
+    def row_length(self, number: int) -> float:
+        """The mean number of inputs that a node with weights multiplies in a training row."""
+        node = self.nodes[number]
+        if node["kind"] in TABLES:
+            return max(1.0, self.state[f"{number}/entries"] / self.state["targets"]["rows"])
+        return 1.0 if node["kind"] == BIAS else float(self.nodes[node["a"]]["width"])
+
+    def terms_per_row(self) -> float:
+        return sum(
+            self.row_length(number) * max(node["width"] // node.get("n_bags", 1), _TERMS_PER_ENTRY)
+            for number, node in enumerate(self.nodes)
+            if node["kind"] in (*TABLES, DENSE_PRODUCT)
+        )
+
+    def rows_per_call(self, multiple: int) -> int:
+        return multiple * (
+            1 + int(min(_TERMS_PER_CALL / self.terms_per_row(), 1 << 16)) // multiple
+        )
+
+    def threads_for(self, n_jobs: int | None, n_rows: int) -> int:
+        return thread_count(n_jobs, n_rows * self.terms_per_row() / _TERMS_PER_ENTRY)
+
+    @contextmanager
+    def running(self, last: int = -1, n_threads: int = 1) -> Iterator[kernel.Runner]:
+        """Run the nodes up to `last`, and raise an error afterwards if they failed."""
+        last %= len(self.nodes)
+        runner = kernel.Runner(self, last, n_threads, instruction_set(), physical_memory() / 4)
+        yield runner
+        if (failure := runner.failure()) is not None:
+            raise self._error(*failure)
+
+    def _error(self, reason: int, where: int) -> Exception:
+        if reason == kernel.NOT_FINITE:
+            return ValueError(
+                f"The network's output is not finite for row {where} of X. Look for extreme "
+                "values in that row, and bin or clip their columns."
+            )
+        layer = self.nodes[where]["layer"]
+        if reason == kernel.NEGATIVE_WEIGHT:
+            return ValueError(
+                f"{layer}: X holds a negative value, which only reducer='sum' takes as a weight. "
+                "Use that reducer, or select only columns of ids."
+            )
+        return TooLargeError(
+            f"{layer}: One batch of rows needs more memory than this process can get. Use "
+            "narrower layers, fewer crosses or a smaller batch_size."
+        )
+
+    def predict(
+        self,
+        X: Csr,
+        offsets: np.ndarray | None,
+        link: int,
+        out: np.ndarray,
+        n_jobs: int | None,
+        last: int = -1,
+    ) -> None:
+        n_rows, size = X.shape[0], self.rows_per_call(1024)
+        with self.running(last, self.threads_for(n_jobs, n_rows)) as runner:
+            for start in range(0, n_rows, size):
+                rows = np.arange(start, min(start + size, n_rows), dtype=np.int64)
+                runner.predict(X, rows, offsets, link, out[start : start + size])
+
+    def sparse_output(self, X: Csr, rows: np.ndarray, number: int) -> Csr:
+        with self.running(number) as runner:
+            arrays = runner.sparse_rows(X, rows)
+        data, indices, indptr = arrays
+        shape = (len(indptr) - 1, self.nodes[number]["width"])
+        return Csr(data, indices, indptr, shape, bool((data == 1).all()))
+
+    def gain(self, number: int) -> float:
+        """What the node's output is multiplied by, to be in the units of y."""
+        return float(self.state["scale"]) if self.nodes[number].get("last") else 1.0
+
+    def scaling(self, number: int) -> np.ndarray | None:
+        """The factor (0 stands for 1) and the centre of each of a node's inputs, if any."""
+        return self.state.get(f"{self.nodes[number]['a']}/scaling")
+
+    def factors(self, number: int, rows: Any) -> np.ndarray | float:
+        """From these rows of stored weights to those that go with the raw columns and y."""
+        scaling = self.scaling(number)
+        if scaling is None:
+            return self.gain(number)
+        return np.where(scaling[rows, :1] != 0, scaling[rows, :1], 1) * self.gain(number)
+
+    def weights(self, number: int, rows: Any = slice(None)) -> np.ndarray:
+        return self.slots(number)[rows, AVERAGE] * self.factors(number, rows)
+
+    def layer_weights(self, numbers: list[int]) -> np.ndarray:
+        """Of a lookup, or of a `Linear` layer's products."""
+        node = self.nodes[numbers[0]]
+        weights = np.concatenate(
+            [self.weights(n) for n in numbers if self.nodes[n]["kind"] != BIAS]
+        )
+        return weights.reshape(-1, *node["shape"]) if node["kind"] == LOOKUP else weights
+
+    def layer_intercept(self, numbers: list[int]) -> np.ndarray:
+        bias = self.nodes[numbers[0]]
+        intercept = np.zeros(bias["width"])
+        if bias["intercept"]:
+            intercept += self.weights(numbers[0])[0] + (self.state["base"] if bias["last"] else 0)
+        for number in numbers:
+            scaling = self.scaling(number)
+            if self.nodes[number]["kind"] == SPARSE_PRODUCT and scaling is not None:
+                centred = self.state[f"{self.nodes[number]['a']}/centred"]
+                intercept -= scaling[centred, 1] @ self.weights(number, centred)
+        return intercept
+
+
+class LayerArrays(Mapping[str, np.ndarray]):
+    """A read-only mapping from a layer's name to a copy of its weights, or of its intercept."""
+
+    def __init__(self, network: Network, *, intercepts: bool) -> None:
+        self._read = network.layer_intercept if intercepts else network.layer_weights
+        self._numbers: dict[str, list[int]] = {}
+        for number, node in enumerate(network.nodes):
+            if node.get("name") is not None and not (intercepts and node["kind"] == LOOKUP):
+                self._numbers.setdefault(node["name"], []).append(number)
+
+    def __getitem__(self, name: str) -> np.ndarray:
+        if name not in self._numbers:
+            raise KeyError(unknown_layer(name, list(self._numbers)))
+        return self._read(self._numbers[name])
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._numbers
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._numbers)
+
+    def __len__(self) -> int:
+        return len(self._numbers)
+
+    def __repr__(self) -> str:
+        return f"<arrays of the layers {list(self)}>"
+
+
+def unknown_layer(name: object, known: list[str]) -> str:
+    hint = suggest(name, known) if known else "Give the layer a name= before fitting."
+    return f"There is no such layer named {name!r}. {hint}"

@@ -1,0 +1,227 @@
+# A compiled network as kernels read it, and one worker's scratch. graph.py explains nodes.
+cimport numpy as cnp
+from libc.stdint cimport int64_t, uint64_t
+from libc.stdlib cimport calloc, free, realloc
+
+from skdisc._core.arrays cimport Csr, pointer
+from skdisc._crosses.crossing cimport Plan, plan_of
+from skdisc._training.examples cimport optional
+from skdisc._training.updates cimport Rule, rule_of
+
+
+# In the order of _networks/graph.py. Those before DENSIFY give sparse rows.
+cdef enum:
+    SELECT, JOIN_SPARSE, DROP_SPARSE, EXPAND, SCALE, SPLIT
+    DENSIFY, JOIN_DENSE, DROP_DENSE, BIAS, SPARSE_PRODUCT, DENSE_PRODUCT, LOOKUP
+    DOT, RELU, TANH, SELU
+
+cdef enum:  # why a worker stopped
+    NO_MEMORY = 1
+    NEGATIVE_WEIGHT = 2
+    NOT_FINITE = 3
+
+
+cdef struct Run:
+    int64_t start, stop, target, step
+
+cdef struct Node:
+    int kind
+    int64_t a, b  # parents, or -1
+    int64_t width
+    int64_t n_bags  # per row; above 1 only for SPLIT and its LOOKUP
+    bint needed, learns
+    const Run* runs
+    int64_t n_runs
+    double rate
+    Plan plan
+    bint keep_inputs
+    const double* scaling  # each column's factor (0 stands for 1) and centre; may be NULL
+    const int64_t* centred
+    int64_t n_centred
+    int reducer
+    float* slots  # NULL without weights
+    int64_t n_inputs, n_units, row_stride, slot_stride, n_slots
+    # The rest is for training.
+    Rule rule
+    const double* counts
+    int64_t count_stride
+    double strength, gain
+    bint raw  # the penalty is on the weights of the unscaled columns
+    const double* alphas
+    const double* priors
+
+cdef struct Net:
+    Node* nodes
+    int64_t n_nodes  # the last is the one whose output is wanted
+    int simd
+    bint training
+    uint64_t seed
+    double most_bytes
+    double n_rows  # in all the training data
+
+cdef struct Room:
+    void* data
+    size_t size
+
+cdef struct Output:  # of one node, for one batch
+    Csr rows  # int64 and float64
+    float* values
+    float* gradients
+    Room[3] rooms
+
+cdef struct Worker:
+    Output* outputs
+    Room[3] rooms  # for use within one node
+    double most_bytes
+    int failure
+    int64_t failed_at  # a node, or for NOT_FINITE a row
+
+
+cdef inline void* reserve(Worker* worker, Room* room, double n_bytes) noexcept nogil:
+    """At least this much room, with its contents kept; or NULL, with the failure noted."""
+    cdef void* grown = NULL
+    cdef size_t size
+    if room.data and n_bytes <= room.size:
+        return room.data
+    if n_bytes <= worker.most_bytes:
+        size = <size_t>(1.5 * n_bytes) + 64
+        grown = realloc(room.data, size)
+    if grown:
+        room.data, room.size = grown, size
+    else:
+        worker.failure = NO_MEMORY
+    return grown
+
+
+cdef inline Worker* new_workers(const Net* net, int n_workers) except NULL:
+    cdef Worker* workers = <Worker*>calloc(n_workers, sizeof(Worker))
+    cdef int i
+    if not workers:
+        raise MemoryError
+    for i in range(n_workers):
+        workers[i].most_bytes = net.most_bytes / n_workers
+        workers[i].outputs = <Output*>calloc(net.n_nodes, sizeof(Output))
+        if not workers[i].outputs:
+            free_workers(net, workers, i)
+            raise MemoryError
+    return workers
+
+
+cdef inline void free_workers(const Net* net, Worker* workers, int n_workers) noexcept:
+    cdef int64_t i, node, room
+    for i in range(n_workers):
+        for room in range(3):
+            free(workers[i].rooms[room].data)
+            for node in range(net.n_nodes):
+                free(workers[i].outputs[node].rooms[room].data)
+        free(workers[i].outputs)
+    free(workers)
+
+
+cdef inline void require(bint sound) except *:
+    if not sound:
+        raise ValueError("The description of the network is damaged; fit the model again.")
+
+
+cdef inline void check_node(const Node* nodes, int64_t number) except *:
+    """Everything that keeps a node within its parents' outputs and its own."""
+    cdef const Node* node = nodes + number
+    cdef int kind = node.kind
+    cdef bint paired = kind in (JOIN_SPARSE, JOIN_DENSE, SPARSE_PRODUCT, DENSE_PRODUCT, DOT)
+    require(SELECT <= kind <= SELU and node.width > 0 and 0 < node.n_bags < 2**31)
+    require(kind < DENSIFY or node.width < 2**31)
+    require(node.n_bags == 1 or kind in (SPLIT, LOOKUP))
+    require(0 <= node.b < number if paired else node.b == -1)
+    require(node.a == -1 if kind in (SELECT, BIAS) else 0 <= node.a < number)
+    if node.a < 0:
+        return
+    cdef const Node* a = nodes + node.a
+    cdef const Node* b = nodes + node.b if paired else a
+    require((a.kind < DENSIFY) == (kind <= DENSIFY or kind in (SPARSE_PRODUCT, LOOKUP)))
+    require(a.n_bags == node.n_bags if kind == LOOKUP else a.kind != SPLIT)
+    if paired:
+        require((b.kind < DENSIFY) == (kind == JOIN_SPARSE) and b.kind != SPLIT)
+    if kind in (JOIN_SPARSE, JOIN_DENSE):
+        require(node.width - a.width == b.width)
+    elif kind in (SPARSE_PRODUCT, DENSE_PRODUCT):
+        require(node.width == b.width)
+    elif kind == DOT:
+        require(node.width == 1 and a.width == b.width)
+    elif kind == LOOKUP:
+        require(node.width % node.n_bags == 0 and 0 <= node.reducer <= 4)
+    elif kind != EXPAND:
+        require(node.width == a.width)
+
+
+cdef inline void check_runs(const Node* node) except *:
+    """Later nodes rely on a selection keeping each row's columns distinct and in order."""
+    cdef int64_t k, end = 0, n_selected = 0
+    cdef const Run* run
+    for k in range(node.n_runs):
+        run = node.runs + k
+        require(end <= run.start <= run.stop)
+        if node.kind == SELECT:
+            require(run.target == n_selected and run.step == 1)
+        else:
+            require(0 <= run.target < node.n_bags and 0 <= run.step <= 1)
+        end, n_selected = run.stop, n_selected + (run.stop - run.start)
+
+
+cdef inline void read_weights(Node* nodes, int64_t number, object slots) except *:
+    cdef Node* node = nodes + number
+    cdef bint by_row = node.kind in (SPARSE_PRODUCT, LOOKUP)
+    node.n_inputs = 1 if node.kind == BIAS else nodes[node.a].width
+    node.n_units = node.width // node.n_bags
+    node.slots = <float*>pointer(slots, cnp.NPY_FLOAT32, 0)
+    require(slots.ndim == 3)
+    node.n_slots = slots.shape[1 if by_row else 0]
+    require(slots.shape[0 if by_row else 1] == node.n_inputs and slots.shape[2] == node.n_units)
+    require(node.n_slots >= 3)
+    node.row_stride = node.n_units * (node.n_slots if by_row else 1)
+    node.slot_stride = node.n_units * (1 if by_row else node.n_inputs)
+    node.learns = True
+
+
+cdef inline void read_node(Node* nodes, int64_t number, object network) except *:
+    """`network` is a `Network` of _networks/network.py, which keeps the arrays alive."""
+    cdef Node* node = nodes + number
+    cdef int64_t k
+    spec, state = network.nodes[number], network.state
+    node.kind, node.a, node.b, node.width = spec["kind"], spec["a"], spec["b"], spec["width"]
+    node.n_bags, node.reducer = spec.get("n_bags", 1), spec.get("reducer", 0)
+    node.rate = spec.get("rate", 0)
+    check_node(nodes, number)
+    node.learns = (node.a >= 0 and nodes[node.a].learns) or (node.b >= 0 and nodes[node.b].learns)
+    if node.kind in (SELECT, SPLIT):
+        node.n_runs = len(spec["runs"])
+        node.runs = <Run*>pointer(spec["runs"], cnp.NPY_INT64, 4 * node.n_runs)
+        check_runs(node)
+    elif node.kind == EXPAND:
+        crosses = network.crosses[number]
+        require(crosses.fields.n_columns == nodes[node.a].width)
+        require(crosses.output.n_columns == node.width)
+        node.plan, node.keep_inputs = plan_of(crosses.tables), crosses.keep_inputs
+    elif node.kind == SCALE and state.get(f"{number}/scaling") is not None:
+        node.scaling = optional(state[f"{number}/scaling"], 2 * node.width)
+        centred = state[f"{number}/centred"]
+        node.n_centred = len(centred)
+        node.centred = <int64_t*>pointer(centred, cnp.NPY_INT64, node.n_centred)
+        for k in range(node.n_centred):
+            require(0 <= node.centred[k] < node.width)
+    elif node.kind in (SPARSE_PRODUCT, DENSE_PRODUCT, LOOKUP) or spec.get("intercept"):
+        require(BIAS <= node.kind <= LOOKUP)
+        read_weights(nodes, number, state[f"{number}/slots"])
+
+
+cdef inline void read_step(Node* node, object step) except *:
+    node.rule = rule_of(step.rule)
+    require(node.n_slots == node.rule.n_slots - 1)
+    node.strength, node.gain, node.raw = step.strength, step.gain, step.raw
+    node.alphas = optional(step.alphas, node.n_inputs)
+    node.priors = optional(step.priors, node.n_inputs * node.n_units)
+    if node.kind in (SPARSE_PRODUCT, LOOKUP):
+        node.count_stride = step.moments.shape[1]
+        require(node.count_stride > 0)
+        node.counts = <double*>pointer(
+            step.moments, cnp.NPY_FLOAT64, node.n_inputs * node.count_stride
+        )

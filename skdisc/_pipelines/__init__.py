@@ -1,1 +1,0 @@
-"""What puts the parts together: the search for terms, the ready-made pipeline, streaming."""

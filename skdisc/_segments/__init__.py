@@ -1,0 +1,1 @@
+"""Bags of ids: one-hot rows, embedding tables and their reductions."""

@@ -1,0 +1,1 @@
+"""Whole tables and categories into one-hot columns."""

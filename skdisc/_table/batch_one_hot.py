@@ -1,0 +1,371 @@
+"""One-hot encoding by a dictionary of values per column."""
+
+import warnings
+from typing import Any, Self
+
+import numpy as np
+from scipy import sparse
+from sklearn.utils import Tags
+
+from skdisc._columns.column import TIME_KINDS, Column, object_array
+from skdisc._columns.from_numpy import read_array
+from skdisc._columns.table import Table, read_table
+from skdisc._core.csr import Csr, allocate_csr, check_dtype, to_scipy
+from skdisc._core.encoder import Labeller
+from skdisc._core.estimator import DAMAGED, Columns
+from skdisc._core.ids import join_ranges
+from skdisc._core.layout import Layout
+from skdisc._core.matrix import check_not_empty
+from skdisc._core.params import check_choice, check_int
+from skdisc._core.per_column import split_by_column
+from skdisc._core.summaries import SeenColumns, SummarisingEncoder, Summary, pair_columns
+from skdisc._core.threads import map_in_threads, thread_count
+from skdisc._table.categories import (
+    HANDLE_UNKNOWN,
+    Counts,
+    category_labels,
+    choose_categories,
+    common_kind,
+    count_categories,
+    fitted_counts,
+    keep_frequent,
+    lookup_table,
+    merge_counts,
+    typed_categories,
+)
+from skdisc._table.field_plan import FieldRule, encode_fields
+from skdisc._table.one_hot import Plan
+
+_COUNTS_PER_CATEGORY, _FEWEST_COUNTS = 16, 2**16  # that a summary keeps under max_categories
+
+
+class BatchOneHotEncoder(SummarisingEncoder):
+    """Give each value of each column's dictionary an output column.
+
+    Values are integers, floats, booleans or strings. Integers are exact over all of int64 and
+    uint64, 3 and 3.0 are one value, and True is 1. NaN, None and NA are one missing category.
+    Arrays of rank above 2 are flattened after the first axis, and an unstored cell of a sparse
+    matrix is the value 0.
+
+    Parameters
+    ----------
+    values : list, optional
+        The dictionaries, in output order: one list per column, a flat list with `lengths`, or a
+        flat list for every column. A value listed twice fires both of its columns. For float32
+        input, floats are rounded to float32 first. By default, `fit` learns them.
+    lengths : list of int, optional
+        How many of the flat `values` belong to each column.
+    min_frequency : int, default=1
+        A learned category must occur this often.
+    max_categories : int, optional
+        Learn at most this many categories per column, the most frequent.
+    handle_unknown : {"ignore", "bucket", "error"}, default="ignore"
+        For a value outside the dictionary: no entry, one more column per field, or an error.
+    dtype : data type, default=np.float32
+        The type of the output's values.
+    n_jobs : int, optional
+        The number of threads. By default, every core that the process may use.
+
+    Attributes
+    ----------
+    categories_ : list of ndarray
+        Each column's dictionary. A learned one is sorted: numbers, strings, then the missing
+        category, which is NaN among floats and None among objects.
+    fields_ : mapping
+        From each input column's name to its output columns.
+    n_features_in_ : int
+        The number of input columns.
+    feature_names_in_ : ndarray of str
+        Their names, if they have any.
+
+    Examples
+    --------
+    >>> from skdisc import BatchOneHotEncoder
+    >>> encoder = BatchOneHotEncoder([2, 4, 1, 3, 5], lengths=[2, 3], dtype=int)
+    >>> encoder.fit_transform([[2, 3], [4, 1], [2, 5]]).toarray()
+    array([[1, 0, 0, 1, 0],
+           [0, 1, 1, 0, 0],
+           [1, 0, 0, 0, 1]])
+    """
+
+    def __init__(
+        self,
+        values: Any = None,
+        *,
+        lengths: Any = None,
+        min_frequency: int = 1,
+        max_categories: int | None = None,
+        handle_unknown: str = "ignore",
+        dtype: Any = np.float32,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.values = values
+        self.lengths = lengths
+        self.min_frequency = min_frequency
+        self.max_categories = max_categories
+        self.handle_unknown = handle_unknown
+        self.dtype = dtype
+        self.n_jobs = n_jobs
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Learn each column's categories, or check the given ones.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix, data frame or list of dicts
+            The values, one row per sample.
+        y : ignored
+            Present for scikit-learn's pipelines.
+
+        Returns
+        -------
+        self
+        """
+        self._check_settings()
+        table = read_table(X, self.n_jobs, flatten=True)
+        check_not_empty(table.shape)
+        columns = _read_columns(table)
+        n_threads = thread_count(self.n_jobs, table.shape[0] * table.shape[1])
+        learning = self.values is None
+        self._adopt(table, map_in_threads(self._learn, columns, n_threads) if learning else [])
+        self._summary = None
+        return self
+
+    def partial_fit(self, X: Any, y: Any = None) -> Self:
+        """Add a chunk of rows to the counts of the categories.
+
+        A new category takes its sorted place, which moves the later output columns. With
+        `max_categories`, at most ``max(2**16, 16 * max_categories)`` values per column are
+        counted, and beyond that the counts are lower bounds. After `fit`, the values that it cut
+        start again from zero.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix, data frame or list of dicts
+            The values, one row per sample.
+        y : ignored
+            Present for scikit-learn's pipelines.
+
+        Returns
+        -------
+        self
+        """
+        if not self.__sklearn_is_fitted__():
+            return self._add_summary(self._summarise(X))
+        table = self._read_like_fit(X)
+        return self._add_summary(self._count(table, self._describe(table, X, continuing=True)))
+
+    def _check_settings(self) -> None:
+        check_dtype(self.dtype)
+        check_choice("handle_unknown", self.handle_unknown, HANDLE_UNKNOWN)
+        check_int("min_frequency", self.min_frequency, 1)
+        if self.max_categories is not None:
+            check_int("max_categories", self.max_categories, 1)
+        if self.values is None and self.lengths is not None:
+            raise ValueError("lengths splits values, which is None; give both or neither.")
+
+    def _adopt(self, table: Columns, learned: list[tuple[np.ndarray, np.ndarray]]) -> None:
+        if self.values is None:
+            categories, counts = [pair[0] for pair in learned], [pair[1] for pair in learned]
+        else:
+            given = split_by_column("values", self.values, self.lengths, table.shape[1])
+            categories, counts = [_given(values, i) for i, values in enumerate(given)], None
+        sizes = [len(values) + (self.handle_unknown == "bucket") for values in categories]
+        layout = Layout.of_blocks(table.names, sizes)
+
+        self.categories_ = categories
+        self._category_counts = counts  # None for given values
+        self._handle_unknown = self.handle_unknown
+        self._layout_state = layout.state()
+        self._remember_columns(table)
+
+    def _summarise(self, X: Any) -> Summary:
+        table = read_table(X, self.n_jobs, flatten=True)
+        return self._count(table, self._describe(table, X))
+
+    def _count(self, table: Table, described: Summary) -> Summary:
+        self._check_settings()
+        columns = _read_columns(table) if table.shape[0] else []
+        n_threads = thread_count(self.n_jobs, table.shape[0] * table.shape[1])
+        return {**described, "columns": map_in_threads(self._count_column, columns, n_threads)}
+
+    def _count_column(self, column: Column) -> Summary:
+        counted = column if self.values is None else Column.of_nulls(0)
+        return self._bounded(
+            "nothing" if column.is_null() else column.kind, count_categories(counted)
+        )
+
+    def _bounded(self, kind: str | None, seen: Counts) -> Summary:
+        if self.max_categories is not None:
+            limit = max(_COUNTS_PER_CATEGORY * int(self.max_categories), _FEWEST_COUNTS)
+            seen = keep_frequent(seen, limit)
+        return {"kind": kind, "counts": seen._asdict()}
+
+    def _summarise_fit(self) -> Summary:
+        columns, counts = [], self._category_counts
+        for i, values in enumerate(self.categories_):
+            column = read_array(values, "the categories")
+            seen = (
+                fitted_counts(values, counts[i]) if counts else count_categories(Column.of_nulls(0))
+            )
+            columns.append(self._bounded("nothing" if column.is_null() else column.kind, seen))
+        return {"columns": columns}
+
+    def _merge_learned(self, first: Summary, second: Summary) -> Summary:
+        described, pairs = pair_columns(
+            first,
+            second,
+            lambda n_rows: self._count_column(Column.of_nulls(n_rows)),
+            any_order=first["records"] or second["records"],
+        )
+        columns = [
+            self._bounded(
+                common_kind(one["kind"], other["kind"]),
+                merge_counts(Counts(**one["counts"]), Counts(**other["counts"])),
+            )
+            for one, other, _ in pairs
+        ]
+        return {**described, "columns": columns}
+
+    def _adopt_summary(self, summary: Summary, seen: SeenColumns) -> None:
+        limits = self.min_frequency, self.max_categories
+        columns = summary["columns"]
+        self._adopt(
+            seen, [choose_categories(Counts(**c["counts"]), c["kind"], *limits) for c in columns]
+        )
+
+    def _read_like_fit(self, X: Any) -> Table:
+        table = read_table(X, self.n_jobs, self._fitted_names(), flatten=True)
+        if isinstance(X, list | tuple) and not X:
+            table = Table((0, self.n_features_in_), table.names, lambda *_: Column.of_nulls(0))
+        self._check_columns(table, X)
+        return table
+
+    def _learn(self, column: Column) -> tuple[np.ndarray, np.ndarray]:
+        seen = count_categories(column)
+        return choose_categories(seen, column.kind, self.min_frequency, self.max_categories)
+
+    def transform(self, X: Any) -> Any:
+        """Encode X.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix, data frame or list of dicts
+            The columns seen in `fit`.
+
+        Returns
+        -------
+        CSR matrix of shape (n_rows, n_output_columns)
+        """
+        self._require_fitted()
+        dtype, table = check_dtype(self.dtype), self._read_like_fit(X)
+        columns = _read_columns(table)
+        for position, (column, values) in enumerate(zip(columns, self.categories_, strict=False)):
+            _warn_if_nothing_can_match(column, values, table.where(position))
+        given = self._category_counts is None
+        rounded = tuple(i for i, column in enumerate(columns) if given and column.is_float32)
+        plan, copies = self._derived(
+            f"plan {rounded}", lambda: self._compile(rounded), self._layout_state, *self.categories_
+        )
+        inputs = [column.cells for column in columns]
+        csr = encode_fields(plan, inputs, table.shape[0], table.where, dtype, self.n_jobs)
+        if copies is not None:
+            csr = _fire_copies(csr, copies, dtype)
+        return to_scipy(csr, dtype, self._output_layout())
+
+    def _compile(self, rounded: tuple[int, ...]) -> tuple[Plan, Any]:
+        """A plan for the distinct values; if some repeat, also their map to output columns."""
+        categories = list(self.categories_)
+        for position in rounded:
+            categories[position] = _round_to_float32(categories[position])
+        bucket, layout = self._handle_unknown == "bucket", self._output_layout()
+        width = sum(len(values) + bucket for values in categories)
+        if width != layout.n_columns or len(categories) != layout.n_fields:
+            raise ValueError(DAMAGED)
+        plan = Plan(
+            FieldRule("categorical", len(table) + bucket, "", 0, table, self._handle_unknown)
+            for table in map(lookup_table, categories)
+        )
+        if plan.width == width:
+            return plan, None
+        sources, start = [], 0
+        for field, values in enumerate(categories):
+            sources.append(start + plan.positions(field, read_array(values, "values").cells, 1))
+            start += plan.fields[field].width
+            sources.append(np.full(int(bucket), start - 1))
+        entries = np.ones(width), (np.concatenate(sources), np.arange(width))
+        return plan, sparse.csr_array(entries, shape=(plan.width, width))
+
+    def _labels(self, columns: np.ndarray, input_labels: Labeller) -> np.ndarray:
+        labels = np.empty(len(columns), object)
+        for field, members, positions in self._output_layout().by_field(columns):
+            name = input_labels(np.array([field]))[0]
+            labels[members] = category_labels(name, self.categories_[field], positions)
+        return labels
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.categorical = True
+        return tags
+
+
+def _check_plain(column: Column, where: str) -> Column:
+    if column.starts is not None or column.kind in TIME_KINDS:
+        raise TypeError(
+            f"BatchOneHotEncoder takes numbers, booleans and strings, but {where} holds "
+            f"{column.kind if column.starts is None else 'lists'}. Use TableEncoder for those."
+        )
+    return column
+
+
+def _read_columns(table: Table) -> list[Column]:
+    return [_check_plain(table.column(i), table.where(i)) for i in range(table.shape[1])]
+
+
+def _warn_if_nothing_can_match(column: Column, categories: Any, where: str) -> None:
+    """Numbers sort before strings, so the ends of a dictionary usually settle this."""
+    if column.kind not in ("text", "numbers") or column.is_null():
+        return
+    is_text, known = column.kind == "text", False
+    for value in reversed(categories) if is_text else categories:
+        if value is not None and value == value:
+            if isinstance(value, str) == is_text:
+                return
+            known = True
+    if known:
+        example = column.cells.value(column.cells.first_present())
+        warnings.warn(
+            f"The categories of {where} are {'numbers' if is_text else 'text'}, but it now holds "
+            f"{column.kind}, such as {example!r:.60}, so every value is unknown. Convert it to "
+            "the type of its categories.",
+            UserWarning,
+            stacklevel=3,
+        )
+
+
+def _given(values: list[Any], position: int) -> np.ndarray:
+    where = f"the values given for column {position}"
+    column = _check_plain(read_array(object_array(values), where), where)
+    return typed_categories(object_array(column.cells.to_list()), column.kind)
+
+
+def _round_to_float32(values: np.ndarray) -> np.ndarray:
+    """Integers stay exact, and a value beyond float32's range stays finite."""
+
+    def rounded(value: Any) -> Any:
+        if not isinstance(value, float) or (value.is_integer() and abs(value) < 2**64):
+            return value
+        return float(np.float32(value)) if abs(value) <= float(np.finfo("f").max) else value
+
+    return object_array([rounded(value) for value in np.asarray(values).tolist()])
+
+
+def _fire_copies(distinct: Csr, copies: Any, dtype: Any) -> Csr:
+    """Replace each entry by one for every output column that lists its value."""
+    ids = distinct.indices[: distinct.nnz]
+    repeats = np.diff(copies.indptr)[ids]
+    starts = np.r_[0, np.cumsum(repeats, dtype=np.int64)]
+    csr = allocate_csr((distinct.shape[0], copies.shape[1]), int(starts[-1]), dtype)
+    listed = join_ranges(copies.indptr[ids], repeats)
+    csr.data[:], csr.indices[:], csr.indptr[:] = 1, copies.indices[listed], starts[distinct.indptr]
+    return csr

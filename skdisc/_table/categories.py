@@ -1,0 +1,139 @@
+"""Counts a column's categories, chooses among them, and looks them up."""
+
+import sys
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from skdisc._columns.category_table import CategoryTable
+from skdisc._columns.column import TIME_KINDS, Column, object_array
+from skdisc._columns.from_numpy import read_array
+
+HANDLE_UNKNOWN = ("ignore", "bucket", "error")
+
+
+class Counts(NamedTuple):
+    """Distinct values in no order (None is the missing one), and how often each occurs."""
+
+    values: np.ndarray
+    counts: np.ndarray
+
+    @property
+    def n_present(self) -> int:
+        return len(self.values) - (self.values.dtype == object and None in self.values)
+
+
+def count_categories(column: Column, limit: int = sys.maxsize - 1) -> Counts:
+    """Complete unless there are more than `limit` values besides the missing one."""
+    table = CategoryTable().count(column.cells, min(limit, sys.maxsize - 1) + 1)
+    return Counts(table.values(), table.counts())
+
+
+def fitted_counts(categories: np.ndarray, counts: np.ndarray) -> Counts:
+    """Undoes `typed_categories`."""
+    return Counts(lookup_table(categories).values(), counts)
+
+
+def merge_counts(first: Counts, second: Counts) -> Counts:
+    """Python compares integers and floats exactly, as the category table does."""
+    known = {value: i for i, value in enumerate(first.values.tolist())}
+    ids = np.array([known.get(value, -1) for value in second.values.tolist()], np.intp)
+    new = ids < 0
+    counts = np.concatenate([first.counts, second.counts[new]])
+    counts[ids[~new]] += second.counts[~new]
+    return Counts(np.concatenate([first.values, second.values[new]]), counts)
+
+
+def keep_frequent(seen: Counts, limit: int) -> Counts:
+    """At most `limit` values, with lower bounds on their counts (Misra and Gries).
+
+    Every count falls by the largest one dropped, so a value that becomes frequent late can
+    displace those that were frequent once.
+    """
+    if len(seen.values) <= limit:
+        return seen
+    order = np.argsort(seen.counts, kind="stable")
+    kept, dropped = order[-limit:], seen.counts[order[-limit - 1]]
+    return Counts(seen.values[kept], np.maximum(seen.counts[kept] - dropped, 1))
+
+
+def common_kind(first: str, second: str) -> str | None:
+    """The kind of a column that holds both, if one can."""
+    kinds = {first, second} - {"nothing"}
+    if len(kinds) < 2:
+        return kinds.pop() if kinds else "nothing"
+    if kinds.intersection(TIME_KINDS):
+        return None
+    return "numbers" if kinds == {"numbers", "booleans"} else "numbers and text"
+
+
+def choose_categories(
+    seen: Counts, kind: str, min_frequency: int, max_categories: int | None = None
+) -> tuple[np.ndarray, np.ndarray]:
+    """The sorted categories to keep, and their counts. A tie goes to the earlier category."""
+    frequent = seen.counts >= min_frequency
+    values, counts = seen.values[frequent], seen.counts[frequent]
+    order = _sorting_order(values)
+    if max_categories is not None and len(order) > max_categories:
+        order = order[np.sort(np.argsort(-counts[order], kind="stable")[:max_categories])]
+    return typed_categories(values[order], kind), counts[order]
+
+
+def _sorting_order(values: np.ndarray) -> np.ndarray:
+    """Numbers, then strings, then the missing value."""
+    if values.dtype != object:
+        return np.argsort(values)
+    listed = values.tolist()
+    if set(map(type, listed)) == {str}:
+        return np.array(sorted(range(len(listed)), key=listed.__getitem__), np.intp)
+    groups: dict[type, list[int]] = {int: [], str: [], type(None): []}
+    groups[float] = groups[int]
+    for position, value in enumerate(listed):
+        groups[type(value)].append(position)
+    numbers, texts = (sorted(groups[group], key=listed.__getitem__) for group in (int, str))
+    return np.array(numbers + texts + groups[type(None)], np.intp)
+
+
+def typed_categories(values: np.ndarray, kind: str) -> np.ndarray:
+    """The plainest array that holds these ints, floats, strings and Nones exactly."""
+    if values.dtype != object:
+        return values.astype(bool) if kind == "booleans" else values
+    listed = values.tolist()
+    types = set(map(type, listed))
+    if kind == "booleans":
+        return object_array([None if value is None else bool(value) for value in listed])
+    if str in types:
+        return values
+    if types <= {int}:
+        if max(listed, default=0) < 2**63:
+            return values.astype(np.int64)
+        return values.astype(np.uint64) if min(listed) >= 0 else values
+    if all(abs(value) <= 2**53 for value in listed if type(value) is int):
+        return np.array(listed, np.float64)
+    return values
+
+
+def lookup_table(categories: Any) -> CategoryTable:
+    """Numbers the distinct categories in order."""
+    array = categories if isinstance(categories, np.ndarray) else object_array(list(categories))
+    column = read_array(array, "the categories")
+    return CategoryTable().count(column.cells).index_integers()
+
+
+def category_labels(name: str, categories: np.ndarray, positions: np.ndarray) -> list[str]:
+    """The position after the last category is the bucket for unknown ones."""
+    values = np.asarray(categories).tolist()
+    # Among numbers, the text "1" needs quotes to differ from the number.
+    mixed = any(isinstance(value, int | float) and value == value for value in values)
+
+    def label(position: int) -> str:
+        if position == len(values):
+            return f"{name} is unknown"
+        value = values[position]
+        if value is None or value != value:
+            return f"{name} is missing"
+        if isinstance(value, float) and value.is_integer() and abs(value) < 2**64:
+            value = int(value)
+        return f"{name}={value!r}" if mixed else f"{name}={value}"
+
+    return [label(position) for position in positions.tolist()]

@@ -1,0 +1,84 @@
+"""Runs the one-hot kernel over a table's fields, and turns what it refuses into errors."""
+
+from collections.abc import Callable, Sequence
+from datetime import tzinfo
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from skdisc._columns.category_table import CategoryTable
+from skdisc._columns.cells import Cells
+from skdisc._columns.column import Column
+from skdisc._core.csr import Csr, allocate_csr, overflow_error, tidy
+from skdisc._core.estimator import DAMAGED
+from skdisc._core.layout import Layout
+from skdisc._core.threads import instruction_set, thread_count
+from skdisc._table.one_hot import Plan
+
+
+class FieldRule(NamedTuple):
+    """What `Plan` needs to know of a field."""
+
+    method: str  # an encoding, "transformer", "month", "weekday" or "hour"
+    width: int
+    column: str  # its key in a dict
+    kinds: int = 0  # the bits of the values that `encode_records` may take
+    table: CategoryTable | None = None
+    handle_unknown: str = "ignore"
+    edges: np.ndarray | None = None
+    special_values: np.ndarray | None = None
+    zone: tzinfo | None = None
+
+
+def check_width(plan: Plan, layout: Layout) -> Plan:
+    if plan.width != layout.n_columns or len(plan.fields) != layout.n_fields:
+        raise ValueError(DAMAGED)
+    return plan
+
+
+def encode_fields(
+    plan: Plan,
+    inputs: Sequence[Cells | Csr | None],
+    n_rows: int,
+    where: Callable[[int], str],
+    dtype: Any,
+    n_jobs: int | None,
+) -> Csr:
+    csr, failure = plan.encode(
+        list(inputs),
+        n_rows,
+        lambda nnz: allocate_csr((n_rows, plan.width), nnz, dtype),
+        thread_count(n_jobs, n_rows * len(inputs)),
+        instruction_set(),
+    )
+    if failure is None:
+        return csr
+    row, field = failure
+    cells = inputs[field]
+    if isinstance(cells, Cells) and plan.fields[field].method == "categorical":
+        raise _unknown_error(cells.value(row), row, where(field))
+    raise overflow_error(row, dtype)
+
+
+def encode_bags(plan: Plan, field: int, column: Column, where: str, n_jobs: int | None) -> Csr:
+    """The counts of a list column's items."""
+    assert column.starts is not None
+    rule = plan.fields[field]
+    positions = plan.positions(field, column.cells, thread_count(n_jobs, len(column.cells)))
+    unknown = positions < 0
+    if rule.handle_unknown == "error" and unknown.any():
+        item = int(unknown.argmax())
+        raise _unknown_error(column.cells.value(item), column.row_of(item), where)
+    bags = allocate_csr((len(column.starts) - 1, rule.width), len(positions), np.float32)
+    # An unknown item is stored as a zero, which tidying drops.
+    bags.data[:], bags.indices[:], bags.indptr[:] = ~unknown, positions.clip(0), column.starts
+    tidy(bags, n_jobs)
+    return bags
+
+
+def _unknown_error(value: Any, row: int, where: str) -> ValueError:
+    shown = "a missing value" if value is None else f"{value!r:.80}"
+    return ValueError(
+        f"Found an unknown category, {shown}, in row {row} of {where}. "
+        'Fit with handle_unknown="ignore" or "bucket" to accept such values.'
+    )

@@ -1,0 +1,133 @@
+# How one field turns a value into a position among its columns.
+from libc.math cimport fabs, floor
+from libc.stdint cimport int32_t, int64_t, uint64_t
+
+from skdisc._binning.bin_search cimport BinTable, bin_of, bin_run
+from skdisc._columns.category_table cimport Table, find_slot
+from skdisc._columns.cells cimport (
+    FLOAT32,
+    FLOAT64,
+    INT64,
+    RUN,
+    Chunk,
+    Source,
+    plain_chunk,
+    read_keys,
+    read_numbers,
+)
+from skdisc._columns.keys cimport INTEGER, Key, hash_key, number_of
+from skdisc._core.machine cimport prefetch
+
+
+cdef enum:
+    NO_ENTRY = -1
+    REFUSED = -2  # an unknown category that is an error
+
+
+cdef enum Method:
+    BINS
+    CATEGORIES
+    HASH
+    MONTH
+    WEEKDAY
+    HOUR
+    VALUE  # one column that holds the number itself
+    READY  # the caller brings the field as CSR
+    NOTHING
+
+
+cdef union Found:
+    int64_t position
+    double value  # for the method VALUE
+
+
+cdef struct Rule:
+    Method method
+    int64_t first_column
+    int64_t width
+    int64_t unknown  # the position of an unknown category, NO_ENTRY or REFUSED
+    int kinds  # of value that it takes
+    const Table* table
+    BinTable bins
+
+
+cdef inline int64_t calendar_position(Method method, double seconds) noexcept nogil:
+    """From local seconds since 1970. January and Monday are 0."""
+    if not fabs(seconds) < 9e18:
+        return NO_ENTRY
+    cdef int64_t whole = <int64_t>floor(seconds)
+    cdef int64_t days = whole // 86400 - (whole % 86400 < 0)
+    if method == HOUR:
+        return (whole - days * 86400) // 3600
+    if method == WEEKDAY:
+        return (days % 7 + 10) % 7
+    # Counted from 1 March in a cycle of 400 years, so that leap days end a year.
+    cdef int64_t day = (days % 146097 + 719468) % 146097
+    cdef int64_t year = (day - day // 1460 + day // 36524 - day // 146096) // 365
+    day -= 365 * year + year // 4 - year // 100
+    return ((5 * day + 2) // 153 + 2) % 12
+
+
+cdef inline int64_t category_position(const Rule* rule, const Key* key) noexcept nogil:
+    cdef int64_t id = find_slot(rule.table, key).id
+    return id if id >= 0 else rule.unknown
+
+
+cdef inline int64_t position_of(const Rule* rule, const Key* key) noexcept nogil:
+    if rule.method == CATEGORIES:
+        return category_position(rule, key)
+    if rule.method == BINS:
+        return bin_of(&rule.bins, number_of(key))
+    if rule.method == HASH:
+        return hash_key(key) & <uint64_t>(rule.width - 1)
+    return calendar_position(rule.method, number_of(key))
+
+
+cdef inline void find_keys(
+    const Rule* rule, const Source* source, int64_t row, int64_t n, Found* found
+) noexcept nogil:
+    cdef Key[RUN] keys
+    cdef const Chunk* chunk
+    cdef const char* at
+    cdef int64_t i, id, stride, unknown = rule.unknown
+    cdef uint64_t step, lowest, n_direct
+    cdef const int32_t* direct
+    if rule.method != CATEGORIES:
+        read_keys(source, row, n, keys)
+        for i in range(n):
+            found[i].position = position_of(rule, &keys[i])
+        return
+    direct, lowest, n_direct = rule.table.direct, rule.table.lowest, rule.table.n_direct
+    chunk = plain_chunk(source, row, n)
+    if n_direct and chunk != NULL and chunk.storage == INT64:
+        at, stride = chunk.data + (row - chunk.start) * chunk.stride, chunk.stride
+        for i in range(n):
+            prefetch(at + (i + n) * stride)  # the next tile's cell
+            step = (<const uint64_t*>(at + i * stride))[0] - lowest
+            id = direct[step] if step < n_direct else -1
+            found[i].position = id if id >= 0 else unknown
+        return
+    read_keys(source, row, n, keys)
+    for i in range(n):
+        step = keys[i].word - lowest
+        if step < n_direct and keys[i].tag == INTEGER:
+            found[i].position = direct[step] if direct[step] >= 0 else unknown
+        else:
+            found[i].position = category_position(rule, &keys[i])
+
+
+cdef inline void find_bins(
+    const Rule* rule, const Source* source, int64_t row, int64_t n, Found* found, int simd
+) noexcept nogil:
+    cdef double[RUN] numbers
+    cdef int32_t[RUN] bins
+    cdef const Chunk* chunk = plain_chunk(source, row, n)
+    cdef int64_t i
+    if chunk != NULL and (chunk.storage == FLOAT32 or chunk.storage == FLOAT64):
+        bin_run(&rule.bins, chunk.data + (row - chunk.start) * chunk.stride, chunk.stride,
+                chunk.storage == FLOAT64, n, bins, simd)
+    else:
+        read_numbers(source, row, n, numbers)
+        bin_run(&rule.bins, <const char*>numbers, sizeof(double), True, n, bins, simd)
+    for i in range(n):
+        found[i].position = bins[i]

@@ -1,0 +1,427 @@
+"""Encodes columns, each by its field's rule, straight into the rows of one CSR matrix."""
+
+import numpy as np
+
+from skdisc._core.estimator import DAMAGED
+
+cimport cython
+cimport numpy as cnp
+from cpython.dict cimport PyDict_GetItemWithError
+from cpython.object cimport PyObject
+from cython.parallel cimport prange
+from libc.stdint cimport int32_t, int64_t
+from libc.stdlib cimport calloc, free
+from libc.string cimport memmove
+
+from skdisc._core.arrays cimport (
+    Csr,
+    column_at,
+    overflows,
+    pointer,
+    row_start,
+    csr_of,
+    set_column,
+    set_row_start,
+    set_value,
+    value_at,
+)
+from skdisc._columns.category_table cimport CategoryTable
+from skdisc._columns.cells cimport RUN, Cells, Source, read_numbers
+from skdisc._table.field_rules cimport (
+    BINS,
+    CATEGORIES,
+    HASH,
+    HOUR,
+    MONTH,
+    NO_ENTRY,
+    NOTHING,
+    READY,
+    REFUSED,
+    VALUE,
+    WEEKDAY,
+    Found,
+    Rule,
+    find_bins,
+    find_keys,
+    position_of,
+)
+from skdisc._columns.keys cimport Key, number_of, set_real
+from skdisc._core.machine cimport share_start
+from skdisc._columns.objects cimport ZONED_DATE, read_object
+
+cnp.import_array()
+
+cdef dict METHODS = {
+    "numeric": BINS,
+    "categorical": CATEGORIES,
+    "hashed": HASH,
+    "month": MONTH,
+    "weekday": WEEKDAY,
+    "hour": HOUR,
+    "passthrough": VALUE,
+    "transformer": READY,
+    "drop": NOTHING,
+}
+cdef dict LEAST_WIDTHS = {HASH: 1, MONTH: 12, WEEKDAY: 7, HOUR: 24, VALUE: 1}
+
+
+cdef struct Task:  # a field and its input, for one call
+    Rule rule
+    const Source* source
+    Csr ready
+
+
+cdef struct Share:  # one thread's rows
+    int64_t first_row
+    int64_t stop_row
+    int64_t first_entry
+    int64_t stop_entry
+    int64_t bad_row
+    int64_t bad_task
+
+
+@cython.auto_pickle(False)
+cdef class Plan:
+    """The checked rules of a sequence of `FieldRule`, side by side."""
+
+    cdef Rule* rules
+    cdef readonly tuple fields
+    cdef readonly int64_t width
+    cdef tuple keys
+    cdef int64_t n_keys
+
+    def __cinit__(self, fields):
+        self.fields = tuple(fields)
+        self.keys = tuple([field.column for field in self.fields])
+        self.n_keys = len(set(self.keys))
+        self.rules = <Rule*>calloc(len(self.fields) + 1, sizeof(Rule))
+        if self.rules == NULL:
+            raise MemoryError
+        for number, field in enumerate(self.fields):
+            set_rule(&self.rules[<int64_t>number], field, self.width)
+            self.width = <object>self.width + field.width
+
+    def __dealloc__(self):
+        free(self.rules)
+
+    def positions(self, int64_t field, Cells cells not None, int n_threads):
+        """Each cell's position within one categorical or hashed field; negative for none."""
+        if not 0 <= field < len(self.fields) or self.rules[field].method not in (CATEGORIES, HASH):
+            raise ValueError(DAMAGED)
+        cdef int64_t run, n = cells.source.length
+        positions = np.empty(n, np.int64)
+        cdef Found* found = <Found*>cnp.PyArray_DATA(positions)
+        for run in prange((n + RUN - 1) // RUN, nogil=True, num_threads=n_threads):
+            find_keys(
+                &self.rules[field], &cells.source, run * RUN, min(RUN, n - run * RUN),
+                found + run * RUN,
+            )
+        return positions
+
+    def encode(self, list inputs, int64_t n_rows, allocate, int n_threads, int simd):
+        """Encode one input per field: `Cells`, the field ready-made as a `Csr`, or None.
+
+        `allocate(nnz)` makes the result. Returns (result, None), or (None, (row, field)) for the
+        first cell that is refused or overflows.
+        """
+        cdef int64_t n_fields = len(self.fields), n_tasks = 0, field, part, nnz = 0
+        cdef bint ones = True
+        if len(inputs) != n_fields:
+            raise ValueError(DAMAGED)
+        # Rows are taken in tiles whose positions stay in the cache until they are written.
+        cdef int64_t tile = max(1, min(n_rows, RUN, max(16, 4096 // (n_fields + 1) // 16 * 16)))
+        memory = [
+            np.empty((n_fields + 1) * sizeof(Task), np.uint8),
+            np.empty(n_threads * sizeof(Share), np.uint8),
+            np.empty(n_threads * (n_fields + 1) * tile, np.int64),
+        ]
+        cdef Task* tasks = <Task*>cnp.PyArray_DATA(memory[0])
+        cdef Share* shares = <Share*>cnp.PyArray_DATA(memory[1])
+        cdef Found* scratch = <Found*>cnp.PyArray_DATA(memory[2])
+        active = [field for field in range(n_fields) if inputs[field] is not None]
+        for field in active:
+            set_task(&tasks[n_tasks], &self.rules[field], inputs[field], n_rows)
+            ones &= tasks[n_tasks].rule.method not in (VALUE, READY)
+            n_tasks += 1
+        for part in range(n_threads):
+            shares[part].first_row = share_start(n_rows, part, n_threads)
+            shares[part].stop_row = share_start(n_rows, part + 1, n_threads)
+            shares[part].first_entry = 0
+            shares[part].stop_entry = most_entries(tasks, n_tasks, &shares[part])
+        # Room for an entry per cell saves a pass, unless much of it would stay unused.
+        if often_empty(tasks, n_tasks, n_rows, scratch, tile, simd):
+            for part in prange(n_threads, nogil=True, num_threads=n_threads, schedule="static"):
+                count_share(tasks, n_tasks, &shares[part], scratch + part * n_tasks * tile, tile,
+                            simd)
+        for part in range(n_threads):
+            shares[part].first_entry = nnz
+            nnz += shares[part].stop_entry
+            shares[part].stop_entry = nnz
+        csr = allocate(nnz)
+        cdef Csr out = csr_of(csr)
+        if out.n_rows != n_rows or out.n_cols != self.width or len(csr.indices) < nnz:
+            raise ValueError(DAMAGED)
+        set_row_start(&out, 0, 0)
+        for part in prange(n_threads, nogil=True, num_threads=n_threads, schedule="static"):
+            write_share(tasks, n_tasks, &shares[part], scratch + part * n_tasks * tile, tile,
+                        simd, ones, &out)
+        for part in range(n_threads):
+            if shares[part].bad_row >= 0:
+                return None, (shares[part].bad_row, active[shares[part].bad_task])
+        with nogil:
+            close_gaps(shares, n_threads, ones, &out)
+        return csr, None
+
+    def encode_records(self, list records, csr):
+        """Fill `csr` from dicts. False if a cell needs `encode`: a list, or any kind of error."""
+        cdef Csr out = csr_of(csr)
+        cdef int64_t row, field, n_known, position, k = 0, n_fields = len(self.fields)
+        cdef const Rule* rule
+        cdef PyObject* cell
+        cdef Key key
+        cdef int kind
+        cdef double value
+        cdef list owners = []
+        if out.n_cols != self.width or len(csr.indices) < out.n_rows * n_fields:
+            raise ValueError(DAMAGED)
+        set_row_start(&out, 0, 0)
+        for row in range(out.n_rows):
+            if row >= len(records) or type(records[row]) is not dict:
+                return False
+            record, n_known = records[row], 0
+            for field in range(n_fields):
+                rule = &self.rules[field]
+                cell = PyDict_GetItemWithError(record, self.keys[field])
+                n_known += cell != NULL and field < self.n_keys
+                if rule.method == NOTHING:
+                    continue
+                item = None if cell == NULL else <object>cell
+                kind = read_object(item, &key, owners)
+                if kind & ~rule.kinds or rule.method == READY or rule.kinds == 0:
+                    return False
+                if kind == ZONED_DATE and field >= self.n_keys:
+                    shift = item.astimezone(self.fields[field].zone).utcoffset().total_seconds()
+                    set_real(&key, number_of(&key) + <double>shift)
+                position, value = 0, 1
+                if rule.method == VALUE:
+                    value = number_of(&key)
+                else:
+                    position = position_of(rule, &key)
+                if position == REFUSED or overflows(&out, value):
+                    return False
+                if position >= 0:
+                    k = put(&out, k, rule.first_column + position, value)
+            if n_known != len(<dict>record):
+                return False
+            set_row_start(&out, row + 1, k)
+        return True
+
+
+cdef int set_rule(Rule* rule, object field, int64_t first_column) except -1:
+    rule.method, rule.first_column = METHODS[field.method], first_column
+    rule.width, rule.kinds = field.width, field.kinds
+    cdef int64_t needed = LEAST_WIDTHS.get(rule.method, 0)
+    if rule.method == CATEGORIES:
+        rule.table = &(<CategoryTable?>field.table).table
+        needed, rule.unknown = rule.table.size, NO_ENTRY
+        if field.handle_unknown == "error":
+            rule.unknown = REFUSED
+        elif field.handle_unknown == "bucket":
+            needed, rule.unknown = needed + 1, needed
+    elif rule.method == BINS:
+        rule.bins.n_edges, rule.bins.n_special = len(field.edges), len(field.special_values)
+        rule.bins.edges = <double*>pointer(field.edges, cnp.NPY_FLOAT64, rule.bins.n_edges)
+        rule.bins.special = <double*>pointer(
+            field.special_values, cnp.NPY_FLOAT64, rule.bins.n_special
+        )
+        rule.bins.n_bins = field.width - 1 - rule.bins.n_special
+        needed = rule.bins.n_edges + 2 + rule.bins.n_special
+    if rule.width < needed:
+        raise ValueError(DAMAGED)
+    return 0
+
+
+cdef int set_task(Task* task, const Rule* rule, object given, int64_t n_rows) except -1:
+    task.rule = rule[0]
+    if isinstance(given, Cells):
+        task.source = &(<Cells>given).source
+        if task.source.length != n_rows or rule.method in (READY, NOTHING):
+            raise ValueError(DAMAGED)
+    else:
+        task.rule.method, task.ready = READY, csr_of(given)
+        if task.ready.n_rows != n_rows or task.ready.n_cols != rule.width:
+            raise ValueError(DAMAGED)
+    return 0
+
+
+cdef int64_t most_entries(const Task* tasks, int64_t n_tasks, const Share* share) noexcept nogil:
+    cdef int64_t t, total = 0
+    for t in range(n_tasks):
+        if tasks[t].rule.method == READY:
+            total += row_start(&tasks[t].ready, share.stop_row)
+            total -= row_start(&tasks[t].ready, share.first_row)
+        else:
+            total += share.stop_row - share.first_row
+    return total
+
+
+cdef void find(const Task* task, int64_t row, int64_t n, Found* found, int simd) noexcept nogil:
+    if task.rule.method == BINS:
+        find_bins(&task.rule, task.source, row, n, found, simd)
+    elif task.rule.method == VALUE:
+        read_numbers(task.source, row, n, &found.value)
+    elif task.rule.method != READY:
+        find_keys(&task.rule, task.source, row, n, found)
+
+
+cdef void count_share(
+    const Task* tasks, int64_t n_tasks, Share* share, Found* found, int64_t tile, int simd
+) noexcept nogil:
+    """Take the cells that give no entry off the share's room."""
+    cdef int64_t t, i, n, row = share.first_row
+    while row < share.stop_row:
+        n = min(tile, share.stop_row - row)
+        for t in range(n_tasks):
+            if tasks[t].rule.method == CATEGORIES:
+                find(&tasks[t], row, n, found, simd)
+                for i in range(n):
+                    share.stop_entry -= found[i].position < 0
+        row += n
+
+
+cdef bint often_empty(
+    const Task* tasks, int64_t n_tasks, int64_t n_rows, Found* found, int64_t tile, int simd
+) noexcept nogil:
+    """Whether over a tenth of the cells give no entry, going by a sample of the rows."""
+    cdef Share sample
+    cdef int64_t part, n_parts = 32, rows_per_part = 8
+    if n_rows < n_parts * rows_per_part:
+        return False
+    sample.stop_entry = 0
+    for part in range(n_parts):
+        sample.first_row = share_start(n_rows, part, n_parts)
+        sample.stop_row = sample.first_row + rows_per_part
+        count_share(tasks, n_tasks, &sample, found, tile, simd)
+    return -10 * sample.stop_entry > n_parts * rows_per_part * n_tasks
+
+
+cdef inline int64_t put(const Csr* out, int64_t k, int64_t column, double value) noexcept nogil:
+    if value == 0 or (not out.is_float64 and <float>value == 0):
+        return k
+    set_column(out, k, column)
+    set_value(out, k, value)
+    return k + 1
+
+
+cdef bint write_full_tile(
+    const Task* tasks, int64_t n_tasks, const Found* found, int64_t tile, int64_t n,
+    int32_t* indices,
+) noexcept nogil:
+    """The columns of `n` rows, if each has one in every field. That needs no branch per cell."""
+    cdef int64_t t, i, position, first_column, signs = 0
+    for t in range(n_tasks):
+        first_column = tasks[t].rule.first_column
+        for i in range(n):
+            position = found[t * tile + i].position
+            signs |= position
+            indices[i * n_tasks + t] = <int32_t>(first_column + position)
+        if signs < 0:
+            return False
+    return True
+
+
+cdef inline int64_t write_ones(
+    const Task* tasks, int64_t n_tasks, const Found* found, int64_t tile, const Csr* out, int64_t k
+) noexcept nogil:
+    """One row's int32 columns. Returns its end, or -1 - the task that refuses it."""
+    cdef int32_t* indices = <int32_t*>out.indices
+    cdef int64_t t, position
+    for t in range(n_tasks):
+        position = found[t * tile].position
+        if position >= 0:
+            indices[k] = <int32_t>(tasks[t].rule.first_column + position)
+            k += 1
+        elif position == REFUSED:
+            return -1 - t
+    return k
+
+
+cdef int64_t write_row(
+    const Task* tasks, int64_t n_tasks, const Found* found, int64_t tile, const Csr* out,
+    int64_t k, int64_t row,
+) noexcept nogil:
+    """Like `write_ones`, for any row."""
+    cdef const Task* task
+    cdef int64_t t, entry
+    cdef double value
+    for t in range(n_tasks):
+        task = &tasks[t]
+        if task.rule.method == READY:
+            for entry in range(row_start(&task.ready, row), row_start(&task.ready, row + 1)):
+                value = value_at(&task.ready, entry)
+                if overflows(out, value):
+                    return -1 - t
+                k = put(out, k, task.rule.first_column + column_at(&task.ready, entry), value)
+        elif task.rule.method == VALUE:
+            if overflows(out, found[t * tile].value):
+                return -1 - t
+            k = put(out, k, task.rule.first_column, found[t * tile].value)
+        elif found[t * tile].position >= 0:
+            k = put(out, k, task.rule.first_column + found[t * tile].position, 1)
+        elif found[t * tile].position == REFUSED:
+            return -1 - t
+    return k
+
+
+cdef void write_share(
+    const Task* tasks, int64_t n_tasks, Share* share, Found* found, int64_t tile, int simd,
+    bint ones, const Csr* rows,
+) noexcept nogil:
+    cdef Csr out = rows[0]
+    cdef int64_t t, i, n, tile_start, row = share.first_row, k = share.first_entry
+    cdef bint full
+    ones = ones and not out.is_int64
+    share.bad_row = -1
+    while row < share.stop_row:
+        n, tile_start = min(tile, share.stop_row - row), k
+        for t in range(n_tasks):
+            find(&tasks[t], row, n, found + t * tile, simd)
+        full = ones and k + n * n_tasks <= share.stop_entry and write_full_tile(
+            tasks, n_tasks, found, tile, n, <int32_t*>out.indices + k
+        )
+        for i in range(n):
+            if full:
+                k += n_tasks
+            elif ones:
+                k = write_ones(tasks, n_tasks, found + i, tile, &out, k)
+            else:
+                k = write_row(tasks, n_tasks, found + i, tile, &out, k, row + i)
+            if k < 0:
+                share.bad_row, share.bad_task = row + i, -1 - k
+                return
+            set_row_start(&out, row + i + 1, k)
+        if ones:
+            for i in range(tile_start, k):
+                set_value(&out, i, 1)
+        row += n
+    share.stop_entry = k
+
+
+cdef void close_gaps(const Share* shares, int n_shares, bint ones, const Csr* out) noexcept nogil:
+    """Move each share down over the room that those before it left unused."""
+    cdef int64_t part, row, k, n, start, end = 0
+    cdef int64_t index_size = 8 if out.is_int64 else 4, value_size = 8 if out.is_float64 else 4
+    cdef char* indices = <char*>out.indices
+    cdef char* data = <char*>out.data
+    for part in range(n_shares):
+        start, n = shares[part].first_entry, shares[part].stop_entry - shares[part].first_entry
+        if start > end:
+            memmove(indices + end * index_size, indices + start * index_size, n * index_size)
+            if ones:
+                for k in range(end, min(start, end + n)):
+                    set_value(out, k, 1)
+            else:
+                memmove(data + end * value_size, data + start * value_size, n * value_size)
+            for row in range(shares[part].first_row + 1, shares[part].stop_row + 1):
+                set_row_start(out, row, row_start(out, row) - (start - end))
+        end += n

@@ -1,0 +1,442 @@
+"""A whole table in, one CSR matrix with fields out."""
+
+import warnings
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+
+from skdisc._binning.bin_labels import bin_bounds
+from skdisc._columns.cells import Cells
+from skdisc._columns.column import Column
+from skdisc._columns.table import Table, read_table
+from skdisc._columns.zones import local_seconds
+from skdisc._core.csr import Csr, allocate_csr, check_dtype, to_scipy
+from skdisc._core.encoder import Labeller
+from skdisc._core.estimator import Columns
+from skdisc._core.layout import Layout
+from skdisc._core.matrix import check_not_empty
+from skdisc._core.params import check_choice, check_int
+from skdisc._core.summaries import SeenColumns, SummarisingEncoder, Summary, pair_columns
+from skdisc._core.threads import map_in_threads, thread_count
+from skdisc._table.categories import HANDLE_UNKNOWN
+from skdisc._table.field_plan import check_width, encode_bags, encode_fields
+from skdisc._table.one_hot import Plan
+from skdisc._table.table_fields import (
+    apply_transformer,
+    conform,
+    field_labels,
+    field_rule,
+    fit_transformer,
+)
+from skdisc._table.table_file_checks import (
+    byte_order_mark_warning,
+    check_line_ends,
+    file_warnings,
+)
+from skdisc._table.table_fit import (
+    CALENDAR_WIDTHS,
+    DEFAULT_BINS,
+    DEFAULT_HASH_BITS,
+    ColumnSettings,
+    FieldState,
+    by_column,
+    calendar_fields,
+    fit_column,
+)
+from skdisc._table.table_summary import (
+    draft_field,
+    field_of,
+    merge_columns,
+    null_summary,
+    summarise_column,
+    summarise_field,
+)
+from skdisc._table.table_text_checks import respelling_warning
+
+
+class TableEncoder(SummarisingEncoder):
+    """Encode every column of a table by its type, into one sparse matrix with fields.
+
+    Numbers and durations are binned. Strings, categoricals and booleans are one-hot encoded, or
+    hashed if they have very many values. A list column becomes a bag of counts. A date is binned
+    and also gives the fields ``name:month``, ``name:weekday`` and ``name:hour``, in the time zone
+    seen in `fit`; a time of day gives ``name:hour``. Times count as seconds, dates since 1970.
+
+    The result depends on the values, not on the container, and named columns may come in any
+    order. A list of dicts, where an absent key is a missing value, is the quick way to encode
+    one request.
+
+    `fit` warns of the signs of a misread file: numbers or dates left as text, a wrong separator,
+    a missing header. Listing a column in `encodings` silences the warnings about it.
+
+    Parameters
+    ----------
+    n_bins : int or mapping, default=32
+        The most bins of a numeric column. A mapping is by column; those not in it get 32.
+    encodings : mapping, optional
+        From a column's name or position to "numeric", "categorical", "hashed", "passthrough",
+        "drop" or a transformer, whose output is that field. A transformer gets a NumPy array:
+        1-D if its tags ask for that (missing text is then ""), else 2-D. "passthrough" keeps a
+        missing value as NaN. A dropped column keeps its field, with no columns.
+    min_frequency : int, default=1
+        A category must occur this often in `fit` to get a column.
+    handle_unknown : {"ignore", "bucket", "error"}, default="ignore"
+        For a category without a column: no entry, one more column per field, or an error.
+    hash_above : int, default=2**18
+        A categorical column with more distinct values than this is hashed.
+    hash_bits : int or mapping, default=18
+        A hashed field has ``2**hash_bits`` columns. A mapping is by column; the others get 18.
+    special_values : list of float or mapping, default=()
+        Codes such as -9 that get an output column each and are left out of the bins.
+    dtype : data type, default=np.float32
+        The type of the output's values.
+    n_jobs : int, optional
+        The number of threads. By default, every core that the process may use.
+
+    Attributes
+    ----------
+    fields_ : mapping
+        From each field's name to its output columns: the input columns, then calendar fields.
+    n_features_in_ : int
+        The number of input columns.
+    feature_names_in_ : ndarray of str
+        Their names, if they have any.
+
+    Examples
+    --------
+    >>> from skdisc import TableEncoder
+    >>> people = [{"age": 25, "job": "cook"}, {"age": 40, "job": "pilot"}]
+    >>> encoder = TableEncoder(n_bins=2).fit(people)
+    >>> encoder.get_feature_names_out()[encoder.transform([{"age": 30, "job": "pilot"}]).indices]
+    array(['age in [-inf, 32.5)', 'job=pilot'], dtype=object)
+    """
+
+    _field_states: list[FieldState]
+
+    def __init__(
+        self,
+        n_bins: int | Mapping[Any, int] = DEFAULT_BINS,
+        *,
+        encodings: Mapping[Any, Any] | None = None,
+        min_frequency: int = 1,
+        handle_unknown: str = "ignore",
+        hash_above: int = 2**18,
+        hash_bits: int | Mapping[Any, int] = DEFAULT_HASH_BITS,
+        special_values: Any = (),
+        dtype: Any = np.float32,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.n_bins = n_bins
+        self.encodings = encodings
+        self.min_frequency = min_frequency
+        self.handle_unknown = handle_unknown
+        self.hash_above = hash_above
+        self.hash_bits = hash_bits
+        self.special_values = special_values
+        self.dtype = dtype
+        self.n_jobs = n_jobs
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Choose each column's encoding, and learn its bins or categories.
+
+        Parameters
+        ----------
+        X : data frame, array-like, sparse matrix or list of dicts
+            The table.
+        y : array-like, optional
+            Passed to the transformers in `encodings`.
+
+        Returns
+        -------
+        self
+        """
+        self._fit(X, y, encode=False)
+        return self
+
+    def partial_fit(self, X: Any, y: Any = None) -> Self:
+        """Update the bins and categories with a chunk of rows, in bounded memory.
+
+        Output columns may move with each call. A column that has been all null takes the type of
+        its first values, and one that outgrows `hash_above` is hashed from then on. After `fit`,
+        it continues coarsely, from the bins and the categories that were kept. Transformers in
+        `encodings` are refused, as they learn only in `fit`.
+
+        Parameters
+        ----------
+        X : data frame, array-like, sparse matrix or list of dicts
+            The columns of the first chunk; in any order, if they have names.
+        y : ignored
+            Present for scikit-learn's pipelines.
+
+        Returns
+        -------
+        self
+        """
+        if not self.__sklearn_is_fitted__():
+            return self._add_summary(self._summarise(X))
+        table = self._read_like_fit(X, self._output_layout())
+        described = self._describe(table, X, continuing=True)
+        return self._add_summary(self._summarise_table(table, described, check=False))
+
+    def fit_transform(self, X: Any, y: Any = None) -> Any:
+        """Fit, and encode the same table, reading it once.
+
+        Parameters
+        ----------
+        X : data frame, array-like, sparse matrix or list of dicts
+            The table.
+        y : array-like, optional
+            Passed to the transformers in `encodings`, whose own `fit_transform` is used.
+
+        Returns
+        -------
+        CSR matrix of shape (n_rows, n_output_columns)
+        """
+        return self._fit(X, y, encode=True)
+
+    def transform(self, X: Any) -> Any:
+        """Encode a table.
+
+        Parameters
+        ----------
+        X : data frame, array-like, sparse matrix or list of dicts
+            The columns seen in `fit`; in any order, if they have names.
+
+        Returns
+        -------
+        CSR matrix of shape (n_rows, n_output_columns)
+        """
+        self._require_fitted()
+        plan, layout, dtype = self._derived(
+            "plan", self._compile, self._field_states, self._layout_state, self.dtype
+        )
+        if type(X) is list and (not X or type(X[0]) is dict):
+            csr = allocate_csr((len(X), layout.n_columns), len(X) * layout.n_fields, dtype)
+            if plan.encode_records(X, csr):
+                return to_scipy(csr, dtype, layout)
+        table = self._read_like_fit(X, layout)
+        columns = [
+            None
+            if field["method"] == "drop"
+            else conform(table.column(i), field, table.shape[0], table.where(i))
+            for i, field in enumerate(self._field_states[: table.shape[1]])
+        ]
+        for i, (column, field) in enumerate(zip(columns, self._field_states, strict=False)):
+            if column is None or column.kind != "text" or "categories" not in field:
+                continue
+            if message := respelling_warning(column, field["categories"], table.where(i)):
+                warnings.warn(message, UserWarning, stacklevel=2)
+        return to_scipy(self._encode(plan, self._field_states, table, columns, {}), dtype, layout)
+
+    def _settings(self, table: Table) -> list[ColumnSettings]:
+        if not isinstance(self.encodings, Mapping | None):
+            raise ValueError(
+                'encodings must map columns to encodings, as {"zip": "categorical"} does; got '
+                f"{self.encodings!r:.80}."
+            )
+        shared = (
+            check_int("min_frequency", self.min_frequency, 1),
+            check_choice("handle_unknown", self.handle_unknown, HANDLE_UNKNOWN),
+            check_int("hash_above", self.hash_above, 0),
+        )
+        each = zip(
+            by_column("encodings", self.encodings, None, table),
+            by_column("n_bins", self.n_bins, DEFAULT_BINS, table),
+            by_column("hash_bits", self.hash_bits, DEFAULT_HASH_BITS, table),
+            by_column("special_values", self.special_values, (), table),
+            strict=True,
+        )
+        return [ColumnSettings(*own, *shared) for own in each]
+
+    def _fit(self, X: Any, y: Any, encode: bool) -> Any:
+        dtype = check_dtype(self.dtype)
+        table = read_table(X, self.n_jobs)
+        check_line_ends(table)
+        check_not_empty(table.shape)
+        settings = self._settings(table)
+        columns = _read_kept(table, settings)
+        fitted = map_in_threads(
+            lambda i: fit_column(columns[i], i, settings[i], table.where(i)),
+            range(len(columns)),
+            thread_count(self.n_jobs, table.shape[0] * table.shape[1]),
+        )
+        fields, ready = [field for field, _ in fitted], {}
+        chosen = [own.encoding is not None for own in settings]
+        for message in file_warnings(table, columns, fields, chosen):
+            warnings.warn(message, UserWarning, stacklevel=3)
+        for i, ((field, warning), column) in enumerate(zip(fitted, columns, strict=True)):
+            if warning is not None:
+                warnings.warn(warning, UserWarning, stacklevel=3)
+            if column is not None and field["method"] == "transformer":
+                transformer, where = settings[i].encoding, table.where(i)
+                ready[i] = fit_transformer(field, transformer, column, y, where, self.n_jobs)
+            fields += calendar_fields(field)
+        layout, result = _layout_of(fields, table), None
+        if encode:
+            csr = self._encode(_plan_of(fields, layout), fields, table, columns, ready)
+            result = to_scipy(csr, dtype, layout)
+
+        self._field_states = fields
+        self._layout_state = layout.state()
+        self._summary = None
+        self._remember_columns(table)
+        return result
+
+    def _can_summarise(self) -> bool:
+        encodings = self.encodings.values() if isinstance(self.encodings, Mapping) else ()
+        return not any(hasattr(encoding, "fit") for encoding in encodings)
+
+    def _summarise(self, X: Any) -> Summary:
+        table = read_table(X, self.n_jobs)
+        check_line_ends(table)
+        return self._summarise_table(table, self._describe(table, X), check=True)
+
+    def _summarise_table(self, table: Table, described: Summary, check: bool) -> Summary:
+        """With `check`, the summary carries the warnings of a misread file."""
+        if not self._can_summarise():
+            raise ValueError(
+                "partial_fit cannot update the transformers in encodings. Call fit on a sample of "
+                'the rows, or give those columns an encoding such as "hashed".'
+            )
+        check_dtype(self.dtype)
+        if 0 in table.shape:
+            return described
+        settings = self._settings(replace(table, names=described["names"]))
+        columns = _read_kept(table, settings)
+        results = map_in_threads(
+            lambda i: summarise_column(columns[i], settings[i], table.where(i), check),
+            range(len(columns)),
+            thread_count(self.n_jobs, table.shape[0] * table.shape[1]),
+        )
+        summaries, messages = [summary for summary, _ in results], []
+        if check:
+            drafts = [draft_field(summaries[i], i, own) for i, own in enumerate(settings)]
+            chosen = [own.encoding is not None for own in settings]
+            messages = file_warnings(table, columns, drafts, chosen)
+            messages += [warning for _, warning in results if warning is not None]
+        return {**described, "columns": summaries, "warnings": messages}
+
+    def _summarise_fit(self) -> Summary:
+        fields = self._field_states[: self.n_features_in_]
+        return {"columns": [summarise_field(field) for field in fields], "warnings": []}
+
+    def _settings_of(self, summary: Summary) -> list[ColumnSettings]:
+        shape = (0, summary["n_columns"])
+        return self._settings(Table(shape, summary["names"], lambda *_: Column.of_nulls(0)))
+
+    def _merge_learned(self, first: Summary, second: Summary) -> Summary:
+        # A position would have meant another column in a chunk of another order.
+        mappings = (self.encodings, self.n_bins, self.hash_bits, self.special_values)
+        by_name = all(isinstance(key, str) for m in mappings if isinstance(m, Mapping) for key in m)
+        described, pairs = pair_columns(first, second, null_summary, any_order=by_name)
+        settings = self._settings_of({**first, **described})
+        columns = [
+            merge_columns(one, other, own, where)
+            for (one, other, where), own in zip(pairs, settings, strict=True)
+        ]
+        return {**described, "columns": columns}
+
+    def _fit_summary(self, summary: Summary) -> Self:
+        for message in summary.get("warnings", ()):  # those of the first chunk, once
+            warnings.warn(message, UserWarning, stacklevel=4)
+        return super()._fit_summary({**summary, "warnings": []})
+
+    def _adopt_summary(self, summary: Summary, seen: SeenColumns) -> None:
+        settings = self._settings_of(summary)
+        fields = [field_of(summary["columns"][i], i, own) for i, own in enumerate(settings)]
+        fields += [added for field in fields for added in calendar_fields(field)]
+        self._field_states, self._layout_state = fields, _layout_of(fields, seen).state()
+        self._remember_columns(seen)
+
+    def _compile(self) -> tuple[Plan, Layout, np.dtype]:
+        layout = self._output_layout()
+        return _plan_of(self._field_states, layout), layout, check_dtype(self.dtype)
+
+    def _read_like_fit(self, X: Any, layout: Layout) -> Table:
+        names = [layout.name(i) for i in range(self.n_features_in_)]
+        table = read_table(X, self.n_jobs, names)
+        if isinstance(X, list | tuple) and table.names is not None:
+            return table  # dicts, whose keys are checked as they are read
+        named = hasattr(self, "feature_names_in_") and table.names is not None
+        if named and table.names != names and set(table.names or ()) == set(names):
+            table = table.reordered(names)
+        elif table.names != names and (message := byte_order_mark_warning(table)):
+            warnings.warn(message, UserWarning, stacklevel=3)  # unseen in the error that follows
+        self._check_columns(table, X)
+        return table
+
+    def _encode(
+        self,
+        plan: Plan,
+        fields: list[FieldState],
+        table: Table,
+        columns: list[Column | None],
+        ready: dict[int, Csr],
+    ) -> Csr:
+        """`ready` has the outputs that the transformers gave while they were fitted."""
+        inputs: list[Cells | Csr | None] = []
+        local_times: dict[int, Cells] = {}
+        for number, (field, rule) in enumerate(zip(fields, plan.fields, strict=True)):
+            position = field["column"]
+            column, where = columns[position], table.where(position)
+            if column is None or table.shape[0] == 0:
+                inputs.append(None)
+            elif rule.method == "transformer":
+                inputs.append(
+                    ready.get(number) or apply_transformer(field, column, where, self.n_jobs)
+                )
+            elif column.starts is not None:
+                inputs.append(encode_bags(plan, number, column, where, self.n_jobs))
+            elif rule.zone is not None:
+                if position not in local_times:
+                    seconds = local_seconds(column.to_floats(), rule.zone)
+                    local_times[position] = Cells().add_numbers(seconds)
+                inputs.append(local_times[position])
+            else:
+                inputs.append(column.cells)
+        dtype = check_dtype(self.dtype)
+        return encode_fields(plan, inputs, table.shape[0], table.where, dtype, self.n_jobs)
+
+    def _labels(self, columns: np.ndarray, input_labels: Labeller) -> np.ndarray:
+        labels = np.empty(len(columns), object)
+        for number, members, positions in self._output_layout().by_field(columns):
+            field = self._field_states[number]
+            name = input_labels(np.array([field["column"]]))[0]
+            labels[members] = field_labels(field, name, positions)
+        return labels
+
+    def _bounds(self, columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        lower, upper = super()._bounds(columns)
+        for number, members, positions in self._output_layout().by_field(columns):
+            field = self._field_states[number]
+            if field["method"] == "numeric":
+                lower[members], upper[members] = bin_bounds(field["edges"], positions)
+            elif field["method"] in CALENDAR_WIDTHS:
+                lower[members] = positions + (field["method"] == "month")
+                upper[members] = lower[members] + 1
+        return lower, upper
+
+
+def _read_kept(table: Table, settings: list[ColumnSettings]) -> list[Column | None]:
+    return [None if own.encoding == "drop" else table.column(i) for i, own in enumerate(settings)]
+
+
+def _layout_of(fields: list[FieldState], table: Columns) -> Layout:
+    n_columns = table.shape[1]
+    names = table.names or [f"x{i}" for i in range(n_columns)]
+    added = [f"{names[field['column']]}:{field['method']}" for field in fields[n_columns:]]
+    n_bins = [
+        len(field["counts"])
+        if field["method"] == "numeric"
+        else CALENDAR_WIDTHS.get(field["method"], 0)
+        for field in fields
+    ]
+    sizes = [field["width"] for field in fields]
+    return Layout.of_blocks(names + added if table.names or added else None, sizes, n_bins)
+
+
+def _plan_of(fields: list[FieldState], layout: Layout) -> Plan:
+    rules = [field_rule(field, layout.name(field["column"])) for field in fields]
+    return check_width(Plan(rules), layout)

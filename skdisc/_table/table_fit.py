@@ -1,0 +1,187 @@
+"""Chooses and fits the encoding of each column of a table."""
+
+from collections.abc import Mapping
+from numbers import Integral
+from typing import Any, NamedTuple, NotRequired, TypedDict
+
+import numpy as np
+
+from skdisc._binning.calibration import Bins, calibrate, check_special_values
+from skdisc._columns.column import DATE_KINDS, Column
+from skdisc._columns.table import Table
+from skdisc._core.layout import suggest
+from skdisc._core.params import check_choice, check_int
+from skdisc._table.categories import Counts, choose_categories, count_categories
+from skdisc._table.table_text_checks import NUMBER, text_warning
+
+ENCODINGS = ("numeric", "categorical", "hashed", "passthrough", "drop")
+CALENDAR_WIDTHS = {"month": 12, "weekday": 7, "hour": 24}
+DEFAULT_BINS, DEFAULT_HASH_BITS = 32, 18
+
+_TEXT_KINDS = ("text", "numbers and text")
+
+
+class FieldState(TypedDict):
+    """One output field as it is saved: plain values only."""
+
+    method: str  # one of ENCODINGS or CALENDAR_WIDTHS, or "transformer"
+    column: int  # in the input
+    width: int
+    kind: str  # of the column in `fit`
+    lists: bool
+    zone: NotRequired[str | None]
+    edges: NotRequired[np.ndarray]
+    special_values: NotRequired[np.ndarray]
+    typical: NotRequired[np.ndarray]  # a training value of each bin
+    categories: NotRequired[np.ndarray]
+    counts: NotRequired[np.ndarray]  # of each bin or category
+    handle_unknown: NotRequired[str]
+    transformer: NotRequired[Any]
+
+
+class ColumnSettings(NamedTuple):
+    encoding: Any  # None to choose by type
+    n_bins: int
+    hash_bits: int
+    special_values: np.ndarray
+    min_frequency: int
+    handle_unknown: str
+    hash_above: int
+
+
+def by_column(name: str, setting: Any, default: Any, table: Table) -> list[Any]:
+    """A setting's value for each column, checked. A mapping's keys are names or positions."""
+    n_columns = table.shape[1]
+    if not isinstance(setting, Mapping):
+        return [_checked(name, name, setting)] * n_columns
+    names = table.names or [f"x{i}" for i in range(n_columns)]
+    positions = {column: i for i, column in enumerate(names)}
+    given: dict[int, Any] = {}
+    for key, value in setting.items():
+        if isinstance(key, Integral) and not isinstance(key, bool):
+            if key in table.labels and table.labels.index(key) != key:
+                raise ValueError(
+                    f"In {name}, {key!r} would be a position, but it is also the label of another "
+                    "column. Set X.columns = X.columns.astype(str), and give the names as strings."
+                )
+            position = check_int(f"A position in {name}", key, 0, n_columns - 1)
+        elif key in positions:
+            position = positions[key]
+        else:
+            raise ValueError(f"{name} names an unknown column, {key!r}. {suggest(key, names)}")
+        if position in given:
+            raise ValueError(f"{name} lists {table.where(position)} twice.")
+        given[position] = _checked(name, f"{name}[{key!r}]", value)
+    default = _checked(name, name, default)
+    return [given.get(position, default) for position in range(n_columns)]
+
+
+def _checked(setting: str, label: str, value: Any) -> Any:
+    if setting == "n_bins":
+        return check_int(label, value, 1, 2**30)
+    if setting == "hash_bits":
+        return check_int(label, value, 1, 62)
+    if setting == "special_values":
+        return check_special_values(value)
+    if value is None or (hasattr(value, "fit") and hasattr(value, "transform")):
+        return value
+    return check_choice(f"{label}, unless a transformer,", value, ENCODINGS)
+
+
+def fit_column(
+    column: Column | None, position: int, settings: ColumnSettings, where: str
+) -> tuple[FieldState, str | None]:
+    """The column's field, and a warning if its text looks misread. None is dropped."""
+    field, warning = choose_field(column, position, settings, where), None
+    if column is not None and field["method"] == "numeric":
+        bins = calibrate(column.to_floats(), settings.n_bins, special_values_of(field, settings))
+        set_bins(field, bins, column.zone, settings)
+    elif column is not None and field["method"] == "categorical":
+        seen = count_categories(column, settings.hash_above)
+        warning = misread_text_warning(field, column, seen, settings, where)
+        set_categories(field, seen, settings)
+    return field, warning
+
+
+def choose_field(
+    column: Column | None, position: int, settings: ColumnSettings, where: str
+) -> FieldState:
+    """The column's field, before it has learned anything."""
+    if column is None:
+        return start_field("drop", position, "nothing", False, settings)
+    kind, lists = "nothing" if column.is_null() else column.kind, column.starts is not None
+    named = kind in (*_TEXT_KINDS, "booleans", "nothing") or column.categorical or lists
+    method = settings.encoding or ("categorical" if named else "numeric")
+    if method in ("numeric", "passthrough") and (lists or kind in _TEXT_KINDS):
+        found = "lists" if lists else f"text{example_text(column)}"
+        raise TypeError(
+            f"encodings asks for {method!r}, but {where} holds {found}. Convert it to "
+            'numbers, or use "categorical" or "hashed".'
+        )
+    method = method if isinstance(method, str) else "transformer"
+    return start_field(method, position, kind, lists, settings)
+
+
+def start_field(
+    method: str, position: int, kind: str, lists: bool, settings: ColumnSettings
+) -> FieldState:
+    if kind == "nothing" and method in ("numeric", "passthrough"):
+        kind = "numbers"
+    width = {"passthrough": 1, "hashed": 2**settings.hash_bits}.get(method, 0)
+    return FieldState(method=method, column=position, width=width, kind=kind, lists=lists)
+
+
+def special_values_of(field: FieldState, settings: ColumnSettings) -> np.ndarray:
+    return np.empty(0) if field["kind"] in DATE_KINDS else settings.special_values
+
+
+def set_bins(field: FieldState, bins: Bins, zone: str | None, settings: ColumnSettings) -> None:
+    field["edges"], field["counts"], field["typical"] = bins.edges, bins.counts, bins.typical
+    field["special_values"], field["zone"] = special_values_of(field, settings), zone
+    field["width"] = settings.n_bins + 1 + len(field["special_values"])
+
+
+def too_many(seen: Counts, settings: ColumnSettings) -> bool:
+    return len(seen.values) > settings.hash_above and seen.n_present > settings.hash_above
+
+
+def set_categories(field: FieldState, seen: Counts, settings: ColumnSettings) -> None:
+    if too_many(seen, settings):
+        field["method"], field["width"] = "hashed", 2**settings.hash_bits
+        return
+    kept = choose_categories(seen, field["kind"], settings.min_frequency)
+    field["categories"], field["counts"] = kept
+    field["handle_unknown"] = settings.handle_unknown
+    field["width"] = len(kept[0]) + (settings.handle_unknown == "bucket")
+
+
+def misread_text_warning(
+    field: FieldState, column: Column, seen: Counts, settings: ColumnSettings, where: str
+) -> str | None:
+    plain_text = field["kind"] in _TEXT_KINDS and not column.categorical and not field["lists"]
+    return text_warning(seen, where) if plain_text and settings.encoding is None else None
+
+
+def calendar_fields(field: FieldState) -> list[FieldState]:
+    """The fields that a binned date or time adds."""
+    if field["method"] != "numeric":
+        return []
+    parts = {"times of day": ["hour"]} | {kind: list(CALENDAR_WIDTHS) for kind in DATE_KINDS}
+    return [
+        FieldState(
+            method=part,
+            column=field["column"],
+            width=CALENDAR_WIDTHS[part],
+            kind=field["kind"],
+            lists=False,
+            zone=field["zone"],
+        )
+        for part in parts.get(field["kind"], ())
+    ]
+
+
+def example_text(column: Column) -> str:
+    """A clause for an error that quotes a text of the column: no number, if there is such."""
+    texts = [value for value in count_categories(column, 10**5).values if isinstance(value, str)]
+    strays = [text for text in texts if not NUMBER.fullmatch(text)]
+    return f", such as {(strays or texts)[0]!r:.60}" if texts else ""

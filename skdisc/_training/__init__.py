@@ -1,0 +1,1 @@
+"""What all models share: losses, targets, optimizers and the training loop."""

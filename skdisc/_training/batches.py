@@ -1,0 +1,139 @@
+"""Training rows as lists of positions in one matrix, so that splits and shuffles copy nothing."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from skdisc._core.csr import Csr
+from skdisc._training import row_order
+
+_PART_ROWS = 1 << 15
+_PART_ENTRIES = 1 << 24
+
+
+@dataclass(slots=True)
+class Batch:
+    """Checked examples. Only those listed in `rows` count, and in that order."""
+
+    X: Csr
+    y: np.ndarray  # float64 values, or float32 class numbers
+    weights: np.ndarray | None
+    offsets: np.ndarray | None  # rows x outputs
+    rows: np.ndarray  # int64; leaves out the rows of weight zero
+    _longest: int = -1
+
+    def longest_row(self) -> int:
+        """The most entries in any row of X."""
+        if self._longest < 0:
+            starts = range(0, self.X.shape[0], _PART_ROWS)
+            parts = (self.X.indptr[start : start + _PART_ROWS + 1] for start in starts)
+            self._longest = max(int(np.diff(part).max()) for part in parts)
+        return self._longest
+
+    def with_rows(self, rows: np.ndarray) -> "Batch":
+        return Batch(self.X, self.y, self.weights, self.offsets, rows, self._longest)
+
+    def rejoin(self, held: "Batch") -> None:
+        """Take back the rows that `hold_out` moved."""
+        listed = np.zeros(self.X.shape[0], bool)
+        listed[self.rows] = listed[held.rows] = True
+        self.rows = np.empty(0, np.int64)  # frees the old list first
+        self.rows = np.flatnonzero(listed).astype(np.int64, copy=False)
+
+    def parts(self, most_rows: int = _PART_ROWS) -> Iterator["Batch"]:
+        """Pieces that keep temporary arrays small and let Ctrl-C through between them."""
+        size = max(1, min(most_rows, _PART_ENTRIES * self.X.shape[0] // max(1, self.X.nnz)))
+        for start in range(0, len(self.rows), size):
+            yield self.with_rows(self.rows[start : start + size])
+
+    def row_weights(self) -> np.ndarray | None:
+        return None if self.weights is None else self.weights[self.rows]
+
+    def total_weight(self) -> float:
+        if self.weights is None:
+            return float(len(self.rows))
+        return float(sum(self.weights[part.rows].sum() for part in self.parts()))
+
+    def effective_rows(self) -> float:
+        """How many rows of equal weight would give as steady a mean."""
+        weights, n_rows = self.weights, len(self.rows)
+        if weights is None:
+            return float(n_rows)
+        usual = self.total_weight() / n_rows
+        return n_rows / self.mean(lambda part: weights[part.rows] / usual)
+
+    def mean(self, values_of: Callable[["Batch"], np.ndarray]) -> float:
+        """The weighted mean of one value per row."""
+        total, weight = 0.0, self.total_weight()
+        for part in self.parts():
+            weights = part.row_weights()
+            values = values_of(part).astype(np.float64, copy=False)
+            total += float(
+                values.sum() / weight if weights is None else (values * (weights / weight)).sum()
+            )
+        return total
+
+    def class_shares(self, n_classes: int) -> np.ndarray:
+        totals = np.zeros(n_classes)
+        for part in self.parts():
+            totals += np.bincount(self.y[part.rows].astype(np.intp), part.row_weights(), n_classes)
+        return totals / totals.sum()
+
+
+def make_batch(
+    X: Csr, y: np.ndarray, weights: np.ndarray | None, offsets: np.ndarray | None
+) -> Batch:
+    rows = np.arange(X.shape[0]) if weights is None else np.flatnonzero(weights)
+    return Batch(X, y, weights, offsets, rows.astype(np.int64, copy=False))
+
+
+def check_groups(groups: Any, n_rows: int) -> np.ndarray:
+    """Each row's group, numbered from 0."""
+    values = np.asarray(groups)
+    if values.shape != (n_rows,):
+        raise ValueError(
+            f"groups must have one value per row, shape ({n_rows},); got shape {values.shape}."
+        )
+    if values.dtype != object:
+        return np.unique(values, return_inverse=True)[1]
+    numbers: dict[Any, int] = {}  # objects need not be comparable
+    return np.array([numbers.setdefault(value, len(numbers)) for value in values.tolist()])
+
+
+def hold_out(
+    batch: Batch, fraction: float, groups: np.ndarray | None, n_classes: int, seed: int
+) -> Batch | None:
+    """Move a share of the rows to a new batch: whole groups, or else that share of each class.
+
+    Returns None, and moves nothing, if there are too few rows or groups.
+    """
+    held = np.zeros(batch.X.shape[0], bool)
+    if groups is not None:
+        sizes = np.bincount(groups[batch.rows], minlength=groups.max() + 1)
+        order = np.flatnonzero(sizes).astype(np.int64, copy=False)
+        row_order.shuffle(order, seed, 0)
+        wanted = fraction * len(batch.rows)
+        # A group that is larger than the whole share would starve the training.
+        order = order[np.argsort(sizes[order] > 2 * wanted, kind="stable")]
+        n_fitting = max(1, int(np.count_nonzero(sizes[order] <= 2 * wanted)))
+        n_held = int(np.searchsorted(np.cumsum(sizes[order]), wanted)) + 1
+        chosen = np.zeros(len(sizes), bool)
+        chosen[order[: min(n_held, n_fitting, len(order) - 1)]] = True
+        held[batch.rows] = chosen[groups[batch.rows]]
+    else:
+        row_order.shuffle(batch.rows, seed, 0)
+        if n_classes:
+            row_order.hold_out(batch.rows, batch.y, fraction, np.zeros(n_classes), held.view("u1"))
+        else:
+            n_held = min(max(1, round(fraction * len(batch.rows))), len(batch.rows) - 1)
+            held[batch.rows[:n_held]] = True
+    kept = np.zeros_like(held)
+    kept[batch.rows] = True
+    kept &= ~held
+    batch.rows = np.empty(0, np.int64)  # frees the old list first
+    batch.rows = np.flatnonzero(kept).astype(np.int64, copy=False)
+    if not held.any():
+        return None
+    return batch.with_rows(np.flatnonzero(held).astype(np.int64, copy=False))

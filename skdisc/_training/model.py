@@ -1,0 +1,258 @@
+"""What all models share: from the arguments of `fit` to the training loop, and back."""
+
+from abc import ABCMeta, abstractmethod
+from contextlib import nullcontext
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+from sklearn.utils import Tags
+
+from skdisc._core.csr import Csr
+from skdisc._core.estimator import Estimator
+from skdisc._core.matrix import Matrix, check_not_empty, read_csr
+from skdisc._core.memory import reserving
+from skdisc._core.params import check_bool, check_sample_weight, draw_seed
+from skdisc._training import loop
+from skdisc._training.batches import Batch, check_groups, hold_out, make_batch
+from skdisc._training.losses import TWO_CLASSES, Loss
+from skdisc._training.settings import Settings, check_settings
+from skdisc._training.targets import read_offsets
+
+_UNGUARDED_VALUES = 1 << 20
+
+
+@dataclass(slots=True)
+class Task:
+    """What is to be learnt."""
+
+    loss: Loss  # not yet scaled to the targets
+    epsilon: float | None = None  # None is "auto"
+    classes: np.ndarray | None = None
+    class_factors: np.ndarray | None = None
+
+
+class Model(Estimator, metaclass=ABCMeta):
+    """A model is one kind of task (tasks.py) combined with one kind of learner."""
+
+    n_jobs: int | None
+    random_state: Any
+    warm_start: bool
+    loss_curve_: list[float]
+    _loss_name: str
+    _rows_for_early_stopping = 10_000
+    _takes_unit_prior = False
+
+    @abstractmethod
+    def _read_task(self, y: Any, n_rows: int, classes: Any, resuming: bool) -> tuple[Task, Any]:
+        """The task, and y as an array."""
+
+    @abstractmethod
+    def _read_targets(
+        self, task: Task, y: Any, weights: np.ndarray | None, n_rows: int, name: str
+    ) -> tuple[np.ndarray, np.ndarray | None]:
+        """y as kernels read it, and each row's whole weight."""
+
+    @abstractmethod
+    def _keep_task(self, task: Task, loss: Loss) -> None:
+        """Set the task's fitted attributes."""
+
+    @abstractmethod
+    def _n_outputs(self) -> int:
+        """The fitted model's scores per row."""
+
+    @abstractmethod
+    def _new_learner(self, settings: Settings, task: Task, matrix: Matrix, seed: int) -> Any:
+        """An untrained `Learner`."""
+
+    @abstractmethod
+    def _resumed_learner(self, settings: Settings, task: Task, *, new_data: bool) -> Any:
+        """A `Learner` that continues the fitted model. With `new_data` it works on a copy."""
+
+    @abstractmethod
+    def _keep_learner(self, learner: Any) -> None:
+        """Set the learner's fitted attributes."""
+
+    @abstractmethod
+    def _fill_outputs(self, X: Csr, offsets: np.ndarray | None, link: int, out: np.ndarray) -> None:
+        """Write each row's scores, passed through `link`."""
+
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        offset: Any = None,
+        groups: Any = None,
+        X_val: Any = None,
+        y_val: Any = None,
+        sample_weight_val: Any = None,
+        offset_val: Any = None,
+    ) -> Self:
+        """Fit the model.
+
+        Parameters
+        ----------
+        X : sparse matrix, array or data frame of shape (n_samples, n_features)
+            Finite numbers.
+        y : array-like of shape (n_samples,)
+            The targets.
+        sample_weight : array-like of shape (n_samples,), optional
+            Only their ratios matter. A weight of 0 leaves the row out.
+        offset : array-like of shape (n_samples,), optional
+            Added to each row's score. With more than two classes it has a column per class.
+        groups : array-like of shape (n_samples,), optional
+            The rows of a group stay on one side of every internal split.
+        X_val, y_val, sample_weight_val, offset_val : optional
+            Validation rows, used instead of a share of X.
+
+        Returns
+        -------
+        self
+        """
+        resuming = check_bool("warm_start", self.warm_start) and hasattr(self, "n_features_in_")
+        csr, matrix, settings = self._read_training_matrix(X, resuming)
+        task, y = self._read_task(y, csr.shape[0], None, resuming)
+        batch = self._read_batch(task, csr, y, sample_weight, offset)
+        if groups is not None:
+            groups = check_groups(groups, csr.shape[0])
+        if resuming:
+            learner = self._resumed_learner(settings, task, new_data=True)
+        else:
+            learner = self._new_learner(settings, task, matrix, draw_seed(self.random_state))
+
+        validation = None
+        if X_val is not None:
+            if (offset is None) != (offset_val is None):
+                raise ValueError("With X_val, pass both offset and offset_val, or neither.")
+            held = _read_validation_matrix(X_val, matrix, settings)
+            validation = self._read_batch(task, held, y_val, sample_weight_val, offset_val, "_val")
+        elif not (y_val is None and sample_weight_val is None and offset_val is None):
+            raise ValueError("y_val, sample_weight_val and offset_val need X_val; pass it too.")
+        tuned = not resuming and self._tune(learner, task, batch, groups, validation)
+        if X_val is None:
+            seed, enough = learner.state["seed"], self._rows_for_early_stopping
+            validation = _split(batch, settings, groups, task, seed, enough)
+
+        history = loop.train(
+            learner, lambda: [batch], settings, validation=validation, n_rows=len(batch.rows)
+        )
+        if tuned and X_val is None and validation is not None and settings.early_stopping is None:
+            batch.rejoin(validation)
+            loop.absorb(learner, lambda: [batch], validation, settings, history)
+        self._keep(matrix, task, learner, history)
+        return self
+
+    def _tune(
+        self, learner: Any, task: Task, batch: Batch, groups: np.ndarray | None, held: Batch | None
+    ) -> bool:
+        """Choose an untrained learner's settings by trials, and say whether there were any."""
+        return False
+
+    def _partial_fit(self, X: Any, y: Any, classes: Any, sample_weight: Any, offset: Any) -> Self:
+        resuming = hasattr(self, "n_features_in_")
+        csr, matrix, settings = self._read_training_matrix(X, resuming)
+        settings = replace(settings, max_iter=1)
+        task, y = self._read_task(y, csr.shape[0], classes, resuming)
+        batch = self._read_batch(task, csr, y, sample_weight, offset)
+        if resuming:
+            learner = self._resumed_learner(settings, task, new_data=False)
+        else:
+            learner = self._new_learner(settings, task, matrix, draw_seed(self.random_state))
+        with learner.undoing_on_error(batch) if resuming else nullcontext():
+            history = loop.train(learner, lambda: [batch], settings, n_rows=len(batch.rows))
+        if resuming:
+            self._keep_task(task, learner.loss)
+            self._keep_learner(learner)
+            self.loss_curve_.extend(history.losses)
+            self.n_iter_ = len(self.loss_curve_)
+        else:
+            self._keep(matrix, task, learner, history)
+        return self
+
+    def _keep(self, matrix: Matrix | None, task: Task, learner: Any, history: loop.History) -> None:
+        """Set the fitted attributes. Without `matrix`, the known columns stay."""
+        self._keep_task(task, learner.loss)
+        self._keep_learner(learner)
+        self._loss_name = task.loss.name
+        self.n_iter_ = len(history.losses)
+        self.loss_curve_ = history.losses
+        self.validation_loss_curve_ = history.validation_losses
+        if matrix is not None:
+            self._remember_columns(matrix)
+
+    def _read_training_matrix(self, X: Any, resuming: bool) -> tuple[Csr, Matrix, Settings]:
+        csr, matrix = (
+            self._read_known_columns(X) if resuming else read_csr(X, self.n_jobs, finite=True)
+        )
+        check_not_empty(csr.shape)
+        return csr, matrix, check_settings(self, csr.shape[1])
+
+    def _read_batch(
+        self, task: Task, X: Csr, y: Any, sample_weight: Any, offset: Any, suffix: str = ""
+    ) -> Batch:
+        n_rows = X.shape[0]
+        weights = check_sample_weight(sample_weight, n_rows, "sample_weight" + suffix)
+        targets, weights = self._read_targets(task, y, weights, n_rows, "y" + suffix)
+        offsets = read_offsets(offset, n_rows, task.loss.n_outputs, "offset" + suffix)
+        return make_batch(X, targets, weights, offsets)
+
+    def _outputs(self, X: Any, offset: Any, link: int) -> np.ndarray:
+        """Rows x outputs: the scores, passed through `link`."""
+        csr, _ = self._read_known_columns(X)
+        n_rows, n_outputs = csr.shape[0], self._n_outputs()
+        offsets = None if offset is None else read_offsets(offset, n_rows, n_outputs, "offset")
+        shape = (n_rows, 2 if link == TWO_CLASSES else n_outputs)
+        if n_rows * n_outputs < _UNGUARDED_VALUES:
+            out = np.empty(shape)
+        else:
+            with reserving(8 * n_rows * shape[1], "The result", "Predict fewer rows at a time."):
+                out = np.empty(shape)
+        self._fill_outputs(csr, offsets, link, out)
+        return out
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+
+def _read_validation_matrix(X_val: Any, training: Matrix, settings: Settings) -> Csr:
+    csr, matrix = read_csr(X_val, settings.n_jobs, finite=True, name="X_val")
+    check_not_empty(csr.shape, "X_val")
+    if csr.shape[1] != training.shape[1]:
+        difference = f"{csr.shape[1]} features, but X has {training.shape[1]}"
+    elif matrix.names and training.names and matrix.names != training.names:
+        difference = "other column names than X, or another order"
+    elif (
+        matrix.layout is not None
+        and training.layout is not None
+        and matrix.layout.fingerprint != training.layout.fingerprint
+    ):
+        difference = "another layout of fields than X"
+    else:
+        return csr
+    raise ValueError(
+        f"X_val has {difference}. Encode both alike; in a Pipeline, pass transform_input=['X_val']."
+    )
+
+
+def _split(
+    batch: Batch, settings: Settings, groups: np.ndarray | None, task: Task, seed: int, enough: int
+) -> Batch | None:
+    """The validation rows, taken out of `batch`, if early stopping wants any."""
+    wanted = settings.early_stopping
+    if wanted is None:
+        wanted = settings.can_stop and len(batch.rows) >= enough
+    if not wanted:
+        return None
+    n_classes = 0 if task.classes is None else len(task.classes)
+    validation = hold_out(batch, settings.validation_fraction, groups, n_classes, seed)
+    if validation is None and settings.early_stopping:
+        raise ValueError(
+            f"There are too few {'rows' if groups is None else 'groups'} to set "
+            f"validation_fraction={settings.validation_fraction} of them aside. Raise it, pass "
+            "X_val and y_val, or pass early_stopping=False."
+        )
+    return validation

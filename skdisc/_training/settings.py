@@ -1,0 +1,105 @@
+"""The checked training arguments that all models share."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from skdisc._core.params import check_bool, check_choice, check_int, check_real, check_verbose
+from skdisc._core.threads import check_n_jobs
+from skdisc._training.optimizers import OPTIMIZERS
+
+
+@dataclass(frozen=True, slots=True)
+class Settings:
+    """None stands for "auto", except in `tol` and `n_jobs`."""
+
+    optimizer: str
+    learning_rate: float | None
+    alpha: float | np.ndarray | None
+    unit_prior: bool  # alpha="1/n", which leaves `alpha` at None
+    l1_ratio: float
+    fit_intercept: bool
+    max_iter: int
+    tol: float | None
+    early_stopping: bool | None
+    validation_fraction: float
+    n_iter_no_change: int
+    shuffle: bool
+    hogwild: bool
+    n_jobs: int | None
+    verbose: int
+
+    @property
+    def can_stop(self) -> bool:
+        """Whether the number of passes is left to the data."""
+        return self.tol is not None and self.max_iter > 1
+
+
+def check_settings(model: Any, n_columns: int) -> Settings:
+    check_n_jobs(model.n_jobs)
+    stopping, verbose = model.early_stopping, model.verbose
+    if not is_auto(stopping) and not isinstance(stopping, bool | np.bool_):
+        raise ValueError(f"early_stopping must be 'auto', True or False; got {stopping!r}.")
+    alpha = model.alpha
+    unit_prior = model._takes_unit_prior and isinstance(alpha, str) and not is_auto(alpha)
+    if unit_prior and alpha != "1/n":
+        raise ValueError(f"alpha must be 'auto', '1/n', a number or an array; got {alpha!r}.")
+    return Settings(
+        optimizer=check_choice("optimizer", model.optimizer, OPTIMIZERS),
+        learning_rate=check_auto_or_positive("learning_rate", model.learning_rate),
+        alpha=None if unit_prior else check_alpha(alpha, n_columns),
+        unit_prior=unit_prior,
+        l1_ratio=check_real("l1_ratio", model.l1_ratio, 0, 1),
+        fit_intercept=check_bool("fit_intercept", model.fit_intercept),
+        max_iter=check_int("max_iter", model.max_iter, 1),
+        tol=None if model.tol is None else check_real("tol", model.tol, 0),
+        early_stopping=None if is_auto(stopping) else bool(stopping),
+        validation_fraction=check_real(
+            "validation_fraction", model.validation_fraction, 0, 1, open_low=True, open_high=True
+        ),
+        n_iter_no_change=check_int("n_iter_no_change", model.n_iter_no_change, 1),
+        shuffle=check_bool("shuffle", model.shuffle),
+        hogwild=check_bool("hogwild", model.hogwild),
+        n_jobs=model.n_jobs,
+        verbose=check_verbose(verbose),
+    )
+
+
+def is_auto(value: Any) -> bool:
+    return isinstance(value, str) and value == "auto"
+
+
+def check_auto_or_positive(name: str, value: Any) -> float | None:
+    if is_auto(value):
+        return None
+    return check_real(f"{name}, unless 'auto',", value, 0, open_low=True)
+
+
+def check_finite_array(name: str, value: Any, shapes: list[tuple[int, ...]]) -> np.ndarray:
+    """A float64 array of one of these shapes, which may be the caller's own."""
+    try:
+        array = np.asarray(value)
+    except ValueError:
+        array = np.empty(0, object)
+    if array.dtype.kind not in "biuf" or array.shape not in shapes:
+        raise ValueError(
+            f"{name} must hold one number per column, shape {shapes[0]}; got {array.dtype} values "
+            f"of shape {array.shape}."
+        )
+    finite = np.isfinite(array)
+    if not finite.all():
+        column = int(finite.argmin()) % array.shape[-1]
+        raise ValueError(f"{name} must be finite, but is not at column {column}.")
+    return np.require(array, np.float64, ["C", "A"])
+
+
+def check_alpha(alpha: Any, n_columns: int) -> float | np.ndarray | None:
+    if is_auto(alpha):
+        return None
+    if isinstance(alpha, str) or not np.iterable(alpha):
+        return check_real("alpha, unless 'auto' or an array,", alpha, 0)
+    alphas = check_finite_array("alpha", alpha, [(n_columns,)])
+    if alphas.min() < 0:
+        raise ValueError(f"alpha must not be negative, but is at column {alphas.argmin()}.")
+    return alphas

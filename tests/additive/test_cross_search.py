@@ -1,0 +1,218 @@
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+from scipy.special import expit
+from sklearn.datasets import load_diabetes, load_wine, make_friedman1
+from sklearn.model_selection import cross_val_score
+
+from skdisc import BatchOneHotEncoder, CrossSearch, TableEncoder, tabular_pipeline
+from skdisc._additive import term_gains
+from skdisc._additive.model import AdditiveModel
+from skdisc._additive.search_rows import SearchRows
+
+
+def mixed_table(n_rows, n_fields, seed=0):
+    rng = np.random.default_rng(seed)
+    return pd.DataFrame(
+        {
+            f"f{j}": rng.choice(list("abcd"), n_rows) if j % 2 else rng.normal(size=n_rows)
+            for j in range(n_fields)
+        }
+    )
+
+
+def draw(scores, seed=1):
+    return np.random.default_rng(seed).random(len(scores)) < expit(np.asarray(scores))
+
+
+def search(table, y, fit=None, **settings):
+    X = TableEncoder(256).fit_transform(table)
+    return CrossSearch(random_state=0, **settings).fit(X, y, **fit or {})
+
+
+@pytest.fixture(scope="module")
+def awkward():
+    """Bins, ids with gaps, a bag and a real-valued column, and a target that crosses them."""
+    rng = np.random.default_rng(0)
+    table = mixed_table(3000, 2).assign(
+        id=rng.integers(0, 40, 3000).astype(str),
+        tags=[list(rng.choice(list("uvwx"), rng.integers(0, 4))) for _ in range(3000)],
+        price=rng.normal(size=3000) * 1e6,
+    )
+    table.loc[::50, "f0"] = np.nan
+    has_u = np.array([tags.count("u") for tags in table.tags])
+    sign = np.where(table.f1 < "c", 1, -1)
+    y = sign * (has_u + table.price / 1e6 + np.sin(3 * table.f0.fillna(0))) + rng.normal(size=3000)
+    encoder = TableEncoder(64, encodings={"price": "passthrough"}, min_frequency=70)
+    return encoder.fit_transform(table), y.to_numpy()
+
+
+def test_a_three_way_cross_is_found_among_30_noise_fields():
+    table = mixed_table(8000, 33)
+    parity = (table.f4 > 0) ^ (table.f11 < "c") ^ (table.f20 > 0)
+    fitted = search(table, draw(2 * parity - 1))
+    assert fitted.crosses_[0] == ("f4", "f11", "f20")
+    assert fitted.gains_[0] > 10 * fitted.gains_[1:].sum()
+
+
+@pytest.mark.parametrize("target", ["common", "rare", "regression", "classes"])
+def test_next_to_nothing_is_found_where_there_is_nothing(target):
+    table = mixed_table(5000, 12)
+    noisy = table.f0 + np.random.default_rng(1).logistic(size=5000)
+    y = {"common": noisy > 0, "rare": noisy > 5, "classes": np.digitize(noisy, [-1, 0, 1])}
+    assert len(search(table, y.get(target, noisy)).crosses_) <= 2
+
+
+def test_bags_and_real_values_are_crossed(awkward):
+    fitted = CrossSearch(random_state=0).fit(*awkward)
+    assert set(fitted.crosses_[:3]) == {("f0", "f1"), ("f1", "tags"), ("f1", "price")}
+    assert list(fitted.fields_)[:5] == ["f0", "f1", "id", "tags", "price"]
+    assert list(fitted.fields_)[5:] == ["^".join(cross) for cross in fitted.crosses_]
+    assert (np.diff(fitted.gains_) <= 0).all()
+
+
+def test_transform_matches_the_plain_version(awkward, eager_threads):
+    X, y = awkward
+    fitted = CrossSearch(random_state=0).fit(X, y)
+    table, dense, layout = fitted._table(), X[:200].toarray().astype("f8"), X._skdisc_layout
+    blocks = [dense]
+    for term in range(len(table.widths)):
+        columns, block = np.arange(*table.terms[term : term + 2, 1]), 1
+        for (slot, size, merged), digits in zip(
+            table.members(term), table.digits(term, columns), strict=True
+        ):
+            own = dense[:, slice(*layout.spans(table.state["fields"][slot])[0])]
+            if merged >= 0:
+                own = own @ np.eye(size)[table.state["merges"][merged:][: own.shape[1]]]
+            block = block * own[:, digits]
+        blocks.append(block)
+    expected = np.hstack(blocks) * fitted._scales(np.arange(table.width))
+    out = fitted.transform(X[:200])
+    assert_allclose(out.toarray(), expected, rtol=1e-5)
+    assert_array_equal(out.indices, sparse.csr_array(expected).indices)
+    assert len(set(fitted.get_feature_names_out())) == table.width
+
+
+@pytest.mark.parametrize("n_classes", [0, 2, 3])
+def test_steps_and_gains_match_the_plain_versions(awkward, n_classes):
+    X, y = awkward
+    y = np.digitize(y, [0, 1][: n_classes - 1]) if n_classes else y
+    rng, weights = np.random.default_rng(0), 1.0 + np.arange(len(y)) % 2
+    csr = CrossSearch().fit(X, y, groups=None)._read_known_columns(X)[0]
+    rows = SearchRows(csr, X._skdisc_layout, weights, y, rng)
+    model = AdditiveModel(rows, y, n_classes, weights, 2)
+    views = [slot.levels[min(1, len(slot.levels) - 1)][0] for slot in rows.slots]
+    for members in [(views[0], views[2]), (views[1], views[3], views[4])]:
+        term, slopes = model.term(members, 5.0), model.slopes().astype("f8")
+        if term.listed is None:
+            design = np.eye(len(term.weights))[term.cells][:, 1:]
+        else:
+            starts, row_numbers, values = term.listed
+            design = sparse.csc_array(
+                (values, row_numbers, starts), (len(y), len(term.keys))
+            ).toarray()
+        if term.listed is None:  # a bag's repeats are counted apart by the gain
+            G, H = design.T @ slopes[:, :, 0], design.T @ slopes[:, :, 1]
+            plain = max(
+                0, *((G**2 / (H + s) - np.log1p(H / s)).sum() / 2 for s in 2 * 2.5 ** np.arange(10))
+            )
+            sums = np.zeros((1, 6 * (2**12 + 8)))
+            gain = rows.kernel.gains(np.array([members], "i4"), model.slopes(), sums, 12)[0, 0]
+            assert gain == pytest.approx(plain, rel=0.05, abs=0.1)
+        model.settle([term], 150)
+        gradient = design.T @ model.slopes()[:, :, 0] + 5 * term.weights[-design.shape[1] :]
+        assert_allclose(gradient, 0, atol=0.05)
+
+
+def test_keys_are_numbered_as_they_come():
+    numbers, keys = term_gains.number_keys(np.array([7, -1, 2**40, 7]))
+    assert (numbers.tolist(), keys.tolist()) == ([0, -1, 1, 0], [7, 2**40])
+
+
+def test_threads_do_not_change_the_search():
+    table = mixed_table(20_000, 4)
+    y = draw(table.f0 * table.f2)
+    one, two = (search(table, y, n_jobs=n_jobs) for n_jobs in (1, 2))
+    assert_array_equal(one.gains_, two.gains_)
+    assert_array_equal(one._term_state["term_scales"], two._term_state["term_scales"])
+
+
+def test_limits(awkward):
+    def crosses(**settings):
+        return CrossSearch(random_state=0, **settings).fit(*awkward).crosses_
+
+    assert crosses(max_order=1) == crosses(max_crosses=0) == []
+    assert len(crosses(max_crosses=1)) == 1
+    assert not {"tags", "f0"} & {name for cross in crosses(exclude=["tags", 0]) for name in cross}
+    narrow = CrossSearch(out_bits=5, random_state=0).fit(*awkward)
+    assert 0 < sum(len(narrow.fields_["^".join(cross)]) for cross in narrow.crosses_) <= 32
+    with pytest.raises(ValueError, match="exclude .* Did you mean 'tags'"):
+        crosses(exclude=["tag"])
+
+
+def test_weights_choose_the_rows_that_count():
+    table = mixed_table(4000, 4)
+    first = np.arange(4000) < 2000
+    y = draw(3 * np.where(first, table.f0 * table.f2, table.f0 * np.where(table.f1 < "c", 1, -1)))
+    for weights, cross in [(first * 1e-3, ("f0", "f2")), (~first * 500, ("f0", "f1"))]:
+        assert search(table, y, {"sample_weight": weights}).crosses_[0] == cross
+
+
+def test_a_cross_gets_no_credit_for_telling_groups_apart():
+    rng = np.random.default_rng(0)
+    groups = rng.integers(0, 150, 6000)
+    X = BatchOneHotEncoder().fit_transform(rng.integers(0, 8, (150, 3))[groups])
+    y = rng.normal(size=150)[groups] + rng.normal(size=6000)
+    assert CrossSearch(random_state=0).fit(X, y).crosses_
+    assert not CrossSearch(random_state=0).fit(X, y, groups=groups).crosses_
+
+
+def test_sparse_pairs_of_ids_are_kept_only_if_they_help():
+    rng = np.random.default_rng(0)
+    ids = rng.integers(0, 60, (12_000, 5))
+    effects = sum(rng.normal(size=(60, 60))[ids[:, j], ids[:, j - 1]] for j in range(5))
+    X = BatchOneHotEncoder().fit_transform(ids)
+    assert len(CrossSearch(random_state=0).fit(X, draw(effects - 3)).crosses_) >= 4
+    assert len(CrossSearch(random_state=0).fit(X, draw(0 * effects - 3)).crosses_) <= 1
+
+
+def test_a_very_wide_matrix_without_fields():
+    rng = np.random.default_rng(0)
+    on = rng.random((2000, 2)) < 0.5
+    rows = np.r_[np.arange(2000), np.nonzero(on)[0]]
+    columns = np.r_[rng.integers(2, 2**40, 2000), np.nonzero(on)[1]]
+    X = sparse.coo_array((np.ones(len(rows)), (rows, columns)), (2000, 2**40))
+    fitted = CrossSearch(random_state=0).fit(X, draw(4 * on.all(axis=1) - 2))
+    assert fitted.crosses_[0] == ("x0", "x1")
+    assert fitted.transform(X).shape[1] > 2**40
+
+
+@pytest.mark.parametrize("key", ["views", "merges", "stretches", "terms", "members"])
+def test_damaged_state_is_refused(awkward, key):
+    fitted = pickle.loads(pickle.dumps(CrossSearch(random_state=0).fit(*awkward)))
+    fitted._term_state[key] += 1000
+    with pytest.raises(ValueError, match="fit CrossSearch again"):
+        fitted.transform(awkward[0])
+
+
+@pytest.mark.parametrize(
+    ("task", "data", "least"),
+    [
+        ("classifier", load_wine(return_X_y=True), 0.93),
+        ("regressor", load_diabetes(return_X_y=True), 0.39),  # as HistGradientBoosting scores
+        ("regressor", make_friedman1(3000, noise=1, random_state=0), 0.93),
+        ("regressor", make_friedman1(3000, noise=0, random_state=0), 0.995),
+    ],
+)
+def test_tabular_pipeline(task, data, least):
+    assert cross_val_score(tabular_pipeline(task, random_state=0), *data, cv=3).mean() > least
+
+
+def test_progress_is_shown(capsys):
+    table = mixed_table(500, 3)
+    tabular_pipeline("regressor", verbose=1).fit(table, table.f0 * table.f2)
+    assert "crosses=" in capsys.readouterr().err

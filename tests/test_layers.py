@@ -1,0 +1,26 @@
+"""Kernels, headers and stubs follow the layers too; import-linter reads only Python files."""
+
+import re
+import tomllib
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[1]
+IMPORT = re.compile(r'^\s*(?:from |c?import |#include "|cdef extern from ")skdisc[./](\w+)', re.M)
+
+
+@pytest.mark.skipif(not (ROOT / "skdisc").is_dir(), reason="needs the source tree")
+def test_imports_point_down():
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))
+    layers = project["tool"]["importlinter"]["contracts"][0]["layers"]
+    depth = {name: i for i, layer in enumerate(layers) for name in layer.split(" | ")}
+    imports = [
+        (path, imported)
+        for pattern in ("*.pyx", "*.pxd", "*.pyi", "*.h")
+        for path in ROOT.glob(f"skdisc/*/{pattern}")
+        for imported in IMPORT.findall(path.read_text("utf-8"))
+        if imported != path.parent.name
+    ]
+    assert imports
+    assert [(path, to) for path, to in imports if depth[to] <= depth[path.parent.name]] == []

@@ -1,11 +1,12 @@
 """Where each input column goes: into its bins, or through to a column after all the bins."""
 
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 
-from skdisc._binning import binning
+from skdisc._binning.bin_dense import count_dense, fill_dense
+from skdisc._binning.bin_plan import OVERFLOW, UNTIDY, BinPlan
+from skdisc._binning.bin_sparse import count_calibrated, fill_sparse
 from skdisc._core.csr import Csr, allocate_rows, overflow_error, tidy
 from skdisc._core.fields import layout_of_groups
 from skdisc._core.layout import Layout
@@ -36,7 +37,7 @@ class BinMap:
     mix: bool = False  # hash a column's number before passing it through
 
     def __post_init__(self) -> None:
-        self._plans: dict[bool, binning.BinPlan] = {}
+        self._plans: dict[bool, BinPlan] = {}
         # Copies, as the checked indices must not change under the kernel.
         self.offsets = np.array(self.offsets)
         self.bin_ids = None if self.bin_ids is None else np.array(self.bin_ids)
@@ -63,8 +64,9 @@ class BinMap:
         """Whether any of this many input columns is passed through."""
         return self.keep_inputs or len(self.columns) < n_columns
 
-    def edges(self, slot: int) -> np.ndarray:
-        return self.lower[self.offsets[slot] + 1 : self.offsets[slot + 1]]
+    def edges(self, calibrated: int) -> np.ndarray:
+        """The inner edges of the column `columns[calibrated]`."""
+        return self.lower[self.offsets[calibrated] + 1 : self.offsets[calibrated + 1]]
 
     def apply(self, values: Csr | np.ndarray, dtype: np.dtype, n_jobs: int | None) -> Csr:
         n_columns = values.shape[1]
@@ -77,28 +79,16 @@ class BinMap:
             result, report = self._apply_sparse(values, dtype, n_jobs)
         else:
             result, report = self._apply_dense(values, dtype, n_jobs)
-        if report & binning.OVERFLOW:
+        if report & OVERFLOW:
             raise overflow_error(_first_overflow(values, result), dtype)
-        if report & binning.UNTIDY:
+        if report & UNTIDY:
             tidy(result, n_jobs)
         return result
 
-    def _plan(self, dtype: np.dtype) -> binning.BinPlan:
+    def _plan(self, dtype: np.dtype) -> BinPlan:
         is_float64 = dtype.itemsize == 8
         if is_float64 not in self._plans:
-            self._plans[is_float64] = binning.BinPlan(
-                self.columns,
-                self.offsets,
-                self.lower,
-                self.special,
-                self.bin_ids,
-                self.n_bins,
-                self.n_binned,
-                self.n_passed,
-                self.keep_inputs,
-                self.mix,
-                is_float64,
-            )
+            self._plans[is_float64] = BinPlan(self, is_float64)
         return self._plans[is_float64]
 
     def _apply_dense(self, X: np.ndarray, dtype: np.dtype, n_jobs: int | None) -> tuple[Csr, int]:
@@ -107,9 +97,9 @@ class BinMap:
         lengths = np.broadcast_to(len(self.columns), len(X))
         if skip_zeros or self.passes(X.shape[1]):
             lengths = np.empty(len(X), np.int64)
-            plan.count_dense(X, lengths, skip_zeros, n_threads)
+            count_dense(plan, X, lengths, skip_zeros, n_threads)
         result = allocate_rows(lengths, self.width, dtype)
-        return result, plan.fill_dense(X, result, skip_zeros, instruction_set(), n_threads)
+        return result, fill_dense(plan, X, result, skip_zeros, instruction_set(), n_threads)
 
     def _apply_sparse(self, X: Csr, dtype: np.dtype, n_jobs: int | None) -> tuple[Csr, int]:
         plan, fill_zeros = self._plan(X.data.dtype), self.zeros == "value"
@@ -118,12 +108,12 @@ class BinMap:
         remedy = "Transform fewer rows at a time"
         if fill_zeros or self.keep_inputs:
             calibrated = np.empty(X.shape[0], np.int64)
-            plan.count_calibrated(X, calibrated, n_threads)
+            count_calibrated(plan, X, calibrated, n_threads)
             passed = lengths.astype(np.int64) if self.keep_inputs else lengths - calibrated
             lengths = passed + (len(self.columns) if fill_zeros else calibrated)
         remedy += ', or fit with zeros="absent".' if fill_zeros else "."
         result = allocate_rows(lengths, self.width, dtype, remedy)
-        return result, plan.fill_sparse(X, result, fill_zeros, instruction_set(), n_threads)
+        return result, fill_sparse(plan, X, result, fill_zeros, instruction_set(), n_threads)
 
     def layout(self, n_columns: int, names: list[str] | None, folded: bool) -> Layout:
         """Field n is input column n. `folded` leaves the passed columns out of every field."""
@@ -149,7 +139,7 @@ def _damaged() -> ValueError:
     return ValueError("The fitted bins were changed or damaged; fit the discretizer again.")
 
 
-def _first_overflow(values: Any, result: Csr) -> int:
+def _first_overflow(values: Csr | np.ndarray, result: Csr) -> int:
     for entry in np.flatnonzero(np.isinf(result.data)).tolist():
         row = result.row_of(entry)
         if isinstance(values, Csr):

@@ -1,4 +1,5 @@
 # From a value to its id within a field: a bin, NaN at `n_bins`, or a special value after that.
+# The bin of x is the number of edges at or below it, so a bin is closed on the left.
 #
 # Runs of values are searched as float32, in vectors. That is exact for float32 input, against
 # edges rounded up. For float64 input both sides are rounded to nearest, which can only make the
@@ -30,6 +31,7 @@ cdef struct BinTable:
 
 
 cdef inline int64_t count_not_above(const double* edges, int64_t n, double x) noexcept nogil:
+    """Binary search, with a multiplication in place of the branch."""
     cdef int64_t low = 0, half
     if n == 0:
         return 0
@@ -40,13 +42,23 @@ cdef inline int64_t count_not_above(const double* edges, int64_t n, double x) no
     return low + (edges[low] <= x)
 
 
-cdef inline int32_t bin_of(const BinTable* table, double x) noexcept nogil:
+cdef inline bint find_reserved_id(const BinTable* table, double x, int32_t* id) noexcept nogil:
+    """Whether x is NaN or a special value; if so, `id` is set."""
     cdef int64_t i
     if x != x:
-        return table.n_bins
+        id[0] = table.n_bins
+        return True
     for i in range(table.n_special):
         if x == table.special[i]:
-            return table.n_bins + 1 + <int32_t>i
+            id[0] = table.n_bins + 1 + <int32_t>i
+            return True
+    return False
+
+
+cdef inline int32_t bin_of(const BinTable* table, double x) noexcept nogil:
+    cdef int32_t id = 0
+    if find_reserved_id(table, x, &id):
+        return id
     return <int32_t>count_not_above(table.edges, table.n_edges, x)
 
 
@@ -60,7 +72,10 @@ cdef inline int tree_depth(int64_t n_edges) noexcept nogil:
 cdef inline void build_tree(
     const double* edges, int64_t n_edges, bint is_float64, int depth, float* tree
 ) noexcept nogil:
-    """Fill the 2**depth nodes of the tree that searches float64 (`is_float64`) or float32 input."""
+    """Fill the 2**depth nodes of the tree that searches float64 (`is_float64`) or float32 input.
+
+    tree_search.h draws it. Node i of a level holds the middle edge of that level's i-th part.
+    """
     cdef int64_t i, position, width
     cdef int level
     cdef float edge
@@ -77,12 +92,8 @@ cdef inline void build_tree(
 
 cdef inline int32_t refine(const BinTable* table, double x, int32_t found) noexcept nogil:
     """The exact id of x, given the one that its float32 key found."""
-    cdef int64_t i
-    if x != x:
-        return table.n_bins
-    for i in range(table.n_special):
-        if x == table.special[i]:
-            return table.n_bins + 1 + <int32_t>i
+    if find_reserved_id(table, x, &found):
+        return found
     if found > 0 and table.edges[found - 1] > x:
         return <int32_t>count_not_above(table.edges, found, x)
     return found

@@ -92,16 +92,16 @@ cdef bint fill_tile(
     cdef float[TILE_COLUMNS * PITCH] keys
     cdef int32_t[TILE_COLUMNS * PITCH] ids
     cdef const char* corner = grid.data + first * grid.row_stride + column * grid.col_stride
-    cdef bint turned = not grid.is_float64 and grid.col_stride == 4
+    cdef bint transposed = not grid.is_float64 and grid.col_stride == 4
     cdef BinTable table
     cdef int32_t* found
     cdef int32_t base, signs = 0
     cdef int i, j
-    if turned:
+    if transposed:
         transpose(corner, grid.row_stride, keys, 4 * PITCH, n, n_columns, simd)
     for j in range(n_columns):
         table, found = table_of(edges, column + j), &ids[j * PITCH]
-        if turned:
+        if transposed:
             bin_run(&table, <char*>&keys[j * PITCH], 4, False, n, found, simd)
         else:
             bin_run(
@@ -201,7 +201,7 @@ cdef void join_shares(const Csr* out, int64_t length, int n_shares) noexcept nog
 
 
 def one_hot_buckets(source, edge_values, offsets, result, int simd, int n_threads):
-    """Fill `result`, which has room for every cell of `source`, an array or a `Csr`.
+    """Fill `result`, which can hold every cell of `source`, an array or a `Csr`.
 
     Column c has the edges from `offsets[c]` to `offsets[c + 1]`; the caller has checked that
     these do not decrease. NaN gives no entry.
@@ -223,8 +223,9 @@ def one_hot_buckets(source, edge_values, offsets, result, int simd, int n_thread
                 share_start(out.n_rows, share + 1, n_threads), simd,
             )
     else:
-        rows, held = csr_of(source), np.empty(n_columns, np.int64)
-        zero_columns = <int64_t*>pointer(held, cnp.NPY_INT64, n_columns)
+        rows = csr_of(source)
+        zero_column_array = np.empty(n_columns, np.int64)
+        zero_columns = <int64_t*>pointer(zero_column_array, cnp.NPY_INT64, n_columns)
         for column in range(n_columns):
             table = table_of(&edges, column)
             zero_columns[column] = output_column(&edges, column, bin_of(&table, 0))

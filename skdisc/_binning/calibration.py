@@ -30,6 +30,23 @@ class PackedBins(NamedTuple):
         return Bins(self.lower[start + 1 : stop], self.counts[start:stop], self.typical[start:stop])
 
 
+class Segments(NamedTuple):
+    """The values of many columns, end to end; column k has `values[bounds[k]:bounds[k + 1]]`."""
+
+    values: np.ndarray
+    weights: np.ndarray | None
+    bounds: np.ndarray  # int64
+    left_out: np.ndarray  # values that are skipped, as NaN is
+
+    def scratch(self, capacity: np.ndarray, n_threads: int) -> np.ndarray:
+        """A row for each thread that reduces column k to at most `capacity[k]` bins or points."""
+        longest, weighted = np.diff(self.bounds).max(initial=0), self.weights is not None
+        size = quantiles.scratch_size(
+            capacity.max(initial=0), longest, self.values.itemsize, weighted
+        )
+        return np.empty((max(1, min(n_threads, len(capacity))), size), np.int64)
+
+
 def check_special_values(special_values: Any) -> np.ndarray:
     values = np.atleast_1d(
         np.asarray(sorted(special_values) if isinstance(special_values, set) else special_values)
@@ -65,21 +82,16 @@ def calibrate_segments(
     n_threads: int,
 ) -> PackedBins:
     """The bins of each `values[bounds[k]:bounds[k + 1]]`. Overwrites values and weights."""
-    bounds = bounds.astype(np.int64, copy=False)
-    lengths = np.diff(bounds)
-    room = np.clip(lengths, 1, n_bins)
-    slots = np.r_[0, np.cumsum(room)]
-    out, used = np.empty((3, slots[-1])), np.empty(len(room), np.int64)
-    size = quantiles.scratch_size(
-        room.max(initial=0), lengths.max(initial=0), values.itemsize, weights is not None
-    )
-    scratch = np.empty((max(1, min(n_threads, len(room))), size), np.int64)
-    quantiles.cut_segments(values, weights, bounds, left_out, slots, out, used, scratch)
+    segments = Segments(values, weights, bounds.astype(np.int64, copy=False), left_out)
+    capacity = np.clip(np.diff(segments.bounds), 1, n_bins)
+    out_bounds = np.r_[0, np.cumsum(capacity)]
+    out, used = np.empty((3, out_bounds[-1])), np.empty(len(capacity), np.int64)
+    quantiles.cut_segments(segments, out_bounds, out, used, segments.scratch(capacity, n_threads))
     offsets = np.r_[0, np.cumsum(used)]
-    if offsets[-1] < slots[-1]:
-        runs = np.column_stack([used, room - used]).ravel()
-        filled = np.repeat(np.tile([True, False], len(room)), runs)
-        if 5 * offsets[-1] < 4 * slots[-1]:  # a view would keep the unused room alive
+    if offsets[-1] < out_bounds[-1]:
+        runs = np.column_stack([used, capacity - used]).ravel()
+        filled = np.repeat(np.tile([True, False], len(capacity)), runs)
+        if 5 * offsets[-1] < 4 * out_bounds[-1]:  # a view would keep the unused part alive
             return PackedBins(offsets, *(row[filled] for row in out))
         for row in out:  # in place, as the bins of short columns outweigh their values
             row[: offsets[-1]] = row[filled]

@@ -1,9 +1,14 @@
-# A radix sort that goes only as far as it is asked to.
+# A radix sort, most significant digit first (Knuth, The Art of Computer Programming, vol. 3,
+# section 5.2), that goes only as far as it is asked to, as quickselect does.
 #
 # Values are held as integers of the same order. One bitmap marks where the sample is already
 # split, with everything before smaller than everything after; another marks the pieces that hold
 # one value. `settle(i)` splits the piece around position i until it is such a tie. Quantiles touch
 # few positions, so most values are moved once or twice and never sorted.
+#
+#     at first        | 7 2 9 4 2 8 3 2 |
+#     one split       | 2 2 3 2 | 7 4 | 9 8 |
+#     settle(1)       | 2 2 2 | 3 | 7 4 | 9 8 |      gives the positions 0 to 2
 from libc.stdint cimport int32_t, int64_t, uint64_t
 from libc.string cimport memcpy, memset
 
@@ -17,13 +22,18 @@ cdef struct Span:
     int64_t stop
 
 
+cdef union Keys:
+    int32_t* int32
+    int64_t* int64
+
+
 cdef struct Sample:
-    void* keys
+    Keys keys
     bint is_float64  # float64 values, int64 keys
     int64_t n
     double* weights  # NULL if all are 1
-    double* through  # through[i] is the sum of weights[:i + 1]
-    void* spare  # room for n keys
+    double* cumulative  # cumulative[i] is the sum of weights[:i + 1]
+    char* scratch  # for n keys
     uint64_t* splits
     uint64_t* ties
     Span last  # the tie found last, as a long one is slow to find in the bitmap
@@ -55,30 +65,31 @@ cdef inline key_t flip(key_t bits) noexcept nogil:
 
 
 cdef inline double value_of(const Sample* s, int64_t i) noexcept nogil:
-    cdef int64_t long_bits
-    cdef int32_t short_bits
-    cdef double long_value
-    cdef float short_value
+    cdef int64_t bits64
+    cdef int32_t bits32
+    cdef double value64
+    cdef float value32
     if s.is_float64:
-        long_bits = flip((<int64_t*>s.keys)[i])
-        memcpy(&long_value, &long_bits, 8)
-        return long_value
-    short_bits = flip((<int32_t*>s.keys)[i])
-    memcpy(&short_value, &short_bits, 4)
-    return short_value
+        bits64 = flip(s.keys.int64[i])
+        memcpy(&value64, &bits64, 8)
+        return value64
+    bits32 = flip(s.keys.int32[i])
+    memcpy(&value32, &bits32, 4)
+    return value32
 
 
-cdef inline double before(const Sample* s, int64_t i) noexcept nogil:
+cdef inline double weight_before(const Sample* s, int64_t i) noexcept nogil:
     """The weight of the first i values; final where the sample is split."""
-    return s.through[i - 1] if s.weights and i else <double>i
+    return s.cumulative[i - 1] if s.weights and i else <double>i
 
 
-cdef inline void add_up(const Sample* s, Span span, double most) noexcept nogil:
-    cdef double total = before(s, span.start)
+cdef inline void accumulate_weights(const Sample* s, Span span, double most) noexcept nogil:
+    """Set the cumulative weights of a span, none above `most`."""
+    cdef double total = weight_before(s, span.start)
     cdef int64_t i
     for i in range(span.start, span.stop):
         total = min(total + s.weights[i], most)
-        s.through[i] = total
+        s.cumulative[i] = total
 
 
 cdef inline void make_keys(
@@ -141,7 +152,7 @@ cdef inline void split(const Sample* s, key_t* all_keys, Span span) noexcept nog
     """Split a piece by the leading bits of its keys' range, or find that it is a tie."""
     cdef int64_t[(1 << 11) + 1] cursor
     cdef key_t* keys = all_keys + span.start
-    cdef key_t* spare = <key_t*>s.spare
+    cdef key_t* scattered = <key_t*>s.scratch
     cdef key_t low = keys[0], high = keys[0]
     cdef int64_t i, to, n_buckets, n = span.stop - span.start
     cdef int shift = 0
@@ -164,12 +175,12 @@ cdef inline void split(const Sample* s, key_t* all_keys, Span span) noexcept nog
     for i in range(n):
         to = cursor[(<uint64_t>keys[i] - origin) >> shift]
         cursor[(<uint64_t>keys[i] - origin) >> shift] = to + 1
-        spare[to] = keys[i]
+        scattered[to] = keys[i]
         if weights:
-            s.through[span.start + to] = weights[i]  # borrowed; the caller adds up again
-    memcpy(keys, spare, n * sizeof(key_t))
+            s.cumulative[span.start + to] = weights[i]  # borrowed; the caller adds up again
+    memcpy(keys, scattered, n * sizeof(key_t))
     if weights:
-        memcpy(weights, s.through + span.start, 8 * n)
+        memcpy(weights, s.cumulative + span.start, 8 * n)
 
 
 cdef inline Span piece_around(const Sample* s, int64_t i) noexcept nogil:
@@ -190,18 +201,18 @@ cdef inline Span settle(Sample* s, int64_t i) noexcept nogil:
         if is_marked(s.ties, span.start):
             s.last = span
             break
-        total = before(s, span.stop)
+        total = weight_before(s, span.stop)
         if span.stop - span.start > FEW and s.is_float64:
-            split(s, <int64_t*>s.keys, span)
+            split(s, s.keys.int64, span)
         elif span.stop - span.start > FEW:
-            split(s, <int32_t*>s.keys, span)
+            split(s, s.keys.int32, span)
         elif s.is_float64:
-            sort_few(s, <int64_t*>s.keys, span)
+            sort_few(s, s.keys.int64, span)
         else:
-            sort_few(s, <int32_t*>s.keys, span)
+            sort_few(s, s.keys.int32, span)
         if s.weights:
-            add_up(s, span, total)
-            s.through[span.stop - 1] = total  # whatever the rounding of the new order
+            accumulate_weights(s, span, total)
+            s.cumulative[span.stop - 1] = total  # whatever the rounding of the new order
     return s.last
 
 
@@ -209,7 +220,7 @@ cdef inline int64_t first_past(const Sample* s, double weight, Span within) noex
     cdef int64_t low = within.start, high = within.stop - 1, middle
     while low < high:
         middle = (low + high) >> 1
-        if before(s, middle + 1) > weight:
+        if weight_before(s, middle + 1) > weight:
             high = middle
         else:
             low = middle + 1

@@ -1,12 +1,11 @@
 import numpy as np
 
+from skdisc._binning.calibration import Segments
+
 def scratch_size(n_bins: int, longest: int, item_size: int, weighted: bool) -> int: ...
 def cut_segments(
-    values: np.ndarray,
-    weights: np.ndarray | None,
-    bounds: np.ndarray,
-    left_out: np.ndarray,
-    slots: np.ndarray,
+    given: Segments,
+    out_bounds: np.ndarray,
     out: np.ndarray,
     used: np.ndarray,
     scratch: np.ndarray,

@@ -1,23 +1,28 @@
-"""Cuts columns of values into bins of equal weight, exactly and without sorting them whole."""
+"""Cuts columns of values into bins of equal weight, exactly and without sorting them whole.
+
+With a total weight W and B bins, cut q lies in the gap between distinct values whose cumulative
+weight is nearest to q W / B, and its edge is halfway across that gap. A value that weighs more
+than W / B first gets a bin to itself. The runs of values between such values then share the
+other bins, each going in turn to the run with the most weight per bin, and are cut by that rule.
+"""
 
 cimport numpy as cnp
 from cython.parallel cimport prange
 from libc.math cimport INFINITY, NAN
-from libc.stdint cimport int32_t, int64_t, uint64_t
+from libc.stdint cimport int64_t
 from libc.string cimport memmove
 
-from skdisc._core.arrays cimport Grid, cell, grid_of, has_type, pointer
 from skdisc._binning.lazy_sort cimport (
     Sample,
     Span,
-    add_up,
-    before,
     bitmap_words,
-    make_keys,
     settle,
     tie_at_weight,
     value_of,
+    weight_before,
 )
+from skdisc._binning.samples cimport Segments, sample_of, segments_of
+from skdisc._core.arrays cimport Grid, cell, grid_of, pointer
 from skdisc._core.machine cimport thread_number
 from skdisc._core.transpose cimport transpose
 
@@ -31,7 +36,7 @@ cdef struct Run:
 
 
 cdef inline double weight_of(const Sample* s, Span span) noexcept nogil:
-    return before(s, span.stop) - before(s, span.start)
+    return weight_before(s, span.stop) - weight_before(s, span.start)
 
 
 cdef int64_t count_distinct(Sample* s, Span span, int64_t most) noexcept nogil:
@@ -44,7 +49,7 @@ cdef int64_t count_distinct(Sample* s, Span span, int64_t most) noexcept nogil:
 
 cdef int64_t find_heavy(Sample* s, int64_t n_bins, Span* heavy) noexcept nogil:
     """The values that weigh more than a bin's share, heaviest first."""
-    cdef double total = before(s, s.n)
+    cdef double total = weight_before(s, s.n)
     cdef int64_t q, i, n_heavy = 0, seen = 0
     cdef Span tie
     for q in range(n_bins):
@@ -62,7 +67,7 @@ cdef int64_t find_heavy(Sample* s, int64_t n_bins, Span* heavy) noexcept nogil:
 
 cdef int64_t plan_runs(Sample* s, int64_t n_bins, Run* runs, Span* heavy) noexcept nogil:
     """Isolate the heavy values and share out the bins. Returns the number of runs."""
-    cdef int64_t n_runs = 1, h, i, best, _spare
+    cdef int64_t n_runs = 1, h, i, best, _extra_bin
     cdef int left, right
     cdef double most, load
     cdef Span around
@@ -82,7 +87,7 @@ cdef int64_t plan_runs(Sample* s, int64_t n_bins, Run* runs, Span* heavy) noexce
         n_runs += left + right
     for i in range(n_runs):
         runs[i].n_distinct = count_distinct(s, runs[i].span, n_bins)
-    for _spare in range(n_bins - n_runs):
+    for _extra_bin in range(n_bins - n_runs):
         best, most = 0, -1
         for i in range(n_runs):
             load = weight_of(s, runs[i].span) / runs[i].n_bins
@@ -99,10 +104,10 @@ cdef void cut_run(Sample* s, Span span, int64_t n_bins, int64_t* starts) noexcep
     cdef Span tie
     starts[0] = span.start
     for q in range(1, n_bins):
-        target = before(s, span.start) + weight_of(s, span) * q / n_bins
+        target = weight_before(s, span.start) + weight_of(s, span) * q / n_bins
         tie = tie_at_weight(s, target, span)
         starts[q] = tie.stop
-        if target - before(s, tie.start) <= before(s, tie.stop) - target:
+        if target - weight_before(s, tie.start) <= weight_before(s, tie.stop) - target:
             starts[q] = tie.start
         if starts[q] <= starts[q - 1]:
             starts[q] = settle(s, min(starts[q - 1], span.stop - 1)).stop
@@ -118,7 +123,7 @@ cdef int64_t cut(
     cdef int64_t used = 0, i, b
     cdef int64_t* starts = scratch
     cdef Run* runs = <Run*>(scratch + n_bins + 1)
-    cdef double below, above
+    cdef double below, above, middle
     cdef Span span
     lower[0], counts[0], typical[0] = -INFINITY, 0, NAN
     if s.n == 0:
@@ -144,40 +149,17 @@ cdef int64_t cut(
             counts[b] = 0
             for i in range(span.start, span.stop):
                 counts[b] += s.weights[i]
-        i = tie_at_weight(s, before(s, span.start) / 2 + before(s, span.stop) / 2, span).start
-        typical[b] = value_of(s, i)
+        middle = weight_before(s, span.start) / 2 + weight_before(s, span.stop) / 2
+        typical[b] = value_of(s, tie_at_weight(s, middle, span).start)
     return used
 
 
-cdef struct Job:
-    char* values
-    double* weights
-    bint is_float64
-    const double* left_out
-    int64_t n_left_out
-    double* out
-    int64_t n_slots
-
-
 cdef int64_t cut_segment(
-    const Job* job, Span segment, int64_t slot, int64_t n_bins, int64_t* scratch
+    const Segments* segments, int64_t k, int64_t n_bins, int64_t* scratch, double* out,
+    int64_t row_length,
 ) noexcept nogil:
-    cdef Sample s
-    s.keys = job.values + segment.start * (8 if job.is_float64 else 4)
-    s.is_float64, s.n = job.is_float64, segment.stop - segment.start
-    s.weights = job.weights + segment.start if job.weights else NULL
-    s.splits = <uint64_t*>scratch + 7 * n_bins + 1
-    s.ties = s.splits + bitmap_words(s.n)
-    s.through = <double*>(s.ties + bitmap_words(s.n))
-    s.spare = s.through + (s.n if s.weights else 0)
-    if job.is_float64:
-        make_keys(&s, <int64_t*>s.keys, job.left_out, job.n_left_out)
-    else:
-        make_keys(&s, <int32_t*>s.keys, job.left_out, job.n_left_out)
-    if s.weights:
-        add_up(&s, Span(0, s.n), INFINITY)
-    cdef double* out = job.out + slot
-    return cut(&s, n_bins, scratch, out, out + job.n_slots, out + 2 * job.n_slots)
+    cdef Sample s = sample_of(segments, k, scratch + 7 * n_bins + 1)  # `cut` takes the front
+    return cut(&s, n_bins, scratch, out, out + row_length, out + 2 * row_length)
 
 
 def scratch_size(int64_t n_bins, int64_t longest, int item_size, bint weighted):
@@ -186,30 +168,24 @@ def scratch_size(int64_t n_bins, int64_t longest, int item_size, bint weighted):
 
 
 def cut_segments(
-    values, weights, const int64_t[::1] bounds, left_out, const int64_t[::1] slots, out,
-    int64_t[::1] used, int64_t[:, ::1] scratch,
+    given, const int64_t[::1] out_bounds, out, int64_t[::1] used, int64_t[:, ::1] scratch
 ):
-    """Cut each segment `values[bounds[k]:bounds[k + 1]]`, overwriting it and its weights.
+    """Cut each of the `Segments`, overwriting its values and weights.
 
-    Segment k may have `slots[k + 1] - slots[k]` bins and gets `used[k]`. Their lower edges,
-    weights and medians go to the three rows of `out`, from `slots[k]`. Each row of `scratch`
-    serves a thread.
+    Segment k may have `out_bounds[k + 1] - out_bounds[k]` bins and gets `used[k]`. Their lower
+    edges, weights and medians go to the three rows of `out`, from `out_bounds[k]`. Each row of
+    `scratch` serves a thread.
     """
-    cdef int64_t k, n_segments = used.shape[0], n = bounds[n_segments]
+    cdef Segments segments = segments_of(given)
     cdef int n_threads = scratch.shape[0]
-    cdef int64_t batch = 1 + n_segments // (64 * n_threads)
-    cdef Job job
-    job.is_float64, job.n_slots = has_type(values, cnp.NPY_FLOAT64), slots[n_segments]
-    job.values = <char*>pointer(values, cnp.NPY_FLOAT64 if job.is_float64 else cnp.NPY_FLOAT32, n)
-    job.weights = NULL if weights is None else <double*>pointer(weights, cnp.NPY_FLOAT64, n)
-    job.left_out, job.n_left_out = <double*>pointer(left_out, cnp.NPY_FLOAT64, 0), len(left_out)
-    job.out = <double*>pointer(out, cnp.NPY_FLOAT64, 3 * job.n_slots)
+    cdef int64_t k, row_length = out_bounds[segments.n], batch = 1 + segments.n // (64 * n_threads)
+    cdef double* lower = <double*>pointer(out, cnp.NPY_FLOAT64, 3 * row_length)
     for k in prange(
-        n_segments, nogil=True, num_threads=n_threads, schedule="dynamic", chunksize=batch
+        segments.n, nogil=True, num_threads=n_threads, schedule="dynamic", chunksize=batch
     ):
         used[k] = cut_segment(
-            &job, Span(bounds[k], bounds[k + 1]), slots[k], slots[k + 1] - slots[k],
-            &scratch[thread_number(), 0],
+            &segments, k, out_bounds[k + 1] - out_bounds[k], &scratch[thread_number(), 0],
+            lower + out_bounds[k], row_length,
         )
 
 

@@ -4,12 +4,12 @@ from typing import TypedDict
 
 import numpy as np
 
-from skdisc._binning import quantiles
-from skdisc._binning.calibration import PackedBins, calibrate_segments
+from skdisc._binning.calibration import PackedBins, Segments, calibrate_segments
 from skdisc._binning.column_values import ColumnValues
 from skdisc._binning.thinning import thin_segments
 from skdisc._core.ids import join_ranges
 
+# More points cost memory and bring the edges nearer to the exact ones; see thinning.pyx.
 _POINTS_PER_BIN, _FEWEST_POINTS = 128, 4096
 
 
@@ -24,17 +24,14 @@ class Sketch(TypedDict):
 
 def sketch_values(part: ColumnValues, n_bins: int, left_out: np.ndarray, n_threads: int) -> Sketch:
     """Exact for a column with few distinct values. Overwrites the part's values and weights."""
-    bounds = part.bounds.astype(np.int64, copy=False)
-    lengths = np.diff(bounds)
-    room = np.minimum(lengths, max(_POINTS_PER_BIN * n_bins, _FEWEST_POINTS))
-    slots = _bounds_of(room)
-    out, used = np.empty((2, slots[-1])), np.empty(len(room), np.int64)
-    size = quantiles.scratch_size(
-        room.max(initial=0), lengths.max(initial=0), part.values.itemsize, part.weights is not None
+    segments = Segments(
+        part.values, part.weights, part.bounds.astype(np.int64, copy=False), left_out
     )
-    scratch = np.empty((max(1, min(n_threads, len(room))), size), np.int64)
-    thin_segments(part.values, part.weights, bounds, left_out, slots, out, used, scratch)
-    filled = join_ranges(slots[:-1], used)
+    capacity = np.minimum(np.diff(segments.bounds), max(_POINTS_PER_BIN * n_bins, _FEWEST_POINTS))
+    out_bounds = _bounds_of(capacity)
+    out, used = np.empty((2, out_bounds[-1])), np.empty(len(capacity), np.int64)
+    thin_segments(segments, out_bounds, out, used, segments.scratch(capacity, n_threads))
+    filled = join_ranges(out_bounds[:-1], used)
     return Sketch(
         columns=part.columns, bounds=_bounds_of(used), values=out[0][filled], weights=out[1][filled]
     )

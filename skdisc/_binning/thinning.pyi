@@ -1,11 +1,10 @@
 import numpy as np
 
+from skdisc._binning.calibration import Segments
+
 def thin_segments(
-    values: np.ndarray,
-    weights: np.ndarray | None,
-    bounds: np.ndarray,
-    left_out: np.ndarray,
-    slots: np.ndarray,
+    given: Segments,
+    out_bounds: np.ndarray,
     out: np.ndarray,
     used: np.ndarray,
     scratch: np.ndarray,

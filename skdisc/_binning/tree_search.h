@@ -1,10 +1,21 @@
 /* Counts the edges at or below each of many float32 keys.
  *
- * The edges form a binary tree in level order: node i has the children 2i and 2i + 1, the root is
- * node 1, and spare nodes hold NaN, which no key reaches. A vector of keys descends together, and
- * the upper levels are read by permuting registers, so there is no branch and no gather until
- * level 7 (AVX-512) or level 6 (AVX2). A tree must be followed by readable memory up to its
- * 16th float, and `keys` and `out` have room for n rounded up to a multiple of 16.
+ * The edges form a binary tree in level order, the Eytzinger layout (Khuong and Morin, 2017, "Array
+ * layouts for comparison-based searching"). The root is node 1, node i has the children 2i and
+ * 2i + 1, and unused nodes hold NaN, which no key reaches. For the edges 10, 20, 30, 40, 50:
+ *
+ *     node 1                     40
+ *     nodes 2, 3          20             NaN
+ *     nodes 4 to 7     10    30       50    NaN
+ *     count           0  1  2  3     4  5
+ *
+ * Each step is node = 2 * node + (tree[node] <= key), and the count is node - 2**depth at the end.
+ * The key 35 goes through the nodes 1, 2, 5 to 11, and 11 - 8 = 3 edges are at or below it.
+ *
+ * A vector of keys descends together, and the upper levels are read by permuting registers, so
+ * there is no branch and no gather until level 7 (AVX-512) or level 6 (AVX2). A tree must be
+ * followed by readable memory up to its 16th float, and the lengths of `keys` and `out` are n
+ * rounded up to a multiple of 16.
  */
 #ifndef SKDISC_TREE_SEARCH_H
 #define SKDISC_TREE_SEARCH_H

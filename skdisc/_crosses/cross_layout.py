@@ -123,7 +123,9 @@ class CrossLayout:
         sources = np.full((len(cross), self.tables.max_order), -1)
         for depth in range(order.max()):
             live = np.flatnonzero(order > depth)
-            slot, last_position, repeats, stride = self.tables.members[first_member[live] + depth].T
+            field, last_position, repeats, stride = self.tables.members[
+                first_member[live] + depth
+            ].T
             n_after = key[live] // stride
             n_skipped = n_after.copy()
             for n in np.unique(repeats[repeats > 1]).tolist():
@@ -131,24 +133,24 @@ class CrossLayout:
                 n_after[same] = _invert_multisets(n_after[same], n, last_position[same])
                 n_skipped[same] = _multisets(n_after[same], n)
             key[live] -= stride * n_skipped
-            sources[live, depth] = self._column_at(slot, last_position - n_after)
+            sources[live, depth] = self._column_at(field, last_position - n_after)
         return sources
 
     def _pooled_sources(self, offset: np.ndarray) -> np.ndarray:
         rank, n_later, origin = self.tables.pool.T
-        next_rank = rank[1:]  # the last slot starts no pair
+        next_rank = rank[1:]  # the last field starts no pair
         starts = origin[:-1] + next_rank
-        slot = np.searchsorted(starts, offset, side="right") - 1
-        position, later = np.divmod(offset - starts[slot], n_later[slot])
-        first, second = self._column_at(slot, position), self._column_at(slot + 1, later)
+        field = np.searchsorted(starts, offset, side="right") - 1
+        position, later = np.divmod(offset - starts[field], n_later[field])
+        first, second = self._column_at(field, position), self._column_at(field + 1, later)
         return np.column_stack([first, second])
 
-    def _column_at(self, slot: np.ndarray, position: np.ndarray) -> np.ndarray:
-        """A position beyond its slot's last runs on into the next slots."""
+    def _column_at(self, field: np.ndarray, position: np.ndarray) -> np.ndarray:
+        """A position beyond its field's last runs on into the next fields."""
         spans = self.tables.spans[:-1]
-        start, stop, slots = spans[np.argsort(spans[:, 2], kind="stable"), :3].T
+        start, stop, fields = spans[np.argsort(spans[:, 2], kind="stable"), :3].T
         ranks = np.cumsum(stop - start) - (stop - start)
-        rank = ranks[np.searchsorted(slots, slot)] + position
+        rank = ranks[np.searchsorted(fields, field)] + position
         span = np.searchsorted(ranks, rank, side="right") - 1
         return start[span] + (rank - ranks[span])
 

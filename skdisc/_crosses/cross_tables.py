@@ -1,7 +1,22 @@
-"""Compiles crosses into the integer tables that the enumerator in crossing.pxd reads.
+"""Compiles crosses into the integer tables that crossing.pxd and complete_pairs.h read.
 
-A *slot* numbers the crossed fields from 0, and a *position* numbers a field's columns. An exact
-cross lists its combinations in lexicographic order of their positions.
+The tables number only the crossed fields, from 0, and a *position* numbers a field's columns. An
+exact cross lists its combinations in lexicographic order of their positions. For distinct fields
+that is mixed radix; with 2 columns in a and 3 in b, the strides are 3 and 1:
+
+    a^b       (0,0) (0,1) (0,2) (1,0) (1,1) (1,2)        a^a   (0,0) (0,1) (1,1)
+    column      0     1     2     3     4     5                  0     1     2
+    key         5     4     3     2     1     0                  2     1     0
+
+A field that is named r times gives multisets of r positions, which the combinatorial number system
+ranks (Knuth, The Art of Computer Programming, vol. 4A, section 7.2.1.3). One sum covers both
+cases if it counts the combinations that come later:
+
+    key = sum over the members of stride * C(last position - position + repeats - 1, repeats)
+
+and the column is size - 1 - key. A cross with more combinations than columns hashes its input
+columns into its block instead (Weinberger et al., 2009, "Feature hashing for large scale multitask
+learning", without the signs).
 """
 
 import math
@@ -30,20 +45,20 @@ _VECTOR_SLACK = 8
 class CrossTables:
     """C-ordered int64 tables, which the kernels trust: compile them, never save them.
 
-    spans : (start, stop, slot, step, position) of each stretch of crossed input columns, in
-        order, then one that stops any search. With step 1, each column is a slot.
+    spans : (start, stop, field, step, position) of each stretch of crossed input columns, in
+        order, then one that stops any search. With step 1, each column is a field.
     crosses : (start, size, rule, first member, order) of each block of output columns.
-    members : (slot, last position, repeats, stride) of each field of each cross. `repeats`
+    members : (field, last position, repeats, stride) of each field of each cross. `repeats`
         counts the field's places from this one on; `stride`, the later fields' combinations.
-    pool : (rank, n_later, origin) of each slot, when all pairs share one exact block. With the
-        columns ranked by slot, a pair is at `origin + position * n_later` plus its second rank.
+    pool : (rank, n_later, origin) of each field, when all pairs share one exact block. With the
+        columns ranked by field, a pair is at `origin + position * n_later` plus its second rank.
     complete : for complete_pairs.h, if "pairs" has one span per field, in order. Three rows with
         an item per cross: origin, scale, and -1 if hashed. An exact pair of input columns a and b
         is at `origin + a * scale + b`; a hashed block has `scale` columns from `origin`.
     """
 
     mode: int
-    n_slots: int
+    n_fields: int
     max_order: int
     spans: np.ndarray
     crosses: np.ndarray
@@ -93,59 +108,59 @@ def _fields_per_run(layout: Layout) -> np.ndarray:
     return 1 + runs[:, STEP] * (runs[:, STOP] - runs[:, START] - 1)
 
 
-def _spans_of(layout: Layout, fields: np.ndarray) -> tuple[np.ndarray, list[int]]:
-    """The spans of these sorted fields, and the width of each field."""
-    first = np.searchsorted(fields, layout.runs[:, FIELD])
-    n_slots = np.searchsorted(fields, layout.runs[:, FIELD] + _fields_per_run(layout)) - first
-    runs, slot = np.repeat(layout.runs, n_slots, axis=0), join_ranges(first, n_slots)
-    start = runs[:, START] + (fields[slot] - runs[:, FIELD])
+def _spans_of(layout: Layout, crossed: np.ndarray) -> tuple[np.ndarray, list[int]]:
+    """The spans and the widths of the fields that have these sorted numbers in the layout."""
+    first = np.searchsorted(crossed, layout.runs[:, FIELD])
+    n_crossed = np.searchsorted(crossed, layout.runs[:, FIELD] + _fields_per_run(layout)) - first
+    runs, field = np.repeat(layout.runs, n_crossed, axis=0), join_ranges(first, n_crossed)
+    start = runs[:, START] + (crossed[field] - runs[:, FIELD])
     length = np.where(runs[:, STEP] == 1, 1, runs[:, STOP] - start)
-    widths = np.zeros(len(fields), np.int64)
-    np.add.at(widths, slot, length)
-    by_slot, rank = np.argsort(slot, kind="stable"), np.empty_like(slot)
-    rank[by_slot] = np.cumsum(length[by_slot]) - length[by_slot]
-    position = rank - (np.cumsum(widths) - widths)[slot]
-    spans = np.column_stack([start, start + length, slot, np.zeros_like(slot), position])
+    widths = np.zeros(len(crossed), np.int64)
+    np.add.at(widths, field, length)
+    by_field, rank = np.argsort(field, kind="stable"), np.empty_like(field)
+    rank[by_field] = np.cumsum(length[by_field]) - length[by_field]
+    position = rank - (np.cumsum(widths) - widths)[field]
+    spans = np.column_stack([start, start + length, field, np.zeros_like(field), position])
     return _table(np.vstack([spans, _LAST_SPAN]), 5), widths.tolist()
 
 
 def _compile_blocks(
     mode: int, layout: Layout, crosses: list[list[int]], budget: int | None, first_column: int
 ) -> CrossTables:
-    fields = sorted({field for cross in crosses for field in cross})
-    spans, widths = _spans_of(layout, np.array(fields, dtype=np.int64))
-    slots = {field: slot for slot, field in enumerate(fields)}
-    described = [_members([slots[field] for field in cross], widths) for cross in crosses]
+    crossed = sorted({number for cross in crosses for number in cross})
+    spans, widths = _spans_of(layout, np.array(crossed, dtype=np.int64))
+    field_of = {number: field for field, number in enumerate(crossed)}
+    described = [_members([field_of[number] for number in cross], widths) for cross in crosses]
     counts = [count for _, count in described]
     sizes = [0] * len(counts) if budget is None else share_columns(counts, budget)
     _check_width(first_column + sum(sizes))
     blocks: list[tuple[int, ...]] = []
     members: list[tuple[int, ...]] = []
     starts = accumulate(sizes, initial=first_column)
-    for (own, count), start, size in zip(described, starts, sizes, strict=False):
+    for (cross_members, count), start, size in zip(described, starts, sizes, strict=False):
         rule = XOR if budget is None else HASHED if size < count else EXACT
-        blocks.append((start, size, rule, len(members), len(own)))
+        blocks.append((start, size, rule, len(members), len(cross_members)))
         # Strides that are never read may not fit in 64 bits.
-        members += own if rule == EXACT and size else [(*member[:3], 0) for member in own]
+        members += [m if rule == EXACT and size else (*m[:3], 0) for m in cross_members]
     max_order = max(map(len, crosses), default=0)
     return CrossTables(
-        mode, len(fields), max_order, spans, _table(blocks, 5), _table(members, 4), _table([], 3)
+        mode, len(crossed), max_order, spans, _table(blocks, 5), _table(members, 4), _table([], 3)
     )
 
 
-def _members(slots: list[int], widths: list[int]) -> tuple[list[tuple[int, ...]], int]:
-    """The members of a cross of sorted slots, and its number of combinations."""
+def _members(fields: list[int], widths: list[int]) -> tuple[list[tuple[int, ...]], int]:
+    """The members of a cross of sorted fields, and its number of combinations."""
     members: list[tuple[int, ...]] = []
     count = 1
-    for slot, n in Counter(reversed(slots)).items():
-        members += [(slot, widths[slot] - 1, repeats, count) for repeats in range(1, n + 1)]
-        count *= math.comb(widths[slot] + n - 1, n)
+    for field, n in Counter(reversed(fields)).items():
+        members += [(field, widths[field] - 1, repeats, count) for repeats in range(1, n + 1)]
+        count *= math.comb(widths[field] + n - 1, n)
     return members[::-1], count
 
 
 def _complete_pairs_table(tables: CrossTables) -> np.ndarray | None:
     spans = tables.spans[:-1]
-    if not tables.n_slots or not np.array_equal(spans[:, 2], np.arange(tables.n_slots)):
+    if not tables.n_fields or not np.array_equal(spans[:, 2], np.arange(tables.n_fields)):
         return None
     start, size, rule, first_member, _ = tables.crosses.T
     first, second = tables.members[first_member], tables.members[first_member + 1]

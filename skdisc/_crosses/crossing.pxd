@@ -1,4 +1,9 @@
-# The cross enumerator. To cross a row: `gather_row`, `count_crosses` for the room, `emit_crosses`.
+# Enumerates the crosses of any row: `gather_row`, `count_crosses` for the size, `emit_crosses`.
+#
+# A cross of k fields has an entry for each way to take one of the row's entries from each field,
+# whose value is their product. The combinations are visited as an odometer counts (Knuth, The Art
+# of Computer Programming, vol. 4A, section 7.2.1.1). Only crossed fields exist here, numbered
+# from 0.
 #
 # The structs up to `Plan` mirror the tables of `skdisc._crosses.cross_tables`, which explains them.
 # A module that uses this file calls `cnp.import_array()`.
@@ -22,7 +27,7 @@ from skdisc._core.hashing cimport mix64
 
 cdef enum:  # which fields are crossed
     LISTED = 0
-    PAIRS = 1  # a block of columns for every two slots
+    PAIRS = 1  # a block of columns for every two fields
     POOLED = 2  # one block for all pairs
 
 cdef enum:  # how a combination gets its column
@@ -36,31 +41,31 @@ cdef enum:  # what a sink has received
 
 
 cdef struct Span:
-    int64_t start, stop, slot, step, position
+    int64_t start, stop, field, step, position
 
 cdef struct Cross:
     int64_t start, size, rule, first_member, order
 
 cdef struct Member:
-    int64_t slot, last_position, repeats, stride
+    int64_t field, last_position, repeats, stride
 
-cdef struct PoolSlot:
+cdef struct PooledField:
     int64_t rank, n_later, origin
 
 cdef struct Plan:
-    int64_t mode, n_spans, n_crosses, n_slots, max_order
+    int64_t mode, n_spans, n_crosses, n_fields, max_order
     const Span* spans
     const Cross* crosses
     const Member* members
-    const PoolSlot* pool
+    const PooledField* pool
 
 
 cdef struct Entry:
-    int64_t slot, position, column
+    int64_t field, position, column
     double value
 
 cdef struct Group:  # a row's entries in one field
-    int64_t slot, first, end
+    int64_t field, first, end
 
 cdef struct Level:  # one wheel of the odometer, with the key and product of those before it
     int64_t first, end, at
@@ -71,7 +76,7 @@ cdef struct CrossRow:
     Entry* entries
     Group* groups
     Level* levels
-    int64_t* group_of_slot  # stale where the group names another slot, so it is never cleared
+    int64_t* group_of_field  # stale where the group is another field's, so it is never cleared
     int64_t n_entries, n_groups
     bint moderate
 
@@ -81,19 +86,19 @@ cdef struct Sink:
     int flags
 
 
-cdef inline const void* table_of(object table) except NULL:
-    return pointer(table, cnp.NPY_INT64, 0)
+cdef inline const int64_t* table_of(object table) except NULL:
+    return <int64_t*>pointer(table, cnp.NPY_INT64, 0)
 
 
 cdef inline Plan plan_of(object tables) except *:
     """The arrays of a `CrossTables`, which the caller keeps alive."""
     cdef Plan plan
-    plan.mode, plan.n_slots, plan.max_order = tables.mode, tables.n_slots, tables.max_order
+    plan.mode, plan.n_fields, plan.max_order = tables.mode, tables.n_fields, tables.max_order
     plan.n_spans, plan.n_crosses = len(tables.spans), len(tables.crosses)
     plan.spans = <const Span*>table_of(tables.spans)
     plan.crosses = <const Cross*>table_of(tables.crosses)
     plan.members = <const Member*>table_of(tables.members)
-    plan.pool = <const PoolSlot*>table_of(tables.pool)
+    plan.pool = <const PooledField*>table_of(tables.pool)
     return plan
 
 
@@ -101,19 +106,19 @@ cdef inline size_t scratch_bytes(const Plan* plan, int64_t longest_row) noexcept
     return (
         longest_row * (sizeof(Entry) + sizeof(Group))
         + plan.max_order * sizeof(Level)
-        + plan.n_slots * sizeof(int64_t)
+        + plan.n_fields * sizeof(int64_t)
     )
 
 
 cdef inline CrossRow cross_row_on(
-    void* scratch, const Plan* plan, int64_t longest_row
+    char* scratch, const Plan* plan, int64_t longest_row
 ) noexcept nogil:
     """One thread's working space, on `scratch_bytes` that start out as zeros."""
     cdef CrossRow row
     row.entries = <Entry*>scratch
     row.groups = <Group*>(row.entries + longest_row)
     row.levels = <Level*>(row.groups + longest_row)
-    row.group_of_slot = <int64_t*>(row.levels + plan.max_order)
+    row.group_of_field = <int64_t*>(row.levels + plan.max_order)
     row.n_entries = row.n_groups = 0
     row.moderate = True
     return row
@@ -138,12 +143,12 @@ cdef inline const Span* span_reaching(
 cdef inline int compare_entries(const void* left, const void* right) noexcept nogil:
     cdef const Entry* a = <const Entry*>left
     cdef const Entry* b = <const Entry*>right
-    if a.slot != b.slot:
-        return -1 if a.slot < b.slot else 1
+    if a.field != b.field:
+        return -1 if a.field < b.field else 1
     return (a.column > b.column) - (a.column < b.column)
 
 
-cdef inline void sort_by_slot(Entry* entries, int64_t n) noexcept nogil:
+cdef inline void sort_by_field(Entry* entries, int64_t n) noexcept nogil:
     cdef int64_t i, j
     cdef Entry moving
     if n > 48:
@@ -152,7 +157,7 @@ cdef inline void sort_by_slot(Entry* entries, int64_t n) noexcept nogil:
     for i in range(1, n):
         moving = entries[i]
         j = i
-        while j > 0 and entries[j - 1].slot > moving.slot:
+        while j > 0 and entries[j - 1].field > moving.field:
             entries[j] = entries[j - 1]
             j -= 1
         entries[j] = moving
@@ -170,7 +175,7 @@ cdef inline void gather_row(
     cdef const Span* span = plan.spans
     cdef Entry* entries = row.entries
     cdef Group* groups = row.groups
-    cdef int64_t k, column, slot, previous = -1, n = 0, n_groups = 0
+    cdef int64_t k, column, field, previous = -1, n = 0, n_groups = 0
     cdef bint in_order = True, moderate = True
     cdef double value
     for k in range(row_start(rows, number), row_start(rows, number + 1)):
@@ -178,30 +183,30 @@ cdef inline void gather_row(
         span = span_reaching(plan, span, column)
         if column < span.start:
             continue
-        slot, value = span.slot + span.step * (column - span.start), value_at(rows, k)
-        entries[n] = Entry(slot, span.position + (column - span.start), column, value)
-        in_order &= slot >= previous
+        field, value = span.field + span.step * (column - span.start), value_at(rows, k)
+        entries[n] = Entry(field, span.position + (column - span.start), column, value)
+        in_order &= field >= previous
         moderate &= is_moderate(value)
-        previous = slot
+        previous = field
         n += 1
     if not in_order:
-        sort_by_slot(entries, n)
+        sort_by_field(entries, n)
     previous = -1
     for k in range(n):
-        slot = entries[k].slot
-        if slot != previous:
-            groups[n_groups].slot, groups[n_groups].first = slot, k
+        field = entries[k].field
+        if field != previous:
+            groups[n_groups].field, groups[n_groups].first = field, k
             if plan.mode != POOLED:
-                row.group_of_slot[slot] = n_groups
+                row.group_of_field[field] = n_groups
             n_groups += 1
-            previous = slot
+            previous = field
         groups[n_groups - 1].end = k + 1
     row.n_entries, row.n_groups, row.moderate = n, n_groups, moderate
 
 
-cdef inline const Group* find_group(const CrossRow* row, int64_t slot) noexcept nogil:
-    cdef int64_t group = row.group_of_slot[slot]
-    if group < row.n_groups and row.groups[group].slot == slot:
+cdef inline const Group* find_group(const CrossRow* row, int64_t field) noexcept nogil:
+    cdef int64_t group = row.group_of_field[field]
+    if group < row.n_groups and row.groups[group].field == field:
         return row.groups + group
     return NULL
 
@@ -213,7 +218,7 @@ cdef inline double count_cross(
     cdef int64_t t, repeat = 0
     cdef double count = 1
     for t in range(order):
-        group = find_group(row, members[t].slot)
+        group = find_group(row, members[t].field)
         if group == NULL:
             return 0
         count *= group.end - group.first + repeat
@@ -241,7 +246,10 @@ cdef inline double count_crosses(const Plan* plan, const CrossRow* row) noexcept
 
 
 cdef inline uint64_t multisets(uint64_t n, int64_t size) noexcept nogil:
-    """The ways to pick `size` of `n` things with repeats. No step exceeds the result by much."""
+    """The ways to pick `size` of `n` things with repeats: C(n + size - 1, size).
+
+    No step exceeds the result by much.
+    """
     cdef uint64_t i, count = n
     for i in range(2, <uint64_t>size + 1):
         count = count // i * (n + i - 1) + count % i * (n + i - 1) // i
@@ -251,7 +259,10 @@ cdef inline uint64_t multisets(uint64_t n, int64_t size) noexcept nogil:
 cdef inline uint64_t extend_key(
     int64_t rule, uint64_t key, const Member* member, const Entry* entry
 ) noexcept nogil:
-    """A combination's key, which starts at 0, after one more entry."""
+    """A combination's key, which starts at 0, after one more entry.
+
+    An exact key is the number of combinations that come later; cross_tables.py derives it.
+    """
     if rule == HASHED:
         return mix64(key ^ <uint64_t>entry.column)
     if rule == XOR:
@@ -261,14 +272,14 @@ cdef inline uint64_t extend_key(
 
 cdef inline int64_t hashed_column(const Cross* cross, uint64_t key) noexcept nogil:
     cdef uint64_t size = cross.size
-    # Scaling the top half of the key saves a division.
+    # Scaling the top half of the key saves a division (Lemire, 2019, "Fast random integer
+    # generation in an interval").
     return cross.start + <int64_t>(key % size if size >> 32 else (key >> 32) * size >> 32)
 
 
 cdef inline int64_t column_of_key(const Cross* cross, uint64_t key) noexcept nogil:
     if cross.rule == HASHED:
         return hashed_column(cross, key)
-    # An exact key counts the combinations that come later.
     return <int64_t>key if cross.rule == XOR else cross.start + (cross.size - 1 - <int64_t>key)
 
 
@@ -325,7 +336,7 @@ cdef inline void emit_cross(
     cdef uint64_t key
     cdef double product
     for t in range(cross.order):
-        group = find_group(row, members[t].slot)
+        group = find_group(row, members[t].field)
         if group == NULL:
             return
         levels[t].first, levels[t].end = group.first, group.end
@@ -356,9 +367,9 @@ cdef inline void emit_cross(
         sink.flags |= UNTIDY
 
 
-cdef inline int64_t pairs_origin(const Plan* plan, int64_t slot) noexcept nogil:
-    """Adding a later slot to this gives the number of their cross."""
-    return (slot * (2 * plan.n_slots - slot - 1) >> 1) - slot - 1
+cdef inline int64_t pairs_origin(const Plan* plan, int64_t field) noexcept nogil:
+    """Adding a later field to this gives the number of their cross."""
+    return (field * (2 * plan.n_fields - field - 1) >> 1) - field - 1
 
 
 cdef inline void emit_simple_pairs(
@@ -373,10 +384,10 @@ cdef inline void emit_simple_pairs(
     cdef uint64_t key
     cdef double value
     for i in range(n - 1):
-        origin, key = pairs_origin(plan, entries[i].slot), mix64(entries[i].column)
+        origin, key = pairs_origin(plan, entries[i].field), mix64(entries[i].column)
         position, value = entries[i].position, entries[i].value
         for j in range(i + 1, n):
-            cross = crosses + (origin + entries[j].slot)
+            cross = crosses + (origin + entries[j].field)
             if cross.rule == HASHED:
                 column = hashed_column(cross, mix64(key ^ <uint64_t>entries[j].column))
             else:
@@ -391,23 +402,24 @@ cdef inline void emit_simple_pairs(
 cdef inline void emit_pooled_pairs(
     const Plan* plan, const CrossRow* row, Sink* sink
 ) noexcept nogil:
+    """Every two entries of different fields, all in one block."""
     cdef const Cross* cross = plan.crosses
     cdef const Entry* entries = row.entries
-    cdef const PoolSlot* own
+    cdef const PooledField* left
     cdef int64_t group, i, j, column, origin = 0
     cdef uint64_t key = 0
     cdef double product
     for group in range(row.n_groups - 1):
         for i in range(row.groups[group].first, row.groups[group].end):
             if cross.rule == EXACT:
-                own = plan.pool + entries[i].slot
-                origin = cross.start + own.origin + entries[i].position * own.n_later
+                left = plan.pool + entries[i].field
+                origin = cross.start + left.origin + entries[i].position * left.n_later
             else:
                 key = extend_key(cross.rule, 0, NULL, entries + i)
                 sink.flags |= UNTIDY
             for j in range(row.groups[group].end, row.n_entries):
                 if cross.rule == EXACT:
-                    column = origin + plan.pool[entries[j].slot].rank + entries[j].position
+                    column = origin + plan.pool[entries[j].field].rank + entries[j].position
                 else:
                     column = column_of_key(cross, extend_key(cross.rule, key, NULL, entries + j))
                 product = entries[i].value * entries[j].value
@@ -429,6 +441,6 @@ cdef inline void emit_crosses(const Plan* plan, const CrossRow* row, Sink* sink)
         emit_simple_pairs(plan, row, sink)
     else:
         for i in range(row.n_groups):
-            origin = pairs_origin(plan, row.groups[i].slot)
+            origin = pairs_origin(plan, row.groups[i].field)
             for j in range(i + 1, row.n_groups):
-                emit_cross(plan, plan.crosses + (origin + row.groups[j].slot), row, sink)
+                emit_cross(plan, plan.crosses + (origin + row.groups[j].field), row, sink)

@@ -1,4 +1,7 @@
-"""Writes a matrix's crosses: one pass to count them, one to fill the result."""
+"""Writes a matrix's crosses: one pass to count them, one to fill the result.
+
+Rows go through crossing.pxd, except complete ones under "pairs", which complete_pairs.h takes.
+"""
 
 cimport cython
 cimport numpy as cnp
@@ -70,9 +73,9 @@ cdef inline bint is_complete(const Plan* plan, const Csr* rows, int64_t number) 
     """Whether a row with int32 indices has one entry in each span, and no others."""
     cdef int64_t k, first = row_start(rows, number)
     cdef const int32_t* columns = <int32_t*>rows.indices + first
-    if row_start(rows, number + 1) - first != plan.n_slots:
+    if row_start(rows, number + 1) - first != plan.n_fields:
         return False
-    for k in range(plan.n_slots):
+    for k in range(plan.n_fields):
         if not plan.spans[k].start <= columns[k] < plan.spans[k].stop:
             return False
     return True
@@ -119,7 +122,7 @@ cdef class Expansion:
     cdef Part[MOST_PARTS] parts
     cdef int n_parts
     cdef int64_t longest_input
-    cdef size_t room
+    cdef size_t bytes_per_thread
     cdef readonly double n_entries, longest_row
     cdef readonly bint untidy
 
@@ -129,19 +132,22 @@ cdef class Expansion:
         self.plan, self.rows = plan_of(tables), csr_of(csr)
         self.binary, self.instruction_set = csr.binary, instruction_set
         if tables.complete is not None and not self.rows.is_int64:
-            self.complete_table = <const int64_t*>table_of(tables.complete)
-            self.complete_length = self.plan.n_crosses + keep_inputs * self.plan.n_slots
+            self.complete_table = table_of(tables.complete)
+            self.complete_length = self.plan.n_crosses + keep_inputs * self.plan.n_fields
         for row in range(self.rows.n_rows):
             length = row_start(&self.rows, row + 1) - row_start(&self.rows, row)
             longest = max(longest, length)
         self.longest_input = longest
-        self.room = scratch_bytes(&self.plan, longest) + PADDING
+        self.bytes_per_thread = scratch_bytes(&self.plan, longest) + PADDING
 
     cdef char* new_scratch(self, int n_threads) except NULL:
-        cdef char* scratch = <char*>calloc(n_threads, self.room)
+        cdef char* scratch = <char*>calloc(n_threads, self.bytes_per_thread)
         if scratch == NULL:
             raise MemoryError
         return scratch
+
+    cdef inline char* thread_scratch(self, char* scratch) noexcept nogil:
+        return scratch + thread_number() * self.bytes_per_thread
 
     cdef void count_part(self, Part* part, char* scratch) noexcept nogil:
         cdef CrossRow row = cross_row_on(scratch, &self.plan, self.longest_input)
@@ -164,7 +170,7 @@ cdef class Expansion:
 
     cdef bint fill_complete_row(self, int64_t number, const Csr* out, int64_t at) noexcept nogil:
         """The short cut for "pairs" of what encoders usually give. False if it does not apply."""
-        cdef int64_t n = self.plan.n_slots, first = row_start(&self.rows, number)
+        cdef int64_t n = self.plan.n_fields, first = row_start(&self.rows, number)
         cdef const int32_t* columns = <int32_t*>self.rows.indices + first
         cdef int32_t* written = <int32_t*>out.indices + at
         if not is_complete(&self.plan, &self.rows, number):
@@ -181,7 +187,7 @@ cdef class Expansion:
 
     cdef bint fill_tile(self, int64_t number, const Csr* out, int64_t at) noexcept nogil:
         """`fill_complete_row` for TILE rows that are known to be complete."""
-        cdef int64_t n = self.plan.n_slots, first = row_start(&self.rows, number)
+        cdef int64_t n = self.plan.n_fields, first = row_start(&self.rows, number)
         cdef int64_t i, k, length = self.complete_length, n_kept = self.keep_inputs * n
         cdef const int32_t* columns = <int32_t*>self.rows.indices + first
         cdef int32_t* written = <int32_t*>out.indices + at
@@ -261,7 +267,7 @@ cdef class Expansion:
                     self.count_part(&self.parts[i], scratch)
             else:
                 for i in prange(self.n_parts, num_threads=n_threads, schedule="dynamic"):
-                    self.count_part(&self.parts[i], scratch + thread_number() * self.room)
+                    self.count_part(&self.parts[i], self.thread_scratch(scratch))
         free(scratch)
         self.n_entries = self.longest_row = 0
         for i in range(self.n_parts):
@@ -274,7 +280,7 @@ cdef class Expansion:
         cdef int64_t start = 0
         cdef int i
         if out.n_rows != self.rows.n_rows or len(result.indices) < self.n_entries:
-            raise ValueError("The result has too little room for the crosses.")
+            raise ValueError("The result is too small for the crosses.")
         for i in range(self.n_parts):
             self.parts[i].start = start
             start += <int64_t>self.parts[i].n_entries
@@ -286,7 +292,7 @@ cdef class Expansion:
                     self.fill_part(&self.parts[i], &out, scratch)
             else:
                 for i in prange(self.n_parts, num_threads=n_threads, schedule="dynamic"):
-                    self.fill_part(&self.parts[i], &out, scratch + thread_number() * self.room)
+                    self.fill_part(&self.parts[i], &out, self.thread_scratch(scratch))
         free(scratch)
         for i in range(self.n_parts):
             if self.parts[i].overflowing_row >= 0:

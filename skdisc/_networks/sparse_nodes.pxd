@@ -13,7 +13,7 @@ from skdisc._crosses.crossing cimport (
     emit_crosses,
     gather_row,
     scratch_bytes,
-    sort_by_slot,
+    sort_by_field,
 )
 from skdisc._training.examples cimport Examples, fetch_row
 from skdisc._core.hashing cimport mix64
@@ -148,12 +148,12 @@ cdef inline int64_t tidy_row(
         return start
     for k in range(n):
         entries[k] = Entry(columns_of(rows)[start + k], 0, k, values_of(rows)[start + k])
-    sort_by_slot(entries, n)
+    sort_by_field(entries, n)
     for k in range(n):
-        if k + 1 < n and entries[k + 1].slot == entries[k].slot:
+        if k + 1 < n and entries[k + 1].field == entries[k].field:
             entries[k + 1].value += entries[k].value
         elif entries[k].value != 0:
-            start = append(rows, start, entries[k].slot, entries[k].value)
+            start = append(rows, start, entries[k].field, entries[k].value)
     return start
 
 
@@ -166,7 +166,7 @@ cdef inline void expand(
     for i in range(a.n_rows):
         longest = max(longest, starts_of(a)[i + 1] - starts_of(a)[i])
     cdef size_t n_bytes = scratch_bytes(&node.plan, longest)
-    cdef void* scratch = reserve(worker, &worker.rooms[0], n_bytes)
+    cdef char* scratch = <char*>reserve(worker, &worker.rooms[0], n_bytes)
     if not scratch:
         return
     memset(scratch, 0, n_bytes)

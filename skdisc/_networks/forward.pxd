@@ -10,7 +10,7 @@ from skdisc._training.examples cimport Examples
 from skdisc._core.hashing cimport mix64
 from skdisc._networks.nodes cimport Net, Node, Output, Worker, reserve
 from skdisc._networks.sparse_nodes cimport columns_of, is_dropped, size_of, starts_of, values_of
-from skdisc._segments.reducers cimport SUM, Bags, reduce_bag
+from skdisc._segments.reducers cimport SUM, Bags, reduce_bag_float32
 from skdisc._networks.weight_rows cimport RowSum, add_product, add_rows
 
 
@@ -60,13 +60,13 @@ cdef inline void look_up(
                 worker.failure = graph.NEGATIVE_WEIGHT
     if worker.failure:
         return
-    bags.table, bags.table_is_float64 = weights_of(net, node), False
+    bags.table.float32, bags.table_is_float64 = weights_of(net, node), False
     bags.stride, bags.width = node.row_stride, node.n_units
-    bags.ids, bags.ids_are_int64, bags.n_ids = rows.indices, True, size_of(rows)
-    bags.weights, bags.weights_are_float64 = rows.data, True
+    bags.ids.int64, bags.ids_are_int64, bags.n_ids = <int64_t*>rows.indices, True, size_of(rows)
+    bags.weights.float64, bags.weights_are_float64 = <double*>rows.data, True
     bags.reducer, bags.simd = node.reducer, net.simd
     for bag in range(rows.n_rows):
-        reduce_bag(
+        reduce_bag_float32(
             &bags, starts_of(rows)[bag], starts_of(rows)[bag + 1], out + bag * node.n_units, scratch
         )
 

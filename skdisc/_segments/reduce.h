@@ -1,4 +1,12 @@
-/* Reduces the table rows that a bag of ids names. reduce_typed.h is the code for one float type. */
+/* Reduces the table rows that a bag of ids names. reduce_typed.h is the code for one float type.
+ *
+ * For rows x_k with weights w_k (1 by default), and in each column:
+ *
+ *     SUM     sum of w_k x_k                LOGSUMEXP     m + log(sum of w_k exp(x_k - m))
+ *     MEAN    that, over the sum of w_k     LOGMEANEXP    that, less log(sum of w_k)
+ *     MAX     m, the largest x_k with w_k > 0
+ *
+ * Taking out m keeps the exponentials from overflowing. An empty bag gives 0. */
 #ifndef SKDISC_REDUCE_H
 #define SKDISC_REDUCE_H
 
@@ -25,44 +33,50 @@ enum { SKDISC_SUM, SKDISC_MEAN, SKDISC_MAX, SKDISC_LOGSUMEXP, SKDISC_LOGMEANEXP 
 #define SKDISC_KEEP_LOOP
 #endif
 
+typedef union {
+    const float *float32;
+    const double *float64;
+} skdisc_floats;
+
+typedef union {
+    const int32_t *int32;
+    const int64_t *int64;
+} skdisc_integers;
+
 typedef struct {
-    const void *table;
+    skdisc_floats table;
     int table_is_float64;
     int64_t stride, width; /* in items */
-    const void *ids;
+    skdisc_integers ids;
     int ids_are_int64;
     int64_t n_ids;
-    const void *weights; /* may be NULL */
+    skdisc_floats weights; /* may be NULL */
     int weights_are_float64;
     int reducer, simd;
 } skdisc_bags;
 
 SKDISC_INLINE int64_t skdisc_id(const skdisc_bags *bags, int64_t k) {
-    return bags->ids_are_int64 ? ((const int64_t *)bags->ids)[k] : ((const int32_t *)bags->ids)[k];
+    return bags->ids_are_int64 ? bags->ids.int64[k] : bags->ids.int32[k];
 }
 
 SKDISC_INLINE double skdisc_weight(const skdisc_bags *bags, int64_t k) {
-    if (!bags->weights) return 1;
-    return bags->weights_are_float64 ? ((const double *)bags->weights)[k]
-                                 : ((const float *)bags->weights)[k];
+    if (!bags->weights.float64) return 1;
+    return bags->weights_are_float64 ? bags->weights.float64[k] : bags->weights.float32[k];
 }
 
 #define REAL float
-#define TYPED(name) skdisc_##name##_float
+#define TABLE float32
+#define TYPED(name) skdisc_##name##_float32
 #include "skdisc/_segments/reduce_typed.h"
 #undef REAL
+#undef TABLE
 #undef TYPED
 #define REAL double
-#define TYPED(name) skdisc_##name##_double
+#define TABLE float64
+#define TYPED(name) skdisc_##name##_float64
 #include "skdisc/_segments/reduce_typed.h"
 #undef REAL
+#undef TABLE
 #undef TYPED
-
-/* Writes `width` items; `scratch` has room for `width` doubles. Returns 1 if a sum overflows. */
-static inline int skdisc_reduce_bag(const skdisc_bags *bags, int64_t start, int64_t stop, void *out,
-                                    double *scratch) {
-    return bags->table_is_float64 ? skdisc_reduce_double(bags, start, stop, (double *)out, scratch)
-                               : skdisc_reduce_float(bags, start, stop, (float *)out, scratch);
-}
 
 #endif

@@ -1,4 +1,4 @@
-/* Included by reduce.h once per float type, as REAL.
+/* Included by reduce.h once per float type, as REAL, whose member of a union is TABLE.
  *
  * The loops over a strip of columns have constant lengths, so the compiler keeps the running
  * result in vector registers. The same source is compiled for each instruction set.
@@ -9,7 +9,7 @@
 SKDISC_INLINE void TYPED(strip)(const skdisc_bags *bags, int64_t start, int64_t stop, int64_t first,
                                 const int size, const int maximum, const int weighted,
                                 double divisor, REAL *out) {
-    const REAL *table = (const REAL *)bags->table + first;
+    const REAL *table = bags->table.TABLE + first;
     const uint64_t row_bytes = bags->stride * sizeof(REAL);
     const int lead = SKDISC_LINES_AHEAD / (size > LINE ? size / LINE : 1);
     REAL result[4 * LINE];
@@ -61,8 +61,8 @@ SKDISC_INLINE int TYPED(portable)(const skdisc_bags *shared, int64_t start, int6
                                   int maximum, double divisor, REAL *out) {
     const skdisc_bags bags = *shared;
     if (maximum)
-        TYPED(strips)(&bags, start, stop, 1, bags.weights != 0, divisor, out);
-    else if (bags.weights)
+        TYPED(strips)(&bags, start, stop, 1, bags.weights.float64 != 0, divisor, out);
+    else if (bags.weights.float64)
         TYPED(strips)(&bags, start, stop, 0, 1, divisor, out);
     else
         TYPED(strips)(&bags, start, stop, 0, 0, divisor, out);
@@ -83,8 +83,8 @@ SKDISC_TARGET_AVX512 static int TYPED(avx512)(const skdisc_bags *bags, int64_t s
 }
 #endif
 
-static int TYPED(quick)(const skdisc_bags *bags, int64_t start, int64_t stop, int maximum,
-                        double divisor, REAL *out) {
+static int TYPED(in_vectors)(const skdisc_bags *bags, int64_t start, int64_t stop, int maximum,
+                             double divisor, REAL *out) {
 #if SKDISC_X86
     if (bags->simd == SKDISC_AVX512) return TYPED(avx512)(bags, start, stop, maximum, divisor, out);
     if (bags->simd == SKDISC_AVX2) return TYPED(avx2)(bags, start, stop, maximum, divisor, out);
@@ -93,12 +93,12 @@ static int TYPED(quick)(const skdisc_bags *bags, int64_t start, int64_t stop, in
 }
 
 /* The float64 sum over `divisor` of the rows, or given `peak`, of exp(row - peak). */
-static void TYPED(careful)(const skdisc_bags *bags, int64_t start, int64_t stop, double divisor,
-                           const REAL *peak, double *sums) {
+static void TYPED(in_float64)(const skdisc_bags *bags, int64_t start, int64_t stop, double divisor,
+                              const REAL *peak, double *sums) {
     const int64_t width = bags->width;
     for (int64_t j = 0; j < width; j++) sums[j] = 0;
     for (int64_t k = start; k < stop; k++) {
-        const REAL *row = (const REAL *)bags->table + skdisc_id(bags, k) * bags->stride;
+        const REAL *row = bags->table.TABLE + skdisc_id(bags, k) * bags->stride;
         double weight = skdisc_weight(bags, k) / divisor;
         if (weight == 0) continue;
         if (peak)
@@ -108,23 +108,26 @@ static void TYPED(careful)(const skdisc_bags *bags, int64_t start, int64_t stop,
     }
 }
 
-static int TYPED(reduce)(const skdisc_bags *bags, int64_t start, int64_t stop, REAL *out,
-                         double *sums) {
+/* Writes `width` items; `sums` is scratch for `width` doubles. Returns 1 if a sum overflows. */
+static inline int TYPED(reduce)(const skdisc_bags *bags, int64_t start, int64_t stop, REAL *out,
+                                double *sums) {
     const int reducer = bags->reducer;
-    double total = reducer == SKDISC_SUM ? 1 : bags->weights ? 0 : (double)(stop - start);
+    const int weighted = bags->weights.float64 != 0;
+    double total = reducer == SKDISC_SUM ? 1 : weighted ? 0 : (double)(stop - start);
     int overflows = 0;
-    if (reducer != SKDISC_SUM && bags->weights)
+    if (reducer != SKDISC_SUM && weighted)
         for (int64_t k = start; k < stop; k++) total += skdisc_weight(bags, k);
     if (!(total > 0)) {
         for (int64_t j = 0; j < bags->width; j++) out[j] = 0;
     } else if (reducer >= SKDISC_MAX) {
-        TYPED(quick)(bags, start, stop, 1, 1, out);
+        TYPED(in_vectors)(bags, start, stop, 1, 1, out);
         if (reducer == SKDISC_MAX) return 0;
-        TYPED(careful)(bags, start, stop, reducer == SKDISC_LOGMEANEXP ? total : 1, out, sums);
+        TYPED(in_float64)(bags, start, stop, reducer == SKDISC_LOGMEANEXP ? total : 1, out, sums);
         for (int64_t j = 0; j < bags->width; j++)
             if (isfinite(out[j])) out[j] = (REAL)(out[j] + log(sums[j]));
-    } else if (stop - start > SKDISC_LONG_BAG || !TYPED(quick)(bags, start, stop, 0, total, out)) {
-        TYPED(careful)(bags, start, stop, total, 0, sums);
+    } else if (stop - start > SKDISC_LONG_BAG ||
+               !TYPED(in_vectors)(bags, start, stop, 0, total, out)) {
+        TYPED(in_float64)(bags, start, stop, total, 0, sums);
         for (int64_t j = 0; j < bags->width; j++) {
             out[j] = (REAL)sums[j];
             overflows |= isfinite(sums[j]) && !isfinite(out[j]);

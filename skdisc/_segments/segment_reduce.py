@@ -1,7 +1,7 @@
 """segment_reduce."""
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -18,6 +18,14 @@ WEIGHT_RULE = 'Weights must be finite, and only reducer="sum" takes negative one
 
 # A table read this many times over is worth a copy whose rows start on cache lines.
 _READS_PER_ROW_TO_ALIGN = 16
+
+
+class Bags(NamedTuple):
+    """Bag i has the ids and weights from `starts[i]` to `starts[i + 1]`."""
+
+    ids: np.ndarray
+    starts: np.ndarray
+    weights: np.ndarray | None
 
 
 def segment_reduce(
@@ -101,13 +109,11 @@ def reduce_bags(
     n_threads = thread_count(n_jobs, (len(ids) + n_rows) * (1 + width // 16))
     report = segments.reduce_segments(
         table.reshape(len(table), width),
-        as_indices(ids),
-        starts,
-        weights,
+        Bags(as_indices(ids), starts, weights),
         REDUCERS.index(reducer),
         out,
-        np.empty((n_threads, width + 8)),  # the margin keeps threads off each other's cache lines
         instruction_set(),
+        n_threads,
     )
     if report & segments.BAD_ID:
         check_range("ids", ids, len(table))

@@ -1,15 +1,10 @@
 import numpy as np
 
+from skdisc._segments.segment_reduce import Bags
+
 BAD_ID: int
 OVERFLOW: int
 
 def reduce_segments(
-    table: np.ndarray,
-    ids: np.ndarray,
-    starts: np.ndarray,
-    weights: np.ndarray | None,
-    reducer: int,
-    out: np.ndarray,
-    scratch: np.ndarray,
-    simd: int,
+    table: np.ndarray, given: Bags, reducer: int, out: np.ndarray, simd: int, n_threads: int
 ) -> int: ...

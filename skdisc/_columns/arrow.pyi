@@ -1,7 +1,9 @@
-from typing import Any
+from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import DTypeLike
+
+_ArrowType: TypeAlias = tuple[str, _ArrowType | None]
 
 class Array:
     length: int
@@ -11,4 +13,4 @@ class Array:
     def inner(self) -> Array: ...
     def buffer(self, number: int, dtype: DTypeLike, start: int, stop: int) -> np.ndarray: ...
 
-def read_stream(capsule: object) -> tuple[tuple[str, Any], list[Array]]: ...
+def read_stream(capsule: object) -> tuple[_ArrowType, list[Array]]: ...

@@ -1,18 +1,20 @@
+# A hash table from keys to ids, with linear probing (Knuth, The Art of Computer Programming,
+# vol. 3, section 6.4): a key takes the first free place from the one that its hash names.
 from libc.stdint cimport int32_t, int64_t, uint64_t
 from libc.string cimport memcmp
 
 from skdisc._columns.keys cimport Key
 
 
-cdef struct Slot:
+cdef struct Place:
     uint64_t word
     int32_t tag
-    int32_t id  # -1 if the slot is free
+    int32_t id  # -1 if the place is free
 
 
 cdef struct Table:
-    Slot* slots  # open addressing, at most half full
-    int shift  # 64 - log2(the number of slots)
+    Place* places  # at most half full
+    int shift  # 64 - log2(the number of places)
     Key* keys  # by id
     int64_t* counts
     int64_t size
@@ -28,23 +30,23 @@ cdef class CategoryTable:
 cdef int64_t add_key(Table* table, const Key* key) noexcept nogil
 
 
-cdef inline uint64_t home_slot(const Table* table, const Key* key) noexcept nogil:
+cdef inline uint64_t first_place(const Table* table, const Key* key) noexcept nogil:
     cdef uint64_t spread = (key.word + <uint64_t>key.tag) * 0x9E3779B97F4A7C15ULL
     return ((spread ^ (spread >> 32)) * 0xBF58476D1CE4E5B9ULL) >> table.shift
 
 
-cdef inline Slot* find_slot(const Table* table, const Key* key) noexcept nogil:
-    """The key's slot, or the free one where it belongs. Long texts are compared in full."""
-    cdef uint64_t at = home_slot(table, key)
-    cdef Slot* slot = &table.slots[at]
-    while slot.id >= 0:
-        if slot.word == key.word and slot.tag == <int32_t>key.tag and (
+cdef inline Place* find_place(const Table* table, const Key* key) noexcept nogil:
+    """The key's place, or the free one where it belongs. Long texts are compared in full."""
+    cdef uint64_t at = first_place(table, key)
+    cdef Place* place = &table.places[at]
+    while place.id >= 0:
+        if place.word == key.word and place.tag == <int32_t>key.tag and (
             key.tag <= 8 or (
-                table.keys[slot.id].tag == key.tag
-                and memcmp(table.keys[slot.id].text, key.text, key.tag) == 0
+                table.keys[place.id].tag == key.tag
+                and memcmp(table.keys[place.id].text, key.text, key.tag) == 0
             )
         ):
             break
         at = (at + 1) & (0xFFFFFFFFFFFFFFFFULL >> table.shift)
-        slot = &table.slots[at]
-    return slot
+        place = &table.places[at]
+    return place

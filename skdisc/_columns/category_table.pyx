@@ -27,7 +27,7 @@ cdef class CategoryTable:
         cdef int64_t i
         for i in range(self.table.size):
             free(<void*>self.table.keys[i].text)
-        free(self.table.slots)
+        free(self.table.places)
         free(self.table.keys)
         free(self.table.counts)
         free(self.table.direct)
@@ -50,7 +50,7 @@ cdef class CategoryTable:
                     with gil:
                         PyErr_CheckSignals()
                 for i in range(n):
-                    id = find_slot(table, &keys[i]).id
+                    id = find_place(table, &keys[i]).id
                     if id < 0:
                         id = add_key(table, &keys[i])
                         if id < 0:
@@ -107,38 +107,39 @@ cdef class CategoryTable:
 
 cdef inline void occupy(Table* table, int64_t id) noexcept nogil:
     cdef const Key* key = &table.keys[id]
-    cdef Slot* slot = find_slot(table, key)
-    slot.word, slot.tag, slot.id = key.word, <int32_t>key.tag, <int32_t>id
+    cdef Place* place = find_place(table, key)
+    place.word, place.tag, place.id = key.word, <int32_t>key.tag, <int32_t>id
 
 
 cdef bint resize(Table* table, int shift) noexcept nogil:
-    cdef size_t n_slots = <size_t>1 << (64 - shift)
+    cdef size_t n_places = <size_t>1 << (64 - shift)
     cdef int64_t id
-    cdef void* grown = realloc(table.keys, n_slots // 2 * sizeof(Key))
-    if grown == NULL:
+    cdef Key* keys = <Key*>realloc(table.keys, n_places // 2 * sizeof(Key))
+    if keys == NULL:
         return False
-    table.keys = <Key*>grown
-    grown = realloc(table.counts, n_slots // 2 * sizeof(int64_t))
-    if grown == NULL:
+    table.keys = keys
+    cdef int64_t* counts = <int64_t*>realloc(table.counts, n_places // 2 * sizeof(int64_t))
+    if counts == NULL:
         return False
-    table.counts = <int64_t*>grown
-    grown = malloc(n_slots * sizeof(Slot))
-    if grown == NULL:
+    table.counts = counts
+    cdef Place* places = <Place*>malloc(n_places * sizeof(Place))
+    if places == NULL:
         return False
-    free(table.slots)
-    table.slots, table.shift = <Slot*>memset(grown, 0xFF, n_slots * sizeof(Slot)), shift
+    memset(places, 0xFF, n_places * sizeof(Place))
+    free(table.places)
+    table.places, table.shift = places, shift
     for id in range(table.size):
         occupy(table, id)
     return True
 
 
 cdef int64_t add_key(Table* table, const Key* key) noexcept nogil:
-    """Give a new key the next id; -1 if there is no room."""
-    cdef int64_t id = table.size, n_slots = <int64_t>1 << (64 - table.shift)
+    """Give a new key the next id; -1 if memory or the ids run out."""
+    cdef int64_t id = table.size, n_places = <int64_t>1 << (64 - table.shift)
     cdef uint8_t* text = NULL
-    # A small table is kept emptier: room is cheap there, and each collision is a missed branch.
-    cdef int64_t room = n_slots // (8 if n_slots <= 8192 else 2)
-    if id >= INT32_MAX or (id >= room and not resize(table, table.shift - 1)):
+    # A small table is kept emptier: memory is cheap there, and each collision is a missed branch.
+    cdef int64_t capacity = n_places // (8 if n_places <= 8192 else 2)
+    if id >= INT32_MAX or (id >= capacity and not resize(table, table.shift - 1)):
         return -1
     if key.tag > 8:
         text = <uint8_t*>malloc(key.tag)

@@ -38,7 +38,7 @@ cdef struct Chunk:
     int64_t ticks  # per second, if the integers are times
     const int64_t* stored_rows  # if sparse: the rows that `data` holds; the others are 0
     int64_t n_stored
-    const void* dictionary  # a Source, if the integers are positions in it
+    const Source* dictionary  # if the integers are positions in it
 
 
 cdef struct Source:

@@ -228,10 +228,10 @@ cdef inline void read_stored(Storage storage, const char* at, Key* key) noexcept
 
 
 cdef void read_text(const Chunk* shared, int64_t first, int64_t n, Key* keys) noexcept nogil:
-    cdef Chunk own = shared[0]  # a copy, so that the compiler keeps its fields in registers
-    cdef const Chunk* chunk = &own
-    cdef const int32_t* narrow = <const int32_t*>chunk.data
-    cdef const int64_t* wide = <const int64_t*>chunk.data
+    cdef Chunk copy = shared[0]  # so that the compiler keeps its fields in registers
+    cdef const Chunk* chunk = &copy
+    cdef const int32_t* offsets32 = <const int32_t*>chunk.data
+    cdef const int64_t* offsets64 = <const int64_t*>chunk.data
     cdef const int32_t* view
     cdef const uint8_t* text
     cdef int64_t i, length, readable
@@ -240,13 +240,13 @@ cdef void read_text(const Chunk* shared, int64_t first, int64_t n, Key* keys) no
             set_number(&keys[i - first], MISSING, 0)
             continue
         if chunk.storage == TEXT64:
-            text, length = chunk.text + wide[i], wide[i + 1] - wide[i]
-            readable = wide[first + n] - wide[i]
+            text, length = chunk.text + offsets64[i], offsets64[i + 1] - offsets64[i]
+            readable = offsets64[first + n] - offsets64[i]
         elif chunk.storage == TEXT32:
-            text, length = chunk.text + narrow[i], narrow[i + 1] - narrow[i]
-            readable = narrow[first + n] - narrow[i]
+            text, length = chunk.text + offsets32[i], offsets32[i + 1] - offsets32[i]
+            readable = offsets32[first + n] - offsets32[i]
         else:
-            view = narrow + 4 * i
+            view = <const int32_t*>chunk.data + 4 * i
             length, readable = view[0], 12
             if length <= 12:
                 text = <const uint8_t*>(view + 1)
@@ -304,7 +304,7 @@ cdef void read_chunk(const Chunk* chunk, int64_t first, int64_t n, Key* keys) no
             prefetch(chunk.data + (first + i + n) * chunk.stride)  # the next run
             read_stored(storage, chunk.data + (first + i) * chunk.stride, &keys[i])
     if chunk.dictionary:
-        decode(<const Source*>chunk.dictionary, n, keys)
+        decode(chunk.dictionary, n, keys)
     elif chunk.ticks:
         for i in range(n):
             if keys[i].tag != INTEGER or <int64_t>keys[i].word == INT64_MIN:  # NumPy's NaT

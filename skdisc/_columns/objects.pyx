@@ -20,7 +20,7 @@ from cpython.object cimport PyObject
 from cpython.unicode cimport PyUnicode_AsUTF8AndSize
 from libc.stdint cimport int32_t, int64_t, uint8_t
 
-from skdisc._columns.category_table cimport CategoryTable, add_key, find_slot
+from skdisc._columns.category_table cimport CategoryTable, add_key, find_place
 from skdisc._columns.keys cimport (
     INTEGER,
     MISSING,
@@ -158,7 +158,7 @@ def factorize(cnp.ndarray values):
         value = None if cell == NULL else <object>cell
         set_number(&key, MISSING, 0)
         kinds |= read_object(value, &key, owners)
-        id = find_slot(&distinct.table, &key).id
+        id = find_place(&distinct.table, &key).id
         if id < 0:
             id = add_key(&distinct.table, &key)
             if id < 0:

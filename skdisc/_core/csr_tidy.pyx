@@ -32,8 +32,8 @@ cdef enum:
     SHORT = 32  # up to here insertion beats merging
 
 
-cdef void sort_entries(Entry* entries, Entry* spare, int64_t n) noexcept nogil:
-    """A stable sort, so that collisions are always summed in one order."""
+cdef void sort_entries(Entry* entries, Entry* scratch, int64_t n) noexcept nogil:
+    """A merge sort. It is stable, so that collisions are always summed in one order."""
     cdef int64_t i, j, k = 0, half = n // 2
     cdef Entry moving
     if n <= SHORT:
@@ -45,16 +45,16 @@ cdef void sort_entries(Entry* entries, Entry* spare, int64_t n) noexcept nogil:
                 j -= 1
             entries[j] = moving
         return
-    sort_entries(entries, spare, half)
-    sort_entries(entries + half, spare, n - half)
-    memmove(spare, entries, half * sizeof(Entry))
+    sort_entries(entries, scratch, half)
+    sort_entries(entries + half, scratch, n - half)
+    memmove(scratch, entries, half * sizeof(Entry))
     i, j = 0, half
     while i < half:
-        if j < n and entries[j].column < spare[i].column:
+        if j < n and entries[j].column < scratch[i].column:
             entries[k] = entries[j]
             j += 1
         else:
-            entries[k] = spare[i]
+            entries[k] = scratch[i]
             i += 1
         k += 1
 
@@ -98,11 +98,11 @@ def tidy_rows(csr, lengths, scratch, int n_threads):
     """
     cdef Csr rows = csr_of(csr)
     cdef int64_t* kept = <int64_t*>pointer(lengths, cnp.NPY_INT64, rows.n_rows)
-    cdef int64_t room = scratch.shape[1], row, start, end = 0
-    cdef int64_t* entries = <int64_t*>pointer(scratch, cnp.NPY_INT64, n_threads * room)
+    cdef int64_t per_thread = scratch.shape[1], row, start, end = 0
+    cdef int64_t* entries = <int64_t*>pointer(scratch, cnp.NPY_INT64, n_threads * per_thread)
     cdef size_t index_size = 8 if rows.is_int64 else 4, value_size = 8 if rows.is_float64 else 4
     for row in prange(rows.n_rows, nogil=True, num_threads=n_threads, schedule="static"):
-        kept[row] = tidy_row(&rows, row, <Entry*>(entries + thread_number() * room))
+        kept[row] = tidy_row(&rows, row, <Entry*>(entries + thread_number() * per_thread))
     for row in range(rows.n_rows):
         if kept[row] < 0:
             return row

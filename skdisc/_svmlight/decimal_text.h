@@ -1,5 +1,10 @@
 /* Numbers from text, correctly rounded and the same in every locale.
  *
+ * A number is digits * 10**exponent. Where both factors are exact doubles, one multiplication or
+ * division rounds correctly (Clinger, 1990, "How to read floating point numbers accurately").
+ * Rounding that again to a float is right unless it lies near the midpoint of two floats. The C
+ * library reads the other numbers.
+ *
  * The text ends with a line break, after which SKDISC_TEXT_PADDING more bytes can be read. */
 #ifndef SKDISC_DECIMAL_TEXT_H
 #define SKDISC_DECIMAL_TEXT_H
@@ -33,7 +38,8 @@ SKDISC_INLINE int skdisc_first_flag(uint64_t flags) {
 }
 
 /* Appends a run of digits to `value`, which may wrap, and returns the run's end.
- * Eight bytes go at once, as a loop over digits mispredicts the end of most runs. */
+ * Eight bytes go at once, as a loop over digits mispredicts the end of most runs: three
+ * multiplications join the digits in twos, fours and eights. */
 SKDISC_INLINE const uint8_t* skdisc_append_digits(const uint8_t* at, uint64_t* value) {
     static const uint32_t scales[] = {1, 10, 100, 1000, 10000, 100000, 1000000, 10000000, 100000000};
     int n;

@@ -95,7 +95,7 @@ cdef void measure_part(Text text, Part* part) noexcept nogil:
     cdef Text at = text + part.start
     cdef int64_t left = part.stop - part.start
     cdef int i, n
-    cdef uint8_t breaks, colons  # narrow, so that the compiler vectorises the loop
+    cdef uint8_t breaks, colons  # bytes, so that the compiler vectorises the loop
     while left:
         n, breaks, colons = <int>min(left, 240), 0, 0
         for i in range(n):
@@ -200,9 +200,9 @@ cdef void parse_part(const Task* task, Part* shared) noexcept nogil:
     shared[0] = part
 
 
-cdef void move(void* items, size_t size, int64_t to, int64_t start, int64_t n) noexcept nogil:
+cdef void move(char* items, size_t size, int64_t to, int64_t start, int64_t n) noexcept nogil:
     if to != start:
-        memmove(<char*>items + to * size, <char*>items + start * size, n * size)
+        memmove(items + to * size, items + start * size, n * size)
 
 
 cdef class Block:
@@ -273,6 +273,8 @@ cdef class Block:
         """Closes the gaps that comments, query ids and blank lines leave."""
         cdef size_t index_size = 8 if task.entries.is_int64 else 4
         cdef size_t value_size = 8 if task.entries.is_float64 else 4
+        cdef char* indices = <char*>task.entries.indices
+        cdef char* data = <char*>task.entries.data
         cdef Part* part
         cdef int i
         self.n_rows = self.n_entries = self.n_lines = self.n_cols = self.disordered = 0
@@ -281,9 +283,9 @@ cdef class Block:
             self.fault, self.fault_offset = part.fault, part.fault_offset
             if part.fault:
                 return
-            move(task.records, sizeof(Record), self.n_rows, part.first_row, part.n_rows)
-            move(task.entries.indices, index_size, self.n_entries, part.first_entry, part.n_entries)
-            move(task.entries.data, value_size, self.n_entries, part.first_entry, part.n_entries)
+            move(<char*>task.records, sizeof(Record), self.n_rows, part.first_row, part.n_rows)
+            move(indices, index_size, self.n_entries, part.first_entry, part.n_entries)
+            move(data, value_size, self.n_entries, part.first_entry, part.n_entries)
             self.n_rows += part.n_rows
             self.n_entries += part.n_entries
             self.n_lines += part.n_lines

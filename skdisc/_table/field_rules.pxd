@@ -3,7 +3,7 @@ from libc.math cimport fabs, floor
 from libc.stdint cimport int32_t, int64_t, uint64_t
 
 from skdisc._binning.bin_search cimport BinTable, bin_of, bin_run
-from skdisc._columns.category_table cimport Table, find_slot
+from skdisc._columns.category_table cimport Table, find_place
 from skdisc._columns.cells cimport (
     FLOAT32,
     FLOAT64,
@@ -61,7 +61,8 @@ cdef inline int64_t calendar_position(Method method, double seconds) noexcept no
         return (whole - days * 86400) // 3600
     if method == WEEKDAY:
         return (days % 7 + 10) % 7
-    # Counted from 1 March in a cycle of 400 years, so that leap days end a year.
+    # Counted from 1 March in a cycle of 400 years, so that leap days end a year
+    # (Hinnant, "chrono-Compatible Low-Level Date Algorithms", civil_from_days).
     cdef int64_t day = (days % 146097 + 719468) % 146097
     cdef int64_t year = (day - day // 1460 + day // 36524 - day // 146096) // 365
     day -= 365 * year + year // 4 - year // 100
@@ -69,7 +70,7 @@ cdef inline int64_t calendar_position(Method method, double seconds) noexcept no
 
 
 cdef inline int64_t category_position(const Rule* rule, const Key* key) noexcept nogil:
-    cdef int64_t id = find_slot(rule.table, key).id
+    cdef int64_t id = find_place(rule.table, key).id
     return id if id >= 0 else rule.unknown
 
 

@@ -1,15 +1,15 @@
 from collections.abc import Callable, Iterable
-from typing import Any
 
 import numpy as np
 
 from skdisc._columns.cells import Cells
 from skdisc._core.csr import Csr
+from skdisc._table.field_plan import FieldRule
 
 class Plan:
-    fields: tuple[Any, ...]
+    fields: tuple[FieldRule, ...]
     width: int
-    def __init__(self, fields: Iterable[Any]) -> None: ...
+    def __init__(self, fields: Iterable[FieldRule]) -> None: ...
     def positions(self, field: int, cells: Cells, n_threads: int) -> np.ndarray: ...
     def encode(
         self,
@@ -19,4 +19,4 @@ class Plan:
         n_threads: int,
         simd: int,
     ) -> tuple[Csr, tuple[int, int] | None]: ...
-    def encode_records(self, records: list[Any], csr: Csr) -> bool: ...
+    def encode_records(self, records: list[object], csr: Csr) -> bool: ...

@@ -148,7 +148,7 @@ cdef class Plan:
             shares[part].stop_row = share_start(n_rows, part + 1, n_threads)
             shares[part].first_entry = 0
             shares[part].stop_entry = most_entries(tasks, n_tasks, &shares[part])
-        # Room for an entry per cell saves a pass, unless much of it would stay unused.
+        # Allocating an entry per cell saves a pass, unless many would stay unused.
         if often_empty(tasks, n_tasks, n_rows, scratch, tile, simd):
             for part in prange(n_threads, nogil=True, num_threads=n_threads, schedule="static"):
                 count_share(tasks, n_tasks, &shares[part], scratch + part * n_tasks * tile, tile,
@@ -277,7 +277,7 @@ cdef void find(const Task* task, int64_t row, int64_t n, Found* found, int simd)
 cdef void count_share(
     const Task* tasks, int64_t n_tasks, Share* share, Found* found, int64_t tile, int simd
 ) noexcept nogil:
-    """Take the cells that give no entry off the share's room."""
+    """Take the cells that give no entry off the share's size."""
     cdef int64_t t, i, n, row = share.first_row
     while row < share.stop_row:
         n = min(tile, share.stop_row - row)
@@ -408,7 +408,7 @@ cdef void write_share(
 
 
 cdef void close_gaps(const Share* shares, int n_shares, bint ones, const Csr* out) noexcept nogil:
-    """Move each share down over the room that those before it left unused."""
+    """Move each share down over the entries that those before it left unused."""
     cdef int64_t part, row, k, n, start, end = 0
     cdef int64_t index_size = 8 if out.is_int64 else 4, value_size = 8 if out.is_float64 else 4
     cdef char* indices = <char*>out.indices

@@ -6,8 +6,8 @@ from importlib.util import find_spec as _find_spec
 if not (_find_spec("dask") and _find_spec("distributed")):
     raise ImportError("skdisc.dask needs Dask. Install it with: pip install 'skdisc[dask]'")
 
-from skdisc._fitting import dask_fitting as _fitting
 from skdisc._fitting import dask_mapping as _mapping
+from skdisc._fitting import dask_source as _source
 
 __all__ = ["fit", "predict", "predict_proba", "transform"]
 
@@ -45,7 +45,7 @@ def fit(pipeline: _t.Any, X: _t.Any, y: _t.Any = None, *, sample_size: int = 500
     >>> skdisc.dask.fit(model, da.from_array(X, (50, 4)), da.from_array(y, 50)).score(X, y) > 0.9
     True
     """
-    _fitting.fit_pipeline(pipeline, X, y, sample_size)
+    _source.fit_on_dask(pipeline, X, y, sample_size)
     return pipeline
 
 

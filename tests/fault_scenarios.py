@@ -268,19 +268,26 @@ def damage():
     for estimator, data in cases:
         saved, n_refused = pickle.dumps(estimator), 0
         settings = estimator.get_params(deep=False)
-        state = {key: value for key, value in vars(estimator).items() if key not in settings}
+        state = {
+            key: value for key, value in estimator.__getstate__().items() if key not in settings
+        }
         for path, value in places(state):
             for name, damaged in damaged_versions(value):
                 # Replaced before first use, as by a damaged file, or overwritten after it.
                 for in_place in (False, True) if " at " in name else (False,):
                     print(type(estimator).__name__, path, name, in_place, flush=True)
-                    victim = pickle.loads(saved)
-                    holder = vars(victim)
+                    holder = contents = pickle.loads(saved).__getstate__()
                     for key in path[:-1]:
                         holder = holder[key]
                     if not in_place:
                         holder[path[-1]] = copy.deepcopy(damaged)
-                    elif holder[path[-1]].flags.writeable:
+                    victim = object.__new__(type(estimator))
+                    try:
+                        victim.__setstate__(contents)
+                    except (ValueError, IndexError):
+                        n_refused += 1
+                        continue
+                    if in_place and holder[path[-1]].flags.writeable:
                         output(victim, data)
                         holder[path[-1]][...] = damaged
                     n_refused += use_damaged(victim, data)

@@ -1,16 +1,12 @@
 import numpy as np
 
-SQUARED: int
-LOGISTIC: int
-SOFTMAX: int
-
 class Backfit:
     def __init__(
-        self, loss: int, predictions: np.ndarray, y: np.ndarray, weights: np.ndarray, n_threads: int
+        self, link: int, predictions: np.ndarray, y: np.ndarray, weights: np.ndarray, n_threads: int
     ) -> None: ...
     def flush(self) -> None: ...
     def step_coded(
-        self, cells: np.ndarray | None, weights: np.ndarray, curvatures: np.ndarray, strength: float
+        self, cells: np.ndarray | None, weights: np.ndarray, hessians: np.ndarray, penalty: float
     ) -> tuple[float, float]: ...
     def step_listed(
         self,
@@ -18,15 +14,15 @@ class Backfit:
         rows: np.ndarray,
         values: np.ndarray,
         weights: np.ndarray,
-        curvatures: np.ndarray,
-        strength: float,
+        hessians: np.ndarray,
+        penalty: float,
     ) -> tuple[float, float]: ...
-    def slopes(self, out: np.ndarray) -> None: ...
+    def derivatives(self, out: np.ndarray) -> None: ...
     def add_leverage(
         self,
         cells: np.ndarray | None,
-        curvatures: np.ndarray,
-        strength: float,
-        own: np.ndarray,
+        hessians: np.ndarray,
+        penalty: float,
+        row_hessians: np.ndarray,
         leverage: np.ndarray,
     ) -> None: ...

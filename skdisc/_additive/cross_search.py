@@ -31,6 +31,8 @@ from skdisc._core.params import (
 from skdisc._core.threads import thread_count
 from skdisc._training import targets
 from skdisc._training.batches import check_groups
+from skdisc._training.losses import Loss, SquaredError, classification_loss
+from skdisc._training.row_losses import IDENTITY
 from skdisc._training.settings import is_auto
 
 _MOST_GUESSED_CLASSES = 20
@@ -151,7 +153,7 @@ class CrossSearch(Encoder):
         n_rows, n_columns = csr.shape
         layout = training_fields(self.fields, matrix) or Layout.of_columns(n_columns)
         excluded = _field_numbers(self.exclude, layout)
-        values, n_classes = _read_targets(task, y, n_rows)
+        values, loss = _read_targets(task, y, n_rows)
         weights = check_sample_weight(sample_weight, n_rows)
         if groups is not None:
             groups = check_groups(groups, n_rows)
@@ -163,10 +165,12 @@ class CrossSearch(Encoder):
         weights = np.ones(len(kept)) if weights is None else _as_counts(weights[kept])
         values, signal = values[kept], _standardised(values[kept], weights)
         rows = SearchRows(_take(csr, kept), layout, weights, signal, rng)
-        for slot in rows.slots:
-            slot.crossable &= slot.number not in excluded
+        for field in rows.fields:
+            field.crossable &= field.number not in excluded
         n_threads = thread_count(self.n_jobs, 64 * len(kept))
-        model = AdditiveModel(rows, values if n_classes else signal, n_classes, weights, n_threads)
+        model = AdditiveModel(
+            rows, signal if loss.link == IDENTITY else values, loss, weights, n_threads
+        )
         rest = model.listed_term((), *rows.rest)
         model.terms.append(rest)
         if groups is not None:
@@ -187,7 +191,7 @@ class CrossSearch(Encoder):
         own_views = {term.views for term in own}
         for term in terms:
             if term.views and term.views not in own_views:
-                by_fields[tuple(slot.number for slot in rows.slots_of(term.views))].append(term)
+                by_fields[tuple(field.number for field in rows.fields_of(term.views))].append(term)
         gains = {
             cross: sum(t.gain for t in group)
             for cross, group in by_fields.items()
@@ -196,7 +200,7 @@ class CrossSearch(Encoder):
         crosses = sorted(gains, key=lambda cross: -gains[cross])
         order = [*sorted(single for single in by_fields if len(single) == 1), *crosses]
         added = [term for numbers in order for term in by_fields[numbers]]
-        state = term_state(rows, layout, own, rest.strength, added)
+        state = term_state(rows, layout, own, rest.penalty, added)
 
         names = [tuple(map(layout.name, cross)) for cross in crosses]
         number_of = {cross: layout.n_fields + i for i, cross in enumerate(crosses)}
@@ -259,17 +263,17 @@ def _field_numbers(exclude: Any, layout: Layout) -> set[int]:
     }
 
 
-def _read_targets(task: str, y: Any, n_rows: int) -> tuple[np.ndarray, int]:
-    """y as numbers, and how many classes it has; 0 for a regression."""
+def _read_targets(task: str, y: Any, n_rows: int) -> tuple[np.ndarray, Loss]:
+    """y as numbers, and its loss."""
     column = targets.read_column(y, n_rows, "y")
     if task == "auto" and column.dtype.kind in "iuf":
         distinct = np.unique(column)
         if not 2 <= len(distinct) <= _MOST_GUESSED_CLASSES or (distinct % 1 != 0).any():
             task = "regressor"
     if task == "regressor":
-        return targets.read_values(column, n_rows, "squared_error", "y"), 0
+        return targets.read_values(column, n_rows, SquaredError(), "y"), SquaredError()
     classes = targets.find_classes(column, "y")
-    return targets.number_labels(column, classes, "y"), len(classes)
+    return targets.number_labels(column, classes, "y"), classification_loss(len(classes))
 
 
 def _as_counts(weights: np.ndarray) -> np.ndarray:

@@ -1,4 +1,8 @@
-"""A sum of terms, fitted by Newton steps, in which each term finds its own L2 strength."""
+"""A sum of terms, fitted by Newton steps, in which each term finds its own L2 penalty.
+
+The penalty λ that maximises a term's evidence satisfies λ = σ² d / |w|² (MacKay, 1992), where w is
+its weights, d their effective degrees of freedom, and σ² the noise's variance, or 1 for classes.
+"""
 
 import math
 from dataclasses import dataclass
@@ -6,15 +10,10 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from skdisc._additive import backfit, term_gains
+from skdisc._additive import backfit, constants, term_gains
 from skdisc._additive.search_rows import SearchRows, TermViews
-
-_FIRST_STRENGTH = 10.0
-_WEAKEST = 0.25
-# Overlapping terms each count the same degrees of freedom, so only a share is believed. One more,
-# with this much squared weight, acts as a prior that keeps an idle term from vanishing.
-_SHARE_OF_FREEDOM = 0.65
-_PRIOR_SIZE, _PRIOR_SIZE_FOR_REGRESSION = 0.02, 0.005
+from skdisc._training.losses import Loss
+from skdisc._training.row_losses import IDENTITY
 
 
 @dataclass
@@ -26,11 +25,11 @@ class Term:
     cells: np.ndarray | None
     listed: tuple[np.ndarray, np.ndarray, np.ndarray] | None
     weights: np.ndarray
-    curvatures: np.ndarray
-    strength: float
+    hessians: np.ndarray
+    penalty: float
     gain: float = 0.0
-    freedom: float = 0.0
-    size: float = 0.0  # the sum of its squared weights
+    effective_dof: float = 0.0
+    squared_norm: float = 0.0  # of its weights
 
     def width(self, n_keys: int) -> int:
         """A small or well-filled term has a column for every key, any other for those seen."""
@@ -38,36 +37,35 @@ class Term:
 
 
 class AdditiveModel:
-    """For squared loss, y is standardised and strengths are in units of the noise's variance."""
+    """For squared loss, y is standardised and penalties are in units of the noise's variance."""
 
     def __init__(
-        self, rows: SearchRows, y: np.ndarray, n_classes: int, weights: np.ndarray, n_threads: int
+        self, rows: SearchRows, y: np.ndarray, loss: Loss, weights: np.ndarray, n_threads: int
     ) -> None:
         self.rows, self.row_weights = rows, weights.astype(np.float32)[:, None]
-        self.n_outputs = n_classes if n_classes > 2 else 1
-        self.regression = n_classes == 0
+        self.n_outputs = loss.n_outputs
+        self.regression = loss.link == IDENTITY
         if self.regression:
-            loss, self.predictions = backfit.SQUARED, -y.astype(np.float32)[:, None]
+            self.predictions = -y.astype(np.float32)[:, None]
         else:
-            shares = np.bincount(y.astype(np.intp), weights, max(n_classes, 2)) + 0.5
-            loss = backfit.SOFTMAX if n_classes > 2 else backfit.LOGISTIC
-            first = shares / shares.sum() if n_classes > 2 else shares[1:] / shares[0]
+            shares = np.bincount(y.astype(np.intp), weights, max(self.n_outputs, 2)) + 0.5
+            first = shares / shares.sum() if self.n_outputs > 1 else shares[1:] / shares[0]
             self.predictions = np.tile(first.astype(np.float32), (len(y), 1))
         self.kernel = backfit.Backfit(
-            loss, self.predictions, y.astype(np.float32), self.row_weights, n_threads
+            loss.link, self.predictions, y.astype(np.float32), self.row_weights, n_threads
         )
         self.y, self.noise = y, 1.0
-        self.optimism = 1.0  # times that leverage counts against a row's curvature
+        self.optimism = 1.0  # times that leverage counts against a row's Hessian
         self.leverage = np.zeros_like(self.predictions)
         self.terms: list[Term] = []
         self._intercept = self.coded_term((), np.zeros(len(y), np.int64), 1e-3)
 
     def coded_term(
-        self, views: TermViews, keys: np.ndarray, strength: float = _FIRST_STRENGTH
+        self, views: TermViews, keys: np.ndarray, penalty: float = constants.FIRST_PENALTY
     ) -> Term:
         cells, distinct = term_gains.number_keys(keys)
         weights = np.zeros((len(distinct) + 1, self.n_outputs), np.float32)
-        return Term(views, distinct, cells + 1, None, weights, weights.copy(), strength)
+        return Term(views, distinct, cells + 1, None, weights, weights.copy(), penalty)
 
     def listed_term(
         self,
@@ -75,7 +73,7 @@ class AdditiveModel:
         rows: np.ndarray,
         keys: np.ndarray,
         values: np.ndarray,
-        strength: float = _FIRST_STRENGTH,
+        penalty: float = constants.FIRST_PENALTY,
     ) -> Term:
         distinct, cells = np.unique(keys, return_inverse=True)
         matrix = sparse.csc_array((values, (rows, cells)), (self.rows.n_rows, len(distinct)))
@@ -85,90 +83,94 @@ class AdditiveModel:
             matrix.data.astype(np.float32),
         )
         weights = np.zeros((len(distinct), self.n_outputs), np.float32)
-        return Term(views, distinct, None, listed, weights, weights.copy(), strength)
+        return Term(views, distinct, None, listed, weights, weights.copy(), penalty)
 
-    def term(self, views: TermViews, strength: float = _FIRST_STRENGTH) -> Term:
-        slots = self.rows.slots_of(views)
-        fields = [slot.entries for slot in slots]
+    def term(self, views: TermViews, penalty: float = constants.FIRST_PENALTY) -> Term:
+        fields = self.rows.fields_of(views)
+        entries = [field.entries for field in fields]
         members = np.array(views, np.int32)
-        if all(field.starts is None for field in fields):
-            return self.coded_term(views, self.rows.kernel.keys(members), strength)
-        if views == (slots[0].own_view,):  # its bags may be longer than the kernel takes
-            rows = np.repeat(np.arange(self.rows.n_rows), fields[0].lengths())
-            assert fields[0].values is not None
-            return self.listed_term(views, rows, fields[0].positions, fields[0].values, strength)
-        lengths = np.prod([field.lengths() for field in fields], axis=0, dtype=np.int64)
+        if all(each.starts is None for each in entries):
+            return self.coded_term(views, self.rows.kernel.keys(members), penalty)
+        if views == (fields[0].own_view,):  # its bags may be longer than the kernel takes
+            rows = np.repeat(np.arange(self.rows.n_rows), entries[0].lengths())
+            assert entries[0].values is not None
+            return self.listed_term(views, rows, entries[0].positions, entries[0].values, penalty)
+        lengths = np.prod([each.lengths() for each in entries], axis=0, dtype=np.int64)
         rows = np.repeat(np.arange(len(lengths)), lengths)
-        return self.listed_term(
-            views, rows, *self.rows.kernel.entries(members, len(rows)), strength
-        )
+        return self.listed_term(views, rows, *self.rows.kernel.entries(members, len(rows)), penalty)
 
     def step(self, term: Term) -> None:
-        state = term.weights, term.curvatures, term.strength
+        state = term.weights, term.hessians, term.penalty
         if term.listed is None:
-            term.freedom, term.size = self.kernel.step_coded(term.cells, *state)
+            term.effective_dof, term.squared_norm = self.kernel.step_coded(term.cells, *state)
         else:
-            term.freedom, term.size = self.kernel.step_listed(*term.listed, *state)
+            term.effective_dof, term.squared_norm = self.kernel.step_listed(*term.listed, *state)
 
     def sweep(self) -> None:
-        """Step each term, and move its strength halfway to what its weights suggest."""
+        """Step each term, and move its penalty halfway to what its weights suggest."""
         self.step(self._intercept)
-        small = _PRIOR_SIZE_FOR_REGRESSION if self.regression else _PRIOR_SIZE
+        prior_square = (
+            constants.PRIOR_SQUARE_FOR_REGRESSION if self.regression else constants.PRIOR_SQUARE
+        )
         for term in self.terms:
             self.step(term)
-            freedom = _SHARE_OF_FREEDOM * term.freedom + 1
-            wanted = self.noise * freedom / (term.size + small)
-            term.strength = math.sqrt(term.strength * max(wanted, _WEAKEST * self.noise))
+            effective_dof = constants.SHARE_OF_DOF * term.effective_dof + 1
+            wanted = self.noise * effective_dof / (term.squared_norm + prior_square)
+            term.penalty = math.sqrt(
+                term.penalty * max(wanted, constants.LEAST_PENALTY * self.noise)
+            )
         if self.regression:
             self.kernel.flush()
-            # A row's residual is smaller than its noise by what the terms took of it.
+            # A row's residual is prior_squareer than its noise by what the terms took of it.
             squares = self.predictions.astype(np.float64) ** 2 * (1 + self.leverage)
             self.noise = max(float(np.average(squares, weights=self.row_weights)), 1e-4)
 
     def settle(self, terms: list[Term], n_sweeps: int) -> None:
-        """Fit the weights of these terms, at their present strengths."""
+        """Fit the weights of these terms, at their present penalties."""
         for term in [self._intercept, *terms] * n_sweeps:
             self.step(term)
 
     def forget(self, term: Term) -> None:
         """Take a term's weights back to zero."""
-        strength, term.strength = term.strength, 1e30
+        penalty, term.penalty = term.penalty, 1e30
         while np.abs(term.weights).max(initial=0) > 1e-3:  # a step is at most 1
             self.step(term)
-        term.strength = strength
+        term.penalty = penalty
 
     def losses(self, rows: np.ndarray) -> np.ndarray:
         """The negative log likelihood of each of these rows' classes."""
         self.kernel.flush()
-        own, y = self.predictions[rows].astype(np.float64), self.y[rows]
+        predicted, y = self.predictions[rows].astype(np.float64), self.y[rows]
         if self.n_outputs == 1:
-            return np.log1p(own[:, 0]) - y * np.log(own[:, 0])
-        return -np.log(own[np.arange(len(rows)), y.astype(np.intp)])
+            return np.log1p(predicted[:, 0]) - y * np.log(predicted[:, 0])
+        return -np.log(predicted[np.arange(len(rows)), y.astype(np.intp)])
 
     def measure_leverage(self) -> None:
-        """How much of each row the terms have absorbed."""
-        own = np.ascontiguousarray(self._unit_slopes()[:, :, 1]) * np.minimum(self.row_weights, 1)
+        """How much of each row the terms have absorbed: Σ h / (H - h + λ) over its cells."""
+        row_hessians = np.ascontiguousarray(self._unit_derivatives()[:, :, 1]) * np.minimum(
+            self.row_weights, 1
+        )
         self.leverage[:] = 0
         for term in self.terms:
             if term.listed is None:
                 self.kernel.add_leverage(
-                    term.cells, term.curvatures, term.strength, own, self.leverage
+                    term.cells, term.hessians, term.penalty, row_hessians, self.leverage
                 )
                 continue
             starts, rows, values = term.listed
-            part = own[rows] * values[:, None] ** 2
-            others = np.maximum(np.repeat(term.curvatures, np.diff(starts), axis=0) - part, 0)
-            for k, shares in enumerate((part / (others + term.strength)).T):
-                self.leverage[:, k] += np.bincount(rows, shares, len(own))
+            part = row_hessians[rows] * values[:, None] ** 2
+            others = np.maximum(np.repeat(term.hessians, np.diff(starts), axis=0) - part, 0)
+            for k, shares in enumerate((part / (others + term.penalty)).T):
+                self.leverage[:, k] += np.bincount(rows, shares, len(row_hessians))
 
-    def _unit_slopes(self) -> np.ndarray:
-        slopes = np.empty((*self.predictions.shape, 2), np.float32)
-        self.kernel.slopes(slopes)
-        return slopes
+    def _unit_derivatives(self) -> np.ndarray:
+        derivatives = np.empty((*self.predictions.shape, 2), np.float32)
+        self.kernel.derivatives(derivatives)
+        return derivatives
 
-    def slopes(self) -> np.ndarray:
-        """Each row's gradient, and the curvature that the terms have left for a new one."""
-        slopes = self._unit_slopes()
-        slopes[:, :, 0] *= self.row_weights / np.float32(math.sqrt(self.noise))
-        slopes[:, :, 1] *= self.row_weights / (1 + self.optimism * self.leverage)
-        return slopes
+    def derivatives(self) -> np.ndarray:
+        """Each row's gradient, and the Hessian that the terms have left for a new one."""
+        derivatives = self._unit_derivatives()
+        derivatives[:, :, 0] *= self.row_weights / np.float32(math.sqrt(self.noise))
+        derivatives[:, :, 1] *= self.row_weights / (1 + self.optimism * self.leverage)
+        return derivatives

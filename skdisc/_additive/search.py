@@ -8,27 +8,15 @@ from itertools import combinations
 import numpy as np
 from tqdm import tqdm
 
-from skdisc._additive import term_gains
+from skdisc._additive import constants, term_gains
 from skdisc._additive.model import AdditiveModel, Term
 from skdisc._additive.search_rows import TermViews
 
-_FIRST_SWEEPS, _SWEEPS_PER_ROUND = 6, 2
-_CANDIDATES, _ADDED_PER_ROUND = 250, 12
-_MOST_ROUNDS, _MOST_TERMS = 40, 200
-_LEAST_GAIN = 1.5
-# Crosses overlap, so a search meets fewer independent chances than it has candidates.
-_POWER_OF_ODDS = 0.6
-_LEAST_PROGRESS = 2e-4  # a round's gain per row
-_COARSE_SHIFTS = 2
-
-_SCREEN_VISITS = 3e8  # rows times candidates, in the look at every pair or triple
-_FEWEST_SCREEN_ROWS = 3000
-_MOST_SCREENED = 250_000
 _VISITS_PER_CALL = 1e8  # so that Ctrl-C gets through
 
 
 class Search:
-    """Each round proposes terms, weighs them against the present slopes, and adds the best."""
+    """Each round proposes terms, weighs them against the present derivatives, and adds the best."""
 
     def __init__(
         self,
@@ -42,7 +30,7 @@ class Search:
     ) -> None:
         self.model, self.rows, self.rng = model, model.rows, rng
         self.random = random.Random(int(rng.integers(2**63)))  # quicker for single draws
-        self.crossable = [i for i, slot in enumerate(self.rows.slots) if slot.crossable]
+        self.crossable = [i for i, field in enumerate(self.rows.fields) if field.crossable]
         self.max_order = min(max_order, len(self.crossable))
         self.max_crosses, self.cells_left = max_crosses, most_cells
         self.bits = min(self.rows.n_rows.bit_length() + 1, 22 - model.n_outputs.bit_length())
@@ -56,13 +44,13 @@ class Search:
 
     def add_fields(self) -> list[Term]:
         """A term per field, and for a binned one its coarser resolutions. Returns the former."""
-        model, n_levels = self.model, max((len(s.levels) for s in self.rows.slots), default=0)
+        model, n_levels = self.model, max((len(s.levels) for s in self.rows.fields), default=0)
         for level in range(n_levels - 1):
-            for slot in self.rows.slots:
-                if level < len(slot.levels) - 1:
-                    views = slot.levels[level][: _COARSE_SHIFTS if level < 4 else 1]
+            for field in self.rows.fields:
+                if level < len(field.levels) - 1:
+                    views = field.levels[level][: constants.COARSE_SHIFTS if level < 4 else 1]
                     model.terms += [model.term((view,)) for view in views]
-        own = [model.term((slot.own_view,)) for slot in self.rows.slots]
+        own = [model.term((field.own_view,)) for field in self.rows.fields]
         model.terms += own
         self.taken.update(term.views for term in model.terms)
         return own
@@ -73,11 +61,11 @@ class Search:
 
     @property
     def is_full(self) -> bool:
-        return self.n_added >= _MOST_TERMS or self.n_rounds >= _MOST_ROUNDS
+        return self.n_added >= constants.MOST_TERMS or self.n_rounds >= constants.MOST_ROUNDS
 
     def run(self) -> None:
         model = self.model
-        for _ in range(_FIRST_SWEEPS):
+        for _ in range(constants.FIRST_SWEEPS):
             model.sweep()
         model.measure_leverage()
         model.sweep()  # now the noise's variance is right too
@@ -85,24 +73,30 @@ class Search:
         while self.can_cross and not self.is_full and (stalled < 2 or unscreened):
             due = unscreened and (self.n_rounds in (0, 3) or stalled)
             gain = self.add_round(unscreened.pop(0) if due else None)
-            stalled = stalled + 1 if gain <= _LEAST_PROGRESS * model.row_weights.sum() else 0
+            stalled = (
+                stalled + 1 if gain <= constants.LEAST_PROGRESS * model.row_weights.sum() else 0
+            )
         model.sweep()
 
     def add_round(self, order_to_screen: int | None = None) -> float:
         """Weigh some candidates and add the best. Returns their gain."""
         self.model.measure_leverage()
-        slopes = self.model.slopes()
+        derivatives = self.model.derivatives()
         if order_to_screen is not None:
-            self.promising += self._screen(order_to_screen, slopes)
-        candidates = self.allowed([*self.promising, *self._proposals(_CANDIDATES)])
-        gains = self._gains(self.rows.kernel, candidates, slopes)[:, 0]
+            self.promising += self._screen(order_to_screen, derivatives)
+        candidates = self.allowed([*self.promising, *self._proposals(constants.CANDIDATES)])
+        gains = self._gains(self.rows.kernel, candidates, derivatives)[:, 0]
         surplus = gains - [self._threshold(term) for term in candidates]
         ranked = [
-            candidates[i] for i in np.argsort(-surplus, kind="stable") if gains[i] > _LEAST_GAIN
+            candidates[i]
+            for i in np.argsort(-surplus, kind="stable")
+            if gains[i] > constants.LEAST_GAIN
         ]
-        gain = self._add_best(ranked[: min(int((surplus > 0).sum()), 4 * _ADDED_PER_ROUND)], slopes)
-        self.promising = ranked[: _CANDIDATES // 4]
-        for _ in range(_SWEEPS_PER_ROUND if gain else 0):
+        gain = self._add_best(
+            ranked[: min(int((surplus > 0).sum()), 4 * constants.ADDED_PER_ROUND)], derivatives
+        )
+        self.promising = ranked[: constants.CANDIDATES // 4]
+        for _ in range(constants.SWEEPS_PER_ROUND if gain else 0):
             self.model.sweep()
         self.n_rounds += 1
         if self.bar is not None:
@@ -136,76 +130,83 @@ class Search:
     def _threshold(self, term: TermViews) -> float:
         """The log odds against a cross that is not yet known to matter."""
         if len(term) == 1 or self.rows.cross_of(term) in self.crosses:
-            return _LEAST_GAIN
+            return constants.LEAST_GAIN
         if len(self.crosses) >= self.max_crosses:
             return math.inf
         n_found = list(map(len, self.crosses)).count(len(term))
         odds = math.comb(len(self.crossable), len(term)) / (1 + n_found)
-        return _LEAST_GAIN + _POWER_OF_ODDS * math.log(odds)
+        return constants.LEAST_GAIN + constants.POWER_OF_ODDS * math.log(odds)
 
-    def _add_best(self, ranked: list[TermViews], slopes: np.ndarray) -> float:
+    def _add_best(self, ranked: list[TermViews], derivatives: np.ndarray) -> float:
         """Add those that still pass once the better ones are in; returns their gain."""
         total, n_added = 0.0, 0
         for views in ranked:
-            gain, strength = self._gains(self.rows.kernel, [views], slopes)[0].tolist()
+            gain, penalty = self._gains(self.rows.kernel, [views], derivatives)[0].tolist()
             if gain <= self._threshold(views):
                 continue
-            term = self.model.term(views, strength)
+            term = self.model.term(views, penalty)
             if not self.admit(term):
                 continue
             term.gain, total = gain, total + gain
             self.model.terms.append(term)
             self.model.step(term)
             self.n_added, n_added = self.n_added + 1, n_added + 1
-            if n_added >= _ADDED_PER_ROUND or self.n_added >= _MOST_TERMS:
+            if n_added >= constants.ADDED_PER_ROUND or self.n_added >= constants.MOST_TERMS:
                 break
-            slopes = self.model.slopes()
+            derivatives = self.model.derivatives()
         return total
 
     def _gains(
-        self, rows: term_gains.Rows, terms: list[TermViews], slopes: np.ndarray
+        self, rows: term_gains.CodedRows, terms: list[TermViews], derivatives: np.ndarray
     ) -> np.ndarray:
         padding = (-1,) * self.max_order
         table = np.array([(term + padding)[: self.max_order] for term in terms], np.int32)
-        size = len(self.sums) * math.ceil(_VISITS_PER_CALL / slopes.size)
-        bits = min(self.bits, max(len(slopes).bit_length() + 1, 12))
+        size = len(self.sums) * math.ceil(_VISITS_PER_CALL / derivatives.size)
+        bits = min(self.bits, max(len(derivatives).bit_length() + 1, 12))
         gains = np.empty((len(terms), 2))
         for start in range(0, len(terms), size):
             part = table[start : start + size]
-            gains[start : start + size] = rows.gains(part, slopes, self.sums[: len(part)], bits)
+            gains[start : start + size] = rows.gains(
+                part, derivatives, self.sums[: len(part)], bits
+            )
         return gains
 
     def allowed(self, terms: list[TermViews]) -> list[TermViews]:
         fresh = (term for term in dict.fromkeys(terms) if term not in self.taken)
         return [term for term in fresh if self.rows.is_affordable(term)]
 
-    def _screen(self, order: int, slopes: np.ndarray) -> list[TermViews]:
+    def _screen(self, order: int, derivatives: np.ndarray) -> list[TermViews]:
         """The best of all crosses of this order, judged coarsely on as many rows as is quick.
 
         It finds those that no smaller term hints at.
         """
-        n_crosses, visits = math.comb(len(self.crossable), order), _SCREEN_VISITS / slopes.shape[1]
-        most = int(visits * 2 / min(_FEWEST_SCREEN_ROWS, self.rows.n_rows))
-        most = min(most, _MOST_SCREENED)
-        plain = [self.rows.slots[slot].view_at(1) for slot in self.crossable]
+        n_crosses, visits = (
+            math.comb(len(self.crossable), order),
+            constants.SCREEN_VISITS / derivatives.shape[1],
+        )
+        most = int(visits * 2 / min(constants.FEWEST_SCREEN_ROWS, self.rows.n_rows))
+        most = min(most, constants.MOST_SCREENED)
+        plain = [self.rows.fields[field].view_at(1) for field in self.crossable]
         if n_crosses <= most:
             terms = list(combinations(plain, order))
         else:
             terms = [tuple(sorted(self.random.sample(plain, order))) for _ in range(most)]
         terms = self.allowed(terms)
-        n_rows = max(int(visits / max(len(terms), 1)), _FEWEST_SCREEN_ROWS)
+        n_rows = max(int(visits / max(len(terms), 1)), constants.FEWEST_SCREEN_ROWS)
         kernel = self.rows.kernel
         if n_rows < self.rows.n_rows:
             chosen = np.sort(self.rng.choice(self.rows.n_rows, n_rows, replace=False))
-            kernel, slopes = self.rows.compile(chosen), slopes[chosen]
-        gains = self._gains(kernel, terms, slopes)[:, 0]
-        return [terms[i] for i in np.argsort(-gains, kind="stable")[: _CANDIDATES // 2]]
+            kernel, derivatives = self.rows.compile(chosen), derivatives[chosen]
+        gains = self._gains(kernel, terms, derivatives)[:, 0]
+        return [terms[i] for i in np.argsort(-gains, kind="stable")[: constants.CANDIDATES // 2]]
 
     def _proposals(self, count: int) -> list[TermViews]:
         """Variations on the terms in the model, drawn by how much each does."""
-        slot_of, slots = self.rows.slot_of, self.rows.slots
-        parents = [t for t in self.model.terms if t.views and slots[slot_of[t.views[0]]].crossable]
-        sizes = [(t.gain + t.size * t.strength + 1) ** 0.5 for t in parents]
+        field_of, fields = self.rows.field_of, self.rows.fields
+        parents = [
+            t for t in self.model.terms if t.views and fields[field_of[t.views[0]]].crossable
+        ]
+        sizes = [(t.gain + t.squared_norm * t.penalty + 1) ** 0.5 for t in parents]
         drawn = self.random.choices(parents, sizes, k=2 * count)
         proposals = []
         for parent, donor in zip(drawn[:count], drawn[count:], strict=True):
@@ -216,13 +217,13 @@ class Search:
                 if self.random.random() < 0.7:
                     views.append(self.random.choice(donor.views))
                 else:
-                    views.append(slots[self.random.choice(self.crossable)].view_at(2))
-            by_slot = {slot_of[view]: self._vary(view) for view in views}
-            proposals.append(tuple(sorted(by_slot.values())))
+                    views.append(fields[self.random.choice(self.crossable)].view_at(2))
+            by_field = {field_of[view]: self._vary(view) for view in views}
+            proposals.append(tuple(sorted(by_field.values())))
         return proposals
 
     def _vary(self, view: int) -> int:
         """Another shift of the same field, at the same resolution or one nearby."""
-        levels = self.rows.slots[self.rows.slot_of[view]].levels
+        levels = self.rows.fields[self.rows.field_of[view]].levels
         level = self.rows.level_of[view] + self.random.choice((-2, -1, -1, 0, 0, 0, 1))
         return self.random.choice(levels[min(max(level, 0), len(levels) - 1)])

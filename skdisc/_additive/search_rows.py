@@ -1,13 +1,14 @@
 """Training rows as the search reads them: field by field, each field at several resolutions."""
 
+import dataclasses
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
-from skdisc._additive import term_gains
+from skdisc._additive import constants, term_gains
 from skdisc._core.csr import Csr, wrap_arrays
 from skdisc._core.ids import join_ranges
 from skdisc._core.layout import Layout
@@ -15,13 +16,9 @@ from skdisc._core.layout import Layout
 # A term lists its views, in the order of their fields.
 TermViews = tuple[int, ...]
 
-SLOT, SIZE, MERGED = range(3)  # the columns of a table of views; see views.pxd
-RESOLUTIONS = (2, 4, 8, 16, 32, 64)
-N_SHIFTS = 8
-MOST_FIELDS = 512  # the others share one strength and are not crossed
+SOURCE, SIZE, MERGED = range(3)  # the columns of a table of views; see views.pxd
 _WIDEST_FIELD = 2**31 - 1
 _MOST_KEYS = 2**48
-_MOST_MEAN_ENTRIES = 32
 
 
 class Entries(NamedTuple):
@@ -44,7 +41,7 @@ class Entries(NamedTuple):
 
 
 @dataclass
-class Slot:
+class SearchField:
     """A field that the search handles by itself."""
 
     number: int  # in the layout
@@ -54,7 +51,7 @@ class Slot:
     mean_length: float
     crossable: bool = True
     # Views by resolution, coarsest first, then by shift. The last is the field itself.
-    levels: list[list[int]] = field(default_factory=list)
+    levels: list[list[int]] = dataclasses.field(default_factory=list)
 
     @property
     def own_view(self) -> int:
@@ -67,7 +64,7 @@ class Slot:
 
 
 class SearchRows:
-    """Each chosen field is a slot. A view is a slot at one resolution and shift of its bins."""
+    """The chosen fields, numbered from 0. A view is one at some resolution and shift of bins."""
 
     def __init__(
         self,
@@ -80,20 +77,20 @@ class SearchRows:
         """`signal`, a centred number per row, tells which fields matter if there are many."""
         self.n_rows = X.shape[0]
         numbers = _choose_fields(X, layout, weights * signal, weights)
-        self.slots: list[Slot] = []
+        self.fields: list[SearchField] = []
         self._views: list[tuple[int, int, int]] = []
         self._merges = [np.zeros(1, np.int32)]  # kernels may read before a view's first number
         self._n_merges = 1
         self.level_of: list[int] = []
 
-        starts, slots, firsts = field_stretches(layout, numbers).T
+        starts, fields, firsts = field_stretches(layout, numbers).T
         stretch = np.searchsorted(starts, X.indices, side="right") - 1
-        groups = (slots % (len(numbers) + 1)).astype(X.indptr.dtype)[stretch]
+        groups = (fields % (len(numbers) + 1)).astype(X.indptr.dtype)[stretch]
         shape = (self.n_rows, len(numbers) + 1)
         order = np.arange(X.nnz, dtype=X.indptr.dtype)
         grouped = wrap_arrays(sparse.csr_array, order, groups, X.indptr, shape).tocsc()
-        for slot, number in enumerate([*numbers.tolist(), -1]):
-            part = slice(grouped.indptr[slot], grouped.indptr[slot + 1])
+        for field, number in enumerate([*numbers.tolist(), -1]):
+            part = slice(grouped.indptr[field], grouped.indptr[field + 1])
             rows, at = grouped.indices[part], grouped.data[part]
             unit = _root_mean_square(X.data[at], weights[rows])
             if number < 0:
@@ -102,37 +99,37 @@ class SearchRows:
                 self.rest_unit = unit
             else:
                 positions = (X.indices[at] + (firsts - starts)[stretch[at]]).astype(np.int32)
-                self._add_slot(number, rows, positions, X.data[at], unit)
+                self._add_field(number, rows, positions, X.data[at], unit)
                 self._add_views(layout, positions, weights[rows], rng)
         self.views = np.array(self._views, np.int64).reshape(-1, 3)
         self.merges = np.concatenate(self._merges)
-        self.slot_of: list[int] = self.views[:, SLOT].tolist()
+        self.field_of: list[int] = self.views[:, SOURCE].tolist()
         self.size_of: list[int] = self.views[:, SIZE].tolist()
         self.kernel = self.compile(None)
 
-    def compile(self, rows: np.ndarray | None) -> term_gains.Rows:
+    def compile(self, rows: np.ndarray | None) -> term_gains.CodedRows:
         """All the rows or the given ones, for the kernels."""
-        fields = [s.entries if rows is None else s.entries.take(rows) for s in self.slots]
+        entries = [s.entries if rows is None else s.entries.take(rows) for s in self.fields]
         n_rows = self.n_rows if rows is None else len(rows)
-        return term_gains.Rows(fields, self.views, self.merges, n_rows)
+        return term_gains.CodedRows(entries, self.views, self.merges, n_rows)
 
     def cross_of(self, term: TermViews) -> tuple[int, ...]:
-        return tuple(self.slot_of[view] for view in term)
+        return tuple(self.field_of[view] for view in term)
 
-    def slots_of(self, term: TermViews) -> list[Slot]:
-        return [self.slots[self.slot_of[view]] for view in term]
+    def fields_of(self, term: TermViews) -> list[SearchField]:
+        return [self.fields[self.field_of[view]] for view in term]
 
     def n_keys(self, term: TermViews) -> int:
         return math.prod(self.size_of[view] for view in term)
 
     def is_affordable(self, term: TermViews) -> bool:
         longest, mean_length = 1, 1.0
-        for slot in self.slots_of(term):
-            longest, mean_length = longest * slot.longest, mean_length * max(slot.mean_length, 1)
-        short = longest <= term_gains.MOST_ENTRIES and mean_length <= _MOST_MEAN_ENTRIES
+        for field in self.fields_of(term):
+            longest, mean_length = longest * field.longest, mean_length * max(field.mean_length, 1)
+        short = longest <= term_gains.MOST_ENTRIES and mean_length <= constants.MOST_MEAN_ENTRIES
         return short and self.n_keys(term) <= _MOST_KEYS
 
-    def _add_slot(
+    def _add_field(
         self, number: int, rows: np.ndarray, positions: np.ndarray, values: np.ndarray, unit: float
     ) -> None:
         lengths = np.bincount(rows, minlength=self.n_rows)
@@ -142,34 +139,40 @@ class SearchRows:
         else:
             starts = np.r_[0, np.cumsum(lengths)].astype(np.int64)
             entries = Entries(positions, starts, values.astype(np.float64) / unit)
-        self.slots.append(Slot(number, entries, unit, int(lengths.max()), float(lengths.mean())))
+        self.fields.append(
+            SearchField(number, entries, unit, int(lengths.max()), float(lengths.mean()))
+        )
 
     def _add_views(
         self, layout: Layout, positions: np.ndarray, weights: np.ndarray, rng: np.random.Generator
     ) -> None:
-        slot = self.slots[-1]
-        spans, bins = layout.spans(slot.number), layout.bins(slot.number)
+        field = self.fields[-1]
+        spans, bins = layout.spans(field.number), layout.bins(field.number)
         width = int(np.diff(spans).sum())
         n_bins = len(bins) if len(bins) and bins.start == spans[0, 0] else 0
-        usable = n_bins > 2 and slot.longest <= term_gains.MOST_ENTRIES
+        usable = n_bins > 2 and field.longest <= term_gains.MOST_ENTRIES
         if usable:
             counts = np.bincount(positions, weights, width)
-            for resolution in RESOLUTIONS:
+            for resolution in constants.RESOLUTIONS:
                 if resolution < n_bins:
-                    shifts = (rng.permutation(N_SHIFTS) + rng.random()) / N_SHIFTS
+                    shifts = (
+                        rng.permutation(constants.N_SHIFTS) + rng.random()
+                    ) / constants.N_SHIFTS
                     merges = {
                         m.tobytes(): m
                         for m in (_merge(counts, n_bins, resolution, s) for s in shifts)
                     }
-                    slot.levels.append([self._view(int(m.max()) + 1, m) for m in merges.values()])
-        slot.levels.append([self._view(width, None)])
-        slot.crossable = (
-            len(positions) < self.n_rows or slot.entries.starts is not None or np.ptp(positions) > 0
+                    field.levels.append([self._view(int(m.max()) + 1, m) for m in merges.values()])
+        field.levels.append([self._view(width, None)])
+        field.crossable = (
+            len(positions) < self.n_rows
+            or field.entries.starts is not None
+            or np.ptp(positions) > 0
         )
 
     def _view(self, size: int, merge: np.ndarray | None) -> int:
-        self._views.append((len(self.slots) - 1, size, -1 if merge is None else self._n_merges))
-        self.level_of.append(len(self.slots[-1].levels))
+        self._views.append((len(self.fields) - 1, size, -1 if merge is None else self._n_merges))
+        self.level_of.append(len(self.fields[-1].levels))
         if merge is not None:
             self._merges.append(merge)
             self._n_merges += len(merge)
@@ -193,17 +196,17 @@ def _merge(counts: np.ndarray, n_bins: int, resolution: int, shift: float) -> np
 def field_stretches(layout: Layout, numbers: np.ndarray) -> np.ndarray:
     """Cut all columns into stretches: (start, index in `numbers` or -1, position in the field)."""
     found = {0: (-1, 0)}
-    for slot, number in enumerate(numbers.tolist()):
+    for field, number in enumerate(numbers.tolist()):
         position = 0
         for start, stop in layout.spans(number).tolist():
-            found[start] = (slot, position)
+            found[start] = (field, position)
             found.setdefault(stop, (-1, 0))
             position += stop - start
     return np.array([(start, *found[start]) for start in sorted(found)], np.int64)
 
 
 def _choose_fields(X: Csr, layout: Layout, signal: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    if layout.n_fields <= MOST_FIELDS:
+    if layout.n_fields <= constants.MOST_FIELDS:
         numbers = np.arange(layout.n_fields)
     else:
         cells, columns = term_gains.number_keys(X.indices.astype(np.int64))
@@ -213,7 +216,7 @@ def _choose_fields(X: Csr, layout: Layout, signal: np.ndarray, weights: np.ndarr
         numbers, members = np.unique(layout.locate(columns)[0], return_inverse=True)
         scores = np.bincount(members, sums**2 / np.maximum(squares, 1e-300), len(numbers))
         best = numbers[np.argsort(-scores, kind="stable")]
-        numbers = np.sort(best[best >= 0][: MOST_FIELDS // 4])
+        numbers = np.sort(best[best >= 0][: constants.MOST_FIELDS // 4])
     widths = [np.diff(layout.spans(number)).sum() for number in numbers.tolist()]
     return numbers[np.array([0 < width <= _WIDEST_FIELD for width in widths], bool)]
 

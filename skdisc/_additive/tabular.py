@@ -1,13 +1,25 @@
 """tabular_pipeline."""
 
+import copy
 from typing import Any
 
+import numpy as np
 from sklearn.pipeline import Pipeline, make_pipeline
 
 from skdisc._additive.cross_search import CrossSearch
 from skdisc._core.params import check_choice
 from skdisc._linear.estimators import SparseLinearClassifier, SparseLinearRegressor
 from skdisc._table.table_encoder import TableEncoder
+
+# What the pipeline sets in each of its steps. When this changes, the old value joins
+# `_RELEASED_SETTINGS`, so that checkpoints of the old pipeline still resume.
+# The search has seen every row, so none could validate; its scales set the penalty instead.
+_SETTINGS: list[dict[str, Any]] = [
+    {"n_bins": 256},
+    {},
+    {"alpha": "1/n", "early_stopping": False, "max_iter": 10, "tol": None},
+]
+_RELEASED_SETTINGS: list[list[dict[str, Any]]] = []
 
 
 def tabular_pipeline(
@@ -41,9 +53,29 @@ def tabular_pipeline(
     check_choice("task", task, ("classifier", "regressor"))
     model = SparseLinearClassifier if task == "classifier" else SparseLinearRegressor
     shared: dict[str, Any] = {"random_state": random_state, "n_jobs": n_jobs, "verbose": verbose}
-    # The search has seen every row, so none could validate; its scales set the strength instead.
+    encoding, searching, training = _SETTINGS
     return make_pipeline(
-        TableEncoder(256, n_jobs=n_jobs),
-        CrossSearch(task, **shared),
-        model(alpha="1/n", early_stopping=False, max_iter=10, tol=None, **shared),
+        TableEncoder(**encoding, n_jobs=n_jobs),
+        CrossSearch(task, **searching, **shared),
+        model(**training, **shared),
     )
+
+
+def as_released(steps: list[Any]) -> list[list[Any]]:
+    """The steps as each release with other settings would have built them for the same program.
+
+    A setting that the program changed stays. Steps of any other pipeline give an empty list.
+    """
+    kinds = [type(step) for step in steps]
+    models = (SparseLinearClassifier, SparseLinearRegressor)
+    if kinds not in ([TableEncoder, CrossSearch, model] for model in models):
+        return []
+    return [list(map(_with_settings, steps, _SETTINGS, old)) for old in _RELEASED_SETTINGS]
+
+
+def _with_settings(step: Any, present: dict[str, Any], released: dict[str, Any]) -> Any:
+    defaults, older = type(step)().get_params(), copy.copy(step)
+    for key in present | released:
+        if np.array_equal(getattr(step, key), present.get(key, defaults[key])):
+            setattr(older, key, released.get(key, defaults[key]))
+    return older

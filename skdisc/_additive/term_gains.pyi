@@ -4,7 +4,7 @@ import numpy as np
 
 MOST_ENTRIES: int
 
-class Rows:
+class CodedRows:
     def __init__(
         self,
         fields: Sequence[tuple[np.ndarray, np.ndarray | None, np.ndarray | None]],
@@ -13,7 +13,7 @@ class Rows:
         n_rows: int,
     ) -> None: ...
     def gains(
-        self, terms: np.ndarray, slopes: np.ndarray, sums: np.ndarray, bits: int
+        self, terms: np.ndarray, derivatives: np.ndarray, sums: np.ndarray, bits: int
     ) -> np.ndarray: ...
     def keys(self, term: np.ndarray) -> np.ndarray: ...
     def entries(self, term: np.ndarray, n_entries: int) -> tuple[np.ndarray, np.ndarray]: ...

@@ -1,4 +1,13 @@
-"""The evidence for candidate terms, from one pass over the rows each."""
+"""The evidence for candidate terms, from one pass over the rows each.
+
+With the loss taken as a parabola, and a normal prior of precision λ on each cell's weight, a term's
+log evidence (Laplace's approximation; MacKay, 1992) is
+
+    ½ Σ [G² / (H + λ) - log(1 + H / λ)],
+
+where G and H are the sums of the gradients and Hessians of a cell's rows. Its gain is the largest
+value over λ.
+"""
 
 cimport cython
 cimport numpy as cnp
@@ -23,7 +32,7 @@ cpdef enum:
 
 cdef enum:
     BLOCK = 1024  # rows
-    N_BUCKETS = 160  # of cells by curvature: four per octave, from 2**-12
+    N_BUCKETS = 160  # of cells by Hessian: four per octave, from 2**-12
     FIRST_BUCKET = (127 - 12) * 4
 
 
@@ -52,7 +61,7 @@ cdef void block_keys(
     memset(keys, 0, n * sizeof(int64_t))
     for j in range(order):
         view = table.known.views + term[j]
-        positions, size = table.fields[view.slot].positions + first, view.size
+        positions, size = table.fields[view.field].positions + first, view.size
         if view.merged < 0:
             for i in range(n):
                 keys[i] = keys[i] * size + positions[i]
@@ -62,8 +71,8 @@ cdef void block_keys(
                 keys[i] = keys[i] * size + merges[positions[i]]
     for j in range(order):
         view = table.known.views + term[j]
-        positions = table.fields[view.slot].positions + first
-        for i in range(0 if table.fields[view.slot].complete else n):
+        positions = table.fields[view.field].positions + first
+        for i in range(0 if table.fields[view.field].complete else n):
             keys[i] |= positions[i] >> 31
 
 
@@ -79,7 +88,7 @@ cdef int64_t row_entries(
     keys[0], values[0] = 0, 1
     for j in range(order):
         view = table.known.views + term[j]
-        field = table.fields + view.slot
+        field = table.fields + view.field
         if field.starts:
             start = field.starts[row]
             bag = Bag(field.positions + start, field.values + start, field.starts[row + 1] - start)
@@ -90,42 +99,43 @@ cdef int64_t row_entries(
 
 
 cdef void best_evidence(double* sums, int64_t n, double* out) noexcept nogil:
-    """The gain and the strength that gives it, from n pairs (G, H), which are left as zeros."""
-    cdef double[N_BUCKETS] counts, curvatures, squares
+    """The gain and the penalty that gives it, from n pairs (G, H), which are left as zeros."""
+    cdef double[N_BUCKETS] counts, hessians, squares
     cdef int64_t i
     cdef uint32_t bits
-    cdef float curvature
-    cdef double gain, mean, strength = 2
+    cdef float hessian
+    cdef double gain, mean, penalty = 2
     cdef int bucket, used = 0
     for bucket in range(N_BUCKETS):
-        counts[bucket] = curvatures[bucket] = squares[bucket] = 0
+        counts[bucket] = hessians[bucket] = squares[bucket] = 0
     for i in range(n):
         if sums[2 * i + 1] > 0:
-            curvature = <float>sums[2 * i + 1]
-            memcpy(&bits, &curvature, 4)
+            hessian = <float>sums[2 * i + 1]
+            memcpy(&bits, &hessian, 4)
             bucket = min(max(<int>(bits >> 21) - FIRST_BUCKET, 0), N_BUCKETS - 1)
             counts[bucket] += 1
-            curvatures[bucket] += curvature
+            hessians[bucket] += hessian
             squares[bucket] += sums[2 * i] * sums[2 * i]
     memset(sums, 0, 2 * n * sizeof(double))
     for bucket in range(N_BUCKETS):
         if counts[bucket]:
             counts[used], squares[used] = counts[bucket], squares[bucket]
-            curvatures[used] = curvatures[bucket] / counts[used]
+            hessians[used] = hessians[bucket] / counts[used]
             used += 1
-    out[0], out[1] = 0, strength
-    while strength < 10000:
+    out[0], out[1] = 0, penalty
+    while penalty < 10000:
         gain = 0
         for bucket in range(used):
-            mean = curvatures[bucket]
-            gain += squares[bucket] / (mean + strength) - counts[bucket] * log1p(mean / strength)
+            mean = hessians[bucket]
+            gain += squares[bucket] / (mean + penalty) - counts[bucket] * log1p(mean / penalty)
         if gain / 2 > out[0]:
-            out[0], out[1] = gain / 2, strength
-        strength *= 2.5
+            out[0], out[1] = gain / 2, penalty
+        penalty *= 2.5
 
 
 cdef void weigh(
-    const Table* table, const int32_t* term, int most_order, const float* slopes, int n_outputs,
+    const Table* table, const int32_t* term, int most_order, const float* derivatives,
+    int n_outputs,
     int bits, double* sums, double* out,
 ) noexcept nogil:
     """A term with more cells than 2**bits is hashed, which slightly understates its gain."""
@@ -134,73 +144,73 @@ cdef void weigh(
     cdef int64_t row, first = 0, n_cells = 1
     cdef int i, k, n, order = 0, width = 2 * n_outputs
     cdef bint listed = False
-    cdef const float* own
+    cdef const float* of_rows
     cdef double* cell
     while order < most_order and term[order] >= 0:
         n_cells *= table.known.views[term[order]].size
-        listed |= table.fields[table.known.views[term[order]].slot].starts != NULL
+        listed |= table.fields[table.known.views[term[order]].field].starts != NULL
         order += 1
     cdef bint hashed = n_cells > <int64_t>1 << bits
     n_cells = min(n_cells, <int64_t>1 << bits)
     for row in range(table.n_rows if listed else 0):
-        own = slopes + row * width
+        of_rows = derivatives + row * width
         for i in range(row_entries(table, term, order, row, keys, values)):
             if hashed:
                 keys[i] = <int64_t>(mix64(keys[i]) >> (64 - bits))
             cell = sums + width * (keys[i] + 1)
             for k in range(n_outputs):
-                cell[2 * k] += values[i] * own[2 * k]
-                cell[2 * k + 1] += values[i] * values[i] * own[2 * k + 1]
+                cell[2 * k] += values[i] * of_rows[2 * k]
+                cell[2 * k + 1] += values[i] * values[i] * of_rows[2 * k + 1]
     while not listed and first < table.n_rows:
         n = <int>min(BLOCK, table.n_rows - first)
         block_keys(table, term, order, first, n, keys)
         for i in range(n if hashed else 0):
             keys[i] = <int64_t>(mix64(keys[i]) >> (64 - bits)) | keys[i] >> 63
-        own = slopes + first * width
+        of_rows = derivatives + first * width
         # Rows without an entry go to a spare first cell, which saves a branch.
         if n_outputs == 1:
             for i in range(n):
                 cell = sums + 2 * (keys[i] + 1)
-                cell[0], cell[1] = cell[0] + own[2 * i], cell[1] + own[2 * i + 1]
+                cell[0], cell[1] = cell[0] + of_rows[2 * i], cell[1] + of_rows[2 * i + 1]
         else:
             for i in range(n):
                 cell = sums + width * (keys[i] + 1)
                 for k in range(width):
-                    cell[k] += own[i * width + k]
+                    cell[k] += of_rows[i * width + k]
         first += n
     best_evidence(sums + width, n_cells * n_outputs, out)
 
 
 @cython.final
-cdef class Rows:
+cdef class CodedRows:
     """Rows split into fields, each `(positions, starts, values)`, with the fields' views."""
 
     cdef Table table
     cdef object held
 
     def __init__(self, fields, views, merges, int64_t n_rows):
-        room = np.zeros(len(fields) * sizeof(Field), np.uint8)
-        cdef Field* own = <Field*>pointer(room, cnp.NPY_UINT8, 0)
-        self.held = room, fields, views, merges
-        self.table = Table(views_of(views, merges), own, n_rows)
+        memory = np.zeros(len(fields) * sizeof(Field), np.uint8)
+        cdef Field* field = <Field*>pointer(memory, cnp.NPY_UINT8, 0)
+        self.held = memory, fields, views, merges
+        self.table = Table(views_of(views, merges), field, n_rows)
         for positions, starts, values in fields:
             size = n_rows if starts is None else starts[n_rows]
-            own.positions = <int32_t*>pointer(positions, cnp.NPY_INT32, size)
-            own.complete = positions.min(initial=0) >= 0
+            field.positions = <int32_t*>pointer(positions, cnp.NPY_INT32, size)
+            field.complete = positions.min(initial=0) >= 0
             if starts is not None:
-                own.starts = <int64_t*>pointer(starts, cnp.NPY_INT64, n_rows + 1)
-                own.values = <double*>pointer(values, cnp.NPY_FLOAT64, size)
-            own += 1
+                field.starts = <int64_t*>pointer(starts, cnp.NPY_INT64, n_rows + 1)
+                field.values = <double*>pointer(values, cnp.NPY_FLOAT64, size)
+            field += 1
 
-    def gains(self, const int32_t[:, ::1] terms, slopes, double[:, ::1] sums, int bits):
-        """Each term's gain and best strength. A term lists its views, padded with -1.
+    def gains(self, const int32_t[:, ::1] terms, derivatives, double[:, ::1] sums, int bits):
+        """Each term's gain and best penalty. A term lists its views, padded with -1.
 
-        `slopes` holds each row's gradient and curvature by output. `sums` has a row per thread,
+        `derivatives` holds each row's gradient and Hessian by output. `sums` has a row per thread,
         zero for 2**bits cells after a spare one.
         """
-        cdef int n_outputs = slopes.shape[1], n_threads = sums.shape[0]
+        cdef int n_outputs = derivatives.shape[1], n_threads = sums.shape[0]
         cdef float* given = <float*>pointer(
-            slopes, cnp.NPY_FLOAT32, 2 * n_outputs * self.table.n_rows
+            derivatives, cnp.NPY_FLOAT32, 2 * n_outputs * self.table.n_rows
         )
         result = np.empty((terms.shape[0], 2))
         cdef double* out = <double*>pointer(result, cnp.NPY_FLOAT64, 0)

@@ -4,7 +4,7 @@ import re
 
 import numpy as np
 
-from skdisc._additive.search_rows import MERGED, SIZE, SLOT
+from skdisc._additive.search_rows import MERGED, SIZE, SOURCE
 from skdisc._additive.term_table import FIRST_COLUMN, TermTable
 from skdisc._core.encoder import Labeller
 
@@ -31,7 +31,7 @@ def _view_labels(
 ) -> np.ndarray:
     stretches = table.state["stretches"]
     ends = np.r_[stretches[1:, 0], table.terms[0, FIRST_COLUMN]]
-    own = stretches[:, 1] == view[SLOT]
+    own = stretches[:, 1] == view[SOURCE]
     starts, _, firsts = stretches[own].T
 
     def labels_at(positions: np.ndarray) -> np.ndarray:

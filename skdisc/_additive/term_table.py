@@ -6,7 +6,7 @@ import numpy as np
 
 from skdisc._additive import terms as kernel
 from skdisc._additive.model import Term
-from skdisc._additive.search_rows import MERGED, SIZE, SLOT, SearchRows, field_stretches
+from skdisc._additive.search_rows import MERGED, SIZE, SOURCE, SearchRows, field_stretches
 from skdisc._core.csr import FEWER_ROWS, Csr, allocate_rows, overflow_error, tidy
 from skdisc._core.layout import Layout
 from skdisc._core.memory import check_memory
@@ -22,30 +22,30 @@ def _rounded(scale: float) -> float:
 
 
 def term_state(
-    rows: SearchRows, layout: Layout, own: list[Term], rest_strength: float, added: list[Term]
+    rows: SearchRows, layout: Layout, own: list[Term], rest_penalty: float, added: list[Term]
 ) -> dict[str, Any]:
-    """`own` has each slot's term on its own columns, and `added` the terms that need new ones."""
+    """`own` has each field's term on its own columns, and `added` the terms that need new ones."""
 
     def scale(term: Term) -> float:
-        units = np.prod([slot.unit for slot in rows.slots_of(term.views)])
-        return _rounded(term.strength**-0.5 / units)
+        units = np.prod([field.unit for field in rows.fields_of(term.views)])
+        return _rounded(term.penalty**-0.5 / units)
 
-    numbers = np.array([slot.number for slot in rows.slots], np.int64)
+    numbers = np.array([field.number for field in rows.fields], np.int64)
     stretches = field_stretches(layout, numbers)
-    scales = np.array([*map(scale, own), _rounded(rest_strength**-0.5 / rows.rest_unit)])
+    scales = np.array([*map(scale, own), _rounded(rest_penalty**-0.5 / rows.rest_unit)])
     stretch_scales = scales[stretches[:, 1]]
 
     used = np.array(sorted({view for term in added for view in term.views}), np.int64)
     views, merges = rows.views[used], [np.empty(0, np.int32)]
     for view in views:
         if view[MERGED] >= 0:
-            width = rows.size_of[rows.slots[view[SLOT]].own_view]
+            width = rows.size_of[rows.fields[view[SOURCE]].own_view]
             merge = rows.merges[view[MERGED] : view[MERGED] + width]
             view[MERGED] = sum(map(len, merges))
             merges.append(merge)
-    slots, views[:, SLOT] = np.unique(views[:, SLOT], return_inverse=True)
+    fields, views[:, SOURCE] = np.unique(views[:, SOURCE], return_inverse=True)
     renumbered = np.full(len(numbers) + 1, -1)
-    renumbered[slots] = np.arange(len(slots))
+    renumbered[fields] = np.arange(len(fields))
     stretches[:, 1] = renumbered[stretches[:, 1]]
 
     table, keys = [], [np.empty(0, np.int64)]
@@ -59,7 +59,7 @@ def term_state(
             first_key += n_keys
         first_view, first_column = first_view + len(term.views), first_column + width
     return {
-        "fields": numbers[slots],
+        "fields": numbers[fields],
         "views": views,
         "merges": np.concatenate(merges),
         "stretches": stretches,
@@ -96,18 +96,8 @@ class TermTable:
         if not sound:
             raise ValueError("The fitted terms were changed or damaged; fit CrossSearch again.")
         shifts = self.terms[:-1, FIRST_COLUMN] - self.key_starts[:-1]
-        self.plan = kernel.TermPlan(
-            self.views,
-            state["merges"],
-            state["stretches"],
-            state["stretch_scales"],
-            len(state["fields"]),
-            self.terms,
-            state["term_scales"],
-            state["members"],
-            self.keys,
-            np.arange(len(self.keys)) + np.repeat(shifts, self.widths * self.listed),
-        )
+        columns = np.arange(len(self.keys)) + np.repeat(shifts, self.widths * self.listed)
+        self.plan = kernel.TermPlan(state, columns)
 
     def members(self, term: int) -> np.ndarray:
         """The views of a term."""
@@ -115,15 +105,15 @@ class TermTable:
         return self.views[self.state["members"][first:last]]
 
     def _is_sound(self) -> bool:
-        starts, slots, positions = self.state["stretches"].T
-        n_slots, merges = len(self.state["fields"]), self.state["merges"]
-        widths = np.zeros(n_slots + 1, np.int64)
+        starts, fields, positions = self.state["stretches"].T
+        n_fields, merges = len(self.state["fields"]), self.state["merges"]
+        widths = np.zeros(n_fields + 1, np.int64)
         lengths = np.diff(starts, append=max(self.n_columns, starts[-1]))
-        np.maximum.at(widths, slots, positions + lengths)
-        for slot, size, merged in self.views.tolist():
-            numbers = merges[merged : merged + widths[slot]]
-            fits = len(numbers) == widths[slot] and ((numbers >= 0) & (numbers < size)).all()
-            if not (0 <= slot < n_slots and (widths[slot] <= size if merged < 0 else fits)):
+        np.maximum.at(widths, fields, positions + lengths)
+        for field, size, merged in self.views.tolist():
+            numbers = merges[merged : merged + widths[field]]
+            fits = len(numbers) == widths[field] and ((numbers >= 0) & (numbers < size)).all()
+            if not (0 <= field < n_fields and (widths[field] <= size if merged < 0 else fits)):
                 return False
         n_keys = [np.prod(self.members(t)[:, SIZE], dtype=float) for t in range(len(self.widths))]
         return bool(
@@ -131,8 +121,8 @@ class TermTable:
             and self.terms.shape[1:] == (3,)
             and min(starts.min(), self.terms.min()) >= -1
             and (starts[1:] > starts[:-1]).all()
-            and (np.maximum(positions, lengths)[slots >= 0] < 2**31).all()
-            and ((slots < n_slots) & (positions >= 0)).all()
+            and (np.maximum(positions, lengths)[fields >= 0] < 2**31).all()
+            and ((fields < n_fields) & (positions >= 0)).all()
             and widths[:-1].max(initial=0) < 2**31
             and self.terms[0, FIRST_COLUMN] == self.n_columns
             and (np.diff(self.terms[:, FIRST_VIEW]) > 0).all()

@@ -32,7 +32,7 @@ cpdef enum:  # what a fill reports
 
 cdef struct Stretch:  # of input columns, up to the next one's start
     int64_t start
-    int64_t slot  # -1 if no term reads it
+    int64_t field  # -1 if no term reads it
     int64_t position  # of its first column within the field
 
 
@@ -52,7 +52,7 @@ cdef struct Plan:
     const Stretch* stretches
     const double* stretch_scales
     int64_t n_stretches
-    int64_t n_slots
+    int64_t n_fields
     const Term* terms
     const double* term_scales
     const int64_t* members
@@ -71,11 +71,11 @@ cdef struct Scratch:
 
 
 cdef Scratch scratch_at(
-    const Plan* plan, int64_t* room, int64_t longest, int64_t most
+    const Plan* plan, int64_t* memory, int64_t longest, int64_t most
 ) noexcept nogil:
-    cdef int64_t* rest = room + 3 * plan.n_slots
+    cdef int64_t* rest = memory + 3 * plan.n_fields
     return Scratch(
-        <Bag*>room, <int32_t*>rest, <double*>rest + longest, rest + 2 * longest,
+        <Bag*>memory, <int32_t*>rest, <double*>rest + longest, rest + 2 * longest,
         rest + 3 * longest, <double*>rest + 3 * longest + most,
     )
 
@@ -96,27 +96,27 @@ cdef inline int64_t stretch_of(const Plan* plan, int64_t low, int64_t column) no
 cdef bint gather(const Plan* plan, const Csr* X, int64_t row, const Scratch* s) noexcept nogil:
     """Sort a row's entries into bags. Returns whether each has exactly one."""
     cdef int64_t start = row_start(X, row), n = row_start(X, row + 1) - start
-    cdef int64_t i, slot, at = 0, used = 0
+    cdef int64_t i, field, at = 0, used = 0
     cdef bint single = True
     cdef const Stretch* stretch
-    for slot in range(plan.n_slots):
-        s.bags[slot].n = 0
+    for field in range(plan.n_fields):
+        s.bags[field].n = 0
     for i in range(n):
         at = s.stretches[i] = stretch_of(plan, at, column_at(X, start + i))
-        if plan.stretches[at].slot >= 0:
-            s.bags[plan.stretches[at].slot].n += 1
-    for slot in range(plan.n_slots):
-        single &= s.bags[slot].n == 1
-        s.bags[slot].positions, s.bags[slot].values = s.positions + used, s.values + used
-        used += s.bags[slot].n
-        s.bags[slot].n = 0
+        if plan.stretches[at].field >= 0:
+            s.bags[plan.stretches[at].field].n += 1
+    for field in range(plan.n_fields):
+        single &= s.bags[field].n == 1
+        s.bags[field].positions, s.bags[field].values = s.positions + used, s.values + used
+        used += s.bags[field].n
+        s.bags[field].n = 0
     for i in range(n):
         stretch = plan.stretches + s.stretches[i]
-        if stretch.slot >= 0:
-            at = s.bags[stretch.slot].values - s.values + s.bags[stretch.slot].n
+        if stretch.field >= 0:
+            at = s.bags[stretch.field].values - s.values + s.bags[stretch.field].n
             s.positions[at] = <int32_t>(column_at(X, start + i) - stretch.start + stretch.position)
             s.values[at] = value_at(X, start + i)
-            s.bags[stretch.slot].n += 1
+            s.bags[stretch.field].n += 1
     return single
 
 
@@ -128,7 +128,7 @@ cdef double count_row(const Plan* plan, const Csr* X, int64_t row, Scratch s) no
     for t in range(plan.n_terms):
         size = 1
         for j in range(plan.terms[t].first_view, plan.terms[t + 1].first_view):
-            size *= s.bags[plan.known.views[plan.members[j]].slot].n
+            size *= s.bags[plan.known.views[plan.members[j]].field].n
         total += size
     return total
 
@@ -166,17 +166,17 @@ cdef int fill_row(const Plan* plan, Csr X, Csr out, int64_t row, Scratch s) noex
         if single:
             for j in range(term.first_view, term[1].first_view):
                 view = plan.known.views + plan.members[j]
-                key = key * view.size + digit(&plan.known, view, s.positions[view.slot])
-                value *= s.values[view.slot]
+                key = key * view.size + digit(&plan.known, view, s.positions[view.field])
+                value *= s.values[view.field]
             report |= put(&out, k, column_of(plan, term, key), value)
             k += 1
             continue
         for j in range(term.first_view, term[1].first_view):
-            n &= s.bags[plan.known.views[plan.members[j]].slot].n > 0
+            n &= s.bags[plan.known.views[plan.members[j]].field].n > 0
         s.keys[0], s.products[0] = 0, value
         for j in range(term.first_view, term[1].first_view):
             view = plan.known.views + plan.members[j]
-            n = cross_with(&plan.known, view, s.bags[view.slot], s.keys, s.products, n)
+            n = cross_with(&plan.known, view, s.bags[view.field], s.keys, s.products, n)
         for i in range(n):
             report |= put(&out, k + i, column_of(plan, term, s.keys[i]), s.products[i])
         report |= UNTIDY * (n > 1)
@@ -189,16 +189,20 @@ cdef class TermPlan:
     """The caller has checked the arrays' contents. `terms` has a last row that only ends it."""
 
     cdef Plan plan
-    cdef object held
+    cdef list held
 
-    def __init__(
-        self, views, merges, stretches, stretch_scales, int64_t n_slots, terms, term_scales,
-        members, const int64_t[::1] keys, const int64_t[::1] columns,
-    ):
+    def __init__(self, state, const int64_t[::1] columns):
+        """`columns` has the output column of each of the state's keys."""
+        views, merges, stretches, stretch_scales, terms, term_scales, members = self.held = [
+            state[key] for key in (
+                "views", "merges", "stretches", "stretch_scales", "terms", "term_scales", "members"
+            )
+        ]
+        cdef const int64_t[::1] keys = state["keys"]
         cdef Plan* plan = &self.plan
         cdef int64_t i
         cdef uint64_t at
-        plan.known, plan.n_slots = views_of(views, merges), n_slots
+        plan.known, plan.n_fields = views_of(views, merges), len(state["fields"])
         plan.n_stretches, plan.n_terms = len(stretches), len(terms) - 1
         plan.stretches = <Stretch*>pointer(stretches, cnp.NPY_INT64, 3 * plan.n_stretches)
         plan.stretch_scales = <double*>pointer(stretch_scales, cnp.NPY_FLOAT64, plan.n_stretches)
@@ -214,34 +218,32 @@ cdef class TermPlan:
                 at = (at + 1) & plan.mask
             entries[at] = Entry(keys[i], columns[i])
         plan.dictionary = entries
-        self.held = (
-            views, merges, stretches, stretch_scales, terms, term_scales, members, dictionary
-        )
+        self.held.append(dictionary)
 
     def count(self, csr, int64_t longest, int n_threads):
         """The most entries that each row can give, as floats, which cannot overflow."""
         cdef Csr X = csr_of(csr)
-        cdef int64_t row, size = 3 * self.plan.n_slots + 3 * longest + 16
+        cdef int64_t row, size = 3 * self.plan.n_fields + 3 * longest + 16
         result, scratch = np.empty(X.n_rows), np.empty(n_threads * size, np.int64)
         cdef double* out = <double*>pointer(result, cnp.NPY_FLOAT64, 0)
-        cdef int64_t* room = <int64_t*>pointer(scratch, cnp.NPY_INT64, 0)
+        cdef int64_t* memory = <int64_t*>pointer(scratch, cnp.NPY_INT64, 0)
         for row in prange(X.n_rows, nogil=True, num_threads=n_threads, schedule="static"):
             out[row] = count_row(
                 &self.plan, &X, row,
-                scratch_at(&self.plan, room + thread_number() * size, longest, 0),
+                scratch_at(&self.plan, memory + thread_number() * size, longest, 0),
             )
         return result
 
     def fill(self, csr, result, int64_t longest, int64_t most, int n_threads):
         """`longest` and `most` bound the entries of an input row and of an output row."""
         cdef Csr X = csr_of(csr), out = csr_of(result)
-        cdef int64_t row, size = 3 * self.plan.n_slots + 3 * longest + 2 * most + 18
+        cdef int64_t row, size = 3 * self.plan.n_fields + 3 * longest + 2 * most + 18
         scratch = np.empty(n_threads * size, np.int64)
-        cdef int64_t* room = <int64_t*>pointer(scratch, cnp.NPY_INT64, 0)
+        cdef int64_t* memory = <int64_t*>pointer(scratch, cnp.NPY_INT64, 0)
         cdef int report = 0
         for row in prange(X.n_rows, nogil=True, num_threads=n_threads, schedule="static"):
             report |= fill_row(
                 &self.plan, X, out, row,
-                scratch_at(&self.plan, room + thread_number() * size, longest, most + 1),
+                scratch_at(&self.plan, memory + thread_number() * size, longest, most + 1),
             )
         return report

@@ -7,7 +7,7 @@ from skdisc._core.arrays cimport pointer
 
 
 cdef struct View:
-    int64_t slot  # of its field
+    int64_t field  # among the chosen ones
     int64_t size
     int64_t merged  # where its numbers start in `merges`; -1 if it keeps the field's own
 

@@ -2,7 +2,8 @@
 
 import operator
 from collections.abc import Callable
-from typing import Any, Protocol, TypeVar
+from inspect import signature
+from typing import Any, ClassVar, Protocol, TypeVar
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -33,6 +34,12 @@ class Columns(Protocol):
     def layout(self) -> Layout | None: ...
 
 
+def added_defaults(cls: type) -> dict[str, Any]:
+    """The defaults of a class's `_added_parameters`."""
+    added = getattr(cls, "_added_parameters", ())
+    return {name: signature(cls).parameters[name].default for name in added}
+
+
 class Estimator(BaseEstimator):
     """Fitted attributes are NumPy arrays and Python values, set only once `fit` cannot fail."""
 
@@ -40,6 +47,9 @@ class Estimator(BaseEstimator):
     n_features_in_: int
     feature_names_in_: np.ndarray
     _input_fingerprint: str | None
+    # Those gained since the class was first released. Older files get their defaults, and at its
+    # default such a parameter does not count toward a checkpoint's identity.
+    _added_parameters: ClassVar[tuple[str, ...]] = ()
 
     def __getstate__(self) -> dict[str, Any]:
         return {**super().__getstate__(), "_format_version": FORMAT_VERSION}
@@ -52,7 +62,7 @@ class Estimator(BaseEstimator):
                 f"This {type(self).__name__} was saved in format version {version}, but this "
                 f"skdisc reads up to version {FORMAT_VERSION}. Upgrade skdisc to load it."
             )
-        super().__setstate__(state)
+        super().__setstate__(added_defaults(type(self)) | state)
 
     def _derived(self, key: str, build: Callable[[], T], *sources: Any) -> T:
         """A value built from fitted state, and built again once any of `sources` is replaced."""

@@ -1,6 +1,6 @@
 """A `Learner` whose rows stay on the workers, so that the one training loop drives a cluster.
 
-The rows are dealt into shards. In a round, every thread trains its own copy of the weights on a
+The rows are shuffled into shards. In a round, every thread trains its own copy of the weights on a
 slice of one shard, and the copies are merged. The rounds of a pass make one graph; between passes
 the client holds the weights, so losing a worker costs its shards and at most one pass.
 """
@@ -14,11 +14,10 @@ import numpy as np
 from dask.delayed import Delayed
 from dask.sizeof import sizeof
 
-from skdisc._fitting.averaging import Weights, merge_copies, weights_of
-from skdisc._fitting.dask_tasks import compute, persist, seal, shared, task, tree, unseal
-from skdisc._linear.learner import LinearLearner
+from skdisc._fitting.dask_tasks import compute, deserialise, persist, serialise, shared, task, tree
 from skdisc._training import row_order
 from skdisc._training.batches import Batch
+from skdisc._training.learner import LocalLearner, Progress, TrainedArrays
 from skdisc._training.losses import Loss
 
 TRAINING, HELD, ALL = range(3)
@@ -69,19 +68,31 @@ class Spread:
 class _Trained:
     """Weights, with the summed loss and weight of the rows that led to them."""
 
-    weights: Weights
+    weights: TrainedArrays
     totals: np.ndarray
+
+
+@dataclass(frozen=True, slots=True)
+class _Slice:
+    """The rows of a shard that one thread trains on in one round."""
+
+    which: int
+    number: int
+    n_slices: int
+    first_step: int  # of the pass
+    step: int
+    epoch: int
 
 
 class ClusterLearner:
     """Implements `Learner` around `local`, a learner on the client that never sees a row."""
 
     def __init__(
-        self, local: Any, shards: list[Delayed], homes: list[str | None], n_threads: int
+        self, local: LocalLearner, shards: list[Delayed], workers: list[str | None], n_threads: int
     ) -> None:
         self.local, self.n_threads = local, n_threads
-        self.shards = list(zip(shards, homes, strict=True))
-        self.state = {key: local.state[key] for key in ("seed", "steps")}
+        self.shards = list(zip(shards, workers, strict=True))
+        self.state = Progress(seed=local.state.seed, steps=local.state.steps)
         self.pattern: Any = None  # on the workers: `local`, apart from later changes of weights
         self.sent: Delayed | None = None  # on the workers: the current weights
 
@@ -92,17 +103,15 @@ class ClusterLearner:
     def observe(self, batch: Spread) -> None:
         """One learner visits every shard, so all copies scale the columns and y alike."""
         learner = shared(self.finished())
-        for number, (shard, home) in enumerate(self.shards):
-            learner = task(_observe, learner, shard, batch.which, number > 0, near=home)
-        self.local, self.sent = unseal(compute([learner])[0]), None
-        everywhere = slice(None)  # not only the last shard's columns are about to change
-        linear = isinstance(self.local, LinearLearner)
-        self.local.touched = everywhere if linear else dict.fromkeys(self.local.tables, everywhere)
+        for number, (shard, worker) in enumerate(self.shards):
+            learner = task(_observe, learner, shard, batch.which, number > 0, near=worker)
+        self.local, self.sent = deserialise(compute([learner])[0]), None
+        self.local.expect_any_column()
         (self.pattern,) = persist([shared(self.local)])
 
     def train(self, batch: Spread, position: int, epoch: int) -> tuple[int, float, float]:
         """A whole pass."""
-        pattern, n_threads, first_step = self.pattern, self.n_threads, self.state["steps"]
+        pattern, n_threads, first_step = self.pattern, self.n_threads, self.state.steps
         waves = [self.shards[at : at + n_threads] for at in range(0, len(self.shards), n_threads)]
         n_slices = math.ceil(_FEWEST_ROUNDS / len(waves)) if n_threads > 1 else 1
         share = 1 / (n_slices * len(self.shards))  # of a pass, per thread and round
@@ -110,9 +119,9 @@ class ClusterLearner:
         for part in range(n_slices):
             for wave in waves:
                 copies = []
-                for shard, home in wave:
-                    stretch = (batch.which, part, n_slices, first_step, int(steps), epoch)
-                    copies.append(task(_train, pattern, start, shard, *stretch, near=home))
+                for shard, worker in wave:
+                    stretch = _Slice(batch.which, part, n_slices, first_step, int(steps), epoch)
+                    copies.append(task(_train, pattern, start, shard, stretch, near=worker))
                     steps += share * len(batch.rows)
                 start = task(_merge, pattern, start, tree(_add, copies), n_threads, share, epoch)
         (trained,) = compute([start])
@@ -140,15 +149,15 @@ class ClusterLearner:
         self.local.restore(snapshot)
         self.sent = None
 
-    def finished(self) -> Any:
+    def finished(self) -> LocalLearner:
         """The client's learner, as if it had made the steps itself."""
-        self.local.state["steps"] = self.state["steps"]
+        self.local.state.steps = self.state.steps
         return self.local
 
     def _weights(self) -> Delayed:
         if self.sent is None:
-            current = _Trained(weights_of(self.local), np.zeros(2))
-            (self.sent,) = persist([task(unseal, shared(current))])
+            current = _Trained(self.local.trained_arrays(), np.zeros(2))
+            (self.sent,) = persist([task(deserialise, shared(current))])
         return self.sent
 
 
@@ -157,44 +166,34 @@ def _aligned(array: np.ndarray) -> np.ndarray:
     return np.require(array, requirements=["C", "A"])
 
 
-def _set_weights(learner: Any, weights: Weights) -> None:
-    for key, array in weights.items():
-        learner.state[key][...] = array
+def _set_weights(learner: LocalLearner, weights: TrainedArrays) -> None:
+    for key, array in learner.trained_arrays().items():
+        array[...] = weights[key]
 
 
-def _observe(sealed: bytes, shard: Shard, which: int, started: bool) -> bytes:
-    learner, batch = unseal(sealed), shard.batch(which)
+def _observe(serialised: bytes, shard: Shard, which: int, started: bool) -> bytes:
+    learner, batch = deserialise(serialised), shard.batch(which)
     if not len(batch.rows):
-        return sealed
-    steps = learner.state["steps"]
-    learner.state["steps"] = max(steps, int(started))  # at 0, the weights would be started again
+        return serialised
+    steps = learner.state.steps
+    learner.state.steps = max(steps, int(started))  # at 0, the weights would be started again
     learner.observe(batch)
-    learner.state["steps"] = steps
-    return seal(learner)
+    learner.state.steps = steps
+    return serialise(learner)
 
 
-def _train(
-    pattern: bytes,
-    start: _Trained,
-    shard: Shard,
-    which: int,
-    part: int,
-    n_parts: int,
-    first_step: int,
-    steps: int,
-    epoch: int,
-) -> _Trained:
-    learner, batch = unseal(pattern), shard.batch(which)
+def _train(pattern: bytes, start: _Trained, shard: Shard, part: _Slice) -> _Trained:
+    learner, batch = deserialise(pattern), shard.batch(part.which)
     _set_weights(learner, start.weights)
     if learner.settings.shuffle:  # alike for all the slices of a pass
-        row_order.shuffle(batch.rows, learner.state["seed"], first_step + 1)
-    batch = batch.with_rows(np.array_split(batch.rows, n_parts)[part])
+        row_order.shuffle(batch.rows, learner.state.seed, part.first_step + 1)
+    batch = batch.with_rows(np.array_split(batch.rows, part.n_slices)[part.number])
     totals, position = np.zeros(2), 0
     while position < len(batch.rows):
-        learner.state["steps"] = steps + position
-        position, *sums = learner.train(batch, position, epoch)
+        learner.state.steps = part.step + position
+        position, *sums = learner.train(batch, position, part.epoch)
         totals += sums
-    return _Trained(weights_of(learner), totals)
+    return _Trained(learner.trained_arrays(), totals)
 
 
 def _add(*copies: _Trained) -> _Trained:
@@ -211,15 +210,15 @@ def _merge(
 ) -> _Trained:
     if n_copies == 1:
         return _Trained(added.weights, start.totals + added.totals)
-    learner = unseal(pattern)
+    learner = deserialise(pattern)
     _set_weights(learner, start.weights)
     with np.errstate(over="ignore", invalid="ignore"):
-        merge_copies(learner, added.weights, n_copies, share, epoch)
-    return _Trained(weights_of(learner), start.totals + added.totals)
+        learner.merge_copies(added.weights, n_copies, share, epoch)
+    return _Trained(learner.trained_arrays(), start.totals + added.totals)
 
 
 def _evaluate(pattern: bytes, current: _Trained, which: int, shard: Shard) -> tuple[float, float]:
-    learner, batch = unseal(pattern), shard.batch(which)
+    learner, batch = deserialise(pattern), shard.batch(which)
     if not len(batch.rows):
         return 0.0, 0.0
     _set_weights(learner, current.weights)

@@ -10,7 +10,7 @@ from scipy import sparse
 from sklearn.utils.validation import check_is_fitted
 
 from skdisc._fitting.dask_partitions import naming_partition, row_blocks
-from skdisc._fitting.dask_tasks import compute, shared, task, unseal
+from skdisc._fitting.dask_tasks import compute, deserialise, shared, task
 
 
 def map_method(pipeline: Any, method: str, X: Any) -> da.Array:
@@ -18,13 +18,13 @@ def map_method(pipeline: Any, method: str, X: Any) -> da.Array:
         hint = " For a model's input, pass pipeline[:-1]." if method == "transform" else ""
         raise TypeError(f"This {type(pipeline).__name__} has no method {method}.{hint}")
     check_is_fitted(pipeline)
-    blocks, sealed = row_blocks(X, "X"), shared(pipeline)
-    empty = _empty_result(pipeline, method, X, blocks, sealed)
+    blocks, serialised = row_blocks(X, "X"), shared(pipeline)
+    empty = _empty_result(pipeline, method, X, blocks, serialised)
     sizes = X.chunks[0] if isinstance(X, da.Array) else [np.nan] * len(blocks)
-    sealed_empty = shared(empty)
+    serialised_empty = shared(empty)
     results = [
         da.from_delayed(
-            task(_call, sealed, method, block, number, sealed_empty),
+            task(_call, serialised, method, block, number, serialised_empty),
             (size, *empty.shape[1:]),
             dtype=empty.dtype,
             meta=empty,
@@ -35,14 +35,14 @@ def map_method(pipeline: Any, method: str, X: Any) -> da.Array:
 
 
 def _empty_result(
-    pipeline: Any, method: str, X: Any, blocks: list[Delayed], sealed: Delayed
+    pipeline: Any, method: str, X: Any, blocks: list[Delayed], serialised: Delayed
 ) -> Any:
     """A result of no rows, which tells Dask the type and the width."""
     with suppress(ValueError, TypeError):
         return _as_block(getattr(pipeline, method)(_no_rows(X)))
     # Other libraries' steps refuse an input without rows; and a real fault shows again here.
     for number, block in enumerate(blocks):
-        (empty,) = compute([task(_probe, sealed, method, block, number)])
+        (empty,) = compute([task(_probe, serialised, method, block, number)])
         if empty is not None:
             return empty
     raise ValueError("X is empty: none of its partitions has a row.")
@@ -61,9 +61,9 @@ def _as_block(result: Any) -> Any:
 
 def _call(pipeline: bytes, method: str, X: Any, number: int, empty: bytes) -> Any:
     if not X.shape[0]:
-        return unseal(empty)
+        return deserialise(empty)
     with naming_partition(number):
-        return _as_block(getattr(unseal(pipeline), method)(X))
+        return _as_block(getattr(deserialise(pipeline), method)(X))
 
 
 def _probe(pipeline: bytes, method: str, X: Any, number: int) -> Any:

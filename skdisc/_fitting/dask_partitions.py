@@ -1,6 +1,6 @@
 """Rows that stay on the workers: reading them from Dask collections, sampling and shuffling."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
@@ -12,37 +12,30 @@ from dask.delayed import Delayed
 from dask.sizeof import sizeof
 from scipy import sparse
 
-from skdisc._fitting.dask_tasks import compute, persist, shared, task, unseal
-from skdisc._fitting.steps import stack_rows, take_rows, transform_through
-
-
-@dataclass(frozen=True, slots=True)
-class Rows:
-    """One partition."""
-
-    X: Any
-    y: np.ndarray | None
-
-    def take(self, rows: np.ndarray) -> "Rows":
-        return Rows(take_rows(self.X, rows), None if self.y is None else self.y[rows])
+from skdisc._fitting.chunks import Chunk, stack_chunks
+from skdisc._fitting.dask_tasks import compute, deserialise, persist, shared, task
+from skdisc._training.targets import read_column
 
 
 @dataclass(frozen=True, slots=True)
 class Partitions:
-    """The partitions that have rows, each a `Rows` that a worker holds."""
+    """The partitions that have rows, each a `Chunk` that a worker holds."""
 
     parts: list[Delayed]
     sizes: list[int]
     numbers: list[int]  # in the user's collection
 
-    def transformed(self, step: Any) -> "Partitions":
-        (sealed,) = persist([shared(step)])
+    def map(self, function: Callable[[bytes, Chunk, int], Any], sent: Delayed) -> list[Delayed]:
+        """A task for each partition, which gets a serialised value, the rows and their number."""
         pairs = zip(self.parts, self.numbers, strict=True)
-        parts = persist([task(_transform, sealed, part, number) for part, number in pairs])
-        return Partitions(parts, self.sizes, self.numbers)
+        return [task(function, sent, part, number) for part, number in pairs]
+
+    def transformed(self, step: Any) -> "Partitions":
+        (sent,) = persist([shared(step)])
+        return Partitions(persist(self.map(_transform, sent)), self.sizes, self.numbers)
 
     def sample(self, size: int, rng: np.random.Generator) -> Delayed:
-        """One `Rows` of at most `size` rows, drawn uniformly and left in their order."""
+        """One `Chunk` of at most `size` rows, drawn uniformly and left in their order."""
         ends = np.cumsum(self.sizes)
         counts = self.sizes
         if ends[-1] > size:
@@ -51,16 +44,16 @@ class Partitions:
         pairs = zip(self.parts, counts, strict=True)
         return task(_stack, *(task(_draw, part, n, _seed(rng)) for part, n in pairs if n))
 
-    def dealt(self, homes: list[str | None], rng: np.random.Generator) -> list[Delayed]:
-        """A `Rows` for each home. Each has an equal, random share of every partition."""
-        n_hands, firsts = len(homes), (np.cumsum(self.sizes) - self.sizes).tolist()
-        hands: list[list[Delayed]] = [[] for _ in homes]
+    def shuffled(self, workers: list[str | None], rng: np.random.Generator) -> list[Delayed]:
+        """A `Chunk` for each worker. Each has an equal, random share of every partition."""
+        n_shards, firsts = len(workers), (np.cumsum(self.sizes) - self.sizes).tolist()
+        shards: list[list[Delayed]] = [[] for _ in workers]
         for part, size, first in zip(self.parts, self.sizes, firsts, strict=True):
-            piles: Any = task(_deal, part, n_hands, _seed(rng))
-            for pile in range(min(size, n_hands)):
-                hands[(first + pile) % n_hands].append(piles[pile])
-        pairs = zip(hands, homes, strict=True)
-        return [task(_mix, _seed(rng), *hand, near=home) for hand, home in pairs]
+            pieces: Any = task(_split, part, n_shards, _seed(rng))
+            for piece in range(min(size, n_shards)):
+                shards[(first + piece) % n_shards].append(pieces[piece])
+        pairs = zip(shards, workers, strict=True)
+        return [task(_mix, _seed(rng), *shard, near=worker) for shard, worker in pairs]
 
 
 def read_partitions(X: Any, y: Any) -> Partitions:
@@ -115,46 +108,47 @@ def _seed(rng: np.random.Generator) -> int:
     return int(rng.integers(2**63))
 
 
-def _pair(X: Any, y: Any, number: int) -> Rows:
+def _pair(X: Any, y: Any, number: int) -> Chunk:
     if y is not None and len(y) != X.shape[0]:
         raise ValueError(
             f"Partition {number} has {X.shape[0]} rows in X, but {len(y)} in y. {_PARTITION_ALIKE}"
         )
-    return Rows(X.tocsr() if sparse.issparse(X) else X, None if y is None else np.asarray(y))
+    return Chunk(
+        X.tocsr() if sparse.issparse(X) else X, None if y is None else read_column(y, len(y), "y")
+    )
 
 
-def _count(rows: Rows) -> int:
+def _count(rows: Chunk) -> int:
     return int(rows.X.shape[0])
 
 
-def _transform(step: bytes, rows: Rows, number: int) -> Rows:
+def _transform(step: bytes, rows: Chunk, number: int) -> Chunk:
     with naming_partition(number):
-        return Rows(transform_through([unseal(step)], rows.X), rows.y)
+        return rows._replace(X=deserialise(step).transform(rows.X))
 
 
-def _draw(rows: Rows, size: int, seed: int) -> Rows:
+def _draw(rows: Chunk, size: int, seed: int) -> Chunk:
     if size == _count(rows):
         return rows
     return rows.take(np.sort(np.random.default_rng(seed).choice(_count(rows), size, replace=False)))
 
 
-def _stack(*parts: Rows) -> Rows:
-    targets = [part.y for part in parts if part.y is not None]
-    return Rows(
-        stack_rows([part.X for part in parts]), np.concatenate(targets) if targets else None
-    )
+def _stack(*parts: Chunk) -> Chunk:
+    return stack_chunks(parts)
 
 
-def _deal(rows: Rows, n_piles: int, seed: int) -> list[Rows]:
+def _split(rows: Chunk, n_pieces: int, seed: int) -> list[Chunk]:
     order = np.random.default_rng(seed).permutation(_count(rows))
-    return [rows.take(np.sort(order[pile::n_piles])) for pile in range(min(n_piles, len(order)))]
+    return [
+        rows.take(np.sort(order[piece::n_pieces])) for piece in range(min(n_pieces, len(order)))
+    ]
 
 
-def _mix(seed: int, *piles: Rows) -> Rows:
-    rows = _stack(*piles)
+def _mix(seed: int, *pieces: Chunk) -> Chunk:
+    rows = _stack(*pieces)
     return rows.take(np.random.default_rng(seed).permutation(_count(rows)))
 
 
-@sizeof.register(Rows)
-def _rows_size(rows: Rows) -> int:
-    return int(sizeof(rows.X) + sizeof(rows.y))
+@sizeof.register(Chunk)
+def _chunk_size(chunk: Chunk) -> int:
+    return sum(map(sizeof, chunk))

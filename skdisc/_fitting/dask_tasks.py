@@ -16,13 +16,13 @@ from distributed import get_client
 _FAN_IN = 8
 
 
-def seal(value: Any) -> bytes:
-    """A task may run twice, so whatever it changes must be its own copy, unsealed from bytes."""
+def serialise(value: Any) -> bytes:
+    """A task may run twice, so whatever it changes must be its own copy, made from bytes."""
     return cloudpickle.dumps(value)
 
 
-def unseal(sealed: bytes) -> Any:
-    return pickle.loads(sealed)
+def deserialise(serialised: bytes) -> Any:
+    return pickle.loads(serialised)
 
 
 def task(function: Callable[..., Any], *arguments: Any, near: str | None = None) -> Delayed:
@@ -32,8 +32,8 @@ def task(function: Callable[..., Any], *arguments: Any, near: str | None = None)
 
 
 def shared(value: Any) -> Delayed:
-    """A sealed value in the graph. Unlike a scattered one, it outlives the workers that hold it."""
-    return dask.delayed(seal(value), name=f"sealed-{uuid4().hex}", traverse=False)
+    """A serialised value in the graph. Unlike a scattered one, it outlives any worker."""
+    return dask.delayed(serialise(value), name=f"serialised-{uuid4().hex}", traverse=False)
 
 
 def tree(combine: Callable[..., Any], leaves: Sequence[Delayed], *first: Any) -> Delayed:

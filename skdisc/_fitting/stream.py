@@ -1,27 +1,24 @@
 """fit_stream."""
 
-import copy
 import os
 import warnings
 from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
 import numpy as np
-from sklearn.base import clone
+from sklearn.base import is_classifier
 
-from skdisc._core.estimator import Estimator
-from skdisc._core.params import check_bool, check_int, check_verbose, draw_seed
-from skdisc._fitting.checkpoint import Checkpoint, identify_run
-from skdisc._fitting.steps import flat_steps
-from skdisc._fitting.stream_batches import Rows, Stream, digest_rows, read_rows
-from skdisc._fitting.stream_steps import fit_transformers, reads_every_row, shown
-from skdisc._fitting.stream_survey import ClassTotals, Sample
-from skdisc._fitting.stream_training import Training
-from skdisc._linear.model import LinearModel
-from skdisc._training.model import Model
-from skdisc._training.settings import check_settings, is_auto
+from skdisc._additive.tabular import as_released
+from skdisc._core.params import check_bool, check_int, check_verbose
+from skdisc._fitting.checkpoint import Checkpoint
+from skdisc._fitting.chunks import Chunk
+from skdisc._fitting.driver import fit_steps
+from skdisc._fitting.job import Start
+from skdisc._fitting.run_identity import identify_run
+from skdisc._fitting.steps import Steps, read_steps
+from skdisc._fitting.stream_batches import Stream, digest_rows, read_rows
+from skdisc._fitting.stream_source import StreamOptions, StreamSource
 from skdisc._training.targets import find_classes
-from skdisc._training.tasks import Classifier
 
 PipelineT = TypeVar("PipelineT")
 
@@ -90,11 +87,10 @@ def fit_stream(
     epochs = check_int("epochs", epochs, 1)
     sample_size = check_int("sample_size", sample_size, 1)
     verbose = check_verbose(verbose)
-    steps = flat_steps(pipeline)
-    model = _final_model(steps)
-    warm = check_bool("warm_start", warm_start) and hasattr(model, "n_features_in_")
+    steps = read_steps(pipeline)
+    model, warm = steps.model, check_bool("warm_start", warm_start) and steps.is_fitted()
     if classes is not None:
-        if not isinstance(model, Classifier):
+        if model is None or not is_classifier(model):
             raise ValueError("classes needs a pipeline that ends with a classifier; leave it out.")
         classes = find_classes(np.asarray(classes).ravel(), "classes")
     if model is None and (warm_start or validation is not None or checkpoint is not None):
@@ -102,47 +98,37 @@ def fit_stream(
             "warm_start, validation and checkpoint need a pipeline that ends with a model."
         )
     held = _read_validation(validation, model, epochs)
-    file = None
-    if checkpoint is not None:
-        digest = None if held is None else digest_rows(held)
-        origin = getattr(model, "_state", None) if warm else None
-        labels = None if classes is None else classes.tolist()
-        file = Checkpoint(checkpoint, identify_run(steps, labels, digest, sample_size, origin))
     stream = Stream(batches, needs_y=model is not None)
 
-    fitted = [*steps[:-1], copy.copy(model)] if warm else [clone(step) for step in steps]
+    file, saved, unfitted = None, None, steps
+    if checkpoint is not None and model is not None:
+        arguments = (
+            None if classes is None else classes.tolist(),
+            None if held is None else digest_rows(held),
+            sample_size,
+            model._saved_state() if warm else None,
+        )
+        forms = [steps.listed(), *as_released(steps.listed())]
+        runs = {identify_run(form, *arguments): form for form in forms}
+        file = Checkpoint(checkpoint, list(runs))
+        saved = file.load()
+        stream.watch(None if saved is None else saved.stream)
+        if saved is not None:  # it goes on with the settings that it began with
+            unfitted = Steps(saved.transformers or steps.transformers, runs[file.run][-1])
+
+    source = StreamSource(stream, StreamOptions(epochs, held, sample_size, file, verbose), saved)
+    start = Start.CONTINUED if warm else Start.AFRESH
     try:
-        if model is None:
-            fit_transformers(fitted, stream, _sample(fitted, False, sample_size, 0), None, verbose)
-        else:
-            training = _resume(fitted, stream, file) or _prepare(
-                fitted, stream, classes, sample_size, verbose
-            )
-            training.run(epochs, held, file, verbose)
-            fitted = [*training.transformers, training.model]
+        fitted = fit_steps(unfitted, source, start, classes, resumed=saved is not None)
     except (TypeError, ValueError) as error:
         if stream.position is not None:
             error.add_note(f"This happened at batch {stream.position} of batches, counting from 0.")
         raise
-    for step, source in zip(steps, fitted, strict=True):
-        _adopt(step, source)
+    steps.adopt(fitted)
     return pipeline
 
 
-def _final_model(steps: list[Any]) -> Model | None:
-    model = steps[-1] if steps and isinstance(steps[-1], Model) else None
-    if not steps:
-        raise ValueError("pipeline has no step to fit.")
-    for step in steps if model is None else steps[:-1]:
-        if not (hasattr(step, "fit") and hasattr(step, "transform")):
-            raise TypeError(
-                "pipeline must hold transformers and then one of skdisc's models, such as "
-                f"SparseLinearClassifier; it holds a {type(step).__name__}."
-            )
-    return model
-
-
-def _read_validation(validation: Any, model: Model | None, epochs: int) -> Rows | None:
+def _read_validation(validation: Any, model: Any, epochs: int) -> Chunk | None:
     if validation is None:
         if epochs > 1 and getattr(model, "early_stopping", None) is True:
             warnings.warn(
@@ -155,64 +141,3 @@ def _read_validation(validation: Any, model: Model | None, epochs: int) -> Rows 
     if rows is None:
         raise ValueError("validation has no rows, or none with a weight above zero.")
     return rows
-
-
-def _resume(steps: list[Any], stream: Stream, file: Checkpoint | None) -> Training | None:
-    if file is None:
-        return None
-    saved = file.load()
-    stream.watch(None if saved is None else saved["stream"])
-    if saved is None:
-        return None
-    transformers = saved["transformers"] or steps[:-1]
-    training = Training(transformers, steps[-1], stream, saved["classes"], saved["class_totals"])
-    training.resume(saved)
-    stream.position = None
-    return training
-
-
-def _prepare(
-    steps: list[Any], stream: Stream, classes: np.ndarray | None, sample_size: int, verbose: int
-) -> Training:
-    """Do all that comes before the model's first epoch."""
-    *transformers, model = steps
-    if model.__sklearn_is_fitted__():
-        weights = None
-        if isinstance(getattr(model, "class_weight", None), str):  # "balanced"
-            counter = ClassTotals(model.classes_)
-            for rows in shown(stream, "counting classes", verbose):
-                counter.add(rows)
-            weights = counter.totals
-        training = Training(transformers, model, stream, classes, weights)
-        training.start_warm()
-        return training
-
-    seed = draw_seed(model.random_state)
-    tuning = isinstance(model, LinearModel) and is_auto(getattr(model, "alpha", None))
-    check_settings(model, np.size(model.alpha))  # before the long passes; the width comes later
-    reservoir = _sample(transformers, tuning, sample_size, seed)
-    if isinstance(model, Classifier):
-        totals = ClassTotals(classes)
-        sample = fit_transformers(transformers, stream, reservoir, totals.add, verbose)
-        classes = find_classes(np.asarray(totals.classes), "y")
-        training = Training(transformers, model, stream, classes, totals.totals)
-    else:
-        training = Training(transformers, model, stream, None, None)
-        sample = fit_transformers(transformers, stream, reservoir, training.check_targets, verbose)
-    training.start(sample, seed)
-    if tuning:
-        training.tune(sample)
-    return training
-
-
-def _sample(transformers: list[Any], tuning: bool, size: int, seed: int) -> Sample:
-    """Where nothing learns from the sample, one row is enough to show the columns."""
-    return Sample(size if tuning or not all(map(reads_every_row, transformers)) else 1, seed)
-
-
-def _adopt(step: Any, fitted: Any) -> None:
-    """Give the user's own step the state of its fitted copy."""
-    if fitted is not step:
-        # Other libraries' steps, such as FeatureUnion, may keep fitted state in their parameters.
-        parameters = step.get_params(deep=False) if isinstance(step, Estimator) else {}
-        step.__dict__ = {**vars(fitted), **parameters}

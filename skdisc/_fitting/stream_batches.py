@@ -2,13 +2,13 @@
 
 import hashlib
 from collections.abc import Iterable, Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from skdisc._core.params import check_row_values, check_sample_weight
-from skdisc._fitting.steps import count_rows, take_rows
+from skdisc._fitting.chunks import Chunk, count_rows, take_rows
 from skdisc._training.targets import read_column
 
 _FRESH = (
@@ -18,15 +18,7 @@ _FRESH = (
 _DIGESTED_ROWS = 100
 
 
-class Rows(NamedTuple):
-    """Raw examples."""
-
-    X: Any
-    y: np.ndarray | None
-    weights: np.ndarray | None
-
-
-def read_rows(item: Any, name: str, needs_y: bool) -> Rows | None:
+def read_rows(item: Any, name: str, needs_y: bool) -> Chunk | None:
     """Check a tuple of the user's. None if it has no rows with any weight."""
     if not isinstance(item, tuple | list) or len(item) not in (2, 3):
         length = f" of length {len(item)}" if isinstance(item, tuple | list) else ""
@@ -43,12 +35,12 @@ def read_rows(item: Any, name: str, needs_y: bool) -> Rows | None:
         y = read_column(y, n_rows, "y")
     if weights is not None and not check_row_values("sample_weight", weights, n_rows).any():
         return None
-    return Rows(X, y, check_sample_weight(weights, n_rows))
+    return Chunk(X, y, check_sample_weight(weights, n_rows))
 
 
-def digest_rows(rows: Rows) -> str:
+def digest_rows(rows: Chunk) -> str:
     """Tells data sets apart by their size, column names and first values, in any process."""
-    n_rows = count_rows(rows.X)
+    n_rows = rows.n_rows
     first = np.arange(min(n_rows, _DIGESTED_ROWS))
     X = take_rows(rows.X, first)
     names = list(getattr(X, "column_names", getattr(X, "columns", ())))
@@ -87,7 +79,7 @@ class Stream:
     def state(self) -> dict[str, Any]:
         return {"digest": self.digest, "n_rows": self.n_rows}
 
-    def read(self) -> Iterator[Rows]:
+    def read(self) -> Iterator[Chunk]:
         """One pass over the batches that have rows."""
         n_rows = 0
         for position, item in enumerate(self._open()):
@@ -96,7 +88,7 @@ class Stream:
             if rows is not None:
                 if self._watching:
                     self._identify(rows)
-                n_rows += count_rows(rows.X)
+                n_rows += rows.n_rows
                 yield rows
             self.position = None
         if self.n_rows not in (None, n_rows):
@@ -116,7 +108,7 @@ class Stream:
             raise TypeError(f"batches returned a {type(opened).__name__}. {_FRESH}")
         return opened
 
-    def _identify(self, first: Rows) -> None:
+    def _identify(self, first: Chunk) -> None:
         digest = digest_rows(first)
         if self.digest not in (None, digest):
             raise _other_data("another first batch")

@@ -5,7 +5,7 @@
 #include "skdisc/_core/machine.h"
 
 typedef struct {
-    float floor, inverse_step, strength, averaging;
+    float floor, inverse_step, penalty, averaging;
 } skdisc_adagrad_step;
 
 #if SKDISC_X86
@@ -36,7 +36,7 @@ SKDISC_TARGET_AVX2 static void skdisc_adagrad_row(float *const *slots, int64_t o
         skdisc_transpose_halves(r);
         __m256 average = r[0], weight = r[1], squares = r[2], share = r[3];
 
-        __m256 l2 = step.strength * share;
+        __m256 l2 = step.penalty * share;
         squares += gradient * gradient;
         __m256 norm = _mm256_sqrt_ps(squares + step.floor * scale * scale);
         weight -= (gradient + l2 * weight) / (step.inverse_step * scale * norm + l2);

@@ -17,6 +17,7 @@ from tqdm import tqdm
 from skdisc._linear.learner import LinearLearner
 from skdisc._training import loop
 from skdisc._training.batches import Batch, hold_out
+from skdisc._training.losses import Loss
 
 # Gives, afresh at each call, pairs of the rows to train on and the rows to judge by.
 Splits = Callable[[], Iterable[tuple[loop.Source, Batch]]]
@@ -35,23 +36,23 @@ _N_FOLDS = 5
 _ENOUGH_EVIDENCE = 2000  # nats in the folds that are used: 4,000 rows, or more if a class is rare
 
 
-def search_factor(learner: LinearLearner, splits: Splits, n_rows: int) -> float:
+def search_factor(learner: LinearLearner, splits: Splits, n_rows: int, seed: int) -> float:
     """Walk from the rule's alpha in the direction that lowers the held-out loss.
 
     `learner` is only the pattern of the trials. `n_rows` is about how many rows they train on.
     """
     shown = learner.settings.verbose
     with tqdm(desc="choosing alpha", unit=" fits", leave=False) if shown else nullcontext() as bar:
-        return _walk(_Trials(learner, splits, n_rows, bar), learner.loss.name)
+        return _walk(_Trials(learner, splits, n_rows, seed, bar), learner.loss)
 
 
-def _walk(trial: "_Trials", loss_name: str) -> float:
+def _walk(trial: "_Trials", loss: Loss) -> float:
     first, n_held = trial(1.0)
     if not 0 < first < math.inf:
         return 1.0
     # A cost is minus the log likelihood, over the first's, with a standard normal prior on the
     # steps. The prior keeps the rule where few rows, or few positives, say little.
-    evidence = n_held * (min(first, 0.5) if loss_name in ("logistic", "softmax") else 0.5)
+    evidence = n_held * loss.nats_per_row(first)
     costs = {0: 0.0}
 
     def cost(step: int) -> float:
@@ -79,8 +80,10 @@ def _walk(trial: "_Trials", loss_name: str) -> float:
 class _Trials:
     """Short fits. The first on a split runs until it settles; the others make as many passes."""
 
-    def __init__(self, pattern: LinearLearner, splits: Splits, n_rows: int, bar: Any) -> None:
-        self.pattern, self.splits, self.bar = pattern, splits, bar
+    def __init__(
+        self, pattern: LinearLearner, splits: Splits, n_rows: int, seed: int, bar: Any
+    ) -> None:
+        self.pattern, self.splits, self.seed, self.bar = pattern, splits, seed, bar
         self.fewest_passes = 2 if n_rows >= _MANY_ROWS else max(3, _FEWEST_STEPS // n_rows)
         self.n_passes: list[int] = []
 
@@ -99,11 +102,11 @@ class _Trials:
 
     def _loss(self, factor: float, number: int, source: loop.Source, held: Batch) -> float:
         pattern = self.pattern
-        settings = replace(pattern.settings, tol=None, early_stopping=False, verbose=0)
-        learner = LinearLearner(
-            settings, pattern.loss, pattern.epsilon, pattern.positive, pattern.prior
+        settings = replace(
+            pattern.settings, tol=None, early_stopping=False, verbose=0, alpha_factor=factor
         )
-        learner.start(held.X.shape[1], pattern.state["seed"], factor)
+        learner = LinearLearner(settings, pattern.loss, pattern.positive, pattern.prior)
+        learner.start(held.X.shape[1], self.seed)
         history = loop.History()
 
         def loss_after(n_passes: int) -> float:

@@ -1,5 +1,7 @@
 """What the two linear models share: their weights, in and out of training."""
 
+from contextlib import nullcontext
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -7,44 +9,55 @@ from sklearn.base import ClassifierMixin
 
 from skdisc._core.csr import Csr
 from skdisc._core.matrix import Matrix
-from skdisc._core.params import check_bool
+from skdisc._core.params import check_bool, draw_seed
 from skdisc._core.threads import thread_count
 from skdisc._linear import alpha_search, predict
-from skdisc._linear.learner import LinearLearner, coefficients
+from skdisc._linear.learner import LinearLearner
+from skdisc._linear.state import LinearWeights, SgdState
 from skdisc._training.batches import Batch
 from skdisc._training.model import Model, Task
 from skdisc._training.settings import Settings, check_finite_array
 
 
 class LinearModel(Model):
-    """`coef_` is a view into the optimizer's state, until the user replaces it."""
+    """The weights are `coef_` and `intercept_`.
+
+    After stochastic gradient steps `coef_` is a view into `_sgd`, until the user replaces it.
+    """
 
     positive: bool
     prior_coef: Any
     coef_: np.ndarray
     intercept_: np.ndarray
-    _state: dict[str, Any]
+    _sgd: SgdState | None = None
     _takes_unit_prior = True
 
     def __getstate__(self) -> dict[str, Any]:
         state = super().__getstate__()
-        if "coef_" in state and self._coef_is_view():
-            del state["coef_"]  # or the weights would be saved twice
+        if (sgd := state.pop("_sgd", None)) is not None:
+            state["_state"] = sgd.saved()
+            if self._coef_is_view():
+                del state["coef_"]  # or the weights would be saved twice
         return state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__(state)
-        if "_state" in state and "coef_" not in state:
-            self.coef_ = self._coef_view()
+        super().__setstate__({key: state[key] for key in state if key != "_state"})
+        if "_state" in state:
+            self._sgd = SgdState.from_saved(state["_state"])
+            if "coef_" not in state:
+                self.coef_ = self._as_attribute(self._sgd.coef)
 
-    def _coef_view(self) -> np.ndarray:
-        coef = coefficients(self._state)
+    def _saved_state(self) -> dict[str, Any]:
+        return self._weights()._asdict() if self._sgd is None else self._sgd.saved()
+
+    def _as_attribute(self, coef: np.ndarray) -> np.ndarray:
         return coef if isinstance(self, ClassifierMixin) else coef[0]
 
     def _coef_is_view(self) -> bool:
-        if not hasattr(self, "_state") or not isinstance(self.coef_, np.ndarray):
+        coef = getattr(self, "coef_", None)
+        if self._sgd is None or not isinstance(coef, np.ndarray):
             return False
-        return self.coef_.__array_interface__ == self._coef_view().__array_interface__
+        return coef.__array_interface__ == self._as_attribute(self._sgd.coef).__array_interface__
 
     def _learner(self, settings: Settings, task: Task, n_columns: int) -> LinearLearner:
         prior, n_outputs = self.prior_coef, task.loss.n_outputs
@@ -54,52 +67,67 @@ class LinearModel(Model):
                 shapes.insert(0, (n_columns,))
             prior = check_finite_array("prior_coef", prior, shapes).reshape(n_outputs, n_columns)
         positive = check_bool("positive", self.positive)
-        return LinearLearner(settings, task.loss, task.epsilon, positive, prior)
+        return LinearLearner(settings, task.loss, positive, prior)
 
-    def _new_learner(self, settings: Settings, task: Task, matrix: Matrix, seed: int) -> Any:
+    def _new_learner(
+        self, settings: Settings, task: Task, matrix: Matrix, seed: int
+    ) -> LinearLearner:
         learner = self._learner(settings, task, matrix.shape[1])
         learner.start(matrix.shape[1], seed)
         return learner
 
-    def _tune(
-        self, learner: Any, task: Task, batch: Batch, groups: np.ndarray | None, held: Batch | None
-    ) -> bool:
-        settings, n_rows = learner.settings, len(batch.rows)
-        automatic = settings.alpha is None and not settings.unit_prior
-        if not (automatic and settings.can_stop and n_rows >= alpha_search.FEWEST_ROWS):
-            return False
-        batch.longest_row()  # measured once for all the trials
-        if held is not None:
-            factor = alpha_search.search_factor(learner, lambda: [(lambda: [batch], held)], n_rows)
-        else:
-            n_classes = 0 if task.classes is None else len(task.classes)
-            with alpha_search.folds(batch, groups, n_classes, learner.state["seed"]) as splits:
-                factor = alpha_search.search_factor(learner, splits, n_rows)
-        learner.state["alpha_factor"] = factor
-        return True
+    def _runs_trials(self, settings: Settings) -> bool:
+        return settings.alpha is None and not settings.unit_prior and settings.can_stop
 
-    def _resumed_learner(self, settings: Settings, task: Task, *, new_data: bool) -> Any:
-        learner = self._learner(settings, task, self.n_features_in_)
-        coef, intercept = self._weights()
+    def _tune(
+        self,
+        settings: Settings,
+        task: Task,
+        batch: Batch,
+        seed: int,
+        groups: np.ndarray | None = None,
+        held: Batch | None = None,
+    ) -> Settings:
+        n_rows = len(batch.rows)
+        if not self._runs_trials(settings) or n_rows < alpha_search.FEWEST_ROWS:
+            return settings
+        pattern = self._learner(settings, task, batch.X.shape[1])
+        batch.longest_row()  # measured once for all the trials
+        n_classes = 0 if task.classes is None else len(task.classes)
+        with (
+            alpha_search.folds(batch, groups, n_classes, seed)
+            if held is None
+            else nullcontext(lambda: [(lambda: [batch], held)])
+        ) as splits:
+            factor = alpha_search.search_factor(pattern, splits, n_rows, seed)
+        return replace(settings, alpha_factor=factor)
+
+    def _resumed_learner(self, settings: Settings, task: Task, *, new_data: bool) -> LinearLearner:
+        learner, weights = self._learner(settings, task, self.n_features_in_), self._weights()
+        if self._sgd is None:
+            learner.start_from(weights, draw_seed(self.random_state))
+            return learner
         replaced = not self._coef_is_view()
-        learner.resume(self._state, copy=new_data or replaced)
-        if replaced or (new_data and learner.positive and coef.min() < 0):
-            learner.set_weights(coef, intercept)
-        elif not np.array_equal(intercept, learner.intercept()):
-            learner.set_intercept(intercept)
+        learner.resume(self._sgd, copy=new_data or replaced)
+        if replaced or (new_data and learner.positive and weights.coef.min() < 0):
+            learner.set_weights(weights)
+        elif not np.array_equal(weights.intercept, learner.weights().intercept):
+            learner.set_intercept(weights.intercept)
         if new_data:
             learner.forget_rows()
         return learner
 
+    def _keep_weights(self, weights: LinearWeights, sgd: SgdState | None = None) -> None:
+        self.coef_, self.intercept_ = self._as_attribute(weights.coef), weights.intercept
+        self._sgd = sgd
+
     def _keep_learner(self, learner: LinearLearner) -> None:
-        self._state = learner.state
-        self.coef_ = self._coef_view()
-        self.intercept_ = learner.intercept()
+        self._keep_weights(learner.weights(), learner.state)
         alpha = learner.alpha
         self.alpha_ = alpha.copy() if isinstance(alpha, np.ndarray) else alpha
         self.learning_rate_ = learner.learning_rate
 
-    def _weights(self) -> tuple[np.ndarray, np.ndarray]:
+    def _weights(self) -> LinearWeights:
         """`coef_` and `intercept_` as kernels read them, whatever they were replaced with."""
         coef, intercept = np.asarray(self.coef_), np.ascontiguousarray(self.intercept_, np.float64)
         if coef.dtype.char not in "fd" or not coef.dtype.isnative:
@@ -112,9 +140,9 @@ class LinearModel(Model):
                 f"coef_ and intercept_ must have shapes {shape} and {shape[:1]}; they have "
                 f"{coef.shape} and {intercept.shape}. Restore them, or fit the model again."
             )
-        return coef, intercept
+        return LinearWeights(coef, intercept)
 
     def _fill_outputs(self, X: Csr, offsets: np.ndarray | None, link: int, out: np.ndarray) -> None:
-        coef, intercept = self._weights()
-        n_threads = thread_count(self.n_jobs, len(X.indices) * len(intercept))
-        predict.predict(X, coef, intercept, offsets, link, out, n_threads)
+        weights = self._weights()
+        n_threads = thread_count(self.n_jobs, len(X.indices) * len(weights.intercept))
+        predict.predict(X, weights, offsets, link, out, n_threads)

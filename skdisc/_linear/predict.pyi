@@ -1,16 +1,18 @@
-from typing import Any
-
 import numpy as np
 
+from skdisc._core.csr import Csr
+from skdisc._linear.state import LinearWeights
+from skdisc._training.batches import Batch
+from skdisc._training.losses import Loss
+
 def predict(
-    csr: Any,
-    coef: np.ndarray,
-    intercept: np.ndarray,
+    csr: Csr,
+    weights: LinearWeights,
     offsets: np.ndarray | None,
     link: int,
     out: np.ndarray,
     n_threads: int,
 ) -> None: ...
 def total_loss(
-    batch: Any, coef: np.ndarray, intercept: np.ndarray, loss: Any, n_threads: int
+    batch: Batch, weights: LinearWeights, loss: Loss, n_threads: int
 ) -> tuple[float, float]: ...

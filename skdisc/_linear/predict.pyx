@@ -43,8 +43,9 @@ cdef struct Model:
     bint binary
 
 
-cdef Model model_of(csr, coef, intercept, offsets) except *:
+cdef Model model_of(csr, weights, offsets) except *:
     cdef Model model
+    coef, intercept = weights
     model.coef = grid_of(coef)
     if model.coef.n_cols != csr.shape[1] or model.coef.n_rows < 1:
         raise ValueError("The coefficients do not have one value per column.")
@@ -91,10 +92,10 @@ cdef void predict_rows(
         link_row(out + row * width, <int>model.coef.n_rows, link)
 
 
-def predict(csr, coef, intercept, offsets, int link, out, int n_threads):
+def predict(csr, weights, offsets, int link, out, int n_threads):
     """Fill `out` with each row's scores, passed through `link`."""
     cdef Csr X = csr_of(csr)
-    cdef Model model = model_of(csr, coef, intercept, offsets)
+    cdef Model model = model_of(csr, weights, offsets)
     cdef int64_t width = 2 if link == TWO_CLASSES else model.coef.n_rows
     if link == TWO_CLASSES and model.coef.n_rows != 1:
         raise ValueError("Two classes take one row of coefficients.")
@@ -125,18 +126,18 @@ cdef void sum_block(
     sums[0], sums[1] = total_loss, total_weight
 
 
-def total_loss(batch, coef, intercept, loss, int n_threads):
+def total_loss(batch, weights, loss, int n_threads):
     """The weighted sum of the losses of the batch's rows, and the sum of their weights."""
     cdef Loss c_loss = loss_of(loss)
     cdef Examples data = examples_of(batch, c_loss.n_outputs)
-    cdef Model model = model_of(batch.X, coef, intercept, batch.offsets)
+    cdef Model model = model_of(batch.X, weights, batch.offsets)
     if model.coef.n_rows != c_loss.n_outputs:
         raise ValueError("The coefficients do not have one row per output.")
     cdef int64_t block, n_blocks = (data.size + BLOCK_ROWS - 1) // BLOCK_ROWS
-    cdef int64_t room = c_loss.n_outputs + PADDING
-    scratch, by_block = np.empty((n_threads, room)), np.empty((n_blocks, 2))
+    cdef int64_t stride = c_loss.n_outputs + PADDING
+    scratch, by_block = np.empty((n_threads, stride)), np.empty((n_blocks, 2))
     cdef double* scores = <double*>pointer(scratch, cnp.NPY_FLOAT64, 0)
     cdef double* sums = <double*>pointer(by_block, cnp.NPY_FLOAT64, 0)
     for block in prange(n_blocks, nogil=True, num_threads=n_threads, schedule="static"):
-        sum_block(model, data, c_loss, block, scores + thread_number() * room, sums + 2 * block)
+        sum_block(model, data, c_loss, block, scores + thread_number() * stride, sums + 2 * block)
     return tuple(by_block.sum(axis=0).tolist())

@@ -38,9 +38,9 @@ cdef inline void step_weights(
     double share, int64_t step,
 ) noexcept nogil:
     """Step `size` weights from the start of a row. `share` is the part of a pass that this is."""
-    cdef float* own = node.slots + row * node.row_stride
+    cdef float* stored = node.slots + row * node.row_stride
     cdef int64_t j, slot, apart = node.slot_stride
-    cdef double strength = node.strength * (node.alphas[row] if node.alphas else 1)
+    cdef double penalty = node.penalty * (node.alphas[row] if node.alphas else 1)
     cdef double l1, factor = node.gain  # from a stored weight to the user's
     cdef const double* scaling = net.nodes[max(node.a, 0)].scaling
     cdef Rule rule = node.rule
@@ -48,16 +48,16 @@ cdef inline void step_weights(
     cdef float prior = 0
     if node.kind == graph.SPARSE_PRODUCT and scaling and scaling[2 * row]:
         factor *= scaling[2 * row]
-    if node.raw and strength > 0 and factor != 1:
-        l1 = strength * rule.l1_ratio * factor
-        strength = l1 + strength * (1 - rule.l1_ratio) * factor * factor
-        rule.l1_ratio = l1 / strength if l1 else 0
-    strength = min(strength, 1e25)  # within float32
+    if node.raw and penalty > 0 and factor != 1:
+        l1 = penalty * rule.l1_ratio * factor
+        penalty = l1 + penalty * (1 - rule.l1_ratio) * factor * factor
+        rule.l1_ratio = l1 / penalty if l1 else 0
+    penalty = min(penalty, 1e25)  # within float32
     if rule.optimizer == ADAGRAD and not rule.bounded and not node.priors:
         adagrad_row(
-            net.simd, own, own + apart, own + 2 * apart, gradients, size,
+            net.simd, stored, stored + apart, stored + 2 * apart, gradients, size,
             RowStep(
-                <float>rule.floor, <float>rule.inverse_step, <float>strength * <float>share,
+                <float>rule.floor, <float>rule.inverse_step, <float>penalty * <float>share,
                 min(<float>rule.averaging * <float>share, <float>1),
             ),
         )
@@ -66,15 +66,15 @@ cdef inline void step_weights(
         rule.inverse_step *= sgd_slowdown(step)
     slots[<int>SHARE] = <float>share  # the one slot that is not stored
     for j in range(size):
-        slots[0], slots[1], slots[2] = own[j], own[j + apart], own[j + 2 * apart]
+        slots[0], slots[1], slots[2] = stored[j], stored[j + apart], stored[j + 2 * apart]
         for slot in range(<int>SHARE, node.n_slots):
-            slots[slot + 1] = own[j + slot * apart]
+            slots[slot + 1] = stored[j + slot * apart]
         if node.priors:
             prior = <float>(node.priors[row * node.n_units + j] / factor)
-        update[float](slots, &rule, gradients[j], 1, <float>strength, prior)
-        own[j], own[j + apart], own[j + 2 * apart] = slots[0], slots[1], slots[2]
+        update[float](slots, &rule, gradients[j], 1, <float>penalty, prior)
+        stored[j], stored[j + apart], stored[j + 2 * apart] = slots[0], slots[1], slots[2]
         for slot in range(<int>SHARE, node.n_slots):
-            own[j + slot * apart] = slots[slot + 1]
+            stored[j + slot * apart] = slots[slot + 1]
 
 
 cdef inline bint group_by_column(
@@ -91,8 +91,8 @@ cdef inline bint group_by_column(
         worker.failure = graph.NO_MEMORY
         return False
     cdef int64_t n_cells = <int64_t>1 << bits
-    cdef int32_t* cells = <int32_t*>reserve(worker, &worker.rooms[0], 4.0 * (n_cells + size))
-    out.columns = <int64_t*>reserve(worker, &worker.rooms[1], 32.0 * size + 16)
+    cdef int32_t* cells = <int32_t*>reserve(worker, &worker.buffers[0], 4.0 * (n_cells + size))
+    out.columns = <int64_t*>reserve(worker, &worker.buffers[1], 32.0 * size + 16)
     if worker.failure:
         return False
     cdef int32_t* groups = cells + n_cells
@@ -153,7 +153,7 @@ cdef inline void step_table(
     cdef ByColumn entries
     cdef int reducer = node.reducer if node.kind == graph.LOOKUP else SUM
     cdef int64_t i, k, column, start, stop, width = node.n_units
-    cdef float* total = <float*>reserve(worker, &worker.rooms[2], 4.0 * width)
+    cdef float* total = <float*>reserve(worker, &worker.buffers[2], 4.0 * width)
     if not group_by_column(
         worker, &worker.outputs[node.a].rows, reducer in (MEAN, LOGMEANEXP), &entries
     ):
@@ -185,7 +185,7 @@ cdef inline void step_matrix(
 ) noexcept nogil:
     cdef int64_t i, j, width = node.width, size = node.n_inputs * width
     cdef const Output* a = worker.outputs + max(node.a, 0)
-    cdef float* total = <float*>reserve(worker, &worker.rooms[2], 4.0 * size)
+    cdef float* total = <float*>reserve(worker, &worker.buffers[2], 4.0 * size)
     if not total:
         return
     memset(total, 0, 4 * size)

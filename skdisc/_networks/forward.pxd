@@ -27,11 +27,6 @@ cdef enum:
     NARROW = 4  # units, up to which prediction gains nothing from BLAS
 
 
-cdef inline const float* weights_of(const Net* net, const Node* node) noexcept nogil:
-    """Training reads the latest weights, and prediction their average."""
-    return node.slots + (node.slot_stride if net.training else 0)
-
-
 cdef inline uint64_t dropout_key(const Net* net, int64_t number, int64_t step) noexcept nogil:
     return mix64(mix64(net.seed) + <uint64_t>number) + <uint64_t>step
 
@@ -53,14 +48,14 @@ cdef inline void look_up(
 ) noexcept nogil:
     cdef int64_t bag, k
     cdef Bags bags
-    cdef double* scratch = <double*>reserve(worker, &worker.rooms[0], 16.0 * node.n_units)
+    cdef double* scratch = <double*>reserve(worker, &worker.buffers[0], 16.0 * node.n_units)
     if node.reducer != SUM:
         for k in range(size_of(rows)):
             if values_of(rows)[k] < 0:
                 worker.failure = graph.NEGATIVE_WEIGHT
     if worker.failure:
         return
-    bags.table.float32, bags.table_is_float64 = weights_of(net, node), False
+    bags.table.float32, bags.table_is_float64 = node.weights, False
     bags.stride, bags.width = node.row_stride, node.n_units
     bags.ids.int64, bags.ids_are_int64, bags.n_ids = <int64_t*>rows.indices, True, size_of(rows)
     bags.weights.float64, bags.weights_are_float64 = <double*>rows.data, True
@@ -74,7 +69,7 @@ cdef inline void look_up(
 cdef inline void multiply(
     const Net* net, const Node* node, const Output* a, int64_t n, float* out
 ) noexcept nogil:
-    cdef const float* weights = weights_of(net, node)
+    cdef const float* weights = node.weights
     cdef int64_t i, j, k, width = node.width, depth = node.n_inputs
     cdef double total
     cdef RowSum terms
@@ -125,17 +120,17 @@ cdef inline void forward_dense(
         out.values, out.gradients = b.values, b.gradients
         multiply(net, node, a, n, out.values)
         return
-    out.values = <float*>reserve(worker, &out.rooms[0], 4.0 * n * width)
+    out.values = <float*>reserve(worker, &out.buffers[0], 4.0 * n * width)
     if net.training:
-        out.gradients = <float*>reserve(worker, &out.rooms[1], 4.0 * n * width)
+        out.gradients = <float*>reserve(worker, &out.buffers[1], 4.0 * n * width)
     if worker.failure:
         return
     if net.training:
         memset(out.gradients, 0, 4 * n * width)
 
-    if node.kind == graph.BIAS and node.slots:
+    if node.kind == graph.BIAS and node.weights:
         for i in range(n):
-            memcpy(out.values + i * width, weights_of(net, node), 4 * width)
+            memcpy(out.values + i * width, node.weights, 4 * width)
     elif node.kind == graph.BIAS:
         memset(out.values, 0, 4 * n * width)
     elif node.kind == graph.DENSIFY:

@@ -11,24 +11,49 @@ from skdisc._core.fields import training_fields
 from skdisc._core.layout import Layout
 from skdisc._core.matrix import Matrix
 from skdisc._core.memory import reserving
-from skdisc._core.params import check_int
+from skdisc._core.params import check_int, draw_seed
 from skdisc._networks.graph import DENSIFY, Graph, Node, compile_graph
 from skdisc._networks.learner import NetworkLearner
 from skdisc._networks.network import LayerArrays, Network, cross_layouts, unknown_layer
-from skdisc._training.losses import IDENTITY
+from skdisc._networks.state import NetworkState, NetworkWeights
 from skdisc._training.model import Model, Task
+from skdisc._training.row_losses import IDENTITY
 from skdisc._training.settings import Settings, is_auto
 
 _FREE_TO_CHANGE = ("rate", "layer", "name", "centring")
 
 
 class NetworkModel(Model):
-    """Saves `_graph`, the compiled nodes with the fields of X, and `_state`, the learner's."""
+    """`_graph` has the compiled nodes and the fields of X.
+
+    While the model has `_training`, the optimizer's state, its `_weights` are views into that.
+    """
 
     batch_size: int | str
     _graph: dict[str, Any]
-    _state: dict[str, Any]
+    _weights: NetworkWeights
+    _training: NetworkState | None = None
     _rows_for_early_stopping = 500  # a network overfits where a linear model would not
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = super().__getstate__()
+        weights, training = state.pop("_weights", None), state.pop("_training", None)
+        if training is not None:
+            state["_state"] = training.saved()
+        elif weights is not None:
+            state["_weights"] = weights.saved()
+        return state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__({key: state[key] for key in state if key != "_state"})
+        if "_state" in state:
+            self._training = NetworkState.from_saved(state["_state"])
+            self._weights = self._training.weights()
+        elif "_weights" in state:
+            self._weights = NetworkWeights.from_saved(state["_weights"])
+
+    def _saved_state(self) -> dict[str, Any]:
+        return (self._training or self._weights).saved()
 
     @abstractmethod
     def _last_layer(self) -> Any:
@@ -80,16 +105,18 @@ class NetworkModel(Model):
     def _fitted_network(self) -> Network:
         nodes = self._graph["nodes"]
         crosses = self._derived("crosses", lambda: cross_layouts(nodes), nodes)
-        return Network(nodes, self._state, crosses)
+        return Network(nodes, self._weights, crosses)
 
     def _learner(self, task: Task, graph: Graph) -> NetworkLearner:
         size = None
         if not is_auto(self.batch_size):
             size = check_int("batch_size, unless 'auto',", self.batch_size, 1, 2**31 - 1)
         compile_graph(self._last_layer(), graph)
-        return NetworkLearner(graph, task.loss, task.epsilon, size)
+        return NetworkLearner(graph, task.loss, size)
 
-    def _new_learner(self, settings: Settings, task: Task, matrix: Matrix, seed: int) -> Any:
+    def _new_learner(
+        self, settings: Settings, task: Task, matrix: Matrix, seed: int
+    ) -> NetworkLearner:
         layout, n_columns = training_fields(getattr(self, "fields", None), matrix), matrix.shape[1]
         generator = np.random.default_rng(seed)
         graph = Graph(settings, n_columns, matrix.names, layout, task.loss.n_outputs, generator)
@@ -97,7 +124,7 @@ class NetworkModel(Model):
         learner.start(seed)
         return learner
 
-    def _resumed_learner(self, settings: Settings, task: Task, *, new_data: bool) -> Any:
+    def _resumed_learner(self, settings: Settings, task: Task, *, new_data: bool) -> NetworkLearner:
         fields, names = self._graph["fields"], self._fitted_names()
         layout = None if fields is None else Layout(**fields)
         graph = Graph(settings, self.n_features_in_, names, layout, task.loss.n_outputs, None)
@@ -109,20 +136,25 @@ class NetworkModel(Model):
                 "The network's layers have changed since it was fitted, so training cannot "
                 "continue. Restore them, or call fit with warm_start=False."
             )
-        learner.resume(self._state, new_data=new_data)
+        if self._training is None:
+            learner.start_from(self._weights, draw_seed(self.random_state))
+            return learner
+        learner.resume(self._training, copy=new_data)
+        if new_data:
+            learner.forget_rows()
         return learner
 
     def _keep_learner(self, learner: NetworkLearner) -> None:
-        graph, settings = learner.graph, learner.settings
+        graph, settings, network = learner.graph, learner.settings, learner.network()
         fields = None if graph.layout is None else graph.layout.state()
         self._graph = {"nodes": graph.nodes, "named": graph.named, "fields": fields}
-        self._state = learner.state
+        self._weights, self._training = network.weights, learner.state
         alpha = settings.alpha
         if alpha is None:
-            alpha = learner.auto_alpha((learner.tables or list(learner.blocks))[0])
+            alpha = learner.auto_alpha(network, (learner.tables or list(learner.blocks))[0])
         self.alpha_ = alpha.copy() if isinstance(alpha, np.ndarray) else alpha
         self.learning_rate_ = settings.learning_rate or learner.auto_learning_rate(
-            settings.optimizer
+            network, settings.optimizer
         )
         self.batch_size_ = learner.batch_size()
 

@@ -13,7 +13,7 @@ from skdisc._core.threads import instruction_set, thread_count
 from skdisc._crosses.cross_layout import CrossLayout
 from skdisc._networks import runner as kernel
 from skdisc._networks.graph import BIAS, DENSE_PRODUCT, LOOKUP, SPARSE_PRODUCT, TABLES, Node
-from skdisc._training.optimizers import AVERAGE
+from skdisc._networks.state import NetworkWeights, Scaling
 
 _TERMS_PER_ENTRY = 8  # vectorised terms that take as long as one entry of a sparse matrix
 _TERMS_PER_CALL = 1 << 27  # so that Ctrl-C gets through
@@ -28,23 +28,18 @@ def cross_layouts(nodes: list[Node]) -> dict[int, CrossLayout]:
 
 
 class Network:
-    """What the kernels take. `NetworkLearner` describes `state`."""
+    """What the kernels take."""
 
     def __init__(
-        self, nodes: list[Node], state: dict[str, Any], crosses: dict[int, CrossLayout]
+        self, nodes: list[Node], weights: NetworkWeights, crosses: dict[int, CrossLayout]
     ) -> None:
-        self.nodes, self.state, self.crosses = nodes, state, crosses
-
-    def slots(self, number: int) -> np.ndarray:
-        """A node's weights and optimizer state, as a view of inputs x slots x units."""
-        slots = self.state[f"{number}/slots"]
-        return slots if self.nodes[number]["kind"] in TABLES else slots.transpose(1, 0, 2)
+        self.nodes, self.weights, self.crosses = nodes, weights, crosses
 
     def row_length(self, number: int) -> float:
         """The mean number of inputs that a node with weights multiplies in a training row."""
         node = self.nodes[number]
         if node["kind"] in TABLES:
-            return max(1.0, self.state[f"{number}/entries"] / self.state["targets"]["rows"])
+            return self.weights.row_lengths[number]
         return 1.0 if node["kind"] == BIAS else float(self.nodes[node["a"]]["width"])
 
     def terms_per_row(self) -> float:
@@ -112,27 +107,27 @@ class Network:
 
     def gain(self, number: int) -> float:
         """What the node's output is multiplied by, to be in the units of y."""
-        return float(self.state["scale"]) if self.nodes[number].get("last") else 1.0
+        return float(self.weights.scale) if self.nodes[number].get("last") else 1.0
 
-    def scaling(self, number: int) -> np.ndarray | None:
-        """The factor (0 stands for 1) and the centre of each of a node's inputs, if any."""
-        return self.state.get(f"{self.nodes[number]['a']}/scaling")
+    def scaling(self, number: int) -> Scaling | None:
+        """Of a node's inputs."""
+        return self.weights.scalings.get(self.nodes[number]["a"])
 
     def factors(self, number: int, rows: Any) -> np.ndarray | float:
         """From these rows of stored weights to those that go with the raw columns and y."""
-        scaling = self.scaling(number)
-        if scaling is None:
+        if (scaling := self.scaling(number)) is None:
             return self.gain(number)
-        return np.where(scaling[rows, :1] != 0, scaling[rows, :1], 1) * self.gain(number)
+        factors = scaling.table[rows, :1]
+        return np.where(factors != 0, factors, 1) * self.gain(number)
 
-    def weights(self, number: int, rows: Any = slice(None)) -> np.ndarray:
-        return self.slots(number)[rows, AVERAGE] * self.factors(number, rows)
+    def raw_weights(self, number: int, rows: Any = slice(None)) -> np.ndarray:
+        return self.weights.arrays[number][rows] * self.factors(number, rows)
 
     def layer_weights(self, numbers: list[int]) -> np.ndarray:
         """Of a lookup, or of a `Linear` layer's products."""
         node = self.nodes[numbers[0]]
         weights = np.concatenate(
-            [self.weights(n) for n in numbers if self.nodes[n]["kind"] != BIAS]
+            [self.raw_weights(n) for n in numbers if self.nodes[n]["kind"] != BIAS]
         )
         return weights.reshape(-1, *node["shape"]) if node["kind"] == LOOKUP else weights
 
@@ -140,12 +135,14 @@ class Network:
         bias = self.nodes[numbers[0]]
         intercept = np.zeros(bias["width"])
         if bias["intercept"]:
-            intercept += self.weights(numbers[0])[0] + (self.state["base"] if bias["last"] else 0)
+            intercept += self.raw_weights(numbers[0])[0] + (
+                self.weights.base if bias["last"] else 0
+            )
         for number in numbers:
             scaling = self.scaling(number)
             if self.nodes[number]["kind"] == SPARSE_PRODUCT and scaling is not None:
-                centred = self.state[f"{self.nodes[number]['a']}/centred"]
-                intercept -= scaling[centred, 1] @ self.weights(number, centred)
+                centred = scaling.centred
+                intercept -= scaling.table[centred, 1] @ self.raw_weights(number, centred)
         return intercept
 
 

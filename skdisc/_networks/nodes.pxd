@@ -3,7 +3,7 @@ cimport numpy as cnp
 from libc.stdint cimport int64_t, uint64_t
 from libc.stdlib cimport calloc, free, realloc
 
-from skdisc._core.arrays cimport Csr, pointer
+from skdisc._core.arrays cimport Csr, Grid, grid_of, pointer
 from skdisc._crosses.crossing cimport Plan, plan_of
 from skdisc._training.examples cimport optional
 from skdisc._training.updates cimport Rule, rule_of
@@ -39,13 +39,15 @@ cdef struct Node:
     const int64_t* centred
     int64_t n_centred
     int reducer
-    float* slots  # NULL without weights
-    int64_t n_inputs, n_units, row_stride, slot_stride, n_slots
+    const float* weights  # NULL if it has none
+    int64_t n_inputs, n_units, row_stride
     # The rest is for training.
+    float* slots
+    int64_t slot_stride, n_slots
     Rule rule
     const double* counts
     int64_t count_stride
-    double strength, gain
+    double penalty, gain
     bint raw  # the penalty is on the weights of the unscaled columns
     const double* alphas
     const double* priors
@@ -59,7 +61,7 @@ cdef struct Net:
     double most_bytes
     double n_rows  # in all the training data
 
-cdef struct Room:
+cdef struct Buffer:
     void* data
     size_t size
 
@@ -67,27 +69,27 @@ cdef struct Output:  # of one node, for one batch
     Csr rows  # int64 and float64
     float* values
     float* gradients
-    Room[3] rooms
+    Buffer[3] buffers
 
 cdef struct Worker:
     Output* outputs
-    Room[3] rooms  # for use within one node
+    Buffer[3] buffers  # for use within one node
     double most_bytes
     int failure
     int64_t failed_at  # a node, or for NOT_FINITE a row
 
 
-cdef inline void* reserve(Worker* worker, Room* room, double n_bytes) noexcept nogil:
-    """At least this much room, with its contents kept; or NULL, with the failure noted."""
+cdef inline void* reserve(Worker* worker, Buffer* buffer, double n_bytes) noexcept nogil:
+    """At least this many bytes, with its contents kept; or NULL, with the failure noted."""
     cdef void* grown = NULL
     cdef size_t size
-    if room.data and n_bytes <= room.size:
-        return room.data
+    if buffer.data and n_bytes <= buffer.size:
+        return buffer.data
     if n_bytes <= worker.most_bytes:
         size = <size_t>(1.5 * n_bytes) + 64
-        grown = realloc(room.data, size)
+        grown = realloc(buffer.data, size)
     if grown:
-        room.data, room.size = grown, size
+        buffer.data, buffer.size = grown, size
     else:
         worker.failure = NO_MEMORY
     return grown
@@ -108,12 +110,12 @@ cdef inline Worker* new_workers(const Net* net, int n_workers) except NULL:
 
 
 cdef inline void free_workers(const Net* net, Worker* workers, int n_workers) noexcept:
-    cdef int64_t i, node, room
+    cdef int64_t i, node, buffer
     for i in range(n_workers):
-        for room in range(3):
-            free(workers[i].rooms[room].data)
+        for buffer in range(3):
+            free(workers[i].buffers[buffer].data)
             for node in range(net.n_nodes):
-                free(workers[i].outputs[node].rooms[room].data)
+                free(workers[i].outputs[node].buffers[buffer].data)
         free(workers[i].outputs)
     free(workers)
 
@@ -167,26 +169,24 @@ cdef inline void check_runs(const Node* node) except *:
         end, n_selected = run.stop, n_selected + (run.stop - run.start)
 
 
-cdef inline void read_weights(Node* nodes, int64_t number, object slots) except *:
+cdef inline void read_weights(Node* nodes, int64_t number, object weights) except *:
     cdef Node* node = nodes + number
-    cdef bint by_row = node.kind in (SPARSE_PRODUCT, LOOKUP)
+    cdef Grid grid = grid_of(<cnp.ndarray?>weights)
     node.n_inputs = 1 if node.kind == BIAS else nodes[node.a].width
     node.n_units = node.width // node.n_bags
-    node.slots = <float*>pointer(slots, cnp.NPY_FLOAT32, 0)
-    require(slots.ndim == 3)
-    node.n_slots = slots.shape[1 if by_row else 0]
-    require(slots.shape[0 if by_row else 1] == node.n_inputs and slots.shape[2] == node.n_units)
-    require(node.n_slots >= 3)
-    node.row_stride = node.n_units * (node.n_slots if by_row else 1)
-    node.slot_stride = node.n_units * (1 if by_row else node.n_inputs)
+    require(not grid.is_float64 and grid.n_rows == node.n_inputs and grid.n_cols == node.n_units)
+    node.weights = <const float*>grid.data
+    node.row_stride = grid.row_stride // 4 if node.n_inputs > 1 else node.n_units
+    require(node.n_units == 1 or grid.col_stride == 4)
+    require(node.row_stride == node.n_units or node.kind in (SPARSE_PRODUCT, LOOKUP))
     node.learns = True
 
 
 cdef inline void read_node(Node* nodes, int64_t number, object network) except *:
-    """`network` is a `Network` of _networks/network.py, which keeps the arrays alive."""
+    """`network` is a `Network` of network.py, which keeps the arrays alive."""
     cdef Node* node = nodes + number
     cdef int64_t k
-    spec, state = network.nodes[number], network.state
+    spec, weights = network.nodes[number], network.weights
     node.kind, node.a, node.b, node.width = spec["kind"], spec["a"], spec["b"], spec["width"]
     node.n_bags, node.reducer = spec.get("n_bags", 1), spec.get("reducer", 0)
     node.rate = spec.get("rate", 0)
@@ -201,22 +201,29 @@ cdef inline void read_node(Node* nodes, int64_t number, object network) except *
         require(crosses.fields.n_columns == nodes[node.a].width)
         require(crosses.output.n_columns == node.width)
         node.plan, node.keep_inputs = plan_of(crosses.tables), crosses.keep_inputs
-    elif node.kind == SCALE and state.get(f"{number}/scaling") is not None:
-        node.scaling = optional(state[f"{number}/scaling"], 2 * node.width)
-        centred = state[f"{number}/centred"]
+    elif node.kind == SCALE and number in weights.scalings:
+        table, centred = weights.scalings[number]
+        node.scaling = optional(table, 2 * node.width)
         node.n_centred = len(centred)
         node.centred = <int64_t*>pointer(centred, cnp.NPY_INT64, node.n_centred)
         for k in range(node.n_centred):
             require(0 <= node.centred[k] < node.width)
     elif node.kind in (SPARSE_PRODUCT, DENSE_PRODUCT, LOOKUP) or spec.get("intercept"):
         require(BIAS <= node.kind <= LOOKUP)
-        read_weights(nodes, number, state[f"{number}/slots"])
+        read_weights(nodes, number, weights.arrays[number])
 
 
-cdef inline void read_step(Node* node, object step) except *:
+cdef inline void read_step(Node* node, object slots, object step) except *:
+    """Training reads the latest weights, in place of their average."""
+    cdef bint by_row = node.kind in (SPARSE_PRODUCT, LOOKUP)
     node.rule = rule_of(step.rule)
-    require(node.n_slots == node.rule.n_slots - 1)
-    node.strength, node.gain, node.raw = step.strength, step.gain, step.raw
+    node.slots, node.n_slots = <float*>pointer(slots, cnp.NPY_FLOAT32, 0), node.rule.n_slots - 1
+    shape = (node.n_inputs, node.n_slots) if by_row else (node.n_slots, node.n_inputs)
+    require(slots.shape == (*shape, node.n_units))
+    node.row_stride = node.n_units * (node.n_slots if by_row else 1)
+    node.slot_stride = node.n_units * (1 if by_row else node.n_inputs)
+    node.weights = node.slots + node.slot_stride
+    node.penalty, node.gain, node.raw = step.penalty, step.gain, step.raw
     node.alphas = optional(step.alphas, node.n_inputs)
     node.priors = optional(step.priors, node.n_inputs * node.n_units)
     if node.kind in (SPARSE_PRODUCT, LOOKUP):

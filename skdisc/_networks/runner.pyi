@@ -2,34 +2,30 @@ from typing import Any
 
 import numpy as np
 
+from skdisc._core.csr import Csr
+from skdisc._networks.learner import Training
+from skdisc._networks.network import Network
+from skdisc._networks.state import NetworkState
+from skdisc._training.batches import Batch
+from skdisc._training.losses import Loss
+
 NO_MEMORY: int
 NEGATIVE_WEIGHT: int
 NOT_FINITE: int
 
 class Runner:
     def __init__(
-        self, network: Any, last: int, n_threads: int, simd: int, most_bytes: float
+        self, network: Network, last: int, n_threads: int, simd: int, most_bytes: float
     ) -> None: ...
     def failure(self) -> tuple[int, int] | None: ...
     def train(
-        self,
-        batch: Any,
-        start: int,
-        stop: int,
-        batch_size: int,
-        loss: Any,
-        steps: dict[int, Any],
-        gradient_scale: float,
-        weight_scale: float,
-        n_rows: float,
-        seed: int,
-        step: int,
+        self, state: NetworkState, batch: Batch, start: int, stop: int, training: Training
     ) -> tuple[float, float]: ...
-    def total_loss(self, batch: Any, loss: Any) -> tuple[float, float]: ...
+    def total_loss(self, batch: Batch, loss: Loss) -> tuple[float, float]: ...
     def predict(
-        self, X: Any, rows: np.ndarray, offsets: np.ndarray | None, link: int, out: np.ndarray
+        self, X: Csr, rows: np.ndarray, offsets: np.ndarray | None, link: int, out: np.ndarray
     ) -> None: ...
-    def sparse_rows(self, X: Any, rows: np.ndarray) -> Any: ...
+    def sparse_rows(self, X: Csr, rows: np.ndarray) -> Any: ...
 
 def randomise(
     slots: np.ndarray, rows: np.ndarray, seed: int, low: float, high: float, n_threads: int

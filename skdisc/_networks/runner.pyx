@@ -60,7 +60,7 @@ cdef void learn(
     if net.training:
         set_float_mode(mode | FLUSH_TO_ZERO)
     if forward(net, worker, data, first, n, step):
-        scores = <double*>reserve(worker, &worker.rooms[0], 8.0 * width)
+        scores = <double*>reserve(worker, &worker.buffers[0], 8.0 * width)
     if scores:
         for i in range(n):
             row = data.order[first + i]
@@ -141,9 +141,9 @@ cdef class Runner:
                 self.net.nodes[node.b].needed = True
         self.head = Head(NULL, 1, 1, 1)
         if last == len(network.nodes) - 1:
-            self.base = network.state["base"]
+            self.base = network.weights.base
             self.head.base = optional(self.base, self.width)
-            self.head.scale = network.state["scale"]
+            self.head.scale = network.weights.scale
         self.workers = graph.new_workers(&self.net, n_threads)
 
     def __dealloc__(self):
@@ -162,21 +162,21 @@ cdef class Runner:
                 return self.workers[i].failure, self.workers[i].failed_at
         return None
 
-    def train(
-        self, batch, int64_t start, int64_t stop, int64_t batch_size, loss, steps,
-        double gradient_scale, double weight_scale, double n_rows, uint64_t seed, int64_t step,
-    ):
-        """Step through positions `start` to `stop`. Several threads do so without locks."""
+    def train(self, state, batch, int64_t start, int64_t stop, training):
+        """Step through positions `start` to `stop`. Several threads do so without locks.
+
+        The runner then reads the latest weights, and so is of no more use for prediction.
+        """
         cdef int64_t number
         for number in range(self.net.n_nodes):
-            if self.net.nodes[number].slots:
-                graph.read_step(self.net.nodes + number, steps[number])
-        self.head.gradient_scale, self.head.weight_scale = gradient_scale, weight_scale
-        self.net.training, self.net.n_rows, self.net.seed = True, n_rows, seed
-        try:
-            return self.sweep(batch, loss, start, stop, batch_size, step)
-        finally:
-            self.net.training = False
+            if self.net.nodes[number].weights:
+                graph.read_step(
+                    self.net.nodes + number, state.slots[number], training.steps[number]
+                )
+        self.head.gradient_scale = 1 / training.loss.gradient_unit
+        self.head.weight_scale = training.weight_scale
+        self.net.training, self.net.n_rows, self.net.seed = True, state.observed.rows, state.seed
+        return self.sweep(batch, training.loss, start, stop, training.batch_size, state.steps)
 
     def total_loss(self, batch, loss):
         """The weighted sum of the losses, and the sum of the weights."""

@@ -36,11 +36,11 @@ cdef inline int64_t size_of(const Csr* rows) noexcept nogil:
     return starts_of(rows)[rows.n_rows]
 
 
-cdef inline bint make_room(Worker* worker, Output* out, int64_t n, double size) noexcept nogil:
+cdef inline bint reserve_rows(Worker* worker, Output* out, int64_t n, double size) noexcept nogil:
     out.rows.n_rows, out.rows.is_int64, out.rows.is_float64 = n, True, True
-    out.rows.indptr = reserve(worker, &out.rooms[0], 8.0 * (n + 1))
-    out.rows.indices = reserve(worker, &out.rooms[1], 8 * size)
-    out.rows.data = reserve(worker, &out.rooms[2], 8 * size)
+    out.rows.indptr = reserve(worker, &out.buffers[0], 8.0 * (n + 1))
+    out.rows.indices = reserve(worker, &out.buffers[1], 8 * size)
+    out.rows.data = reserve(worker, &out.buffers[2], 8 * size)
     if worker.failure:
         return False
     starts_of(&out.rows)[0] = 0
@@ -84,7 +84,7 @@ cdef inline void select(
     )
     for i in range(first, first + n):
         at += row_start(X, data.order[i] + 1) - row_start(X, data.order[i])
-    if not make_room(worker, out, n, at):
+    if not reserve_rows(worker, out, n, at):
         return
     at = 0
     for i in range(n):
@@ -117,7 +117,7 @@ cdef inline void join_sparse(
     Worker* worker, const Csr* a, const Csr* b, int64_t shift, Output* out
 ) noexcept nogil:
     cdef int64_t i, at = 0
-    if make_room(worker, out, a.n_rows, size_of(a) + size_of(b)):
+    if reserve_rows(worker, out, a.n_rows, size_of(a) + size_of(b)):
         for i in range(a.n_rows):
             at = copy_row(b, i, shift, &out.rows, copy_row(a, i, 0, &out.rows, at))
             starts_of(&out.rows)[i + 1] = at
@@ -129,7 +129,7 @@ cdef inline void drop_sparse(
     cdef int64_t i, k, at = 0
     cdef uint64_t row_key
     cdef double factor = 1 / (1 - rate)
-    if make_room(worker, out, a.n_rows, size_of(a)):
+    if reserve_rows(worker, out, a.n_rows, size_of(a)):
         for i in range(a.n_rows):
             row_key = mix64(key + <uint64_t>i)
             for k in range(starts_of(a)[i], starts_of(a)[i + 1]):
@@ -143,7 +143,7 @@ cdef inline int64_t tidy_row(
 ) noexcept nogil:
     """Sort the last row, sum its collisions and drop its zeros. Returns its new end."""
     cdef int64_t k, n = stop - start
-    cdef Entry* entries = <Entry*>reserve(worker, &worker.rooms[1], <double>n * sizeof(Entry))
+    cdef Entry* entries = <Entry*>reserve(worker, &worker.buffers[1], <double>n * sizeof(Entry))
     if not entries:
         return start
     for k in range(n):
@@ -166,7 +166,7 @@ cdef inline void expand(
     for i in range(a.n_rows):
         longest = max(longest, starts_of(a)[i + 1] - starts_of(a)[i])
     cdef size_t n_bytes = scratch_bytes(&node.plan, longest)
-    cdef char* scratch = <char*>reserve(worker, &worker.rooms[0], n_bytes)
+    cdef char* scratch = <char*>reserve(worker, &worker.buffers[0], n_bytes)
     if not scratch:
         return
     memset(scratch, 0, n_bytes)
@@ -175,7 +175,7 @@ cdef inline void expand(
     for i in range(a.n_rows):
         gather_row(&node.plan, a, i, &row)
         size = sink.at + longest + count_crosses(&node.plan, &row)
-        if not make_room(worker, out, a.n_rows, size):
+        if not reserve_rows(worker, out, a.n_rows, size):
             return
         sink.rows, sink.flags = out.rows, 0
         if node.keep_inputs:
@@ -189,8 +189,8 @@ cdef inline void expand(
 cdef inline int64_t append_scaled(
     const Node* node, Csr* rows, int64_t at, int64_t column, double value
 ) noexcept nogil:
-    cdef const double* own = node.scaling + 2 * column
-    return append(rows, at, column, (value - own[1]) * own[0] if own[0] else value)
+    cdef const double* pair = node.scaling + 2 * column  # factor and centre
+    return append(rows, at, column, (value - pair[1]) * pair[0] if pair[0] else value)
 
 
 cdef inline void scale(Worker* worker, const Node* node, const Csr* a, Output* out) noexcept nogil:
@@ -199,7 +199,7 @@ cdef inline void scale(Worker* worker, const Node* node, const Csr* a, Output* o
     if not node.scaling:
         out.rows = a[0]
         return
-    if not make_room(worker, out, a.n_rows, size_of(a) + <double>a.n_rows * node.n_centred):
+    if not reserve_rows(worker, out, a.n_rows, size_of(a) + <double>a.n_rows * node.n_centred):
         return
     for i in range(a.n_rows):
         due = 0
@@ -218,8 +218,8 @@ cdef inline void scale(Worker* worker, const Node* node, const Csr* a, Output* o
 cdef inline void split(Worker* worker, const Node* node, const Csr* a, Output* out) noexcept nogil:
     """A row for each field of each row, by a counting sort."""
     cdef int64_t i, k, field, bag, n_bags = a.n_rows * node.n_bags
-    cdef int64_t* bags = <int64_t*>reserve(worker, &worker.rooms[0], 8.0 * size_of(a))
-    if not make_room(worker, out, n_bags + 1, size_of(a)):
+    cdef int64_t* bags = <int64_t*>reserve(worker, &worker.buffers[0], 8.0 * size_of(a))
+    if not reserve_rows(worker, out, n_bags + 1, size_of(a)):
         return
     cdef int64_t* starts = starts_of(&out.rows)
     memset(starts, 0, 8 * (n_bags + 2))

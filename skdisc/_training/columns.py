@@ -1,4 +1,4 @@
-"""Running statistics of the columns, which set their step sizes and the "auto" strength."""
+"""Running statistics of the columns, which set their step sizes and the "auto" penalty."""
 
 from collections.abc import Iterator
 from typing import Any

@@ -3,15 +3,16 @@
 import math
 import warnings
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from typing import Any
 
 from sklearn.exceptions import ConvergenceWarning
 from tqdm import tqdm
 
 from skdisc._training import row_order
 from skdisc._training.batches import Batch
+from skdisc._training.learner import Learner
 from skdisc._training.losses import Loss
 from skdisc._training.settings import Settings
 
@@ -27,37 +28,6 @@ _STILL_FALLING = 0.01
 
 class DivergenceError(ValueError):
     """The loss blew up."""
-
-
-class Learner(Protocol):
-    """A model in training. All that it learns is in `state`, as arrays and Python values."""
-
-    state: dict[str, Any]  # has "seed", and "steps", the rows trained on so far
-    loss: Loss
-
-    def observe(self, batch: Batch) -> None:
-        """Take note of rows that are new, before the first pass over them."""
-
-    def train(self, batch: Batch, position: int, epoch: int) -> tuple[int, float, float]:
-        """Train for a fraction of a second; return the next position, summed loss and weight."""
-
-    def evaluate(self, batch: Batch) -> tuple[float, float]:
-        """The summed loss and weight of the batch's rows."""
-
-    def penalty(self) -> float: ...
-
-    def is_finite(self) -> bool: ...
-
-    def snapshot(self) -> Any:
-        """A copy of the weights, for `restore`."""
-
-    def restore(self, snapshot: Any) -> None: ...
-
-    def reload(self, state: dict[str, Any]) -> None:
-        """Go on from a copy of a `state` that was taken between two batches."""
-
-    def undoing_on_error(self, batch: Batch) -> AbstractContextManager[None]:
-        """Guard the arrays that are shared with a fitted model while it learns from `batch`."""
 
 
 @dataclass(slots=True)
@@ -98,7 +68,7 @@ def train(
             if keep_best:
                 if _watch(history, history.validation_losses[-1], learner.loss, settings):
                     history.best_weights = learner.snapshot()
-            elif settings.can_stop and learner.state["steps"] >= _SETTLING_STEPS:
+            elif settings.can_stop and learner.state.steps >= _SETTLING_STEPS:
                 objective = mean_loss(learner, source()) + learner.penalty()
                 _watch(history, objective, learner.loss, settings)
             if bar is not None:
@@ -146,10 +116,10 @@ def _train_pass(
         if epoch == 0:
             learner.observe(batch)
         if settings.shuffle:
-            row_order.shuffle(batch.rows, state["seed"], state["steps"] + 1)
+            row_order.shuffle(batch.rows, state.seed, state.steps + 1)
         if epoch == 0 and weight == 0 and settings.learning_rate is not None:
-            # Huber's unit leaves the outliers out, so a sample must not miss them too.
-            probed = batch.rows if learner.loss.name == "huber" else batch.rows[:_PROBE_ROWS]
+            # A robust loss's unit leaves the outliers out, so a sample must not miss them too.
+            probed = batch.rows if learner.loss.is_robust else batch.rows[:_PROBE_ROWS]
             before = mean_loss(learner, [batch.with_rows(probed)])
             history.loss_limit = _DIVERGED * (before + learner.loss.unit)
         position = 0
@@ -158,7 +128,7 @@ def _train_pass(
             total, weight = total + stretch_total, weight + stretch_weight
             if not math.isfinite(total):
                 raise _diverged(settings, epoch + 1)
-            state["steps"] += reached - position
+            state.steps += reached - position
             if bar is not None:
                 bar.set_postfix_str(_describe(total / weight, history), refresh=False)
                 bar.update(reached - position)

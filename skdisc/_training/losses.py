@@ -1,130 +1,275 @@
-"""The losses as kernels take them, and the units in which a target is measured."""
+"""The losses. Each class has its gradient and Hessian inline in row_losses.pxd.
+
+Below, s is a row's score: the model's output plus any offset.
+"""
 
 import math
-from dataclasses import dataclass
-from typing import Any
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, fields, replace
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
+from skdisc._core.params import check_choice
+from skdisc._training import row_losses
 from skdisc._training.batches import Batch
 
-# Both in the order of _training/row_losses.pxd.
-LOSSES = ("squared_error", "huber", "poisson", "logistic", "softmax")
-IDENTITY, EXP, SIGMOID, TWO_CLASSES, MANY_CLASSES = range(5)
-
-REGRESSION_LINKS = {
-    "squared_error": IDENTITY,
-    "huber": IDENTITY,
-    "poisson": EXP,
-    "logistic": SIGMOID,
-}
-
-_HUBER_SPREADS = 1.35  # 95% efficient on normal noise
-_SPREADS_PER_MAD = 1.4826
+_HUBER_SPREADS = 1.35  # 95% efficient on normal noise; fewer would resist more outliers
+_SPREADS_PER_MAD = 1.4826  # of a normal distribution
 _ROWS_FOR_A_MEDIAN = 8
-_SUMMARY_KEYS = ("rows", "weight", "mean", "squares", "largest", "robust_rows", "robust_spread")
+_NATS_PER_ROW = 0.5  # of a normal likelihood whose variance is fitted
 
 
-@dataclass(frozen=True, slots=True)
-class Loss:
-    """A loss, with the sizes that make a step independent of the scale of y."""
+@dataclass(slots=True)
+class TargetSummary:
+    """Running totals of the weights, and of y as far as the loss needs them."""
 
-    name: str
+    rows: float = 0.0
+    weight: float = 0.0
+    mean: float = 0.0
+    squares: float = 0.0  # about the mean
+    largest: float = 0.0
+    robust_rows: float = 0.0
+    robust_spread: float = 0.0
+
+
+@dataclass(frozen=True, kw_only=True)
+class Loss(ABC):
+    """`scaled` fills in the units that make a step independent of the scale of y."""
+
+    name: ClassVar[str]
+    kernel: ClassVar[int]
+    link: ClassVar[int]  # from a score to the expected y
+    y_range: ClassVar[tuple[float, float]] = (-math.inf, math.inf)
+    y_range_text: ClassVar[str] = ""
+    is_robust: ClassVar[bool] = False  # its units leave the outliers out
+
     n_outputs: int = 1
     score_unit: float = 1.0
     gradient_unit: float = 1.0
-    curvature: float = 1.0  # a bound on the second derivative
-    epsilon: float = 0.0
-    ceiling: float = math.inf
+    hessian_bound: float = 1.0
 
     @property
-    def code(self) -> int:
-        return LOSSES.index(self.name)
+    def parameter(self) -> float:
+        """The one number that the inline function takes besides s and y."""
+        return 0.0
 
     @property
     def unit(self) -> float:
         """About the loss of a model that knows nothing."""
         return self.score_unit * self.gradient_unit
 
+    def fitted_options(self) -> dict[str, float]:
+        """The values in use of the options that may be "auto"."""
+        return {}
 
-def summarise_targets(name: str, batch: Batch, earlier: dict[str, float] | None) -> dict[str, Any]:
-    """Running totals of the weights and of y, with this batch added."""
-    summary = dict(earlier or dict.fromkeys(_SUMMARY_KEYS, 0.0))
-    n_rows, known_weight = len(batch.rows), summary["weight"]
-    weight = batch.total_weight()
-    summary["rows"] += n_rows
-    summary["weight"] += weight
-    if name in ("logistic", "softmax"):
+    def check_targets(self, y: np.ndarray, name: str) -> None:
+        lowest, highest = self.y_range
+        if self.y_range_text and (outside := (y < lowest) | (y > highest)).any():
+            row = int(outside.argmax())
+            raise ValueError(
+                f"loss={self.name!r} needs {self.y_range_text}, but {name} holds {y[row]} at row "
+                f"{row}."
+            )
+
+    def summarise(self, batch: Batch, earlier: TargetSummary | None) -> TargetSummary:
+        """A new summary, with this batch added."""
+        known = earlier or TargetSummary()
+        rows, weight = known.rows + len(batch.rows), known.weight + batch.total_weight()
+        return replace(known, rows=rows, weight=weight)
+
+    def scaled(self, targets: TargetSummary, has_intercept: bool) -> Self:
+        """This loss in the units of these targets."""
+        return self
+
+    @abstractmethod
+    def first_intercept(self, batch: Batch) -> np.ndarray:
+        """About the best constant score."""
+
+    def nats_per_row(self, mean_loss: float) -> float:
+        """The log likelihood that a row gains when the mean loss falls by a factor of e."""
+        return _NATS_PER_ROW
+
+    def evaluate(self, scores: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, ...]:
+        """Each row's loss, and its gradient and the diagonal of its Hessian by output."""
+        return row_losses.evaluate(self, scores, np.ascontiguousarray(y, np.float64))
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Measured(Loss):
+    """A loss whose y has a unit."""
+
+    def summarise(self, batch: Batch, earlier: TargetSummary | None) -> TargetSummary:
+        """Means and squares are pooled as by Chan, Golub and LeVeque (1979)."""
+        summary = super().summarise(batch, earlier)
+        weight, known_weight = batch.total_weight(), earlier.weight if earlier else 0.0
+        mean = batch.mean(self._unexplained)
+        with np.errstate(over="ignore"):
+            variance = batch.mean(lambda part: np.square(self._unexplained(part) - mean))
+        shift, share = mean - summary.mean, weight / summary.weight
+        summary.mean += shift * share
+        summary.squares += variance * weight + shift * share * shift * known_weight
+        summary.largest = max(summary.largest, float(batch.y.max()))
+        if not math.isfinite(summary.squares):
+            raise ValueError("y is too large to be squared in float64. Divide it by a constant.")
         return summary
 
-    mean = batch.mean(lambda part: _residuals(name, part))
-    with np.errstate(over="ignore"):
-        variance = batch.mean(lambda part: np.square(_residuals(name, part) - mean))
-    shift, share = mean - summary["mean"], weight / summary["weight"]
-    summary["mean"] += shift * share
-    summary["squares"] += variance * weight + shift * share * shift * known_weight
-    summary["largest"] = max(summary["largest"], float(batch.y.max()))
-    if not math.isfinite(summary["squares"]):
-        raise ValueError("y is too large to be squared in float64. Divide it by a constant.")
-    if name == "huber" and n_rows >= _ROWS_FOR_A_MEDIAN:
-        values = _residuals(name, batch)
-        values -= np.median(values, overwrite_input=True)
-        spread = _SPREADS_PER_MAD * float(np.median(np.abs(values, out=values)))
-        summary["robust_rows"] += n_rows
-        summary["robust_spread"] += (
-            (spread - summary["robust_spread"]) * n_rows / summary["robust_rows"]
+    def _unexplained(self, batch: Batch) -> np.ndarray:
+        """What is left of y for the model to explain, in a new array."""
+        values = batch.y[batch.rows]
+        if batch.offsets is not None and self.link == row_losses.IDENTITY:
+            values -= batch.offsets[batch.rows, 0]
+        return values
+
+
+@dataclass(frozen=True, kw_only=True)
+class SquaredError(_Measured):
+    """(s - y)² / 2."""
+
+    name = "squared_error"
+    kernel, link = row_losses.SQUARED_ERROR, row_losses.IDENTITY
+
+    def scaled(self, targets: TargetSummary, has_intercept: bool) -> Self:
+        unit = _score_unit(targets, has_intercept)
+        return replace(self, score_unit=unit, gradient_unit=unit)
+
+    def first_intercept(self, batch: Batch) -> np.ndarray:
+        return np.array([batch.mean(self._unexplained)])
+
+
+@dataclass(frozen=True, kw_only=True)
+class Huber(_Measured):
+    """r² / 2 while the residual r = |s - y| is within ε, then ε (r - ε / 2) (Huber, 1964)."""
+
+    name = "huber"
+    kernel, link = row_losses.HUBER, row_losses.IDENTITY
+    is_robust = True
+
+    epsilon: float | None = None  # as asked for; None is "auto"
+    threshold: float = 0.0  # ε
+
+    @property
+    def parameter(self) -> float:
+        return self.threshold
+
+    def fitted_options(self) -> dict[str, float]:
+        return {"epsilon": self.threshold}
+
+    def summarise(self, batch: Batch, earlier: TargetSummary | None) -> TargetSummary:
+        summary, n_rows = super().summarise(batch, earlier), len(batch.rows)
+        if n_rows >= _ROWS_FOR_A_MEDIAN:
+            values = self._unexplained(batch)
+            values -= np.median(values, overwrite_input=True)
+            spread = _SPREADS_PER_MAD * float(np.median(np.abs(values, out=values)))
+            summary.robust_rows += n_rows
+            summary.robust_spread += (spread - summary.robust_spread) * n_rows / summary.robust_rows
+        return summary
+
+    def scaled(self, targets: TargetSummary, has_intercept: bool) -> Self:
+        unit = _score_unit(targets, has_intercept)
+        threshold = self.epsilon or _HUBER_SPREADS * _spread(targets)
+        return replace(
+            self, score_unit=unit, gradient_unit=min(unit, threshold), threshold=threshold
         )
-    return summary
+
+    def first_intercept(self, batch: Batch) -> np.ndarray:
+        return np.array([np.median(self._unexplained(batch), overwrite_input=True)])
 
 
-def scaled_loss(
-    name: str, n_outputs: int, summary: dict[str, float], epsilon: float | None, centred: bool
-) -> Loss:
-    """The loss for these targets. `centred` says that an intercept takes care of their mean."""
-    if name in ("logistic", "softmax"):
-        return Loss(name, n_outputs, curvature=0.25 if name == "logistic" else 0.5)
-    mean = summary["mean"]
-    if name == "poisson":
-        largest = summary["largest"] or 1.0
-        return Loss(name, gradient_unit=mean or 1.0, curvature=largest, ceiling=10 * largest)
-    spread = summary["robust_spread"] or math.sqrt(summary["squares"] / summary["weight"])
-    if spread <= 1e-14 * abs(mean):  # constant but for rounding
-        spread = abs(mean) or 1.0
-    unit = spread if centred else math.hypot(spread, mean)
-    if name == "squared_error":
-        return Loss(name, score_unit=unit, gradient_unit=unit)
-    epsilon = _HUBER_SPREADS * spread if epsilon is None else epsilon
-    return Loss(name, score_unit=unit, gradient_unit=min(unit, epsilon), epsilon=epsilon)
+@dataclass(frozen=True, kw_only=True)
+class Poisson(_Measured):
+    """Half the deviance: μ - y + y log(y / μ), with μ = exp(s)."""
 
+    name = "poisson"
+    kernel, link = row_losses.POISSON, row_losses.EXP
+    y_range, y_range_text = (0, math.inf), "values of at least 0"
 
-def starting_intercept(loss: Loss, batch: Batch) -> np.ndarray:
-    """About the best constant score."""
-    if loss.name == "huber":
-        return np.array([np.median(_residuals(loss.name, batch), overwrite_input=True)])
-    if loss.name == "squared_error":
-        return np.array([batch.mean(lambda part: _residuals(loss.name, part))])
-    if loss.name == "poisson":
+    ceiling: float = math.inf  # of μ in the derivatives, so that one overshoot cannot ruin a fit
+
+    @property
+    def parameter(self) -> float:
+        return self.ceiling
+
+    def scaled(self, targets: TargetSummary, has_intercept: bool) -> Self:
+        largest = targets.largest or 1.0
+        return replace(
+            self, gradient_unit=targets.mean or 1.0, hessian_bound=largest, ceiling=10 * largest
+        )
+
+    def first_intercept(self, batch: Batch) -> np.ndarray:
         rate = batch.mean(lambda part: part.y[part.rows]) or 1 / len(batch.rows)
         if batch.offsets is None:
             return np.log([rate])
         offsets, top = batch.offsets, batch.offsets[batch.rows].max()
         return np.log([rate / batch.mean(lambda part: np.exp(offsets[part.rows, 0] - top))]) - top
 
-    smoothing = 0.5 / len(batch.rows)  # a class may be absent from a first batch
-    if loss.name == "logistic":
+
+@dataclass(frozen=True, kw_only=True)
+class _CrossEntropy(Loss):
+    """A loss whose scores are log odds, and so have no unit."""
+
+    def first_intercept(self, batch: Batch) -> np.ndarray:
+        scores = self._log_odds(batch, 0.5 / len(batch.rows))  # a first batch may lack a class
+        if (offsets := batch.offsets) is not None:
+            scores -= sum(offsets[part.rows].sum(0) for part in batch.parts()) / len(batch.rows)
+        return scores
+
+    def nats_per_row(self, mean_loss: float) -> float:
+        return min(mean_loss, _NATS_PER_ROW)
+
+    @abstractmethod
+    def _log_odds(self, batch: Batch, smoothing: float) -> np.ndarray: ...
+
+
+@dataclass(frozen=True, kw_only=True)
+class Logistic(_CrossEntropy):
+    """y log(y / p) + (1 - y) log((1 - y) / (1 - p)), with p = 1 / (1 + exp(-s))."""
+
+    name = "logistic"
+    kernel, link = row_losses.LOGISTIC, row_losses.SIGMOID
+    y_range, y_range_text = (0, 1), "rates in [0, 1]"
+
+    hessian_bound: float = 0.25
+
+    def _log_odds(self, batch: Batch, smoothing: float) -> np.ndarray:
         rate = batch.mean(lambda part: part.y[part.rows])
-        scores = np.log([(rate + smoothing) / (1 - rate + smoothing)])
-    else:
-        scores = np.log(batch.class_shares(loss.n_outputs) + smoothing)
-        scores -= scores.mean()
-    if batch.offsets is not None:
-        scores -= sum(batch.offsets[part.rows].sum(0) for part in batch.parts()) / len(batch.rows)
-    return scores
+        return np.log([(rate + smoothing) / (1 - rate + smoothing)])
 
 
-def _residuals(name: str, batch: Batch) -> np.ndarray:
-    """What is left of y for the model to explain, in a new array."""
-    values = batch.y[batch.rows]
-    if batch.offsets is not None and name != "poisson":
-        values -= batch.offsets[batch.rows, 0]
-    return values
+@dataclass(frozen=True, kw_only=True)
+class Softmax(_CrossEntropy):
+    """log Σ exp(s[k]) - s[y], where y is the number of a class."""
+
+    name = "softmax"
+    kernel, link = row_losses.SOFTMAX, row_losses.MANY_CLASSES
+
+    hessian_bound: float = 0.5  # Böhning (1992)
+
+    def _log_odds(self, batch: Batch, smoothing: float) -> np.ndarray:
+        scores = np.log(batch.class_shares(self.n_outputs) + smoothing)
+        return scores - scores.mean()
+
+
+REGRESSION_LOSSES: dict[str, type[Loss]] = {
+    loss.name: loss for loss in (SquaredError, Huber, Poisson, Logistic)
+}
+
+
+def regression_loss(name: Any, **options: Any) -> Loss:
+    """The loss that a user names, with those of the checked `options` that it takes."""
+    loss = REGRESSION_LOSSES[check_choice("loss", name, REGRESSION_LOSSES)]
+    return loss(**{key.name: options[key.name] for key in fields(loss) if key.name in options})
+
+
+def classification_loss(n_classes: int) -> Loss:
+    return Logistic() if n_classes <= 2 else Softmax(n_outputs=n_classes)
+
+
+def _spread(targets: TargetSummary) -> float:
+    spread = targets.robust_spread or math.sqrt(targets.squares / targets.weight)
+    is_constant = spread <= 1e-14 * abs(targets.mean)  # but for rounding
+    return abs(targets.mean) or 1.0 if is_constant else spread
+
+
+def _score_unit(targets: TargetSummary, has_intercept: bool) -> float:
+    return _spread(targets) if has_intercept else math.hypot(_spread(targets), targets.mean)

@@ -15,9 +15,11 @@ from skdisc._core.memory import reserving
 from skdisc._core.params import check_bool, check_sample_weight, draw_seed
 from skdisc._training import loop
 from skdisc._training.batches import Batch, check_groups, hold_out, make_batch
-from skdisc._training.losses import TWO_CLASSES, Loss
+from skdisc._training.learner import Learner, LocalLearner
+from skdisc._training.losses import Loss
+from skdisc._training.row_losses import TWO_CLASSES
 from skdisc._training.settings import Settings, check_settings
-from skdisc._training.targets import read_offsets
+from skdisc._training.targets import ClassTotals, read_offsets
 
 _UNGUARDED_VALUES = 1 << 20
 
@@ -27,13 +29,15 @@ class Task:
     """What is to be learnt."""
 
     loss: Loss  # not yet scaled to the targets
-    epsilon: float | None = None  # None is "auto"
     classes: np.ndarray | None = None
     class_factors: np.ndarray | None = None
 
 
 class Model(Estimator, metaclass=ABCMeta):
-    """A model is one kind of task (tasks.py) combined with one kind of learner."""
+    """A model is one kind of task (tasks.py) combined with one kind of learner.
+
+    Its weights are apart from its optimizer's state, which a fitted model need not have.
+    """
 
     n_jobs: int | None
     random_state: Any
@@ -46,6 +50,18 @@ class Model(Estimator, metaclass=ABCMeta):
     @abstractmethod
     def _read_task(self, y: Any, n_rows: int, classes: Any, resuming: bool) -> tuple[Task, Any]:
         """The task, and y as an array."""
+
+    @abstractmethod
+    def _count_targets(
+        self, y: np.ndarray, weights: np.ndarray | None, classes: np.ndarray | None
+    ) -> ClassTotals | None:
+        """Check some rows' y. A classifier also counts it."""
+
+    @abstractmethod
+    def _make_task(
+        self, classes: np.ndarray | None, totals: np.ndarray | None, resuming: bool
+    ) -> Task:
+        """The task, from what is known of y before training. `totals` sets the class weights."""
 
     @abstractmethod
     def _read_targets(
@@ -62,16 +78,22 @@ class Model(Estimator, metaclass=ABCMeta):
         """The fitted model's scores per row."""
 
     @abstractmethod
-    def _new_learner(self, settings: Settings, task: Task, matrix: Matrix, seed: int) -> Any:
-        """An untrained `Learner`."""
+    def _new_learner(
+        self, settings: Settings, task: Task, matrix: Matrix, seed: int
+    ) -> LocalLearner:
+        """An untrained learner."""
 
     @abstractmethod
-    def _resumed_learner(self, settings: Settings, task: Task, *, new_data: bool) -> Any:
-        """A `Learner` that continues the fitted model. With `new_data` it works on a copy."""
+    def _resumed_learner(self, settings: Settings, task: Task, *, new_data: bool) -> LocalLearner:
+        """A learner that continues the fitted model. With `new_data` it works on a copy."""
 
     @abstractmethod
     def _keep_learner(self, learner: Any) -> None:
         """Set the learner's fitted attributes."""
+
+    @abstractmethod
+    def _saved_state(self) -> dict[str, Any]:
+        """Where further training would start from, as arrays and Python values."""
 
     @abstractmethod
     def _fill_outputs(self, X: Csr, offsets: np.ndarray | None, link: int, out: np.ndarray) -> None:
@@ -112,16 +134,12 @@ class Model(Estimator, metaclass=ABCMeta):
         self
         """
         resuming = check_bool("warm_start", self.warm_start) and hasattr(self, "n_features_in_")
-        csr, matrix, settings = self._read_training_matrix(X, resuming)
+        csr, matrix = self._read_training_matrix(X, resuming)
+        settings = self._settings(csr.shape[1])
         task, y = self._read_task(y, csr.shape[0], None, resuming)
         batch = self._read_batch(task, csr, y, sample_weight, offset)
         if groups is not None:
             groups = check_groups(groups, csr.shape[0])
-        if resuming:
-            learner = self._resumed_learner(settings, task, new_data=True)
-        else:
-            learner = self._new_learner(settings, task, matrix, draw_seed(self.random_state))
-
         validation = None
         if X_val is not None:
             if (offset is None) != (offset_val is None):
@@ -130,30 +148,46 @@ class Model(Estimator, metaclass=ABCMeta):
             validation = self._read_batch(task, held, y_val, sample_weight_val, offset_val, "_val")
         elif not (y_val is None and sample_weight_val is None and offset_val is None):
             raise ValueError("y_val, sample_weight_val and offset_val need X_val; pass it too.")
-        tuned = not resuming and self._tune(learner, task, batch, groups, validation)
+
+        if resuming:
+            learner = self._resumed_learner(settings, task, new_data=True)
+        else:
+            seed = draw_seed(self.random_state)
+            settings = self._tune(settings, task, batch, seed, groups, validation)
+            learner = self._new_learner(settings, task, matrix, seed)
         if X_val is None:
-            seed, enough = learner.state["seed"], self._rows_for_early_stopping
+            seed, enough = learner.state.seed, self._rows_for_early_stopping
             validation = _split(batch, settings, groups, task, seed, enough)
 
         history = loop.train(
             learner, lambda: [batch], settings, validation=validation, n_rows=len(batch.rows)
         )
-        if tuned and X_val is None and validation is not None and settings.early_stopping is None:
+        if X_val is None and validation is not None and settings.absorbs_held_rows:
             batch.rejoin(validation)
             loop.absorb(learner, lambda: [batch], validation, settings, history)
         self._keep(matrix, task, learner, history)
         return self
 
-    def _tune(
-        self, learner: Any, task: Task, batch: Batch, groups: np.ndarray | None, held: Batch | None
-    ) -> bool:
-        """Choose an untrained learner's settings by trials, and say whether there were any."""
+    def _runs_trials(self, settings: Settings) -> bool:
+        """Whether `_tune` has anything to choose."""
         return False
+
+    def _tune(
+        self,
+        settings: Settings,
+        task: Task,
+        batch: Batch,
+        seed: int,
+        groups: np.ndarray | None = None,
+        held: Batch | None = None,
+    ) -> Settings:
+        """The settings, with those that are chosen by trial fits."""
+        return settings
 
     def _partial_fit(self, X: Any, y: Any, classes: Any, sample_weight: Any, offset: Any) -> Self:
         resuming = hasattr(self, "n_features_in_")
-        csr, matrix, settings = self._read_training_matrix(X, resuming)
-        settings = replace(settings, max_iter=1)
+        csr, matrix = self._read_training_matrix(X, resuming)
+        settings = replace(self._settings(csr.shape[1]), max_iter=1)
         task, y = self._read_task(y, csr.shape[0], classes, resuming)
         batch = self._read_batch(task, csr, y, sample_weight, offset)
         if resuming:
@@ -171,7 +205,9 @@ class Model(Estimator, metaclass=ABCMeta):
             self._keep(matrix, task, learner, history)
         return self
 
-    def _keep(self, matrix: Matrix | None, task: Task, learner: Any, history: loop.History) -> None:
+    def _keep(
+        self, matrix: Matrix | None, task: Task, learner: Learner, history: loop.History
+    ) -> None:
         """Set the fitted attributes. Without `matrix`, the known columns stay."""
         self._keep_task(task, learner.loss)
         self._keep_learner(learner)
@@ -182,20 +218,33 @@ class Model(Estimator, metaclass=ABCMeta):
         if matrix is not None:
             self._remember_columns(matrix)
 
-    def _read_training_matrix(self, X: Any, resuming: bool) -> tuple[Csr, Matrix, Settings]:
+    def _settings(self, n_columns: int | None) -> Settings:
+        """The checked training arguments. The number of columns may not be known yet."""
+        return check_settings(self, n_columns)
+
+    def _read_training_matrix(self, X: Any, resuming: bool) -> tuple[Csr, Matrix]:
+        """Finite rows; if `resuming`, with the known columns."""
         csr, matrix = (
             self._read_known_columns(X) if resuming else read_csr(X, self.n_jobs, finite=True)
         )
         check_not_empty(csr.shape)
-        return csr, matrix, check_settings(self, csr.shape[1])
+        return csr, matrix
 
     def _read_batch(
         self, task: Task, X: Csr, y: Any, sample_weight: Any, offset: Any, suffix: str = ""
     ) -> Batch:
-        n_rows = X.shape[0]
-        weights = check_sample_weight(sample_weight, n_rows, "sample_weight" + suffix)
-        targets, weights = self._read_targets(task, y, weights, n_rows, "y" + suffix)
-        offsets = read_offsets(offset, n_rows, task.loss.n_outputs, "offset" + suffix)
+        weights = check_sample_weight(sample_weight, X.shape[0], "sample_weight" + suffix)
+        batch = self._make_batch(task, X, y, weights, offset, suffix)
+        if not len(batch.rows):
+            raise ValueError(f"class_weight leaves every row of y{suffix} with a weight of zero.")
+        return batch
+
+    def _make_batch(
+        self, task: Task, X: Csr, y: Any, weights: np.ndarray | None, offset: Any, suffix: str = ""
+    ) -> Batch:
+        """From checked weights. It lists no rows if all have a weight of zero."""
+        targets, weights = self._read_targets(task, y, weights, X.shape[0], "y" + suffix)
+        offsets = read_offsets(offset, X.shape[0], task.loss.n_outputs, "offset" + suffix)
         return make_batch(X, targets, weights, offsets)
 
     def _outputs(self, X: Any, offset: Any, link: int) -> np.ndarray:
@@ -242,10 +291,7 @@ def _split(
     batch: Batch, settings: Settings, groups: np.ndarray | None, task: Task, seed: int, enough: int
 ) -> Batch | None:
     """The validation rows, taken out of `batch`, if early stopping wants any."""
-    wanted = settings.early_stopping
-    if wanted is None:
-        wanted = settings.can_stop and len(batch.rows) >= enough
-    if not wanted:
+    if not settings.stops_early(len(batch.rows), enough):
         return None
     n_classes = 0 if task.classes is None else len(task.classes)
     validation = hold_out(batch, settings.validation_fraction, groups, n_classes, seed)

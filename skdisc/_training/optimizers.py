@@ -1,10 +1,10 @@
-"""The optimizers as kernels take them; _training/updates.pxd has the updates."""
+"""The optimizers as kernels take them; updates.pxd has the updates."""
 
 from dataclasses import dataclass
 
 from skdisc._training.losses import Loss
 
-# Both in the order of _training/updates.pxd.
+# Both in the order of updates.pxd.
 OPTIMIZERS = ("adagrad", "ftrl", "adam", "sgd")
 AVERAGE, WEIGHT, SQUARES, SHARE = range(4)
 
@@ -27,23 +27,39 @@ class Rule:
     passes: float
 
 
+@dataclass(frozen=True, slots=True)
+class Merge:
+    """What the rule of merging.pxd needs to know."""
+
+    rule: Rule
+    n_copies: int
+    share: float  # of a pass, made by each copy
+    learning_rate: float
+
+
 def slot_count(optimizer: str, bounded: bool) -> int:
     return 4 + 2 * (optimizer == "adam") + 2 * bounded
 
 
 def make_rule(
-    optimizer: str, learning_rate: float, loss: Loss, l1_ratio: float, positive: bool, epoch: int
+    optimizer: str,
+    learning_rate: float,
+    loss: Loss | None,
+    l1_ratio: float,
+    positive: bool,
+    epoch: int,
 ) -> Rule:
+    """Without `loss`, scores and gradients are already in its units."""
     bounded = positive or l1_ratio > 0
     # SGD's step already grows with the gradient; the others divide that out.
-    unit = 1.0 if optimizer == "sgd" else loss.score_unit
+    unit = 1.0 if optimizer == "sgd" or loss is None else loss.score_unit
     return Rule(
         code=OPTIMIZERS.index(optimizer),
         n_slots=slot_count(optimizer, bounded),
         bounded=bounded,
         positive=positive,
         inverse_step=1 / learning_rate / unit,
-        floor=(_SMALLEST_GRADIENT * loss.gradient_unit) ** 2,
+        floor=(_SMALLEST_GRADIENT * (loss.gradient_unit if loss else 1.0)) ** 2,
         l1_ratio=l1_ratio,
         averaging=_AVERAGED_PARTS / (epoch + 1),
         passes=epoch + 1,

@@ -1,29 +1,73 @@
-# Each loss of one row, with its derivative by the row's scores. All are zero at a perfect fit.
-from libc.math cimport exp, fabs, log, log1p
+# The kernels' half of losses.py: each loss of one row, with its derivatives by the row's score s.
+# Every loss is zero at a perfect fit. A caller that needs no Hessian does not pay for it, as these
+# functions are inlined.
+from libc.math cimport NAN, exp, fabs, log, log1p
 
 
-# In the order of LOSSES in _training/losses.py.
-cdef enum:
+cpdef enum:
     SQUARED_ERROR, HUBER, POISSON, LOGISTIC, SOFTMAX
 
 
-# From scores to predictions; as in _training/losses.py.
-cdef enum:
+cpdef enum:  # from scores to predictions
     IDENTITY, EXP, SIGMOID, TWO_CLASSES, MANY_CLASSES
 
 
 cdef struct Loss:
-    int kind
+    int kernel
     int n_outputs
-    double epsilon  # Huber's
-    double ceiling  # of Poisson's mean in the gradient, so that one overshoot cannot ruin a fit
+    double parameter
+
+
+cdef struct Derivatives:
+    double value
+    double gradient
+    double hessian
 
 
 cdef inline Loss loss_of(object loss) except *:
-    cdef Loss out = Loss(loss.code, loss.n_outputs, loss.epsilon, loss.ceiling)
-    if out.n_outputs < 1 or (out.kind == SOFTMAX) != (out.n_outputs > 1):
+    cdef Loss out = Loss(loss.kernel, loss.n_outputs, loss.parameter)
+    if out.n_outputs < 1 or (out.kernel == SOFTMAX) != (out.n_outputs > 1):
         raise ValueError("The loss does not suit the number of outputs.")
     return out
+
+
+cdef inline Derivatives squared_error(double score, double y) noexcept nogil:
+    cdef double residual = score - y
+    return Derivatives(0.5 * residual * residual, residual, 1)
+
+
+cdef inline Derivatives huber(double score, double y, double epsilon) noexcept nogil:
+    cdef double residual = score - y, clipped = max(-epsilon, min(epsilon, residual))
+    return Derivatives(clipped * (residual - 0.5 * clipped), clipped, clipped == residual)
+
+
+cdef inline Derivatives poisson(double score, double y, double ceiling) noexcept nogil:
+    cdef double mean = exp(score)
+    cdef double value = mean + (y * (log(y) - score - 1) if y > 0 else 0)
+    return Derivatives(value, min(mean, ceiling) - y, min(mean, ceiling))
+
+
+cdef inline Derivatives logistic(double score, double y) noexcept nogil:
+    cdef double tail = exp(-fabs(score))
+    cdef double value = log(1 + tail) + max(score, 0.0) - y * score
+    if 0 < y < 1:
+        value += y * log(y) + (1 - y) * log1p(-y)
+    return Derivatives(
+        value, (1 if score >= 0 else tail) / (1 + tail) - y, tail / ((1 + tail) * (1 + tail))
+    )
+
+
+cdef inline Derivatives derivatives(const Loss* loss, double score, double y) noexcept nogil:
+    """Of any loss with one output."""
+    if loss.kernel == LOGISTIC:
+        return logistic(score, y)
+    if loss.kernel == SQUARED_ERROR:
+        return squared_error(score, y)
+    if loss.kernel == HUBER:
+        return huber(score, y, loss.parameter)
+    if loss.kernel == POISSON:
+        return poisson(score, y, loss.parameter)
+    return Derivatives(NAN, NAN, NAN)  # so that a loss without its function cannot train
 
 
 cdef inline double sigmoid(double score) noexcept nogil:
@@ -45,52 +89,31 @@ cdef inline double softmax(double* scores, int n) noexcept nogil:
     return top + log(total)
 
 
-cdef inline double squared_error_loss(double* score, double y) noexcept nogil:
-    score[0] -= y
-    return 0.5 * score[0] * score[0]
-
-
-cdef inline double huber_loss(double* score, double y, double epsilon) noexcept nogil:
-    cdef double residual = score[0] - y
-    score[0] = max(-epsilon, min(epsilon, residual))
-    return score[0] * (residual - 0.5 * score[0])
-
-
-cdef inline double poisson_loss(double* score, double y, double ceiling) noexcept nogil:
-    cdef double mean = exp(score[0])
-    cdef double value = mean + (y * (log(y) - score[0] - 1) if y > 0 else 0)
-    score[0] = min(mean, ceiling) - y
-    return value
-
-
-cdef inline double logistic_loss(double* score, double y) noexcept nogil:
-    cdef double z = score[0], tail = exp(-fabs(z))
-    cdef double value = log(1 + tail) + max(z, 0.0) - y * z
-    if 0 < y < 1:
-        value += y * log(y) + (1 - y) * log1p(-y)
-    score[0] = (1 if z >= 0 else tail) / (1 + tail) - y
-    return value
-
-
-cdef inline double softmax_loss(double* scores, int n, double y) noexcept nogil:
-    cdef int label = <int>y if 0 <= y < n else 0
-    cdef double own = scores[label]
-    cdef double value = softmax(scores, n) - own
+cdef inline double cross_entropy(double* scores, int n, double y, double* hessians) noexcept nogil:
+    cdef int k, label = <int>y if 0 <= y < n else 0
+    cdef double label_score = scores[label]
+    cdef double value = softmax(scores, n) - label_score
+    for k in range(n if hessians else 0):
+        hessians[k] = scores[k] * (1 - scores[k])
     scores[label] -= 1
     return value
 
 
+cdef inline double evaluate_row(
+    const Loss* loss, double* scores, double y, double* hessians
+) noexcept nogil:
+    """The loss at `scores`, which become its gradient. `hessians`, if not NULL, is the diagonal."""
+    if loss.n_outputs > 1:
+        return cross_entropy(scores, loss.n_outputs, y, hessians)
+    cdef Derivatives found = derivatives(loss, scores[0], y)
+    scores[0] = found.gradient
+    if hessians:
+        hessians[0] = found.hessian
+    return found.value
+
+
 cdef inline double loss_and_gradient(const Loss* loss, double* scores, double y) noexcept nogil:
-    """The loss at `scores`, which are overwritten with its gradient."""
-    if loss.kind == LOGISTIC:
-        return logistic_loss(scores, y)
-    if loss.kind == SQUARED_ERROR:
-        return squared_error_loss(scores, y)
-    if loss.kind == SOFTMAX:
-        return softmax_loss(scores, loss.n_outputs, y)
-    if loss.kind == HUBER:
-        return huber_loss(scores, y, loss.epsilon)
-    return poisson_loss(scores, y, loss.ceiling)
+    return evaluate_row(loss, scores, y, NULL)
 
 
 cdef inline void link_row(double* scores, int n_outputs, int link) noexcept nogil:

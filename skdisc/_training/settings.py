@@ -29,19 +29,32 @@ class Settings:
     hogwild: bool
     n_jobs: int | None
     verbose: int
+    alpha_factor: float | None = None  # on the rule for alpha="auto", if trials chose one
 
     @property
     def can_stop(self) -> bool:
         """Whether the number of passes is left to the data."""
         return self.tol is not None and self.max_iter > 1
 
+    @property
+    def absorbs_held_rows(self) -> bool:
+        """Whether the rows that early stopping set aside are learnt from afterwards."""
+        return self.alpha_factor is not None and self.early_stopping is None
 
-def check_settings(model: Any, n_columns: int) -> Settings:
+    def stops_early(self, n_rows: int, enough: int) -> bool:
+        """Whether to set rows aside for early stopping; "auto" does from `enough` of them."""
+        if self.early_stopping is None:
+            return self.can_stop and n_rows >= enough
+        return self.early_stopping
+
+
+def check_settings(model: Any, n_columns: int | None) -> Settings:
     check_n_jobs(model.n_jobs)
     stopping, verbose = model.early_stopping, model.verbose
     if not is_auto(stopping) and not isinstance(stopping, bool | np.bool_):
         raise ValueError(f"early_stopping must be 'auto', True or False; got {stopping!r}.")
     alpha = model.alpha
+    n_columns = np.size(alpha) if n_columns is None else n_columns
     unit_prior = model._takes_unit_prior and isinstance(alpha, str) and not is_auto(alpha)
     if unit_prior and alpha != "1/n":
         raise ValueError(f"alpha must be 'auto', '1/n', a number or an array; got {alpha!r}.")

@@ -1,7 +1,7 @@
 """Checks of y, class weights and offsets."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from sklearn.utils import assert_all_finite, column_or_1d
@@ -9,6 +9,7 @@ from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.multiclass import type_of_target
 
 from skdisc._core.params import check_real, check_row_values
+from skdisc._training.losses import Loss
 
 _CHUNK = 1 << 16
 _MOST_CLASSES = 1 << 24  # class numbers are float32
@@ -26,17 +27,10 @@ def read_column(y: Any, n_rows: int, name: str) -> np.ndarray:
     return y
 
 
-def read_values(y: Any, n_rows: int, loss: str, name: str) -> np.ndarray:
+def read_values(y: Any, n_rows: int, loss: Loss, name: str) -> np.ndarray:
     """A regression's targets, as float64."""
     values = check_row_values(name, read_column(y, n_rows, name), n_rows)
-    if loss in ("poisson", "logistic"):
-        outside = values < 0 if loss == "poisson" else (values < 0) | (values > 1)
-        if outside.any():
-            row = int(outside.argmax())
-            wanted = "values of at least 0" if loss == "poisson" else "rates in [0, 1]"
-            raise ValueError(
-                f"loss={loss!r} needs {wanted}, but {name} holds {values[row]} at row {row}."
-            )
+    loss.check_targets(values, name)
     return values
 
 
@@ -98,10 +92,35 @@ def number_labels(labels: np.ndarray, classes: np.ndarray, name: str) -> np.ndar
     return numbers
 
 
-def class_factors(class_weight: Any, classes: np.ndarray, shares: np.ndarray) -> np.ndarray:
-    """The weight of each class, given its share of the sample weight."""
+class ClassTotals(NamedTuple):
+    """The summed weight of each class in some rows, which may hold only one."""
+
+    classes: np.ndarray
+    totals: np.ndarray
+
+    @classmethod
+    def of(cls, labels: np.ndarray, weights: np.ndarray | None, classes: np.ndarray | None) -> Self:
+        classes = _classes_so_far(labels) if classes is None else classes
+        numbers = number_labels(labels, classes, "y").astype(np.intp)
+        return cls(classes, np.bincount(numbers, weights, len(classes)).astype(np.float64))
+
+    def merged(self, other: "ClassTotals") -> "ClassTotals":
+        labels, totals = (np.concatenate(both) for both in zip(self, other, strict=True))
+        return self.of(labels, totals, None)
+
+
+def _classes_so_far(labels: np.ndarray) -> np.ndarray:
+    try:
+        alike = bool((labels == labels[0]).all())
+    except TypeError:  # missing labels, which `find_classes` names
+        alike = False
+    return labels[:1].copy() if alike else find_classes(labels, "y")
+
+
+def class_factors(class_weight: Any, classes: np.ndarray, totals: np.ndarray) -> np.ndarray:
+    """The weight of each class, given its summed sample weight."""
     if isinstance(class_weight, str) and class_weight == "balanced":
-        return 1 / (len(classes) * np.where(shares > 0, shares, 1))
+        return 1 / (len(classes) * np.where(totals > 0, totals / totals.sum(), 1))
     if not isinstance(class_weight, Mapping):
         raise ValueError(
             "class_weight must be None, 'balanced' or a dict from label to weight; "

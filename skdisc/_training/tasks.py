@@ -7,10 +7,10 @@ from scipy.special import log_expit, log_softmax
 from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.metrics import accuracy_score, r2_score
 
-from skdisc._core.params import check_choice
 from skdisc._training import targets
-from skdisc._training.losses import IDENTITY, MANY_CLASSES, REGRESSION_LINKS, TWO_CLASSES, Loss
+from skdisc._training.losses import REGRESSION_LOSSES, Loss, classification_loss, regression_loss
 from skdisc._training.model import Model, Task
+from skdisc._training.row_losses import IDENTITY, MANY_CLASSES, TWO_CLASSES
 from skdisc._training.settings import check_auto_or_positive
 
 
@@ -79,14 +79,33 @@ class Classifier(ClassifierMixin, Model):
         labels = targets.read_column(y, n_rows, "y")
         if classes is not None:
             classes = targets.find_classes(np.asarray(classes).ravel(), "classes")
-            if resuming and not np.array_equal(classes, self.classes_):
-                raise ValueError(
-                    f"classes={classes} is not the same as on the first call, {self.classes_}."
-                )
-        else:
-            classes = self.classes_ if resuming else targets.find_classes(labels, "y")
-        loss = Loss("logistic") if len(classes) == 2 else Loss("softmax", len(classes))
-        return Task(loss, classes=classes), labels
+        elif not resuming:
+            classes = targets.find_classes(labels, "y")
+        return self._task_of_classes(classes, resuming), labels
+
+    def _task_of_classes(self, classes: np.ndarray | None, resuming: bool) -> Task:
+        if classes is None:
+            classes = self.classes_
+        elif resuming and not np.array_equal(classes, self.classes_):
+            raise ValueError(
+                f"classes={classes} is not the same as on the first call, {self.classes_}."
+            )
+        return Task(classification_loss(len(classes)), classes)
+
+    def _count_targets(
+        self, y: np.ndarray, weights: np.ndarray | None, classes: np.ndarray | None
+    ) -> targets.ClassTotals:
+        return targets.ClassTotals.of(y, weights, classes)
+
+    def _make_task(
+        self, classes: np.ndarray | None, totals: np.ndarray | None, resuming: bool
+    ) -> Task:
+        classes = self.classes_ if classes is None else targets.find_classes(classes, "y")
+        task = self._task_of_classes(classes, resuming)
+        if self.class_weight is not None:
+            totals = np.ones(len(classes)) if totals is None else totals
+            task.class_factors = targets.class_factors(self.class_weight, classes, totals)
+        return task
 
     def _read_targets(
         self, task: Task, y: Any, weights: np.ndarray | None, n_rows: int, name: str
@@ -98,14 +117,10 @@ class Classifier(ClassifierMixin, Model):
         positions = numbers.astype(np.intp)
         if task.class_factors is None:  # validation rows get those of the training rows
             totals = np.bincount(positions, weights, len(task.classes))
-            task.class_factors = targets.class_factors(
-                self.class_weight, task.classes, totals / totals.sum()
-            )
+            task.class_factors = targets.class_factors(self.class_weight, task.classes, totals)
         combined = task.class_factors[positions]
         if weights is not None:
             combined *= weights
-        if not combined.any():
-            raise ValueError(f"class_weight leaves every row of {name} with a weight of zero.")
         return numbers, combined
 
     def _keep_task(self, task: Task, loss: Loss) -> None:
@@ -117,7 +132,7 @@ class Classifier(ClassifierMixin, Model):
 
 
 class Regressor(RegressorMixin, Model):
-    """Squared, Huber, Poisson or logistic loss."""
+    """Any loss of `REGRESSION_LOSSES`."""
 
     loss: str
     epsilon: float | str
@@ -139,28 +154,41 @@ class Regressor(RegressorMixin, Model):
     def predict(self, X: Any, *, offset: Any = None) -> np.ndarray:
         """Each row's expected y. `offset` is added to the score, before any exp or sigmoid."""
         self._require_fitted()
-        return self._outputs(X, offset, REGRESSION_LINKS[self._loss_name])[:, 0]
+        return self._outputs(X, offset, REGRESSION_LOSSES[self._loss_name].link)[:, 0]
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> float:
         """The R² of `predict`."""
         return float(r2_score(y, self.predict(X, offset=offset), sample_weight=sample_weight))
 
     def _read_task(self, y: Any, n_rows: int, classes: Any, resuming: bool) -> tuple[Task, Any]:
-        name = check_choice("loss", self.loss, REGRESSION_LINKS)
-        if resuming and name != self._loss_name:
+        return self._make_task(None, None, resuming), y
+
+    def _count_targets(
+        self, y: np.ndarray, weights: np.ndarray | None, classes: np.ndarray | None
+    ) -> None:
+        targets.read_values(y, len(y), self._loss(), "y")
+
+    def _make_task(
+        self, classes: np.ndarray | None, totals: np.ndarray | None, resuming: bool
+    ) -> Task:
+        loss = self._loss()
+        if resuming and loss.name != self._loss_name:
             raise ValueError(
-                f"loss={name!r} cannot continue a model fitted with loss={self._loss_name!r}. "
-                "Call fit with warm_start=False."
+                f"loss={loss.name!r} cannot continue a model fitted with "
+                f"loss={self._loss_name!r}. Call fit with warm_start=False."
             )
-        return Task(Loss(name), check_auto_or_positive("epsilon", self.epsilon)), y
+        return Task(loss)
+
+    def _loss(self) -> Loss:
+        return regression_loss(self.loss, epsilon=check_auto_or_positive("epsilon", self.epsilon))
 
     def _read_targets(
         self, task: Task, y: Any, weights: np.ndarray | None, n_rows: int, name: str
     ) -> tuple[np.ndarray, np.ndarray | None]:
-        return targets.read_values(y, n_rows, task.loss.name, name), weights
+        return targets.read_values(y, n_rows, task.loss, name), weights
 
     def _keep_task(self, task: Task, loss: Loss) -> None:
-        self.epsilon_ = loss.epsilon if loss.name == "huber" else None
+        self.epsilon_ = loss.fitted_options().get("epsilon")
 
     def _n_outputs(self) -> int:
         return 1

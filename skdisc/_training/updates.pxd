@@ -1,7 +1,19 @@
-# Each optimizer's update of one weight.
+# Each optimizer's update of one weight w, whose gradient is g.
 #
-# A weight's state is a run of adjacent slots. An optimizer gives a inverse_step, the inverse of its
-# step size; the penalty, the bounds and the averaging are then the same for all of them.
+# A weight's state is a run of adjacent slots. An optimizer gives an inverse step size k; the
+# penalty, the bounds and the averaging are then the same for all of them:
+#
+#     w -= (g + l2 * (w - prior)) / (k + l2)
+#
+# which is the proximal step of the L2 penalty, and so is stable however strong that is.
+#
+#     AdaGrad (Duchi, Hazan and Singer, 2011)   k = sqrt(sum of g**2) / learning rate
+#     FTRL (McMahan and others, 2013)           the same, plus all the L2 penalty paid so far
+#     Adam (Kingma and Ba, 2015)                k = sqrt(mean of g**2) / learning rate; g's mean
+#     SGD                                       k = 1 / learning rate
+#
+# L1 is the cumulative penalty of Tsuruoka, Tsujii and Ananiadou (2009). Predictions use a moving
+# average of w (Polyak and Juditsky, 1992).
 #
 # A column that is stored in c rows pays 1/c of its penalty in each. A pass thus follows the exact
 # objective without visiting the columns that a row lacks.
@@ -12,7 +24,7 @@ ctypedef fused real:
     double
 
 
-# In the order of OPTIMIZERS in _training/optimizers.py.
+# In the order of OPTIMIZERS in optimizers.py.
 cdef enum:
     ADAGRAD, FTRL, ADAM, SGD
 
@@ -24,6 +36,7 @@ cdef enum:
     SHARE  # 1/c
     MOMENTUM  # Adam only
     VISITS  # Adam only
+    MOST_SLOTS = 8
 
 
 cdef struct Rule:
@@ -78,7 +91,7 @@ cdef inline real adam_norm(real* slots, real gradient, real floor) noexcept nogi
 cdef inline real descend(
     real weight, real gradient, real inverse_step, real l2, real prior
 ) noexcept nogil:
-    """A step with the L2 penalty, which is stable at any strength if `inverse_step` includes it."""
+    """A step with the L2 penalty, which is stable at any penalty if `inverse_step` includes it."""
     return weight - (gradient + l2 * (weight - prior)) / inverse_step
 
 
@@ -111,11 +124,11 @@ cdef inline void store_weight(real* slots, real weight, real averaging) noexcept
 
 
 cdef inline void update(
-    real* slots, const Rule* rule, real gradient, real scale, real strength, real prior
+    real* slots, const Rule* rule, real gradient, real scale, real penalty, real prior
 ) noexcept nogil:
-    """One step. `scale` is the input's typical size, and `strength` is alpha times the rows."""
-    cdef real l2_strength = strength * <real>(1 - rule.l1_ratio)
-    cdef real l2 = l2_strength * slots[<int>SHARE]
+    """One step. `scale` is the input's typical size, and `penalty` is alpha times the rows."""
+    cdef real l2_penalty = penalty * <real>(1 - rule.l1_ratio)
+    cdef real l2 = l2_penalty * slots[<int>SHARE]
     cdef real floor = <real>rule.floor * scale * scale
     cdef real inverse_step = <real>rule.inverse_step * scale
     cdef real weight, average, pull, one = 1
@@ -123,9 +136,9 @@ cdef inline void update(
     if rule.optimizer == ADAGRAD:
         inverse_step = inverse_step * adagrad_norm(slots, gradient, floor) + l2
     elif rule.optimizer == FTRL:
-        # Following the leader keeps the curvature of all the penalty paid so far.
+        # Following the leader keeps the Hessian of all the penalty paid so far.
         inverse_step *= adagrad_norm(slots, gradient, floor)
-        inverse_step += l2_strength * <real>rule.passes
+        inverse_step += l2_penalty * <real>rule.passes
     elif rule.optimizer == ADAM:
         inverse_step = inverse_step * adam_norm(slots, gradient, floor) + l2
         gradient = slots[<int>MOMENTUM]
@@ -133,7 +146,7 @@ cdef inline void update(
         inverse_step = inverse_step * scale + l2
     weight = descend(slots[<int>WEIGHT], gradient, inverse_step, l2, prior)
     if rule.bounded:
-        pull = strength * <real>rule.l1_ratio * slots[<int>SHARE]
+        pull = penalty * <real>rule.l1_ratio * slots[<int>SHARE]
         # FTRL weighs all past gradients alike; the others weigh each by its step.
         if rule.optimizer != FTRL:
             pull, inverse_step = pull / inverse_step, one

@@ -13,6 +13,7 @@ from skdisc import BatchOneHotEncoder, CrossSearch, TableEncoder, tabular_pipeli
 from skdisc._additive import term_gains
 from skdisc._additive.model import AdditiveModel
 from skdisc._additive.search_rows import SearchRows
+from skdisc._training.losses import SquaredError, classification_loss
 
 
 def mixed_table(n_rows, n_fields, seed=0):
@@ -82,10 +83,10 @@ def test_transform_matches_the_plain_version(awkward, eager_threads):
     blocks = [dense]
     for term in range(len(table.widths)):
         columns, block = np.arange(*table.terms[term : term + 2, 1]), 1
-        for (slot, size, merged), digits in zip(
+        for (field, size, merged), digits in zip(
             table.members(term), table.digits(term, columns), strict=True
         ):
-            own = dense[:, slice(*layout.spans(table.state["fields"][slot])[0])]
+            own = dense[:, slice(*layout.spans(table.state["fields"][field])[0])]
             if merged >= 0:
                 own = own @ np.eye(size)[table.state["merges"][merged:][: own.shape[1]]]
             block = block * own[:, digits]
@@ -104,10 +105,11 @@ def test_steps_and_gains_match_the_plain_versions(awkward, n_classes):
     rng, weights = np.random.default_rng(0), 1.0 + np.arange(len(y)) % 2
     csr = CrossSearch().fit(X, y, groups=None)._read_known_columns(X)[0]
     rows = SearchRows(csr, X._skdisc_layout, weights, y, rng)
-    model = AdditiveModel(rows, y, n_classes, weights, 2)
-    views = [slot.levels[min(1, len(slot.levels) - 1)][0] for slot in rows.slots]
+    loss = classification_loss(n_classes) if n_classes else SquaredError()
+    model = AdditiveModel(rows, y, loss, weights, 2)
+    views = [field.levels[min(1, len(field.levels) - 1)][0] for field in rows.fields]
     for members in [(views[0], views[2]), (views[1], views[3], views[4])]:
-        term, slopes = model.term(members, 5.0), model.slopes().astype("f8")
+        term, derivatives = model.term(members, 5.0), model.derivatives().astype("f8")
         if term.listed is None:
             design = np.eye(len(term.weights))[term.cells][:, 1:]
         else:
@@ -116,15 +118,15 @@ def test_steps_and_gains_match_the_plain_versions(awkward, n_classes):
                 (values, row_numbers, starts), (len(y), len(term.keys))
             ).toarray()
         if term.listed is None:  # a bag's repeats are counted apart by the gain
-            G, H = design.T @ slopes[:, :, 0], design.T @ slopes[:, :, 1]
+            G, H = design.T @ derivatives[:, :, 0], design.T @ derivatives[:, :, 1]
             plain = max(
                 0, *((G**2 / (H + s) - np.log1p(H / s)).sum() / 2 for s in 2 * 2.5 ** np.arange(10))
             )
             sums = np.zeros((1, 6 * (2**12 + 8)))
-            gain = rows.kernel.gains(np.array([members], "i4"), model.slopes(), sums, 12)[0, 0]
+            gain = rows.kernel.gains(np.array([members], "i4"), model.derivatives(), sums, 12)[0, 0]
             assert gain == pytest.approx(plain, rel=0.05, abs=0.1)
         model.settle([term], 150)
-        gradient = design.T @ model.slopes()[:, :, 0] + 5 * term.weights[-design.shape[1] :]
+        gradient = design.T @ model.derivatives()[:, :, 0] + 5 * term.weights[-design.shape[1] :]
         assert_allclose(gradient, 0, atol=0.05)
 
 

@@ -23,7 +23,7 @@ from sklearn.preprocessing import StandardScaler
 
 import skdisc
 import skdisc.dask
-from skdisc._fitting import dask_training as training
+from skdisc._fitting import dask_source
 from skdisc._fitting.dask_learner import ClusterLearner
 
 
@@ -97,7 +97,7 @@ def test_loss_is_that_of_a_local_fit(client, local_fit, layout):
     pipeline = linear()
     assert skdisc.dask.fit(pipeline, *frames(LAYOUTS[layout])) is pipeline
     assert loss(pipeline) < 1.01 * loss(local_fit)
-    assert pipeline[-1]._state["targets"]["rows"] == len(y)
+    assert pipeline[-1]._sgd.targets.rows == len(y)
     assert b"dask" not in pickle.dumps(pipeline)
 
 
@@ -217,7 +217,7 @@ class TestWithoutACluster:
         assert spread < 1.03 * local
 
     def test_several_shards_per_thread_and_a_small_sample(self, local_fit, monkeypatch):
-        monkeypatch.setattr(training, "_SHARD_BYTES", 100_000)
+        monkeypatch.setattr(dask_source, "_SHARD_BYTES", 100_000)
         with dask.config.set(num_workers=2):
             fitted = skdisc.dask.fit(linear(), *frames(LAYOUTS["sorted"]), sample_size=5000)
         assert loss(fitted) < 1.01 * loss(local_fit)
@@ -233,7 +233,7 @@ class TestWithoutACluster:
     def test_warm_start_continues(self):
         pipeline = linear(max_iter=1, warm_start=True).fit(X, y)
         skdisc.dask.fit(pipeline[-1], *self.encoded(pipeline))
-        assert pipeline[-1]._state["steps"] == 2 * len(y)
+        assert pipeline[-1]._sgd.steps == 2 * len(y)
 
     @staticmethod
     def encoded(pipeline):

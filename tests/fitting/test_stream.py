@@ -37,9 +37,9 @@ from skdisc import (
 )
 from skdisc._core.matrix import carried_layout
 from skdisc._fitting import checkpoint as stream_checkpoint
-from skdisc._fitting.steps import flat_steps, stack_rows, take_rows
-from skdisc._fitting.stream_batches import Rows
-from skdisc._fitting.stream_survey import Sample
+from skdisc._fitting.chunks import Chunk, stack_rows, take_rows
+from skdisc._fitting.sample import Sample
+from skdisc._fitting.steps import flat_steps
 
 
 def table(n_rows, seed=0, classes=True):
@@ -164,7 +164,7 @@ def test_classes_are_found_in_any_batch_or_given():
 def test_the_sample_is_uniform():
     sample = Sample(2000, 0)
     for rows in np.split(np.arange(100_000), [10, 50_000, *range(50_100, 100_000, 100)]):
-        sample.add(Rows(rows[:, None], rows, None))
+        sample.add(Chunk(rows[:, None], rows, None))
     X, y, _ = sample.rows()
     assert_array_equal(X[:, 0], y)
     assert len(set(y)) == 2000

@@ -54,27 +54,27 @@ def test_gradients_agree_with_finite_differences(network):
         """Every copy is at the same step, and so drops the same values."""
         trial = copy.deepcopy(model)
         if key is not None:
-            trial._state[key][position] += change
+            trial._training.slots[key][position] += change
         return trial.partial_fit(X, Y, sample_weight=WEIGHTS)
 
-    for key in model._state:
-        if key.endswith("/slots") and model._state[key].shape[1] == 1:
-            model._state[key][1] += 0.5  # moves the empty row off the activations' kinks
-        if key.endswith("/seen"):
-            model._state[key][model._state[key] > 0] = 2  # fixes the columns' scales
+    state = model._training
+    for slots in state.slots.values():
+        if slots.shape[1] == 1:
+            slots[1] += 0.5  # moves the empty row off the activations' kinks
+    for counts in state.counts.values():
+        counts.seen[counts.seen > 0] = 2  # fixes the columns' scales
     stepped, rate = step(), 0.1 / np.sqrt(1 + 24e-4)
-    for key in (key for key in model._state if key.endswith("/slots")):
-        slots = model._state[key]
-        slot_axis = int(key.replace("slots", "seen") in model._state)
+    for key, slots in state.slots.items():
+        slot_axis = int(key in state.counts)
         positions = [at for at in np.ndindex(slots.shape) if at[slot_axis] == 1]
         chosen = [positions[i] for i in np.random.default_rng(0).permutation(len(positions))[:12]]
-        gradients = [(slots[at] - stepped._state[key][at]) / rate for at in chosen]
+        gradients = [(slots[at] - stepped._training.slots[key][at]) / rate for at in chosen]
         differences = [
             (step(key, at, 1e-3).loss_curve_[-1] - step(key, at, -1e-3).loss_curve_[-1]) / 2e-3
             for at in chosen
         ]
         assert np.abs(gradients).max() > 1e-3
-        assert_allclose(gradients, differences, atol=1e-4, rtol=5e-3, err_msg=key)
+        assert_allclose(gradients, differences, atol=1e-4, rtol=5e-3, err_msg=str(key))
 
 
 def test_layers_agree_with_numpy_on_raw_columns(eager_threads):

@@ -152,8 +152,8 @@ def test_a_table_too_large_for_memory_is_refused_by_name():
 
 def test_replaced_weights_are_checked():
     model = SparseMLPClassifier(max_iter=1).fit(XOR, LABELS)
-    for key in [key for key in model._state if key.endswith("/slots")]:
+    for key in model._weights.arrays:
         broken = pickle.loads(pickle.dumps(model))
-        broken._state[key] = np.zeros((1, 1, 1), np.float32)
+        broken._weights.arrays[key] = np.zeros((2, 3), np.float32)
         with pytest.raises(ValueError, match="damaged"):
             broken.predict(XOR)

@@ -1,0 +1,84 @@
+"""The search's constants, and what each trades off. Gains are in nats of log evidence.
+
+They were chosen on the tables of docs/accuracy.md.
+"""
+
+# Penalties
+
+# A term's L2 penalty before its weights say anything. Higher is steadier, but needs more sweeps.
+FIRST_PENALTY = 10.0
+# Lower follows sharp effects further, but lets a separable cell run away.
+LEAST_PENALTY = 0.25
+# The share of a term's effective degrees of freedom that is believed, as overlapping terms each
+# count the same ones. Higher gives stronger penalties and smoother fits.
+SHARE_OF_DOF = 0.65
+# The squared weight of one imagined cell, which keeps an idle term from vanishing. Higher lets
+# idle terms keep more noise. A regression's is in units of y's variance.
+PRIOR_SQUARE, PRIOR_SQUARE_FOR_REGRESSION = 0.02, 0.005
+
+# Fields
+
+# The coarser grids of a binned field. More give smoother curves, and more entries in each row.
+RESOLUTIONS = (2, 4, 8, 16, 32, 64)
+# The shifts of each grid that crosses may draw from. More give smoother surfaces, but spread
+# the proposals thinner.
+N_SHIFTS = 8
+# The shifts of each coarse grid that a field starts with: smoothness against entries per row.
+COARSE_SHIFTS = 2
+# With more fields, the best quarter of this many get terms and the rest share one penalty. Each
+# field costs a dozen terms in every sweep.
+MOST_FIELDS = 512
+# The mean products per row up to which bags are crossed: reach against time and output size.
+MOST_MEAN_ENTRIES = 32
+
+# Rounds
+
+# Sweeps before the first round and after each. With fewer, candidates get credit for what the
+# fitted terms have yet to absorb; they take most of the time.
+FIRST_SWEEPS, SWEEPS_PER_ROUND = 6, 2
+# Candidates weighed in a round, at one pass over the rows each. More find better crosses.
+CANDIDATES = 250
+# More per round need fewer rounds, but are chosen on staler gradients.
+ADDED_PER_ROUND = 12
+# They bound the time and the output's entries per row, and bind on tables with little noise.
+MOST_ROUNDS, MOST_TERMS = 40, 200
+# What any term must gain. Lower admits weak effects, and noise.
+LEAST_GAIN = 1.5
+# A new cross also pays this share of the log odds against it. 1 would be Bonferroni's bound, but
+# crosses overlap, so a search meets fewer independent chances than it has candidates.
+POWER_OF_ODDS = 0.6
+# A round's gain per row below which it has stalled: the last percent of accuracy against time.
+LEAST_PROGRESS = 2e-4
+
+# The screen of all pairs or triples
+
+# Rows times candidates. More find weaker crosses that nothing hints at, at 3 ns each.
+SCREEN_VISITS = 3e8
+# With fewer rows the screen would rank noise, so it samples the candidates instead.
+FEWEST_SCREEN_ROWS = 3000
+# Each candidate also costs a few microseconds of Python, however few the rows.
+MOST_SCREENED = 250_000
+
+# Trials on held-out rows
+
+# With fewer rows, holding some out loses more than the trials can find.
+FEWEST_TRIAL_ROWS = 2000
+# More judge the trials better, and leave the search fewer rows.
+HELD_OUT = 0.2
+# A trial wins by this many standard errors, and by this share of the loss. Lower values keep more
+# real gains, and more idle crosses.
+STANDARD_ERRORS, LEAST_SHARE = 2.0, 1e-3
+# How many times a row's leverage discounts its Hessian in the first trial round, and the factor
+# per round. Higher reaches finer crosses sooner, and may step over the best.
+OPTIMISM, GROWTH_OF_OPTIMISM = 5.0, 1.25
+# With fewer crosses, trial rounds only refine them, or idle crosses would ride in with a real one.
+MANY_CROSSES = 4
+# A field of ids has at least this many values. The pairs of this many such fields are tried,
+# which costs their square.
+FEWEST_IDS, MOST_ID_FIELDS = 16, 9
+# The penalties tried for those pairs, strongest first. More cost `TRIAL_SWEEPS` each.
+ID_PENALTIES = (32.0, 12.0, 6.0, 3.0)
+# With fewer, a trial is judged before its weights have settled.
+TRIAL_SWEEPS = 5
+# Only terms with fewer rows per cell compete with the pairs of ids, so only they are refitted.
+FEW_ROWS_PER_CELL = 500

@@ -1,0 +1,185 @@
+"""A stream as the driver's source. It also saves and resumes the model's progress."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, fields, replace
+from functools import reduce
+from itertools import islice
+from typing import Any, TypeVar
+
+import numpy as np
+from tqdm import tqdm
+
+from skdisc._core.matrix import Matrix
+from skdisc._fitting.checkpoint import Checkpoint, SavedRun
+from skdisc._fitting.chunks import Chunk
+from skdisc._fitting.job import Job
+from skdisc._fitting.sample import Sample
+from skdisc._fitting.steps import transform_through
+from skdisc._fitting.stream_batches import Stream
+from skdisc._training import loop
+from skdisc._training.batches import Batch
+from skdisc._training.learner import LocalLearner
+from skdisc._training.targets import ClassTotals
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True, slots=True)
+class StreamOptions:
+    """The checked arguments of `fit_stream`."""
+
+    epochs: int
+    validation: Chunk | None
+    sample_size: int
+    checkpoint: Checkpoint | None
+    verbose: int
+
+
+class StreamSource:
+    """Implements `Source`. Its first pass also draws the sample and counts the classes."""
+
+    is_local = True
+
+    def __init__(self, stream: Stream, options: StreamOptions, saved: SavedRun | None) -> None:
+        self.stream, self.options, self.saved = stream, options, saved
+        self.transformers: list[Any] = []
+        self.counted: ClassTotals | None = None
+        self.batches_done = 0  # of the model's current pass
+
+    def begin(self, job: Job | None, needs_sample: bool) -> None:
+        # Where nothing learns from the sample, one row is enough to show the columns.
+        size = self.options.sample_size if needs_sample else 1
+        self.job, self.sample = job, Sample(size, 0 if job is None else job.seed)
+
+    def add_step(self, transformer: Any) -> None:
+        self.transformers.append(transformer)
+
+    def reduce(self, label: str, summarise: Callable[[Chunk], T], merge: Callable[[T, T], T]) -> T:
+        return reduce(merge, map(summarise, map(self._encoded, self._read(label))))
+
+    def on_sample(self, function: Callable[[Chunk], T]) -> T:
+        self._read_once()
+        sample = self.sample.rows()
+        try:
+            return function(self._encoded(sample))
+        except ValueError as error:
+            error.add_note(
+                f"This step was given a sample of {sample.n_rows:,} of the "
+                f"{self.stream.n_rows:,} rows; sample_size sets how many."
+            )
+            raise
+
+    def survey(self, job: Job) -> tuple[Matrix, ClassTotals | None]:
+        if self.saved is None and job.needs_count:
+            self._read_once()
+        elif self.saved is not None and self.saved.classes is not None:
+            totals = self.saved.class_totals
+            self.counted = None if totals is None else ClassTotals(self.saved.classes, totals)
+        if job.resuming:
+            return Matrix(np.empty((0, job.model.n_features_in_)), None, None), self.counted
+        example = self.sample.rows() if self.saved is None else next(self.stream.read())
+        columns, _ = job.measure(self._encoded(example.take(np.arange(1))).X)
+        self.stream.position = None
+        return columns, self.counted
+
+    def train(self, job: Job, learner: LocalLearner) -> tuple[LocalLearner, loop.History]:
+        options, history = self.options, loop.History()
+        if self.saved is not None:
+            learner.reload(self.saved.learner)
+            history, self.batches_done = loop.History(**self.saved.history), self.saved.batches_done
+            self.saved.learner = {}  # frees the arrays that were copied
+        begun = len(history.losses) + (self.batches_done > 0)
+        if begun > options.epochs:
+            raise ValueError(
+                f"The checkpoint has reached epoch {begun}, beyond epochs={options.epochs}. Raise "
+                "epochs, or delete the checkpoint to start afresh."
+            )
+        held = None if options.validation is None else self._validation(job, options.validation)
+        settings = replace(
+            job.settings,
+            max_iter=options.epochs,
+            tol=None if held is None else job.settings.tol or 0.0,
+            early_stopping=held is not None,
+            verbose=options.verbose or job.settings.verbose,
+        )
+
+        def save(only_if_due: bool = False) -> None:
+            if options.checkpoint and (not only_if_due or options.checkpoint.is_due()):
+                options.checkpoint.save(self._progress(job, learner, history))
+
+        def rest_of_pass() -> Iterator[Batch]:
+            for chunk in islice(self.stream.read(), self.batches_done, None):
+                if len((batch := job.read(self._encoded(chunk))).rows):
+                    yield batch
+                del batch  # before the next is allocated
+                self.batches_done += 1
+                save(only_if_due=True)
+            if history.pass_weight == 0:
+                raise ValueError("class_weight leaves every row of batches with a weight of zero.")
+
+        def after_pass() -> None:
+            self.batches_done = 0
+            save()
+
+        if not begun:
+            save()
+        loop.train(
+            learner,
+            rest_of_pass,
+            settings,
+            validation=held,
+            n_rows=self.stream.n_rows,
+            history=history,
+            after_pass=after_pass,
+            warn=False,
+        )
+        if not self.stream.was_read:  # a finished run must not pass for one on more data
+            for _ in self.stream.read():
+                pass
+        return learner, history
+
+    def _encoded(self, chunk: Chunk) -> Chunk:
+        return chunk._replace(X=transform_through(self.transformers, chunk.X))
+
+    def _read(self, label: str) -> Iterator[Chunk]:
+        """One pass before the model's, with a progress bar if `verbose`."""
+        is_first, quiet = not self.stream.was_read, not self.options.verbose
+        n_rows = self.stream.n_rows
+        with tqdm(desc=label, total=n_rows, unit=" rows", unit_scale=True, disable=quiet) as bar:
+            for chunk in self.stream.read():
+                yield chunk
+                if is_first:  # after the step, whose errors about X are the clearer
+                    self._note(chunk)
+                bar.update(chunk.n_rows)
+
+    def _read_once(self) -> None:
+        if not self.stream.was_read:
+            for _ in self._read("sampling"):
+                pass
+
+    def _note(self, chunk: Chunk) -> None:
+        if self.job is None or not self.job.resuming:
+            self.sample.add(chunk)
+        if self.job is not None and (counted := self.job.count(chunk)) is not None:
+            self.counted = counted if self.counted is None else self.counted.merged(counted)
+
+    def _validation(self, job: Job, chunk: Chunk) -> Batch:
+        try:
+            batch = job.read(self._encoded(chunk))
+        except (TypeError, ValueError) as error:
+            error.add_note("This concerns the rows of validation.")
+            raise
+        if not len(batch.rows):
+            raise ValueError("class_weight leaves every row of validation with a weight of zero.")
+        return batch
+
+    def _progress(self, job: Job, learner: LocalLearner, history: loop.History) -> SavedRun:
+        return SavedRun(
+            transformers=None if job.resuming else self.transformers,
+            stream=self.stream.state(),
+            classes=job.task.classes,
+            class_totals=job.totals,
+            learner=learner.state.saved(),
+            history={key.name: getattr(history, key.name) for key in fields(history)},
+            batches_done=self.batches_done,
+        )

@@ -118,7 +118,7 @@ cdef inline double newton(
     """Step one weight. `totals` gathers the degrees of freedom and the squared weights."""
     cdef double inverse = 1 / (hessian + penalty)
     cdef double step = -(gradient + penalty * weight[0]) * inverse
-    """Step one weight. `totals` gathers the degrees of freedom and the squared weights."""
+    if model.link == MANY_CLASSES:  # all classes move at once, so rivals would each close the gap
         step *= 0.55
     if model.link != IDENTITY:
         step = min(max(step, -1.0), 1.0)

@@ -1,4 +1,4 @@
-"""With no settings, the linear models are close to an exact L2 model with a tuned strength."""
+"""With no settings, the linear models are close to an exact L2 model with a tuned penalty."""
 
 import numpy as np
 import pytest

@@ -29,8 +29,8 @@ def test_adagrad_steps(seed, binary):
         for x, label in zip(X, y, strict=True):
             gradient, l2 = (special.expit(x @ weights) - label) * x, alpha * len(X) / counts
             squares += gradient**2
-            stiffness = np.sqrt(squares + (scales / 4) ** 2) * scales / rate + l2
-            weights -= (x != 0) * (gradient + l2 * weights) / stiffness
+            inverse_step = np.sqrt(squares + (scales / 4) ** 2) * scales / rate + l2
+            weights -= (x != 0) * (gradient + l2 * weights) / inverse_step
             average += (x != 0) * np.minimum(1, 6 / epoch / counts) * (weights - average)
     model = SparseLinearClassifier(
         learning_rate=rate, alpha=alpha, fit_intercept=False, max_iter=2, tol=None, shuffle=False

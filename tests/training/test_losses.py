@@ -1,0 +1,57 @@
+"""Every loss against its formula. A new one joins through REGRESSION_LOSSES."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy import special
+from scipy.optimize import minimize
+
+from skdisc._core.matrix import read_csr
+from skdisc._training.batches import make_batch
+from skdisc._training.losses import REGRESSION_LOSSES, Softmax
+
+FORMULAS = {
+    "squared_error": lambda loss, s, y: (s[:, 0] - y) ** 2 / 2,
+    "huber": lambda loss, s, y: special.huber(loss.threshold, s[:, 0] - y),
+    "poisson": lambda loss, s, y: special.kl_div(y, np.exp(s[:, 0])),
+    "logistic": lambda loss, s, y: (
+        special.rel_entr(y, special.expit(s[:, 0]))
+        + special.rel_entr(1 - y, special.expit(-s[:, 0]))
+    ),
+    "softmax": lambda loss, s, y: -special.log_softmax(s, axis=1)[range(len(y)), y.astype(int)],
+}
+
+
+@pytest.fixture(params=[*REGRESSION_LOSSES, "softmax"])
+def problem(request):
+    """A loss in the units of some weighted rows, and those rows."""
+    rng = np.random.default_rng(0)
+    if request.param == "softmax":
+        loss, y = Softmax(n_outputs=3), rng.integers(0, 3, 2000).astype(float)
+    else:
+        loss = REGRESSION_LOSSES[request.param]()
+        y = np.clip(rng.normal(0.6, 0.5, 2000), *loss.y_range)
+    batch = make_batch(read_csr(np.ones((len(y), 1)), 1)[0], y, rng.random(len(y)), None)
+    return loss.scaled(loss.summarise(batch, None), True), batch
+
+
+def test_value_gradient_and_hessian(problem):
+    loss, batch = problem
+    scores = np.random.default_rng(1).uniform(-2, 2, (len(batch.y), loss.n_outputs))
+    values, gradients, hessians = loss.evaluate(scores, batch.y)
+    assert_allclose(values, FORMULAS[loss.name](loss, scores, batch.y), atol=1e-12)
+    for k, step in enumerate(1e-7 * np.eye(loss.n_outputs)):
+        above, below = (loss.evaluate(scores + sign * step, batch.y) for sign in (1, -1))
+        assert_allclose((above[0] - below[0]) / 2e-7, gradients[:, k], atol=1e-6)
+        assert_allclose((above[1] - below[1])[:, k] / 2e-7, hessians[:, k], rtol=1e-5, atol=1e-6)
+
+
+def test_the_first_intercept_is_about_the_best_constant(problem):
+    loss, batch = problem
+
+    def mean_loss(intercept):
+        values = loss.evaluate(np.tile(intercept, (len(batch.y), 1)), batch.y)[0]
+        return np.average(values, weights=batch.weights)
+
+    best = minimize(mean_loss, np.zeros(loss.n_outputs)).fun
+    assert mean_loss(loss.first_intercept(batch)) == pytest.approx(best, rel=2e-3)

@@ -10,14 +10,15 @@ from scipy import sparse
 from sklearn.utils import Tags
 from tqdm import tqdm
 
+from skdisc._additive.description import describe
 from skdisc._additive.model import AdditiveModel, Term
 from skdisc._additive.search import Search
 from skdisc._additive.search_rows import SearchRows
-from skdisc._additive.term_labels import term_labels
 from skdisc._additive.term_table import FIRST_COLUMN, TermTable, term_state
 from skdisc._additive.trials import run_search
 from skdisc._core.csr import Csr, check_dtype, to_scipy, wrap_arrays
-from skdisc._core.encoder import Encoder, Labeller
+from skdisc._core.description import Description
+from skdisc._core.encoder import Encoder
 from skdisc._core.fields import training_fields
 from skdisc._core.layout import Layout
 from skdisc._core.matrix import check_not_empty, read_csr
@@ -239,12 +240,9 @@ class CrossSearch(Encoder):
         state, n_columns = self._term_state, self.n_features_in_
         return self._derived("table", lambda: TermTable(state, n_columns), state, n_columns)
 
-    def _labels(self, columns: np.ndarray, input_labels: Labeller) -> np.ndarray:
-        return term_labels(self._table(), columns, input_labels)
-
-    def _scales(self, columns: np.ndarray) -> np.ndarray:
-        """Each output column's value where the input's are 1."""
-        return self._table().scales(columns)
+    def _description(self) -> Description:
+        state = self._table(), self._output_layout(), self.crosses_
+        return self._derived("description", lambda: describe(*state), *state)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

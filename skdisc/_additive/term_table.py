@@ -145,19 +145,3 @@ class TermTable:
         if report & kernel.UNTIDY:
             tidy(result, n_jobs)
         return result
-
-    def digits(self, term: int, columns: np.ndarray) -> list[np.ndarray]:
-        """For output columns of a term, the number that each of its views gave."""
-        keys = columns - self.terms[term, FIRST_COLUMN]
-        if self.listed[term]:
-            keys = self.keys[self.key_starts[term] + keys] - self.terms[term, FIRST_KEY]
-        return list(np.unravel_index(keys, self.members(term)[:, SIZE]))
-
-    def term_of(self, columns: np.ndarray) -> np.ndarray:
-        """Each output column's term; -1 for the input's own."""
-        return np.searchsorted(self.terms[:, FIRST_COLUMN], columns, side="right") - 1
-
-    def scales(self, columns: np.ndarray) -> np.ndarray:
-        stretch = np.searchsorted(self.state["stretches"][:, 0], columns, side="right") - 1
-        by_term = np.r_[self.state["term_scales"], np.nan][self.term_of(columns)]
-        return np.where(columns < self.n_columns, self.state["stretch_scales"][stretch], by_term)

@@ -5,7 +5,6 @@ from typing import Any, Self
 
 import numpy as np
 
-from skdisc._binning.bin_labels import bin_bounds, format_numbers
 from skdisc._binning.buckets import one_hot_buckets
 from skdisc._binning.given_edges import (
     check_edges,
@@ -15,8 +14,10 @@ from skdisc._binning.given_edges import (
     round_to_float32,
     search_edges,
 )
+from skdisc._core.blocks import Buckets, Source
 from skdisc._core.csr import allocate_csr, check_dtype, to_scipy
-from skdisc._core.encoder import Encoder, Labeller
+from skdisc._core.description import Description
+from skdisc._core.encoder import Encoder
 from skdisc._core.estimator import DAMAGED
 from skdisc._core.layout import Layout
 from skdisc._core.matrix import check_not_empty
@@ -168,37 +169,17 @@ class BucketOneHotEncoder(Encoder):
         )
         return exact, rounded, offsets
 
-    def _labels(self, columns: np.ndarray, input_labels: Labeller) -> np.ndarray:
-        labels = np.empty(len(columns), object)
-        for field, members, positions in self._output_layout().by_field(columns):
-            name = input_labels(np.array([field]))[0]
-            labels[members] = _bucket_labels(name, self.boundaries_[field], positions)
-        return labels
+    def _description(self) -> Description:
+        layout, boundaries = self._output_layout(), self.boundaries_
 
-    def _bounds(self, columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        lower, upper = super()._bounds(columns)
-        for field, members, positions in self._output_layout().by_field(columns):
-            lower[members], upper[members] = bin_bounds(self.boundaries_[field], positions)
-        return lower, upper
+        def field_block(field: int) -> Buckets:
+            edges = boundaries[field]
+            return Buckets(layout.block(field), Source(field), edges, _goes_up(edges))
+
+        return Description(layout, field_block)
 
 
 def _goes_up(edges: np.ndarray) -> np.ndarray:
     """Whether a value on each boundary passes it: it passes half of those that equal it."""
     lower, upper = np.searchsorted(edges, edges), np.searchsorted(edges, edges, side="right")
     return np.arange(len(edges)) < (lower + upper) // 2
-
-
-def _bucket_labels(name: str, edges: np.ndarray, positions: np.ndarray) -> list[str]:
-    bounds = np.r_[-np.inf, edges, np.inf]
-    texts, goes_up = format_numbers(bounds + 0.0), [True, *_goes_up(edges), False]
-
-    def label(bucket: int) -> str:
-        has_lower, has_upper = goes_up[bucket], not goes_up[bucket + 1]
-        if len(edges) and bounds[bucket] == bounds[bucket + 1]:
-            used = has_lower and has_upper
-            return f"{name} is {texts[bucket]}" if used else f"{name} unused bin {bucket}"
-        left = "[" if has_lower and bucket > 0 else "("
-        right = "]" if has_upper and bucket < len(edges) else ")"
-        return f"{name} in {left}{texts[bucket]}, {texts[bucket + 1]}{right}"
-
-    return [label(bucket) for bucket in positions.tolist()]

@@ -16,13 +16,17 @@ from skdisc._binning.given_edges import (
     search_edges,
 )
 from skdisc._binning.ragged import is_ragged, map_ragged
+from skdisc._core.blocks import BucketNumbers
 from skdisc._core.csr import FEWER_ROWS, Csr, to_scipy
-from skdisc._core.encoder import Encoder, Labeller
+from skdisc._core.description import Description
+from skdisc._core.encoder import Encoder
 from skdisc._core.layout import Layout
 from skdisc._core.matrix import Matrix, check_not_empty, read_matrix
 from skdisc._core.memory import reserving
 from skdisc._core.params import check_choice
 from skdisc._core.threads import instruction_set, thread_count
+
+_ANY_WIDTH = 2**62
 
 
 class Discretization(Encoder):
@@ -163,8 +167,11 @@ class Discretization(Encoder):
             )
         return super()._output_layout()
 
-    def _labels(self, columns: np.ndarray, input_labels: Labeller) -> np.ndarray:
-        return input_labels(columns)
+    def _description(self) -> Description:
+        fitted = hasattr(self, "n_features_in_")
+        layout = self._output_layout() if fitted else Layout.of_columns(_ANY_WIDTH)
+        block = BucketNumbers(range(layout.n_columns), check_edges("bins", self.bins), self.closed)
+        return Description(layout, blocks=(block,))
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

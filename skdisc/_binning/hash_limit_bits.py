@@ -1,13 +1,17 @@
 """HashLimitBits."""
 
+from collections.abc import Iterator
 from typing import Any, Self
 
 import numpy as np
 from sklearn.utils import Tags
 
 from skdisc._binning.bin_map import BinMap
+from skdisc._binning.description import describe, folded_columns
 from skdisc._core.csr import check_dtype, to_scipy
-from skdisc._core.encoder import Encoder, Labeller
+from skdisc._core.description import Description
+from skdisc._core.encoder import Encoder
+from skdisc._core.labels import HashedContents, Labeller
 from skdisc._core.layout import Layout
 from skdisc._core.matrix import check_not_empty, read_matrix
 from skdisc._core.params import check_bool, check_int
@@ -17,7 +21,8 @@ class HashLimitBits(Encoder):
     """Fold a matrix of any width into ``2**out_bits`` columns.
 
     Column c moves to ``c % 2**out_bits``. Entries that collide are summed and NaN is dropped.
-    It needs no `fit`, and its output has no fields.
+    It needs no `fit`, and its output has no fields. With `mix`, this is feature hashing
+    (Weinberger and others, 2009) without the random sign.
 
     Parameters
     ----------
@@ -102,8 +107,11 @@ class HashLimitBits(Encoder):
     def _output_layout(self) -> Layout:
         return Layout(self._map().width, [])
 
-    def _labels(self, columns: np.ndarray, input_labels: Labeller) -> np.ndarray:
-        return np.array([f"hashed {column}" for column in columns.tolist()], dtype=object)
+    def _description(self) -> Description:
+        return describe(self._map(), self._output_layout(), folds=True)
+
+    def _hashed_contents(self, X: Any, inputs: Labeller) -> Iterator[HashedContents]:
+        yield folded_columns(self._map(), X, inputs, self.n_jobs)
 
     def __sklearn_is_fitted__(self) -> bool:
         return True

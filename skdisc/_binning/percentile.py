@@ -1,11 +1,10 @@
 """PercentileDiscretizer."""
 
 from collections.abc import Iterator
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from skdisc._binning.bin_labels import bin_bounds, bin_labels
 from skdisc._binning.bin_map import ZERO_RULES, BinMap
 from skdisc._binning.calibration import (
     MOST_BINS,
@@ -15,6 +14,9 @@ from skdisc._binning.calibration import (
     join_bins,
 )
 from skdisc._binning.column_values import ColumnValues, column_values
+from skdisc._binning.description import describe, folded_columns
+from skdisc._binning.inverse import decode
+from skdisc._binning.map_state import learned_state, listed_state
 from skdisc._binning.sketch import (
     calibrate_sketch,
     join_sketches,
@@ -23,17 +25,22 @@ from skdisc._binning.sketch import (
     sketch_values,
 )
 from skdisc._binning.twml_tables import read_twml_tables
-from skdisc._core.csr import Csr, allocate_rows, check_dtype, tidy, to_scipy
-from skdisc._core.encoder import Labeller
+from skdisc._core.csr import Csr, check_dtype, to_scipy
+from skdisc._core.description import Description
 from skdisc._core.estimator import Columns
 from skdisc._core.fields import column_positions
+from skdisc._core.labels import HashedContents, Labeller
 from skdisc._core.matrix import Matrix, check_not_empty, read_csr, read_matrix
 from skdisc._core.memory import reserving
-from skdisc._core.params import check_bool, check_choice, check_int, check_sample_weight
+from skdisc._core.params import check_choice, check_int, check_sample_weight
 from skdisc._core.summaries import SeenColumns, SummarisingEncoder, Summary, check_same_columns
 from skdisc._core.threads import thread_count
 
-_UNNAMED = object()
+
+class _Settings(NamedTuple):
+    n_bins: int
+    special: np.ndarray
+    zeros: str
 
 
 class PercentileDiscretizer(SummarisingEncoder):
@@ -159,23 +166,23 @@ class PercentileDiscretizer(SummarisingEncoder):
         -------
         self
         """
-        zeros, fitted = self._settings()[2], self.__sklearn_is_fitted__()
+        settings, fitted = self._settings(), self.__sklearn_is_fitted__()
         if fitted and self._map().bin_ids is not None:
             raise ValueError(
                 "partial_fit cannot continue from from_tables, whose bins have no weights. Call "
                 "fit, or start from a new PercentileDiscretizer."
             )
-        if fitted and zeros == "auto":
-            zeros = self._map().zeros
-        matrix = read_matrix(X, self.n_jobs, keep_zeros=zeros == "stored")
+        if fitted and settings.zeros == "auto":
+            settings = settings._replace(zeros=self._map().zeros)
+        matrix = read_matrix(X, self.n_jobs, keep_zeros=settings.zeros == "stored")
         if fitted:
             self._check_columns(matrix, X)
         described = self._describe(matrix, X, fitted)
-        return self._add_summary(self._sketch(matrix, described, sample_weight, zeros))
+        return self._add_summary(self._sketch(matrix, described, sample_weight, settings))
 
-    def _settings(self) -> tuple[int, np.ndarray, str]:
+    def _settings(self) -> _Settings:
         check_dtype(self.dtype)
-        return (
+        return _Settings(
             check_int("n_bins", self.n_bins, 1, MOST_BINS),
             check_special_values(self.special_values),
             check_choice("zeros", self.zeros, ("auto", *ZERO_RULES)),
@@ -191,16 +198,16 @@ class PercentileDiscretizer(SummarisingEncoder):
         return column_values(matrix.values, chosen, weights, zeros, n_threads)
 
     def _summarise(self, X: Any) -> Summary:
-        zeros = self._settings()[2]
-        matrix = read_matrix(X, self.n_jobs, keep_zeros=zeros == "stored")
-        return self._sketch(matrix, self._describe(matrix, X), None, zeros)
+        settings = self._settings()
+        matrix = read_matrix(X, self.n_jobs, keep_zeros=settings.zeros == "stored")
+        return self._sketch(matrix, self._describe(matrix, X), None, settings)
 
     def _sketch(
-        self, matrix: Matrix, described: Summary, sample_weight: Any, zeros: str
+        self, matrix: Matrix, described: Summary, sample_weight: Any, settings: _Settings
     ) -> Summary:
         if 0 in matrix.shape:
             return described
-        n_bins, special, _ = self._settings()
+        n_bins, special, zeros = settings
         zeros, n_threads = _zero_rule(zeros, matrix), thread_count(self.n_jobs, matrix.size)
         parts = self._column_values(matrix, described["names"], sample_weight, zeros)
         sketch = join_sketches([sketch_values(part, n_bins, special, n_threads) for part in parts])
@@ -223,7 +230,7 @@ class PercentileDiscretizer(SummarisingEncoder):
             )
         one, other = first["sketch"], second["sketch"]
         n_threads = thread_count(self.n_jobs, len(one["values"]) + len(other["values"]))
-        return {"sketch": merge_sketches(one, other, self._settings()[0], n_threads)}
+        return {"sketch": merge_sketches(one, other, self._settings().n_bins, n_threads)}
 
     def _adopt_summary(self, summary: Summary, seen: SeenColumns) -> None:
         (n_bins, special, _), sketch = self._settings(), summary["sketch"]
@@ -241,18 +248,16 @@ class PercentileDiscretizer(SummarisingEncoder):
         special: np.ndarray,
         zeros: str,
     ) -> None:
-        n_columns, n_binned = matrix.shape[1], len(columns) * (n_bins + 1 + len(special))
-        keep_inputs = check_bool("keep_inputs", self.keep_inputs)
-        if self.out_bits is None:
-            width = n_binned + n_columns * (keep_inputs or len(columns) < n_columns)
-        else:
-            width = _folded_width(self.out_bits, n_binned)
-        if width >= 2**63:
-            raise ValueError("The result would have 2**63 columns or more; set out_bits.")
-        state: dict[str, Any] = {
-            **{"width": width, "offsets": bins.offsets, "lower": bins.lower, "special": special},
-            **{"n_bins": n_bins, "n_binned": n_binned, "zeros": zeros, "keep_inputs": keep_inputs},
-        }
+        n_columns = matrix.shape[1]
+        state = learned_state(
+            bins,
+            n_columns,
+            n_bins=n_bins,
+            special=special,
+            zeros=zeros,
+            out_bits=self.out_bits,
+            keep_inputs=self.keep_inputs,
+        )
         folded = self.out_bits is not None
         layout = BinMap(columns=columns, **state).layout(n_columns, matrix.names, folded)
         self._map_state, self._layout_state = state, layout.state()
@@ -301,12 +306,9 @@ class PercentileDiscretizer(SummarisingEncoder):
             hash_keys, hash_values, bin_ids, bin_values, feature_offsets
         )
         self = cls(out_bits=out_bits, keep_inputs=keep_inputs, zeros="stored")
-        self._map_state = {
-            **{"offsets": offsets, "lower": lower, "bin_ids": ids, "n_binned": len(bin_ids)},
-            **{"zeros": "stored", "keep_inputs": check_bool("keep_inputs", keep_inputs)},
-            "n_bins": int(np.diff(offsets).max(initial=1)),
-            "width": _folded_width(out_bits, len(bin_ids)),
-        }
+        self._map_state = listed_state(
+            offsets, lower, ids, n_binned=len(bin_ids), out_bits=out_bits, keep_inputs=keep_inputs
+        )
         self._counts, self._typical = np.full(len(lower), np.nan), listed
         self._fitted_on_sparse = True
         self.calibrated_columns_ = columns
@@ -374,28 +376,13 @@ class PercentileDiscretizer(SummarisingEncoder):
         bin_map, (encoded, _) = self._map(), read_csr(X, self.n_jobs)
         if encoded.shape[1] != bin_map.width:
             raise ValueError(f"X has {encoded.shape[1]} columns; transform gives {bin_map.width}.")
-        n_columns, ids = self._output_layout().n_fields, encoded.indices.astype(np.int64)
-        columns, values = ids - bin_map.n_binned, encoded.data.astype(np.float64)
-        passed = columns >= 0
-        if passed.any() and len(bin_map.columns) < n_columns and self._passed_collide():
+        n_columns = self._output_layout().n_fields
+        ambiguous = len(bin_map.columns) < n_columns and self._folds()
+        if ambiguous and (encoded.indices >= np.int64(bin_map.n_binned)).any():
             raise ValueError(
                 "out_bits folds passed columns together, so they cannot be told apart."
             )
-        values[passed & (np.isin(columns, bin_map.columns) | (columns >= n_columns))] = 0
-        binned = np.flatnonzero(~passed)
-        slots, positions = self._locate(ids[binned])
-        columns[binned] = bin_map.columns[slots]
-        first, last = bin_map.offsets[slots], bin_map.offsets[slots + 1] - 1
-        values[binned] = self._typical[np.clip(first + positions, first, last)]
-        if bin_map.bin_ids is None:
-            coded = positions >= bin_map.n_bins
-            values[binned[coded]] = np.r_[np.nan, bin_map.special][
-                positions[coded] - bin_map.n_bins
-            ]
-
-        result = allocate_rows(np.diff(encoded.indptr), n_columns, np.float64)
-        result.data[:], result.indices[:] = values, np.minimum(columns, n_columns - 1)
-        tidy(result, self.n_jobs)
+        result = decode(bin_map, self._typical, encoded, n_columns, self.n_jobs)
         decoded = to_scipy(result, np.float64)
         if self._fitted_on_sparse:
             return decoded
@@ -404,61 +391,20 @@ class PercentileDiscretizer(SummarisingEncoder):
         ):
             return decoded.toarray()
 
-    def _passed_collide(self) -> bool:
+    def _folds(self) -> bool:
+        """Whether the input has more columns than there is room to pass through."""
         bin_map = self._map()
         return bin_map.bin_ids is not None or bin_map.n_passed < self.n_features_in_
 
-    def _locate(self, ids: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """For output columns of bins: the calibrated column (or -1), and which of its ids."""
-        bin_map = self._map()
-        if bin_map.bin_ids is None:
-            return np.divmod(ids, bin_map.stride)
-        bin_of_id = np.full(bin_map.n_binned, -1)
-        bin_of_id[bin_map.bin_ids[::-1]] = np.arange(len(bin_map.bin_ids))[::-1]
-        slots = np.searchsorted(bin_map.offsets, bin_of_id[ids], side="right") - 1
-        return slots, bin_of_id[ids] - bin_map.offsets[slots]
+    def _description(self) -> Description:
+        return describe(self._map(), self._output_layout(), self._folds())
 
-    def _group_bins(self, columns: np.ndarray) -> list[tuple[int, np.ndarray, np.ndarray]]:
-        """Per calibrated column among these output columns: its number, places and positions."""
-        places = np.flatnonzero(columns < self._map().n_binned)
-        slots, positions = self._locate(columns[places])
-        order = np.argsort(slots, kind="stable")
-        groups = np.split(order, np.flatnonzero(np.diff(slots[order])) + 1) if len(order) else []
-        return [(slots[g[0]], places[g], positions[g]) for g in groups if slots[g[0]] >= 0]
-
-    def _labels(self, columns: np.ndarray, input_labels: Labeller) -> np.ndarray:
-        bin_map, labels = self._map(), np.full(len(columns), _UNNAMED, dtype=object)
-        for slot, places, positions in self._group_bins(columns):
-            name = input_labels(bin_map.columns[slot : slot + 1])[0]
-            edges = bin_map.edges(slot)
-            labels[places] = bin_labels(name, edges, bin_map.n_bins, bin_map.special, positions)
-        sources, collide = columns - bin_map.n_binned, self._passed_collide()
-        if not collide:
-            passed = (sources >= 0) & (sources < self.n_features_in_)
-            passed &= bin_map.keep_inputs | ~np.isin(sources, bin_map.columns)
-            labels[passed] = input_labels(sources[passed])
-        rest, word = np.flatnonzero(labels == _UNNAMED), "hashed" if collide else "unused"
-        labels[rest] = [f"{word} {column}" for column in columns[rest].tolist()]
-        return labels
-
-    def _bounds(self, columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        lower, upper = super()._bounds(columns)
-        for slot, places, positions in self._group_bins(columns):
-            lower[places], upper[places] = bin_bounds(self._map().edges(slot), positions)
-        return lower, upper
+    def _hashed_contents(self, X: Any, inputs: Labeller) -> Iterator[HashedContents]:
+        if self._map().n_passed and self._folds():
+            yield folded_columns(self._map(), X, inputs, self.n_jobs)
 
 
 def _zero_rule(zeros: str, matrix: Matrix) -> str:
     if zeros != "auto":
         return zeros
     return "absent" if isinstance(matrix.values, Csr) else "value"
-
-
-def _folded_width(out_bits: Any, n_binned: int) -> int:
-    width = 1 << check_int("out_bits", out_bits, 0, 62)
-    if width <= n_binned:
-        raise ValueError(
-            f"out_bits={out_bits} gives {width} columns, but the bins alone take {n_binned}. "
-            f"Use out_bits={n_binned.bit_length()} or more, or fewer bins."
-        )
-    return width

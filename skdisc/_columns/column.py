@@ -8,6 +8,7 @@ import numpy as np
 
 from skdisc._columns import objects
 from skdisc._columns.cells import Cells
+from skdisc._core.blocks import DATE_KINDS
 
 # What a column may hold, as errors name it and saved models store it, and the bits of its values.
 KINDS = {
@@ -21,7 +22,6 @@ KINDS = {
     "durations": objects.DURATION,
     "times of day": objects.TIME_OF_DAY,
 }
-DATE_KINDS = ("dates", "dates with a time zone")
 TIME_KINDS = (*DATE_KINDS, "durations", "times of day")
 
 

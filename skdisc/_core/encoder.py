@@ -2,43 +2,43 @@
 
 import traceback
 from abc import ABCMeta, abstractmethod
-from collections.abc import Callable
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 from sklearn.base import TransformerMixin
 from sklearn.utils import Tags
 
+from skdisc._core.description import Description
 from skdisc._core.estimator import Estimator
 from skdisc._core.fields import Fields
+from skdisc._core.labels import HashedContents, Labeller, given_labeller, output_labels
 from skdisc._core.layout import Layout
 from skdisc._core.memory import reserving
-
-# From an int64 array of columns to an object array of their names.
-Labeller = Callable[[np.ndarray], np.ndarray]
 
 _BYTES_PER_NAME = 120
 _MOST_NAMES_IN_REPR = 20_000
 
 
-def numbered_labels(columns: np.ndarray) -> np.ndarray:
-    return np.array([f"x{column}" for column in columns.tolist()], dtype=object)
-
-
 class Encoder(TransformerMixin, Estimator, metaclass=ABCMeta):
-    """`fit` sets `_layout_state` to the `state()` of the output's layout."""
+    """`fit` sets `_layout_state` to the `state()` of the output's layout.
+
+    Besides the public methods, other packages may call `_require_fitted` and then `_description`,
+    `_hashed_contents`, `_output_layout` and `_input_labeller`, and nothing else.
+    """
 
     _layout_state: dict[str, Any]
 
     @abstractmethod
-    def _labels(self, columns: np.ndarray, input_labels: Labeller) -> np.ndarray:
-        """The names of these output columns, given a way to name input columns."""
+    def _description(self) -> Description:
+        """What `transform` does. It must cost little, however wide the input or the output."""
 
-    def _bounds(self, columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The lower and upper edges of these output columns; NaN unless a bin."""
-        return np.full(len(columns), np.nan), np.full(len(columns), np.nan)
+    def _hashed_contents(self, X: Any, inputs: Labeller) -> Iterator[HashedContents]:
+        """What the rows of X put into hashed columns, which the description alone cannot name."""
+        return iter(())
 
     def _output_layout(self) -> Layout:
+        """The output's fields."""
         state = self._layout_state
         return self._derived("layout", lambda: Layout(**state), state)
 
@@ -67,12 +67,13 @@ class Encoder(TransformerMixin, Estimator, metaclass=ABCMeta):
             # scikit-learn's HTML repr asks for every name, and leaves the list out on an error.
             raise ValueError(f"{width:,} names are too many to show.")
         with reserving(width * _BYTES_PER_NAME, f"Naming {width:,} columns", "Use fewer bits."):
-            return self._labels(np.arange(width), input_labels)
+            return output_labels(self._description(), np.arange(width), input_labels)
 
     def _input_labeller(self, input_features: Any = None) -> Labeller:
+        """Names the input's columns; the argument is that of `get_feature_names_out`."""
         fitted = getattr(self, "feature_names_in_", None)
         if input_features is None:
-            return numbered_labels if fitted is None else fitted.__getitem__
+            return given_labeller(fitted)
         names = np.asarray(input_features, dtype=object)
         if fitted is not None and not np.array_equal(fitted, names):
             raise ValueError("input_features is not equal to feature_names_in_")
@@ -81,7 +82,7 @@ class Encoder(TransformerMixin, Estimator, metaclass=ABCMeta):
                 "input_features should have length equal to number of features "
                 f"({self.n_features_in_}), got {len(names)}"
             )
-        return names.__getitem__
+        return given_labeller(np.fromiter(map(str, names), object, len(names)))
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -119,6 +119,21 @@ class Layout:
         starts = (start + field - first)[inside]
         return np.column_stack([starts, np.where(step[inside] == 1, starts + 1, stop[inside])])
 
+    def block(self, field: int) -> range:
+        """The columns of a field of a layout `of_blocks`, without a search."""
+        return self._blocks.get(field, range(0))
+
+    @cached_property
+    def _blocks(self) -> dict[int, range]:
+        return {field: range(start, stop) for start, stop, field in self.runs[:, :STEP].tolist()}
+
+    def columns_at(self, field: int, positions: np.ndarray) -> np.ndarray:
+        """The columns at these positions among all of a field's."""
+        start, stop = self.spans(field).T
+        firsts = np.cumsum(stop - start) - (stop - start)
+        span = np.searchsorted(firsts, positions, side="right") - 1
+        return start[span] + positions - firsts[span]
+
     def bins(self, field: int) -> range:
         """The columns of a field that are ordered bins."""
         runs = self.runs[(self.runs[:, FIELD] == field) & (self.runs[:, N_BINS] > 0)]
@@ -133,13 +148,13 @@ class Layout:
         inside = (run >= 0) & (columns < self.runs[run, STOP])
         return np.where(inside, self.runs[run, FIELD] + step * offset, -1), offset * (1 - step)
 
-    def by_field(self, columns: np.ndarray) -> Iterator[tuple[int, np.ndarray, np.ndarray]]:
-        """Each field among `columns`, its places in them, and those columns' positions in it."""
-        fields, positions = self.locate(columns)
+    def by_field(self, columns: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
+        """Each field among `columns` (-1 for none), and its places in them."""
+        fields = self.locate(columns)[0]
         order = np.argsort(fields, kind="stable")
         for members in np.split(order, np.flatnonzero(np.diff(fields[order])) + 1):
             if len(members):
-                yield int(fields[members[0]]), members, positions[members]
+                yield int(fields[members[0]]), members
 
     @cached_property
     def fingerprint(self) -> str:

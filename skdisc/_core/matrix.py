@@ -94,3 +94,11 @@ def check_not_empty(shape: tuple[int, int], name: str = "X") -> None:
                 f"{name} is empty: found array with 0 {what} (shape={tuple(shape)}) while a "
                 "minimum of 1 is required."
             )
+
+
+def probe_rows(columns: np.ndarray, width: int, values: Any = 1.0) -> Any:
+    """A sparse row for each row of `columns`, with an entry at each that is not -1."""
+    present = columns >= 0
+    data = np.broadcast_to(values, columns.shape)[present]
+    indptr = np.r_[0, np.cumsum(present.sum(axis=1))]
+    return sparse.csr_array((data, columns[present], indptr), shape=(len(columns), width))

@@ -1,22 +1,20 @@
 """Feature crosses."""
 
+from collections.abc import Iterator
 from typing import Any, Self
 
 import numpy as np
 
-from skdisc._core.csr import Csr, allocate_csr, check_dtype, overflow_error, tidy, to_scipy
-from skdisc._core.encoder import Encoder, Labeller
+from skdisc._core.csr import check_dtype, to_scipy
+from skdisc._core.description import Description
+from skdisc._core.encoder import Encoder
 from skdisc._core.fields import training_fields
+from skdisc._core.labels import HashedContents, Labeller
 from skdisc._core.matrix import check_not_empty, read_csr, read_matrix
-from skdisc._core.memory import reserving, too_large
-from skdisc._core.threads import check_n_jobs, instruction_set, thread_count
+from skdisc._core.threads import check_n_jobs
 from skdisc._crosses.cross_layout import CrossLayout
-from skdisc._crosses.expand import Expansion
-
-_REMEDY = "List fewer or lower-order crosses, shorten the bags, or transform fewer rows at a time."
-_MOST_COUNTED_EXACTLY = 2**53
-_BYTES_PER_ENTRY = 12
-_BYTES_PER_SORTED_ENTRY = 24
+from skdisc._crosses.description import describe, hashed_combinations, hashes
+from skdisc._crosses.expansion import expand
 
 
 class SparseKernelExpander(Encoder):
@@ -136,47 +134,17 @@ class SparseKernelExpander(Encoder):
         crosses, dtype = self._cross_layout(), check_dtype(self.dtype)
         csr, matrix = read_csr(X, self.n_jobs)
         self._check_columns(matrix, X)
-        result = _expand(crosses, csr, dtype, self.n_jobs)
+        result = expand(crosses, csr, dtype, self.n_jobs)
         return to_scipy(result, dtype, crosses.output if crosses.output.n_fields else None)
 
     def _cross_layout(self) -> CrossLayout:
         state = self._cross_state
         return self._derived("crosses", lambda: CrossLayout.from_state(state), state)
 
-    def _labels(self, columns: np.ndarray, input_labels: Labeller) -> np.ndarray:
+    def _description(self) -> Description:
         crosses = self._cross_layout()
-        sources = crosses.sources(columns)
-        used = np.unique(sources[sources >= 0])
-        # The last name is there for the padding, -1, to point at.
-        names = np.array([*map(str, input_labels(used)), ""], dtype=object)
-        numbers = np.where(sources >= 0, np.searchsorted(used, sources), -1)
-        labels, later_names = names[numbers[:, 0]], " ^ " + names
-        for number in numbers.T[1:]:
-            labels[number >= 0] += later_names[number[number >= 0]]
-        hashed = sources[:, 0] < 0
-        cross, offset = crosses.locate(columns[hashed])
-        blocks = [*crosses.names, "xor"]
-        labels[hashed] = [
-            f"{blocks[i]} #{at}" for i, at in zip(cross.tolist(), offset.tolist(), strict=True)
-        ]
-        return labels
+        return self._derived("description", lambda: describe(crosses), crosses)
 
-
-def _expand(crosses: CrossLayout, csr: Csr, dtype: np.dtype, n_jobs: int | None) -> Csr:
-    expansion = Expansion(crosses.tables, csr, crosses.keep_inputs, instruction_set())
-    expansion.count(thread_count(n_jobs, len(csr.data)))
-    n_entries = expansion.n_entries
-    if n_entries > _MOST_COUNTED_EXACTLY:
-        what = f"A result of {n_entries:.3g} entries"
-        raise too_large(n_entries * _BYTES_PER_ENTRY, what, _REMEDY)
-    result = allocate_csr((csr.shape[0], crosses.output.n_columns), int(n_entries), dtype, _REMEDY)
-    n_threads = thread_count(n_jobs, n_entries)
-    row = expansion.fill(result, n_threads)
-    if row >= 0:
-        raise overflow_error(row, result.data.dtype)
-    if expansion.untidy or crosses.combine == "xor":
-        longest = expansion.longest_row
-        n_bytes = n_entries * _BYTES_PER_ENTRY + longest * n_threads * _BYTES_PER_SORTED_ENTRY
-        with reserving(n_bytes, f"Summing collisions in a row of {longest:,.0f} entries", _REMEDY):
-            tidy(result, n_jobs)
-    return result
+    def _hashed_contents(self, X: Any, inputs: Labeller) -> Iterator[HashedContents]:
+        if hashes(crosses := self._cross_layout()):
+            yield hashed_combinations(crosses, read_csr(X, self.n_jobs)[0], inputs, self.n_jobs)

@@ -5,7 +5,9 @@ from typing import Any, Self
 import numpy as np
 from sklearn.utils import Tags
 
-from skdisc._core.encoder import Encoder, Labeller
+from skdisc._core.blocks import Embedded
+from skdisc._core.description import Description
+from skdisc._core.encoder import Encoder
 from skdisc._core.layout import Layout
 from skdisc._core.matrix import check_not_empty, read_csr
 from skdisc._core.params import check_choice, draw_seed
@@ -120,8 +122,10 @@ class SparseLookup(Encoder):
     def _output_layout(self) -> Layout:
         return Layout(self._table().shape[1], [])
 
-    def _labels(self, columns: np.ndarray, input_labels: Labeller) -> np.ndarray:
-        return np.array([f"sparselookup{column}" for column in columns.tolist()], dtype=object)
+    def _description(self) -> Description:
+        table = self._table()
+        embedded = Embedded(range(table.shape[1]), table, self.reducer)
+        return Description(self._output_layout(), blocks=(embedded,))
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

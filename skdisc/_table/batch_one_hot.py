@@ -10,8 +10,9 @@ from sklearn.utils import Tags
 from skdisc._columns.column import TIME_KINDS, Column, object_array
 from skdisc._columns.from_numpy import read_array
 from skdisc._columns.table import Table, read_table
+from skdisc._core.blocks import Categories, Source
 from skdisc._core.csr import Csr, allocate_csr, check_dtype, to_scipy
-from skdisc._core.encoder import Labeller
+from skdisc._core.description import Description
 from skdisc._core.estimator import DAMAGED, Columns
 from skdisc._core.ids import join_ranges
 from skdisc._core.layout import Layout
@@ -23,7 +24,6 @@ from skdisc._core.threads import map_in_threads, thread_count
 from skdisc._table.categories import (
     HANDLE_UNKNOWN,
     Counts,
-    category_labels,
     choose_categories,
     common_kind,
     count_categories,
@@ -296,12 +296,15 @@ class BatchOneHotEncoder(SummarisingEncoder):
         entries = np.ones(width), (np.concatenate(sources), np.arange(width))
         return plan, sparse.csr_array(entries, shape=(plan.width, width))
 
-    def _labels(self, columns: np.ndarray, input_labels: Labeller) -> np.ndarray:
-        labels = np.empty(len(columns), object)
-        for field, members, positions in self._output_layout().by_field(columns):
-            name = input_labels(np.array([field]))[0]
-            labels[members] = category_labels(name, self.categories_[field], positions)
-        return labels
+    def _description(self) -> Description:
+        layout, categories = self._output_layout(), self.categories_
+        unknown, given = self._handle_unknown, self._category_counts is None
+
+        def field_block(field: int) -> Categories:
+            source = Source(field, kind=None)
+            return Categories(layout.block(field), source, categories[field], unknown, given)
+
+        return Description(layout, field_block)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

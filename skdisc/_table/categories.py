@@ -45,7 +45,7 @@ def merge_counts(first: Counts, second: Counts) -> Counts:
 
 
 def keep_frequent(seen: Counts, limit: int) -> Counts:
-    """At most `limit` values, with lower bounds on their counts (Misra and Gries).
+    """At most `limit` values, with lower bounds on their counts (Misra and Gries, 1982).
 
     Every count falls by the largest one dropped, so a value that becomes frequent late can
     displace those that were frequent once.
@@ -118,22 +118,3 @@ def lookup_table(categories: Any) -> CategoryTable:
     array = categories if isinstance(categories, np.ndarray) else object_array(list(categories))
     column = read_array(array, "the categories")
     return CategoryTable().count(column.cells).index_integers()
-
-
-def category_labels(name: str, categories: np.ndarray, positions: np.ndarray) -> list[str]:
-    """The position after the last category is the bucket for unknown ones."""
-    values = np.asarray(categories).tolist()
-    # Among numbers, the text "1" needs quotes to differ from the number.
-    mixed = any(isinstance(value, int | float) and value == value for value in values)
-
-    def label(position: int) -> str:
-        if position == len(values):
-            return f"{name} is unknown"
-        value = values[position]
-        if value is None or value != value:
-            return f"{name} is missing"
-        if isinstance(value, float) and value.is_integer() and abs(value) < 2**64:
-            value = int(value)
-        return f"{name}={value!r}" if mixed else f"{name}={value}"
-
-    return [label(position) for position in positions.tolist()]

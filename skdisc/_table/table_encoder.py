@@ -1,51 +1,31 @@
 """A whole table in, one CSR matrix with fields out."""
 
 import warnings
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
 
-from skdisc._binning.bin_labels import bin_bounds
-from skdisc._columns.cells import Cells
 from skdisc._columns.column import Column
 from skdisc._columns.table import Table, read_table
-from skdisc._columns.zones import local_seconds
-from skdisc._core.csr import Csr, allocate_csr, check_dtype, to_scipy
-from skdisc._core.encoder import Labeller
-from skdisc._core.estimator import Columns
+from skdisc._core.csr import allocate_csr, check_dtype, to_scipy
+from skdisc._core.description import Description
+from skdisc._core.labels import HashedContents, Labeller
 from skdisc._core.layout import Layout
 from skdisc._core.matrix import check_not_empty
-from skdisc._core.params import check_choice, check_int
 from skdisc._core.summaries import SeenColumns, SummarisingEncoder, Summary, pair_columns
 from skdisc._core.threads import map_in_threads, thread_count
-from skdisc._table.categories import HANDLE_UNKNOWN
-from skdisc._table.field_plan import check_width, encode_bags, encode_fields
-from skdisc._table.one_hot import Plan
-from skdisc._table.table_fields import (
-    apply_transformer,
-    conform,
-    field_labels,
-    field_rule,
-    fit_transformer,
-)
-from skdisc._table.table_file_checks import (
+from skdisc._table.description import describe, hashed_values
+from skdisc._table.file_checks import (
     byte_order_mark_warning,
     check_line_ends,
     file_warnings,
 )
-from skdisc._table.table_fit import (
-    CALENDAR_WIDTHS,
-    DEFAULT_BINS,
-    DEFAULT_HASH_BITS,
-    ColumnSettings,
-    FieldState,
-    by_column,
-    calendar_fields,
-    fit_column,
-)
-from skdisc._table.table_summary import (
+from skdisc._table.fit import FieldState, calendar_fields, fit_column, layout_of
+from skdisc._table.one_hot import Plan
+from skdisc._table.settings import DEFAULT_BINS, DEFAULT_HASH_BITS, ColumnSettings, column_settings
+from skdisc._table.summary import (
     draft_field,
     field_of,
     merge_columns,
@@ -53,7 +33,9 @@ from skdisc._table.table_summary import (
     summarise_column,
     summarise_field,
 )
-from skdisc._table.table_text_checks import respelling_warning
+from skdisc._table.text_checks import respelling_warning
+from skdisc._table.transform import conform, encode_table, plan_of
+from skdisc._table.transformers import fit_transformer
 
 
 class TableEncoder(SummarisingEncoder):
@@ -228,27 +210,20 @@ class TableEncoder(SummarisingEncoder):
                 continue
             if message := respelling_warning(column, field["categories"], table.where(i)):
                 warnings.warn(message, UserWarning, stacklevel=2)
-        return to_scipy(self._encode(plan, self._field_states, table, columns, {}), dtype, layout)
+        csr = encode_table(plan, self._field_states, table, columns, {}, dtype, self.n_jobs)
+        return to_scipy(csr, dtype, layout)
 
     def _settings(self, table: Table) -> list[ColumnSettings]:
-        if not isinstance(self.encodings, Mapping | None):
-            raise ValueError(
-                'encodings must map columns to encodings, as {"zip": "categorical"} does; got '
-                f"{self.encodings!r:.80}."
-            )
-        shared = (
-            check_int("min_frequency", self.min_frequency, 1),
-            check_choice("handle_unknown", self.handle_unknown, HANDLE_UNKNOWN),
-            check_int("hash_above", self.hash_above, 0),
+        return column_settings(
+            table,
+            encodings=self.encodings,
+            n_bins=self.n_bins,
+            hash_bits=self.hash_bits,
+            special_values=self.special_values,
+            min_frequency=self.min_frequency,
+            handle_unknown=self.handle_unknown,
+            hash_above=self.hash_above,
         )
-        each = zip(
-            by_column("encodings", self.encodings, None, table),
-            by_column("n_bins", self.n_bins, DEFAULT_BINS, table),
-            by_column("hash_bits", self.hash_bits, DEFAULT_HASH_BITS, table),
-            by_column("special_values", self.special_values, (), table),
-            strict=True,
-        )
-        return [ColumnSettings(*own, *shared) for own in each]
 
     def _fit(self, X: Any, y: Any, encode: bool) -> Any:
         dtype = check_dtype(self.dtype)
@@ -273,9 +248,10 @@ class TableEncoder(SummarisingEncoder):
                 transformer, where = settings[i].encoding, table.where(i)
                 ready[i] = fit_transformer(field, transformer, column, y, where, self.n_jobs)
             fields += calendar_fields(field)
-        layout, result = _layout_of(fields, table), None
+        layout, result = layout_of(fields, table), None
         if encode:
-            csr = self._encode(_plan_of(fields, layout), fields, table, columns, ready)
+            plan = plan_of(fields, layout)
+            csr = encode_table(plan, fields, table, columns, ready, dtype, self.n_jobs)
             result = to_scipy(csr, dtype, layout)
 
         self._field_states = fields
@@ -347,12 +323,12 @@ class TableEncoder(SummarisingEncoder):
         settings = self._settings_of(summary)
         fields = [field_of(summary["columns"][i], i, own) for i, own in enumerate(settings)]
         fields += [added for field in fields for added in calendar_fields(field)]
-        self._field_states, self._layout_state = fields, _layout_of(fields, seen).state()
+        self._field_states, self._layout_state = fields, layout_of(fields, seen).state()
         self._remember_columns(seen)
 
     def _compile(self) -> tuple[Plan, Layout, np.dtype]:
         layout = self._output_layout()
-        return _plan_of(self._field_states, layout), layout, check_dtype(self.dtype)
+        return plan_of(self._field_states, layout), layout, check_dtype(self.dtype)
 
     def _read_like_fit(self, X: Any, layout: Layout) -> Table:
         names = [layout.name(i) for i in range(self.n_features_in_)]
@@ -367,76 +343,16 @@ class TableEncoder(SummarisingEncoder):
         self._check_columns(table, X)
         return table
 
-    def _encode(
-        self,
-        plan: Plan,
-        fields: list[FieldState],
-        table: Table,
-        columns: list[Column | None],
-        ready: dict[int, Csr],
-    ) -> Csr:
-        """`ready` has the outputs that the transformers gave while they were fitted."""
-        inputs: list[Cells | Csr | None] = []
-        local_times: dict[int, Cells] = {}
-        for number, (field, rule) in enumerate(zip(fields, plan.fields, strict=True)):
-            position = field["column"]
-            column, where = columns[position], table.where(position)
-            if column is None or table.shape[0] == 0:
-                inputs.append(None)
-            elif rule.method == "transformer":
-                inputs.append(
-                    ready.get(number) or apply_transformer(field, column, where, self.n_jobs)
-                )
-            elif column.starts is not None:
-                inputs.append(encode_bags(plan, number, column, where, self.n_jobs))
-            elif rule.zone is not None:
-                if position not in local_times:
-                    seconds = local_seconds(column.to_floats(), rule.zone)
-                    local_times[position] = Cells().add_numbers(seconds)
-                inputs.append(local_times[position])
-            else:
-                inputs.append(column.cells)
-        dtype = check_dtype(self.dtype)
-        return encode_fields(plan, inputs, table.shape[0], table.where, dtype, self.n_jobs)
+    def _description(self) -> Description:
+        return describe(self._field_states, self._output_layout())
 
-    def _labels(self, columns: np.ndarray, input_labels: Labeller) -> np.ndarray:
-        labels = np.empty(len(columns), object)
-        for number, members, positions in self._output_layout().by_field(columns):
-            field = self._field_states[number]
-            name = input_labels(np.array([field["column"]]))[0]
-            labels[members] = field_labels(field, name, positions)
-        return labels
-
-    def _bounds(self, columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        lower, upper = super()._bounds(columns)
-        for number, members, positions in self._output_layout().by_field(columns):
-            field = self._field_states[number]
-            if field["method"] == "numeric":
-                lower[members], upper[members] = bin_bounds(field["edges"], positions)
-            elif field["method"] in CALENDAR_WIDTHS:
-                lower[members] = positions + (field["method"] == "month")
-                upper[members] = lower[members] + 1
-        return lower, upper
+    def _hashed_contents(self, X: Any, inputs: Labeller) -> Iterator[HashedContents]:
+        if hashed := self._description().hashed_fields:
+            layout = self._output_layout()
+            table, plan = self._read_like_fit(X, layout), plan_of(self._field_states, layout)
+            for number in hashed:
+                yield hashed_values(plan, layout, number, table.column(number).cells, inputs)
 
 
 def _read_kept(table: Table, settings: list[ColumnSettings]) -> list[Column | None]:
     return [None if own.encoding == "drop" else table.column(i) for i, own in enumerate(settings)]
-
-
-def _layout_of(fields: list[FieldState], table: Columns) -> Layout:
-    n_columns = table.shape[1]
-    names = table.names or [f"x{i}" for i in range(n_columns)]
-    added = [f"{names[field['column']]}:{field['method']}" for field in fields[n_columns:]]
-    n_bins = [
-        len(field["counts"])
-        if field["method"] == "numeric"
-        else CALENDAR_WIDTHS.get(field["method"], 0)
-        for field in fields
-    ]
-    sizes = [field["width"] for field in fields]
-    return Layout.of_blocks(names + added if table.names or added else None, sizes, n_bins)
-
-
-def _plan_of(fields: list[FieldState], layout: Layout) -> Plan:
-    rules = [field_rule(field, layout.name(field["column"])) for field in fields]
-    return check_width(Plan(rules), layout)

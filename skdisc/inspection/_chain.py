@@ -13,12 +13,11 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from skdisc._additive.cross_search import CrossSearch
 from skdisc._core.csr import wrap_arrays
-from skdisc._core.encoder import Encoder, Labeller, numbered_labels
+from skdisc._core.encoder import Encoder
+from skdisc._core.labels import Labeller, given_labeller
 from skdisc._core.layout import START, STEP, STOP, Layout
-from skdisc._core.matrix import carried_layout, read_csr
-from skdisc._crosses.expander import SparseKernelExpander
+from skdisc._core.matrix import carried_layout, probe_rows, read_csr
 from skdisc._linear.model import LinearModel
 
 OTHER = "(other)"
@@ -27,9 +26,10 @@ OTHER = "(other)"
 class Chain:
     """Other libraries' transformers, then `encoders`, then a linear model; with X, its rows too.
 
-    The last encoders, `crossers`, only scale and cross what `source` gives them. `coef` has a row
-    per column of the model's input and a column per score. `stages` holds what each encoder was
-    given and then what the model is, which `rows` has as checked CSR.
+    `descriptions` has one for each encoder. The last encoders, `crossers`, only scale and cross
+    what the one before them gives; `crossings` describes them, and `source` that one. `coef` has a
+    row per column of the model's input and a column per score. `stages` holds what each encoder
+    was given and then what the model is, which `rows` has as checked CSR.
     """
 
     def __init__(self, pipeline: Any, X: Any = None) -> None:
@@ -40,11 +40,12 @@ class Chain:
             labelled = is_classifier(self.model)
             self.classes = self.model.classes_ if labelled else np.arange(len(self.intercept))
         self.foreign, self.encoders = _split_steps(steps)
+        self.descriptions = [step._description() for step in self.encoders]
         n_sources = len(self.encoders)
-        while n_sources and _crosses(self.encoders[n_sources - 1]):
+        while n_sources and self.descriptions[n_sources - 1].crosses is not None:
             n_sources -= 1
-        self.source = self.encoders[n_sources - 1] if n_sources else None
-        self.crossers = self.encoders[n_sources:]
+        self.source = self.descriptions[n_sources - 1] if n_sources else None
+        self.crossers, self.crossings = self.encoders[n_sources:], self.descriptions[n_sources:]
 
         self.stages: list[Any] = []
         self.rows: Any = None
@@ -89,7 +90,19 @@ class Chain:
         """Names the columns of the first of `stages`."""
         if self.encoders:
             return self.encoders[0]._input_labeller()
-        return numbered_labels if self._bare_names is None else self._bare_names.__getitem__
+        return given_labeller(self._bare_names)
+
+    @cached_property
+    def crosses(self) -> dict[str, tuple[str, ...]]:
+        """The fields in each cross."""
+        return {name: of for step in self.crossings for name, of in (step.crosses or {}).items()}
+
+    @cached_property
+    def source_width(self) -> int:
+        """How many of the model's columns are the source's own, which always come first."""
+        if any(step.copied is None for step in self.crossings):
+            return 0
+        return self.crossers[0].n_features_in_ if self.crossers else len(self.coef)
 
     @cached_property
     def fields(self) -> np.ndarray:
@@ -153,23 +166,9 @@ def _split_steps(steps: list[Any]) -> tuple[list[Any], list[Any]]:
     return steps[:first], steps[first:]
 
 
-def _crosses(step: Any) -> bool:
-    if isinstance(step, SparseKernelExpander):
-        return step._cross_layout().combine == "mix"
-    return isinstance(step, CrossSearch)
-
-
 def as_rows(X: Any, *, finite: bool = False) -> Any:
     csr = read_csr(X, None, finite=finite)[0]
     return wrap_arrays(sparse.csr_array, csr.data, csr.indices, csr.indptr, csr.shape)
-
-
-def probe_rows(columns: np.ndarray, width: int, values: Any = 1.0) -> Any:
-    """A sparse row for each row of `columns`, with an entry at each that is not -1."""
-    present = columns >= 0
-    data = np.broadcast_to(values, columns.shape)[present]
-    indptr = np.r_[0, np.cumsum(present.sum(axis=1))]
-    return sparse.csr_array((data, columns[present], indptr), shape=(len(columns), width))
 
 
 def push(steps: Sequence[Any], columns: np.ndarray) -> Any:

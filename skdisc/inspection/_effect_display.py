@@ -9,7 +9,7 @@ from skdisc._core.layout import suggest
 from skdisc._core.params import check_int
 from skdisc.inspection._chain import OTHER, Chain
 from skdisc.inspection._drawing import draw, pyplot
-from skdisc.inspection._effects import Effects, crosses_by_name
+from skdisc.inspection._effects import Effects
 from skdisc.inspection._explain import chain_with_rows, importances
 
 _DEFAULT_PANELS = 6
@@ -140,7 +140,7 @@ def _field_number(chain: Chain, field: Any) -> int:
     layout = chain.layout
     if isinstance(field, tuple | list):
         members = sorted(layout.name(m) if not isinstance(m, str) else m for m in field)
-        crosses = crosses_by_name(chain)
+        crosses = chain.crosses
         for name, crossed in crosses.items():
             if sorted(crossed) == members and layout.find(name) is not None:
                 return layout.number(name, "fields")

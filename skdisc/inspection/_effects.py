@@ -1,24 +1,20 @@
 """What there is to draw for a field, as plain arrays."""
 
-import re
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 from sklearn.utils import Bunch
 
-from skdisc._additive.cross_search import CrossSearch
-from skdisc._columns.column import DATE_KINDS
-from skdisc._core.encoder import Labeller
-from skdisc._table.table_encoder import TableEncoder
+from skdisc._core.blocks import DATE_KINDS, Bins, Block, CalendarPart
+from skdisc._core.labels import Labeller
 from skdisc.inspection._chain import OTHER, Chain, as_rows, push
 from skdisc.inspection._labels import output_labeller
-from skdisc.inspection._weights import bounds, listed_columns, source_width
+from skdisc.inspection._weights import bounds, listed_columns
 
 _LINE_STEPS = 200
 _MOST_PAIR_CELLS = 2**19
 _CELLS_PER_PUSH = 2**15
-_TERM = re.compile(r" \(term \d+\)$")
 
 
 class Effects:
@@ -29,7 +25,6 @@ class Effects:
         self.columns, effects, self.counts = listed_columns(chain)
         self.effects = effects[:, scores]
         self.fields = chain.layout.locate(self.columns)[0]
-        self.crosses = crosses_by_name(chain)
 
     @cached_property
     def _labels(self) -> Labeller:
@@ -37,22 +32,22 @@ class Effects:
 
     def of(self, field: int) -> Bunch:
         name = OTHER if field < 0 else self.chain.layout.name(field)
-        members = [self.chain.layout.find(member) for member in self.crosses.get(name, ())]
+        members = [self.chain.layout.find(member) for member in self.chain.crosses.get(name, ())]
         panel = None
         if len(members) == len(set(members) - {None}) == 2:
             panel = self._heat_map(field, members)
         panel = panel or self._curve(field) or self._line(field) or self._bars(field)
         return Bunch(name=name, **panel)
 
-    def _table_field(self, field: int) -> dict[str, Any]:
-        """What TableEncoder knows of the field, if it made it."""
-        source, own = self.chain.source, self.columns[self.fields == field][:1]
-        if not isinstance(source, TableEncoder) or not (own < source_width(self.chain)).any():
-            return {}
-        return dict(source._field_states[source._output_layout().locate(own)[0][0]])
+    def _block(self, field: int) -> Block | None:
+        """How the source made the field, if it did."""
+        source, first = self.chain.source, self.columns[self.fields == field][:1]
+        if source is None or not (first < self.chain.source_width).any():
+            return None
+        return next((block for block, _, _ in source.by_block(first)), None)
 
     def _is_calendar(self, field: int) -> bool:
-        return self._table_field(field).get("method") in ("month", "weekday", "hour")
+        return isinstance(self._block(field), CalendarPart)
 
     def _bins(self, field: int) -> tuple[np.ndarray, Bunch] | None:
         """Where a numeric field's bins are listed, in order, and their axis."""
@@ -66,16 +61,15 @@ class Effects:
         widths = np.diff(np.unique(inner))  # the outer bins are endless, so borrow a width
         first, last = widths[[0, -1]] if len(widths) else [2 * abs(inner[0]) or 1.0] * 2
         edges = np.r_[inner[0] - first, inner, inner[-1] + last]
-        dates = self._table_field(field).get("kind") in DATE_KINDS
+        block = self._block(field)
+        dates = isinstance(block, Bins) and block.source.kind in DATE_KINDS
         return places[binned], Bunch(edges=edges, counts=self.counts[places[binned]], dates=dates)
 
     def _names(self, field: int, places: np.ndarray) -> list[str]:
         """Labels without the names of the fields, which the title has."""
         name = OTHER if field < 0 else self.chain.layout.name(field)
-        labels = map(str, self._labels(self.columns[places]))
-        if name in self.crosses:
-            return [_without_fields(label, self.crosses[name]) for label in labels]
-        return [_without_field(label, name) for label in labels]
+        nested = any(member in self.chain.crosses for member in self.chain.crosses.get(name, ()))
+        return [*map(str, self._labels(self.columns[places], None if nested else name))]
 
     def _curve(self, field: int) -> dict[str, Any] | None:
         if (found := self._bins(field)) is None:
@@ -88,7 +82,7 @@ class Effects:
     def _line(self, field: int) -> dict[str, Any] | None:
         """A column of numbers that was not binned."""
         places = np.flatnonzero(self.fields == field)
-        if len(places) != 1 or self.columns[places[0]] >= source_width(self.chain):
+        if len(places) != 1 or self.columns[places[0]] >= self.chain.source_width:
             return None
         values = self._source_rows[:, self.columns[places]].toarray().ravel().astype(np.float64)
         if np.isin(values, (0, 1)).all() or values.min() == values.max():
@@ -130,7 +124,7 @@ class Effects:
         return np.column_stack([np.bincount(owners, term, rows.shape[0]) for term in terms])
 
     def _heat_map(self, field: int, members: list[Any]) -> dict[str, Any] | None:
-        n_own = source_width(self.chain)
+        n_own = self.chain.source_width
         own = self.columns < n_own
         if not own.any() or not all(own[self.fields == member].all() for member in members):
             return None
@@ -154,32 +148,3 @@ class Effects:
             "effects": np.concatenate(effects).reshape(len(down), len(across), -1),
             "counts": (present[0].T @ present[1]).toarray(),
         }
-
-
-def crosses_by_name(chain: Chain) -> dict[str, tuple[str, ...]]:
-    """The fields in each cross."""
-    found: dict[str, tuple[str, ...]] = {}
-    for step in chain.crossers:
-        if isinstance(step, CrossSearch):
-            names = step._output_layout().names
-            found.update(zip(names[len(names) - len(step.crosses_) :], step.crosses_, strict=True))
-        else:
-            crosses = step._cross_layout()
-            members = (tuple(map(crosses.fields.name, cross)) for cross in crosses.crossed_fields)
-            found.update(zip(crosses.names, members, strict=True))
-    return found
-
-
-def _without_fields(label: str, names: tuple[str, ...]) -> str:
-    parts = _TERM.sub("", label).split(" ^ ")
-    return " ^ ".join(map(_without_field, parts, names)) if len(parts) == len(names) else label
-
-
-def _without_field(label: str, name: str) -> str:
-    if label.startswith(f"{name} in "):
-        return label.removeprefix(f"{name} in ")
-    for link in ("=", " is ", "__"):
-        if label.startswith(name + link):
-            value = label.removeprefix(name + link).replace(f" | {name}=", " | ")
-            return f"({value})" if link == " is " else value or '""'
-    return label

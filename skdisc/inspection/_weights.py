@@ -1,19 +1,17 @@
 """The model's weights, by what their columns mean."""
 
-import re
 from typing import Any
 
 import numpy as np
 
-from skdisc._additive.cross_search import CrossSearch
+from skdisc._core.blocks import Term
+from skdisc._core.description import Description
+from skdisc._core.encoder import Encoder
 from skdisc._core.memory import reserving
-from skdisc._crosses.expander import SparseKernelExpander
-from skdisc._table.table_encoder import TableEncoder
 from skdisc.inspection._chain import Chain, push
 from skdisc.inspection._labels import output_labeller
 
 _BYTES_PER_LINE = 200
-_UNUSED_BIN = re.compile(r" unused bin \d+$")
 
 
 def weights(pipeline: Any, X: Any = None) -> dict[str, np.ndarray]:
@@ -67,7 +65,7 @@ def weights(pipeline: Any, X: Any = None) -> dict[str, np.ndarray]:
         table = {"field": chain.field_names(fields), "label": output_labeller(chain)(columns)}
         table["lower"], table["upper"] = bounds(chain, columns)
         kept = np.lexsort([fields, fields < 0])
-        kept = kept[~_unused_bins(fields, table["label"], table["lower"])[kept]]
+        kept = kept[~_unused_bins(chain, columns, fields, table["lower"])[kept]]
         table = {key: values[kept].repeat(n_scores) for key, values in table.items()}
         if chain.classes is not None:
             table["class"] = np.tile(chain.classes, len(kept))
@@ -81,65 +79,61 @@ def listed_columns(chain: Chain) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The columns worth listing, the effect of each on each score, and the rows that reach it."""
     effects, width = np.array(chain.coef, np.float64, order="C"), len(chain.coef)
     folded = np.zeros(width, bool)
-    for step in reversed(chain.crossers):
-        if isinstance(step, CrossSearch):
-            folded[_fold(step, effects)] = True
-        elif not _keeps_inputs(step):
+    for step, description in zip(chain.crossers[::-1], chain.crossings[::-1], strict=True):
+        if description.copied is None:
             break
+        folded[_fold(step, description, effects)] = True
     reached = np.empty(0, np.int64) if chain.rows is None else chain.rows.indices
     counts = np.bincount(reached, minlength=width)
     columns = np.flatnonzero((_always_listed(chain) | effects.any(axis=1) | (counts > 0)) & ~folded)
     return columns, effects[columns], counts[columns]
 
 
-def _fold(search: CrossSearch, effects: np.ndarray) -> np.ndarray:
+def _fold(step: Encoder, description: Description, effects: np.ndarray) -> np.ndarray:
     """Undo the scales, and move the weights of coarser resolutions onto the bins themselves.
 
     Returns the columns of those resolutions.
     """
-    layout, n_inputs = search._output_layout(), search.n_features_in_
-    columns = np.arange(layout.n_columns)
-    fields = layout.locate(columns)[0]
-    coarse = columns[(columns >= n_inputs) & (fields < layout.n_fields - len(search.crosses_))]
-    fine = np.flatnonzero(np.isin(fields[:n_inputs], fields[coarse]))
-    summed = push([search], fine[:, None]) @ effects[: len(columns)] if len(fine) else 0
-    effects[: len(columns)] *= search._scales(columns)[:, None]
+    layout, copied = description.layout, description.copied
+    if copied is None or copied.starts is None or copied.scales is None:
+        return np.empty(0, np.int64)
+    terms = [block for block in description.blocks if isinstance(block, Term)]
+    merged = [term.columns for term in terms if len(term.members) == 1]
+    coarse = np.concatenate([np.arange(own.start, own.stop) for own in [range(0), *merged]])
+    inputs = np.arange(len(copied.columns))
+    fine = np.flatnonzero(np.isin(layout.locate(inputs)[0], layout.locate(coarse)[0]))
+    summed = push([step], fine[:, None]) @ effects[: layout.n_columns] if len(fine) else 0
+    stretches = np.searchsorted(copied.starts, inputs, side="right") - 1
+    effects[: len(inputs)] *= copied.scales[stretches, None]
+    for term in terms:
+        effects[term.columns.start : term.columns.stop] *= term.scale
     effects[fine] = summed
     return coarse
 
 
-def _keeps_inputs(step: Any) -> bool:
-    return not isinstance(step, SparseKernelExpander) or step._cross_layout().keep_inputs
-
-
-def source_width(chain: Chain) -> int:
-    """How many of the model's columns are the source's own, which always come first."""
-    if not all(map(_keeps_inputs, chain.crossers)):
-        return 0
-    return chain.crossers[0].n_features_in_ if chain.crossers else len(chain.coef)
-
-
 def _always_listed(chain: Chain) -> np.ndarray:
-    listed, n_own = np.zeros(len(chain.coef), bool), source_width(chain)
+    listed, n_own = np.zeros(len(chain.coef), bool), chain.source_width
     listed[:n_own] = chain.layout.locate(np.arange(n_own))[0] >= 0
-    if isinstance(chain.source, TableEncoder):
-        for number, field in enumerate(chain.source._field_states):
-            if field["method"] == "hashed":
-                listed[slice(*chain.source._output_layout().spans(number)[0])] = False
+    if chain.source is not None:
+        for field in chain.source.hashed_fields:
+            listed[slice(*chain.source.layout.spans(field)[0])] = False
     return listed
 
 
 def bounds(chain: Chain, columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The edges of the model's columns; NaN unless a bin."""
     lower, upper = np.full((2, len(columns)), np.nan)
-    own = columns < source_width(chain)
-    if chain.source is not None and own.any():
-        lower[own], upper[own] = chain.source._bounds(columns[own])
+    own = columns < chain.source_width
+    if chain.source is not None:
+        lower[own], upper[own] = chain.source.bounds(columns[own])
     return lower, upper
 
 
-def _unused_bins(fields: np.ndarray, labels: np.ndarray, lower: np.ndarray) -> np.ndarray:
+def _unused_bins(
+    chain: Chain, columns: np.ndarray, fields: np.ndarray, lower: np.ndarray
+) -> np.ndarray:
     """A field with few distinct values leaves columns that no value can reach."""
-    unused = np.isin(fields, fields[~np.isnan(lower)])
-    unused[unused] = [bool(_UNUSED_BIN.search(label)) for label in labels[unused]]
+    unused = np.isin(fields, fields[~np.isnan(lower)]) & (columns < chain.source_width)
+    if chain.source is not None:
+        unused[unused] = chain.source.unused_bins(columns[unused])
     return unused

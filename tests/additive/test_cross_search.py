@@ -79,23 +79,23 @@ def test_bags_and_real_values_are_crossed(awkward):
 def test_transform_matches_the_plain_version(awkward, eager_threads):
     X, y = awkward
     fitted = CrossSearch(random_state=0).fit(X, y)
-    table, dense, layout = fitted._table(), X[:200].toarray().astype("f8"), X._skdisc_layout
-    blocks = [dense]
-    for term in range(len(table.widths)):
-        columns, block = np.arange(*table.terms[term : term + 2, 1]), 1
-        for (field, size, merged), digits in zip(
-            table.members(term), table.digits(term, columns), strict=True
-        ):
-            own = dense[:, slice(*layout.spans(table.state["fields"][field])[0])]
-            if merged >= 0:
-                own = own @ np.eye(size)[table.state["merges"][merged:][: own.shape[1]]]
-            block = block * own[:, digits]
+    description, dense = fitted._description(), X[:200].toarray().astype("f8")
+    copied, *terms = description.blocks
+    blocks = [dense * np.repeat(copied.scales, np.diff(copied.starts, append=X.shape[1]))]
+    for term in terms:
+        keys, block = np.arange(len(term.columns)) if term.keys is None else term.keys, term.scale
+        sizes = [member.size for member in term.members]
+        for member, groups in zip(term.members, np.unravel_index(keys, sizes), strict=True):
+            own = dense[:, slice(*description.inputs.spans(member.field)[0])]
+            if member.groups is not None:
+                own = own @ np.eye(member.size)[member.groups]
+            block = block * own[:, groups]
         blocks.append(block)
-    expected = np.hstack(blocks) * fitted._scales(np.arange(table.width))
+    expected = np.hstack(blocks)
     out = fitted.transform(X[:200])
     assert_allclose(out.toarray(), expected, rtol=1e-5)
     assert_array_equal(out.indices, sparse.csr_array(expected).indices)
-    assert len(set(fitted.get_feature_names_out())) == table.width
+    assert len(set(fitted.get_feature_names_out())) == out.shape[1]
 
 
 @pytest.mark.parametrize("n_classes", [0, 2, 3])

@@ -175,7 +175,9 @@ def test_names_bounds_and_fields():
         *("a in (-inf, 1)", "a is 1", "a unused bin 2", "a in (1, 2]", "a in (2, inf)"),
         "b in (-inf, inf)",
     ]
-    assert_array_equal(encoder._bounds(np.array([5, 3, 0])), [[-INF, 1, -INF], [INF, 2, 1]])
+    assert_array_equal(
+        encoder._description().bounds(np.array([0, 3, 5])), [[-INF, 1, -INF], [1, 2, INF]]
+    )
     assert encoder._output_layout().bins(0) == range(5)
     crossed = make_pipeline(BucketOneHotEncoder([3]), SparseKernelExpander("0^1"))
     assert crossed.fit_transform(X).shape == (3, 8)

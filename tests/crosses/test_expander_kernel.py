@@ -113,7 +113,7 @@ def test_pairs(seed):
 @pytest.mark.parametrize("simd", range(instruction_set() + 1))
 @pytest.mark.parametrize("seed", range(24))
 def test_pairs_of_mostly_complete_rows(seed, simd, monkeypatch):
-    monkeypatch.setattr("skdisc._crosses.expander.instruction_set", lambda: simd)
+    monkeypatch.setattr("skdisc._crosses.expansion.instruction_set", lambda: simd)
     rng = np.random.default_rng(seed)
     widths = rng.integers(1, 6, rng.integers(2, 20))
     groups = np.repeat(np.arange(len(widths)), widths)

@@ -136,9 +136,10 @@ def test_names_and_bounds():
         ],
         ["n is missing", "day is missing", "at is missing"],
     ]
-    columns = np.array([encoder.fields_["day:month"][1], 1, 2, encoder.fields_["ok"][0]])
+    columns = np.array([1, 2, encoder.fields_["ok"][0], encoder.fields_["day:month"][1]])
     np.testing.assert_array_equal(
-        encoder._bounds(columns), [[2, 1.5, np.nan, np.nan], [3, np.inf, np.nan, np.nan]]
+        encoder._description().bounds(columns),
+        [[1.5, np.nan, np.nan, 2], [np.inf, np.nan, np.nan, 3]],
     )
 
 

@@ -16,7 +16,7 @@ from skdisc._table.categories import (
     fitted_counts,
     merge_counts,
 )
-from skdisc._table.table_fit import (
+from skdisc._table.fit import (
     ColumnSettings,
     FieldState,
     choose_field,

@@ -7,8 +7,8 @@ import numpy as np
 
 from skdisc._columns.column import Column
 from skdisc._columns.table import Table
-from skdisc._table.table_fit import FieldState
-from skdisc._table.table_text_checks import NUMBER
+from skdisc._table.fit import FieldState
+from skdisc._table.text_checks import NUMBER
 
 # As themselves, and as Latin-1 shows those of UTF-8 and UTF-16.
 _BYTE_ORDER_MARKS = ("\ufeff", "\xef\xbb\xbf", "\xff\xfe", "\xfe\xff")

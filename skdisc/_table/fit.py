@@ -1,22 +1,18 @@
 """Chooses and fits the encoding of each column of a table."""
 
-from collections.abc import Mapping
-from numbers import Integral
-from typing import Any, NamedTuple, NotRequired, TypedDict
+from typing import Any, NotRequired, TypedDict
 
 import numpy as np
 
-from skdisc._binning.calibration import Bins, calibrate, check_special_values
+from skdisc._binning.calibration import Bins, calibrate
 from skdisc._columns.column import DATE_KINDS, Column
-from skdisc._columns.table import Table
-from skdisc._core.layout import suggest
-from skdisc._core.params import check_choice, check_int
+from skdisc._core.estimator import Columns
+from skdisc._core.layout import Layout
 from skdisc._table.categories import Counts, choose_categories, count_categories
-from skdisc._table.table_text_checks import NUMBER, text_warning
+from skdisc._table.settings import ColumnSettings
+from skdisc._table.text_checks import NUMBER, text_warning
 
-ENCODINGS = ("numeric", "categorical", "hashed", "passthrough", "drop")
 CALENDAR_WIDTHS = {"month": 12, "weekday": 7, "hour": 24}
-DEFAULT_BINS, DEFAULT_HASH_BITS = 32, 18
 
 _TEXT_KINDS = ("text", "numbers and text")
 
@@ -37,55 +33,6 @@ class FieldState(TypedDict):
     counts: NotRequired[np.ndarray]  # of each bin or category
     handle_unknown: NotRequired[str]
     transformer: NotRequired[Any]
-
-
-class ColumnSettings(NamedTuple):
-    encoding: Any  # None to choose by type
-    n_bins: int
-    hash_bits: int
-    special_values: np.ndarray
-    min_frequency: int
-    handle_unknown: str
-    hash_above: int
-
-
-def by_column(name: str, setting: Any, default: Any, table: Table) -> list[Any]:
-    """A setting's value for each column, checked. A mapping's keys are names or positions."""
-    n_columns = table.shape[1]
-    if not isinstance(setting, Mapping):
-        return [_checked(name, name, setting)] * n_columns
-    names = table.names or [f"x{i}" for i in range(n_columns)]
-    positions = {column: i for i, column in enumerate(names)}
-    given: dict[int, Any] = {}
-    for key, value in setting.items():
-        if isinstance(key, Integral) and not isinstance(key, bool):
-            if key in table.labels and table.labels.index(key) != key:
-                raise ValueError(
-                    f"In {name}, {key!r} would be a position, but it is also the label of another "
-                    "column. Set X.columns = X.columns.astype(str), and give the names as strings."
-                )
-            position = check_int(f"A position in {name}", key, 0, n_columns - 1)
-        elif key in positions:
-            position = positions[key]
-        else:
-            raise ValueError(f"{name} names an unknown column, {key!r}. {suggest(key, names)}")
-        if position in given:
-            raise ValueError(f"{name} lists {table.where(position)} twice.")
-        given[position] = _checked(name, f"{name}[{key!r}]", value)
-    default = _checked(name, name, default)
-    return [given.get(position, default) for position in range(n_columns)]
-
-
-def _checked(setting: str, label: str, value: Any) -> Any:
-    if setting == "n_bins":
-        return check_int(label, value, 1, 2**30)
-    if setting == "hash_bits":
-        return check_int(label, value, 1, 62)
-    if setting == "special_values":
-        return check_special_values(value)
-    if value is None or (hasattr(value, "fit") and hasattr(value, "transform")):
-        return value
-    return check_choice(f"{label}, unless a transformer,", value, ENCODINGS)
 
 
 def fit_column(
@@ -178,6 +125,20 @@ def calendar_fields(field: FieldState) -> list[FieldState]:
         )
         for part in parts.get(field["kind"], ())
     ]
+
+
+def layout_of(fields: list[FieldState], table: Columns) -> Layout:
+    n_columns = table.shape[1]
+    names = table.names or [f"x{i}" for i in range(n_columns)]
+    added = [f"{names[field['column']]}:{field['method']}" for field in fields[n_columns:]]
+    n_bins = [
+        len(field["counts"])
+        if field["method"] == "numeric"
+        else CALENDAR_WIDTHS.get(field["method"], 0)
+        for field in fields
+    ]
+    sizes = [field["width"] for field in fields]
+    return Layout.of_blocks(names + added if table.names or added else None, sizes, n_bins)
 
 
 def example_text(column: Column) -> str:

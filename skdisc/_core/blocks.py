@@ -1,0 +1,208 @@
+"""What an encoder does to make some of its output columns, as data.
+
+A *position* counts a block's columns from 0. Arrays may be views of fitted state, so they are
+only to be read. Hashes are made of `mix64` in hashing.pxd.
+"""
+
+from dataclasses import dataclass, field
+from datetime import tzinfo
+from typing import Any
+
+import numpy as np
+
+DATE_KINDS = ("dates", "dates with a time zone")
+
+
+@dataclass(frozen=True, eq=False)
+class Source:
+    """An input column. Times count as seconds, and dates as seconds since 1970 in UTC."""
+
+    column: int
+    kind: str | None = "numbers"  # a key of KINDS in _columns/column.py; None if any will do
+    lists: bool = False  # each item of a row's list adds 1 to its output column
+    zone: tzinfo | None = None
+    # Whether a zero counts as a value, gives no entry, or counts only if it is stored.
+    zeros: str = "value"
+
+
+@dataclass(frozen=True, eq=False)
+class Bins:
+    """A 1 at the bin of a number; one on an edge goes up.
+
+    The first `n_bins` positions are for bins, though only `len(edges) + 1` are used. NaN comes
+    next, then the special values. If `columns` ends after the bins, NaN gives no entry.
+    """
+
+    columns: range | np.ndarray  # an array may repeat a column, or share it with another field
+    source: Source
+    edges: np.ndarray
+    n_bins: int
+    special_values: np.ndarray
+
+
+@dataclass(frozen=True, eq=False)
+class Buckets:
+    """A 1 at the number of given edges that a number passes; NaN gives no entry.
+
+    For float32 input the edges are rounded to float32 first.
+    """
+
+    columns: range
+    source: Source
+    edges: np.ndarray
+    goes_up: np.ndarray  # whether a number equal to each edge passes it
+
+
+@dataclass(frozen=True, eq=False)
+class Categories:
+    """A 1 wherever `values` lists the value. None or NaN is the missing category."""
+
+    columns: range
+    source: Source
+    values: np.ndarray
+    handle_unknown: str  # "ignore", "error", or "bucket" for one more position
+    rounds: bool = False  # for float32 input, floats in `values` are rounded to float32 first
+
+
+@dataclass(frozen=True, eq=False)
+class Hashed:
+    """A 1 at the low bits of a value's `hash_key` (keys.pxd).
+
+    This is feature hashing (Weinberger and others, 2009) without the random sign.
+    """
+
+    columns: range
+    source: Source
+
+
+@dataclass(frozen=True, eq=False)
+class Passthrough:
+    """The number itself, NaN included."""
+
+    columns: range
+    source: Source
+
+
+@dataclass(frozen=True, eq=False)
+class CalendarPart:
+    """A 1 at a part of the local time; January and Monday come first. NaN gives no entry."""
+
+    columns: range
+    source: Source
+    part: str  # "month", "weekday" or "hour"
+
+
+@dataclass(frozen=True, eq=False)
+class Transformed:
+    """The output of a fitted transformer of any library."""
+
+    columns: range
+    source: Source
+    transformer: Any
+
+
+@dataclass(frozen=True, eq=False)
+class Cross:
+    """The product of each combination of one entry from each member.
+
+    An exact cross lists the combinations in lexicographic order, and a repeated member gives each
+    unordered one once. A hashed one starts from `key = 0`, takes `key = mix64(key ^ column)` for
+    each entry, and scales the key to its width as `hashed_column` in crossing.pxd does.
+    """
+
+    columns: range
+    members: tuple[int, ...]  # input fields; none for every pair of different fields
+    exact: bool
+
+
+@dataclass(frozen=True, eq=False)
+class XorCrosses:
+    """Each product of each cross is added at the XOR of its entries' columns."""
+
+    columns: range
+    crosses: tuple[tuple[int, ...], ...]  # as in `Cross.members`
+
+
+@dataclass(frozen=True, eq=False)
+class Resolution:
+    """An input field, with its columns merged into `size` groups."""
+
+    field: int
+    size: int
+    groups: np.ndarray | None  # of each of the field's columns; None if none are merged
+
+
+@dataclass(frozen=True, eq=False)
+class Term:
+    """The product of each combination of one entry from each member, times `scale`.
+
+    A combination's key is `np.ravel_multi_index` of its groups, and that is its position. If
+    `keys` lists some, only those have a column.
+    """
+
+    columns: range
+    number: int  # among the step's terms
+    members: tuple[Resolution, ...]
+    keys: np.ndarray | None  # sorted
+    scale: float
+
+
+@dataclass(frozen=True, eq=False)
+class Copied:
+    """Input column c, at position c.
+
+    With `scales`, the columns from `starts[i]` to the next start are multiplied by `scales[i]`.
+    """
+
+    columns: range
+    skipped: np.ndarray = field(default_factory=lambda: np.empty(0, np.int64))  # input columns
+    starts: np.ndarray | None = None
+    scales: np.ndarray | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Folded:
+    """Input column c is added at position `c % len(columns)`; with `mix`, c is `mix64(c)`."""
+
+    columns: range
+    skipped: np.ndarray  # input columns
+    mix: bool
+
+
+@dataclass(frozen=True, eq=False)
+class BucketNumbers:
+    """At position c, how many edges input column c passes; `len(edges) + 1` for NaN.
+
+    For float32 input the edges are rounded to float32 first.
+    """
+
+    columns: range
+    edges: np.ndarray
+    closed: str  # "left" or "right": the end that a bucket includes
+
+
+@dataclass(frozen=True, eq=False)
+class Embedded:
+    """The rows of `table` at a row's columns, weighted by its values and reduced."""
+
+    columns: range
+    table: np.ndarray
+    reducer: str
+
+
+Block = (
+    Bins
+    | Buckets
+    | Categories
+    | Hashed
+    | Passthrough
+    | CalendarPart
+    | Transformed
+    | Cross
+    | XorCrosses
+    | Term
+    | Copied
+    | Folded
+    | BucketNumbers
+    | Embedded
+)

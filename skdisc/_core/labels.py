@@ -1,0 +1,178 @@
+"""Names for a step's output columns, from its description and the names of its input's."""
+
+import re
+from collections.abc import Sequence
+from typing import NamedTuple, Protocol, assert_never
+
+import numpy as np
+
+from skdisc._core import blocks, value_labels
+from skdisc._core.description import Description
+
+# A pipeline hands a step only the names of its input, so merged bins must be read from those.
+_INTERVAL = re.compile(r"(.* in [\[(][^,]*), ([^,]*)", re.DOTALL)
+
+
+class Labeller(Protocol):
+    """From an int64 array to an object array of names, which leave out the field named `omit`."""
+
+    def __call__(self, columns: np.ndarray, omit: str | None = None, /) -> np.ndarray: ...
+
+
+class HashedContents(NamedTuple):
+    """The distinct values, columns or combinations that some rows put into hashed columns."""
+
+    columns: np.ndarray  # where each went; -1 for nowhere
+    counts: np.ndarray  # how often it came
+    labels: Labeller  # takes places in those two
+
+
+def given_labeller(names: np.ndarray | None) -> Labeller:
+    """For columns with these names; by default x0, x1, ..."""
+
+    def labels(columns: np.ndarray, omit: str | None = None) -> np.ndarray:
+        if names is None:
+            return np.array([f"x{column}" for column in columns.tolist()], dtype=object)
+        return _without_name(names[columns], omit)
+
+    return labels
+
+
+def output_labels(
+    description: Description, columns: np.ndarray, inputs: Labeller, omit: str | None = None
+) -> np.ndarray:
+    """The names of sorted output columns."""
+    labels, named = np.empty(len(columns), object), np.zeros(len(columns), bool)
+    first_cross = len(columns)
+    if description.factors is not None:  # all crosses at once, as there may be thousands
+        copied = description.copied
+        first_cross = 0 if copied is None else int(columns.searchsorted(copied.columns.stop))
+        crossed, crossed_labels = columns[first_cross:], labels[first_cross:]
+        factors = description.factors(crossed)
+        exact = factors[:, 0] >= 0
+        crossed_labels[exact] = product_labels(
+            description, crossed[exact], factors[exact], inputs, omit
+        )
+        crossed_labels[~exact] = _hashed_cross_labels(description, crossed[~exact])
+        named[first_cross:] = True
+    for block, places, positions in description.by_block(columns[:first_cross]):
+        labels[places] = _block_labels(description, block, positions, inputs, omit)
+        named[places] = ~np.isin(positions, block.skipped) if type(block) is blocks.Copied else True
+    folds = any(isinstance(block, blocks.Folded) for block in description.blocks)
+    labels[~named] = _numbered("hashed " if folds else "unused ", columns[~named])
+    return labels
+
+
+def product_labels(
+    description: Description,
+    columns: np.ndarray,
+    factors: np.ndarray,
+    inputs: Labeller,
+    omit: str | None,
+) -> np.ndarray:
+    """Such as `age in [25, 40) ^ job=cook`, for the `factors` multiplied in each of `columns`."""
+    used = np.unique(factors[factors >= 0])
+    # The last name is there for the padding, -1, to point at.
+    names = np.array([*map(str, inputs(used)), ""], dtype=object)
+    numbers = np.where(factors >= 0, np.searchsorted(used, factors), -1)
+    labels, later_names = names[numbers[:, 0]], " ^ " + names
+    for number in numbers.T[1:]:
+        labels[number >= 0] += later_names[number[number >= 0]]
+    if omit and (members := (description.crosses or {}).get(omit)):
+        own = description.layout.locate(columns)[0] == description.layout.find(omit)
+        parts = [inputs(factors[own, i], member) for i, member in enumerate(members)]
+        labels[own] = [" ^ ".join(part) for part in zip(*parts, strict=True)]
+    return labels
+
+
+def _block_labels(
+    description: Description,
+    block: blocks.Block,
+    positions: np.ndarray,
+    inputs: Labeller,
+    omit: str | None,
+) -> Sequence[str] | np.ndarray:
+    match block:
+        case blocks.Copied() | blocks.BucketNumbers():
+            return inputs(positions, omit)
+        case blocks.Term():
+            return _term_labels(description, block, positions, inputs, omit)
+        case blocks.Cross():
+            raise ValueError("A description with crosses must have factors.")
+        case blocks.XorCrosses():
+            return _numbered("xor #", positions)
+        case blocks.Folded():
+            return _numbered("hashed ", block.columns.start + positions)
+        case blocks.Embedded():
+            return _numbered("sparselookup", positions)
+    name = inputs(np.array([block.source.column]))[0]
+    match block:
+        case blocks.Bins():
+            return value_labels.bin_labels(block, name, positions, omit)
+        case blocks.Buckets():
+            return value_labels.bucket_labels(block, name, positions, omit)
+        case blocks.Categories():
+            return value_labels.category_labels(block.values, name, positions, omit)
+        case blocks.CalendarPart():
+            return value_labels.calendar_labels(block, name, positions, omit)
+        case blocks.Transformed():
+            return value_labels.transformer_labels(block, name, positions, omit)
+        case blocks.Hashed():
+            return _numbered(f"{name} hash ", positions)
+        case blocks.Passthrough():
+            return [name]
+    assert_never(block)
+
+
+def _hashed_cross_labels(description: Description, columns: np.ndarray) -> list[str]:
+    layout = description.layout
+    fields, positions = layout.locate(columns)
+    places = zip((fields - layout.n_numbered).tolist(), positions.tolist(), strict=True)
+    return [f"{layout.names[field]} #{position}" for field, position in places]
+
+
+def _numbered(prefix: str, numbers: np.ndarray) -> list[str]:
+    return [f"{prefix}{number}" for number in numbers.tolist()]
+
+
+def _without_name(labels: np.ndarray, omit: str | None) -> np.ndarray:
+    if omit is None:
+        return labels
+    return np.array([value_labels.without_name(str(label), omit) for label in labels], object)
+
+
+def _term_labels(
+    description: Description,
+    term: blocks.Term,
+    positions: np.ndarray,
+    inputs: Labeller,
+    omit: str | None,
+) -> list[str]:
+    """Such as `age in [25, 40) ^ job=cook (term 7)`, as two terms may share a cell."""
+    layout, fields = description.layout, description.inputs
+    assert fields is not None
+    short = omit == layout.name(layout.locate(np.array([term.columns.start]))[0][0])
+    keys = positions if term.keys is None else term.keys[positions]
+    parts = []
+    for member, groups in zip(
+        term.members, np.unravel_index(keys, [member.size for member in term.members]), strict=True
+    ):
+        name = fields.name(member.field) if short else None
+        if member.groups is None:
+            distinct, inverse = np.unique(groups, return_inverse=True)
+            parts.append(inputs(fields.columns_at(member.field, distinct), name)[inverse])
+            continue
+        first = np.unique(member.groups, return_index=True)[1]
+        last = len(member.groups) - 1 - np.unique(member.groups[::-1], return_index=True)[1]
+        ends = (inputs(fields.columns_at(member.field, end)) for end in (first, last))
+        spans = np.fromiter(map(_span_label, *ends), object, member.size)
+        parts.append(_without_name(spans, name)[groups])
+    suffix = "" if short and len(parts) > 1 else f" (term {term.number})"
+    return [" ^ ".join(part) + suffix for part in zip(*parts, strict=True)]
+
+
+def _span_label(first: str, last: str) -> str:
+    low, high = _INTERVAL.fullmatch(first), _INTERVAL.fullmatch(last)
+    if low and high:
+        return f"{low[1]}, {high[2]}"
+    return first if first == last else f"{first} to {last}"

@@ -1,0 +1,135 @@
+"""Names for the bins, categories and other values of one input column.
+
+`name` is that column's. If it is `omit`, as under a title that has it, only the value is spelled:
+`[20, 30)`, `cook` and `(missing)` for `age in [20, 30)`, `job=cook` and `age is missing`.
+"""
+
+from datetime import UTC, datetime, timedelta
+from typing import Any
+
+import numpy as np
+
+from skdisc._core.blocks import DATE_KINDS, Bins, Buckets, CalendarPart, Source, Transformed
+from skdisc._core.description import empty_buckets
+
+_WEEKDAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")
+
+
+def _prefix(name: str, link: str, omit: str | None) -> str:
+    return "" if name == omit else f"{name}{link}"
+
+
+def _is(name: str, value: str, omit: str | None) -> str:
+    return f"({value})" if name == omit else f"{name} is {value}"
+
+
+def without_name(label: str, name: str) -> str:
+    """The value in a label that is known only as text, such as a column name of the user's."""
+    for link in (" in ", "=", " is ", "__"):
+        if label.startswith(name + link):
+            value = label.removeprefix(name + link)
+            return _is(name, value, name) if link == " is " else value or '""'
+    return label
+
+
+def bin_labels(block: Bins, name: str, positions: np.ndarray, omit: str | None) -> list[str]:
+    edges, n_bins, prefix = block.edges, block.n_bins, _prefix(name, " in ", omit)
+    if block.source.kind in (*DATE_KINDS, "times of day"):
+        inner = [_spell_time(edge, block.source) for edge in edges.tolist()]
+    else:
+        inner = _format_numbers(edges)
+    bounds, coded = ["-inf", *inner, "inf"], ["missing", *_format_numbers(block.special_values)]
+
+    def label(position: int) -> str:
+        if position <= len(edges):
+            return f"{prefix}[{bounds[position]}, {bounds[position + 1]})"
+        if position < n_bins:
+            return f"{name} unused bin {position}"
+        return _is(name, coded[position - n_bins], omit)
+
+    return [label(position) for position in positions.tolist()]
+
+
+def bucket_labels(block: Buckets, name: str, positions: np.ndarray, omit: str | None) -> list[str]:
+    edges, prefix, empty = block.edges, _prefix(name, " in ", omit), empty_buckets(block)
+    bounds = [-np.inf, *(edges + 0.0).tolist(), np.inf]  # adding 0 drops the sign of -0
+    texts, goes_up = _format_numbers(bounds), block.goes_up.tolist()
+
+    def label(bucket: int) -> str:
+        if empty[bucket]:
+            return f"{name} unused bin {bucket}"
+        if bounds[bucket] == bounds[bucket + 1]:
+            return _is(name, texts[bucket], omit)
+        left = "[" if bucket > 0 and goes_up[bucket - 1] else "("
+        right = "]" if bucket < len(edges) and not goes_up[bucket] else ")"
+        return f"{prefix}{left}{texts[bucket]}, {texts[bucket + 1]}{right}"
+
+    return [label(bucket) for bucket in positions.tolist()]
+
+
+def category_labels(
+    categories: np.ndarray, name: str, positions: np.ndarray, omit: str | None
+) -> list[str]:
+    """The position after the last category is the bucket for unknown ones."""
+    values, prefix = np.asarray(categories).tolist(), _prefix(name, "=", omit)
+    # Among numbers, the text "1" needs quotes to differ from the number.
+    mixed = any(isinstance(value, int | float) and value == value for value in values)
+
+    def label(position: int) -> str:
+        if position == len(values):
+            return _is(name, "unknown", omit)
+        value = values[position]
+        if value is None or value != value:
+            return _is(name, "missing", omit)
+        if isinstance(value, float) and value.is_integer() and abs(value) < 2**64:
+            value = int(value)
+        return f"{prefix}{value!r}" if mixed else f"{prefix}{value}" or '""'
+
+    return [label(position) for position in positions.tolist()]
+
+
+def calendar_labels(
+    block: CalendarPart, name: str, positions: np.ndarray, omit: str | None
+) -> list[str]:
+    values: Any = {"month": range(1, 13), "weekday": _WEEKDAYS, "hour": range(24)}[block.part]
+    prefix = _prefix(f"{name}:{block.part}", "=", omit)
+    return [f"{prefix}{values[position]}" for position in positions.tolist()]
+
+
+def transformer_labels(
+    block: Transformed, name: str, positions: np.ndarray, omit: str | None
+) -> list[str]:
+    try:
+        names = block.transformer.get_feature_names_out([name])
+    except AttributeError:  # also from a pipeline with a step that has no names
+        names = range(len(block.columns))
+    prefix = _prefix(name, "__", omit)
+    return [f"{prefix}{names[position]}" or '""' for position in positions.tolist()]
+
+
+def _format_numbers(numbers: np.ndarray | list[float]) -> list[str]:
+    """Short spellings that still tell different numbers apart."""
+    values = np.asarray(numbers, float).tolist()
+    n_distinct = len(set(values))
+    for digits in range(6, 18):
+        texts = [_spell(value, digits) for value in values]
+        if len(set(texts)) == n_distinct:
+            break
+    return texts
+
+
+def _spell(value: float, digits: int) -> str:
+    if 1e5 <= abs(value) < 1e15 and 2 * value == round(2 * value):
+        return f"{value:.16g}"  # rounding would move the edge between two whole numbers
+    return f"{value:.{digits}g}"
+
+
+def _spell_time(seconds: float, source: Source) -> str:
+    try:
+        time = datetime(1970, 1, 1, tzinfo=UTC) + timedelta(seconds=seconds)
+        time = time.astimezone(source.zone) if source.zone else time
+    except OverflowError:  # beyond the year 9999
+        return f"{seconds:.17g} s"
+    if source.kind == "times of day":
+        return str(time.time())
+    return str(time if source.zone else time.replace(tzinfo=None))

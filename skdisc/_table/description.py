@@ -1,0 +1,62 @@
+"""Describes a table's fitted fields, and finds the values that rows put into the hashed ones."""
+
+import numpy as np
+
+from skdisc._columns.cells import Cells
+from skdisc._columns.column import object_array
+from skdisc._columns.zones import find_zone
+from skdisc._core import blocks
+from skdisc._core.description import Description
+from skdisc._core.labels import HashedContents, Labeller
+from skdisc._core.layout import Layout
+from skdisc._core.value_labels import category_labels
+from skdisc._table.fit import FieldState
+from skdisc._table.one_hot import Plan
+
+
+def describe(fields: list[FieldState], layout: Layout) -> Description:
+    return Description(
+        layout,
+        lambda number: _block(fields[number], layout.block(number)),
+        hashed_fields=tuple(i for i, field in enumerate(fields) if field["method"] == "hashed"),
+    )
+
+
+def _block(field: FieldState, columns: range) -> blocks.Block | None:
+    zone = find_zone(name) if (name := field.get("zone")) else None
+    kind = None if field["kind"] == "nothing" else field["kind"]
+    source = blocks.Source(field["column"], kind, field["lists"], zone)
+    match field["method"]:
+        case "drop":
+            return None
+        case "numeric":
+            special = field["special_values"]
+            n_bins = field["width"] - 1 - len(special)
+            return blocks.Bins(columns, source, field["edges"], n_bins, special)
+        case "categorical":
+            return blocks.Categories(columns, source, field["categories"], field["handle_unknown"])
+        case "hashed":
+            return blocks.Hashed(columns, source)
+        case "passthrough":
+            return blocks.Passthrough(columns, source)
+        case "transformer":
+            return blocks.Transformed(columns, source, field["transformer"])
+        case part:
+            return blocks.CalendarPart(columns, source, part)
+
+
+def hashed_values(
+    plan: Plan, layout: Layout, number: int, cells: Cells, inputs: Labeller
+) -> HashedContents:
+    """Where each distinct value among the `cells` of a hashed field goes."""
+    listed = cells.to_list()
+    first_seen: dict[object, int] = {}
+    firsts = [first_seen.setdefault(value, i) for i, value in enumerate(listed)]
+    items, counts = np.unique(np.array(firsts, np.int64), return_counts=True)
+    positions, values = plan.positions(number, cells, 1)[items], object_array(listed)[items]
+    reached = np.where(positions < 0, -1, layout.block(number).start + positions.astype(np.int64))
+
+    def labels(places: np.ndarray, omit: str | None = None) -> np.ndarray:
+        return object_array(category_labels(values, inputs(np.array([number]))[0], places, omit))
+
+    return HashedContents(reached, counts, labels)

@@ -1,0 +1,96 @@
+"""Checks TableEncoder's settings, and gives each column its own."""
+
+from collections.abc import Mapping
+from numbers import Integral
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from skdisc._binning.calibration import check_special_values
+from skdisc._columns.table import Table
+from skdisc._core.layout import suggest
+from skdisc._core.params import check_choice, check_int
+from skdisc._table.categories import HANDLE_UNKNOWN
+
+ENCODINGS = ("numeric", "categorical", "hashed", "passthrough", "drop")
+DEFAULT_BINS, DEFAULT_HASH_BITS = 32, 18
+
+
+class ColumnSettings(NamedTuple):
+    encoding: Any  # None to choose by type
+    n_bins: int
+    hash_bits: int
+    special_values: np.ndarray
+    min_frequency: int
+    handle_unknown: str
+    hash_above: int
+
+
+def column_settings(
+    table: Table,
+    *,
+    encodings: Any,
+    n_bins: Any,
+    hash_bits: Any,
+    special_values: Any,
+    min_frequency: Any,
+    handle_unknown: Any,
+    hash_above: Any,
+) -> list[ColumnSettings]:
+    if not isinstance(encodings, Mapping | None):
+        raise ValueError(
+            'encodings must map columns to encodings, as {"zip": "categorical"} does; got '
+            f"{encodings!r:.80}."
+        )
+    shared = (
+        check_int("min_frequency", min_frequency, 1),
+        check_choice("handle_unknown", handle_unknown, HANDLE_UNKNOWN),
+        check_int("hash_above", hash_above, 0),
+    )
+    each = zip(
+        _by_column("encodings", encodings, None, table),
+        _by_column("n_bins", n_bins, DEFAULT_BINS, table),
+        _by_column("hash_bits", hash_bits, DEFAULT_HASH_BITS, table),
+        _by_column("special_values", special_values, (), table),
+        strict=True,
+    )
+    return [ColumnSettings(*own, *shared) for own in each]
+
+
+def _by_column(name: str, setting: Any, default: Any, table: Table) -> list[Any]:
+    """A setting's value for each column, checked. A mapping's keys are names or positions."""
+    n_columns = table.shape[1]
+    if not isinstance(setting, Mapping):
+        return [_checked(name, name, setting)] * n_columns
+    names = table.names or [f"x{i}" for i in range(n_columns)]
+    positions = {column: i for i, column in enumerate(names)}
+    given: dict[int, Any] = {}
+    for key, value in setting.items():
+        if isinstance(key, Integral) and not isinstance(key, bool):
+            if key in table.labels and table.labels.index(key) != key:
+                raise ValueError(
+                    f"In {name}, {key!r} would be a position, but it is also the label of another "
+                    "column. Set X.columns = X.columns.astype(str), and give the names as strings."
+                )
+            position = check_int(f"A position in {name}", key, 0, n_columns - 1)
+        elif key in positions:
+            position = positions[key]
+        else:
+            raise ValueError(f"{name} names an unknown column, {key!r}. {suggest(key, names)}")
+        if position in given:
+            raise ValueError(f"{name} lists {table.where(position)} twice.")
+        given[position] = _checked(name, f"{name}[{key!r}]", value)
+    default = _checked(name, name, default)
+    return [given.get(position, default) for position in range(n_columns)]
+
+
+def _checked(setting: str, label: str, value: Any) -> Any:
+    if setting == "n_bins":
+        return check_int(label, value, 1, 2**30)
+    if setting == "hash_bits":
+        return check_int(label, value, 1, 62)
+    if setting == "special_values":
+        return check_special_values(value)
+    if value is None or (hasattr(value, "fit") and hasattr(value, "transform")):
+        return value
+    return check_choice(f"{label}, unless a transformer,", value, ENCODINGS)

@@ -1,0 +1,90 @@
+"""Encodes a table with its fitted fields."""
+
+from functools import reduce
+from operator import or_
+
+import numpy as np
+
+from skdisc._columns.cells import Cells
+from skdisc._columns.column import KINDS, Column
+from skdisc._columns.table import Table
+from skdisc._columns.zones import find_zone, local_seconds
+from skdisc._core.csr import Csr
+from skdisc._core.layout import Layout
+from skdisc._table.categories import lookup_table
+from skdisc._table.field_plan import FieldRule, check_width, encode_bags, encode_fields
+from skdisc._table.fit import FieldState, example_text
+from skdisc._table.one_hot import Plan
+from skdisc._table.transformers import apply_transformer
+
+_ANY_KIND = reduce(or_, KINDS.values())
+
+
+def plan_of(fields: list[FieldState], layout: Layout) -> Plan:
+    rules = [_field_rule(field, layout.name(field["column"])) for field in fields]
+    return check_width(Plan(rules), layout)
+
+
+def _field_rule(field: FieldState, column_name: str) -> FieldRule:
+    method = field["method"]
+    kinds = 0 if field["lists"] else KINDS[field["kind"]] or _ANY_KIND
+    rule = FieldRule(method, field["width"], column_name, kinds)
+    if method == "categorical":
+        table = lookup_table(field["categories"])
+        return rule._replace(table=table, handle_unknown=field["handle_unknown"])
+    if method == "numeric":
+        edges, special = np.array(field["edges"], float), np.array(field["special_values"], float)
+        return rule._replace(edges=edges, special_values=special)
+    zone = field.get("zone")
+    return rule._replace(zone=find_zone(zone)) if zone else rule
+
+
+def conform(column: Column, field: FieldState, n_rows: int, where: str) -> Column:
+    """The column, if it is of the kind that `fit` saw; an all-null one suits any."""
+    lists, kind = column.starts is not None, field["kind"]
+    if kind == "nothing" and not field["lists"]:
+        return column
+    if lists == field["lists"] and (kind == "nothing" or not KINDS[column.kind] & ~KINDS[kind]):
+        return column
+    if column.is_null():
+        if not field["lists"]:
+            return Column.of_nulls(n_rows)
+        if lists:
+            return column
+        return Column(Column.of_nulls(0).cells, kind, starts=np.zeros(n_rows + 1, np.int64))
+    raise TypeError(
+        f"In fit, {where} held {'lists of ' * field['lists']}{kind}, but now it holds "
+        f"{'lists of ' * lists}{column.kind}{example_text(column)}. Convert it to the type that "
+        "it had in fit."
+    )
+
+
+def encode_table(
+    plan: Plan,
+    fields: list[FieldState],
+    table: Table,
+    columns: list[Column | None],
+    ready: dict[int, Csr],
+    dtype: np.dtype,
+    n_jobs: int | None,
+) -> Csr:
+    """`ready` has the outputs that the transformers gave while they were fitted."""
+    inputs: list[Cells | Csr | None] = []
+    local_times: dict[int, Cells] = {}
+    for number, (field, rule) in enumerate(zip(fields, plan.fields, strict=True)):
+        position = field["column"]
+        column, where = columns[position], table.where(position)
+        if column is None or table.shape[0] == 0:
+            inputs.append(None)
+        elif rule.method == "transformer":
+            inputs.append(ready.get(number) or apply_transformer(field, column, where, n_jobs))
+        elif column.starts is not None:
+            inputs.append(encode_bags(plan, number, column, where, n_jobs))
+        elif rule.zone is not None:
+            if position not in local_times:
+                seconds = local_seconds(column.to_floats(), rule.zone)
+                local_times[position] = Cells().add_numbers(seconds)
+            inputs.append(local_times[position])
+        else:
+            inputs.append(column.cells)
+    return encode_fields(plan, inputs, table.shape[0], table.where, dtype, n_jobs)

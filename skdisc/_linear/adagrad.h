@@ -14,6 +14,16 @@ typedef struct {
 /* Takes a line from another core in one trip, where a read and then a write take two. */
 #define skdisc_prefetch_to_write(address) __asm__ volatile("prefetchw (%0)" : : "r"(address))
 
+/* gcc 9 lacks _mm256_loadu2_m128 and _mm256_storeu2_m128. */
+SKDISC_TARGET_AVX2 SKDISC_INLINE __m256 skdisc_load_halves(const float *low, const float *high) {
+    return _mm256_insertf128_ps(_mm256_castps128_ps256(_mm_loadu_ps(low)), _mm_loadu_ps(high), 1);
+}
+
+SKDISC_TARGET_AVX2 SKDISC_INLINE void skdisc_store_halves(float *low, float *high, __m256 both) {
+    _mm_storeu_ps(low, _mm256_castps256_ps128(both));
+    _mm_storeu_ps(high, _mm256_extractf128_ps(both, 1));
+}
+
 SKDISC_TARGET_AVX2 SKDISC_INLINE void skdisc_transpose_halves(__m256 *r) {
     __m256 a = _mm256_unpacklo_ps(r[0], r[1]), b = _mm256_unpacklo_ps(r[2], r[3]);
     __m256 c = _mm256_unpackhi_ps(r[0], r[1]), d = _mm256_unpackhi_ps(r[2], r[3]);
@@ -31,7 +41,7 @@ SKDISC_TARGET_AVX2 static void skdisc_adagrad_row(float *const *slots, int64_t o
         float *own[8];
         __m256 r[4], gradient = _mm256_set1_ps(row_gradient), scale = one;
         for (int j = 0; j < 8; j++) own[j] = slots[k + j] + offset;
-        for (int j = 0; j < 4; j++) r[j] = _mm256_loadu2_m128(own[j + 4], own[j]);
+        for (int j = 0; j < 4; j++) r[j] = skdisc_load_halves(own[j], own[j + 4]);
         if (values) gradient *= _mm256_loadu_ps(values + k), scale = _mm256_loadu_ps(scales + k);
         skdisc_transpose_halves(r);
         __m256 average = r[0], weight = r[1], squares = r[2], share = r[3];
@@ -44,7 +54,7 @@ SKDISC_TARGET_AVX2 static void skdisc_adagrad_row(float *const *slots, int64_t o
 
         r[0] = average, r[1] = weight, r[2] = squares;
         skdisc_transpose_halves(r);
-        for (int j = 0; j < 4; j++) _mm256_storeu2_m128(own[j + 4], own[j], r[j]);
+        for (int j = 0; j < 4; j++) skdisc_store_halves(own[j], own[j + 4], r[j]);
     }
 }
 #else

@@ -100,6 +100,12 @@ def wrap_arrays(cls: type, data: Any, indices: Any, indptr: Any, shape: tuple[in
     return matrix
 
 
+def take_rows(csr: Csr, rows: np.ndarray) -> Csr:
+    """A copy of these rows."""
+    part = wrap_arrays(sparse.csr_array, csr.data, csr.indices, csr.indptr, csr.shape)[rows]
+    return Csr(part.data, part.indices, part.indptr, part.shape, csr.binary)
+
+
 def to_scipy(csr: Csr, dtype: Any, layout: Layout | None = None) -> Any:
     """Hand a canonical result, whose arrays nobody else holds, to the user."""
     data, indices, indptr, nnz = csr.data, csr.indices, csr.indptr, csr.nnz

@@ -8,6 +8,7 @@ import math
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -131,8 +132,11 @@ class _Trials:
 def folds(batch: Batch, groups: np.ndarray | None, n_classes: int, seed: int) -> Iterator[Splits]:
     """Cross-validation splits of a batch. To save memory, its list of rows is gone meanwhile."""
     per_row = min(float(entr(batch.class_shares(n_classes)).sum()), 0.5) if n_classes else 0.5
-    per_fold = max(per_row * len(batch.rows) / _N_FOLDS, 1.0)
+    per_fold = max(per_row * batch.n_observations() / _N_FOLDS, 1.0)
     wanted = min(_N_FOLDS, math.ceil(_ENOUGH_EVIDENCE / per_fold))
+    if batch.frequencies is not None and groups is None:
+        yield lambda: _thinned_folds(batch, wanted, seed)
+        return
     fold_of = np.full(batch.X.shape[0], -1, np.int8)
     fold_of[batch.rows] = _N_FOLDS - 1
     n_folds = 0
@@ -157,3 +161,22 @@ def folds(batch: Batch, groups: np.ndarray | None, n_classes: int, seed: int) ->
         yield lambda: map(split, range(n_folds))
     finally:
         batch.rows = listed(fold_of >= 0)
+
+
+def _thinned_folds(batch: Batch, n_folds: int, seed: int) -> Iterator[tuple[loop.Source, Batch]]:
+    """Folds of the observations, so that a row that stands for several lies on both sides."""
+    frequencies, weights, rng = batch.frequencies, batch.weights, np.random.default_rng(seed)
+    assert frequencies is not None and weights is not None
+    counts = np.clip(np.ceil(frequencies), 1, 2**62).astype(np.int64)
+
+    def part(shares: np.ndarray) -> Batch:
+        rows = batch.rows[shares[batch.rows] > 0]
+        return replace(batch, weights=weights * shares, frequencies=frequencies * shares, rows=rows)
+
+    left = counts.copy()
+    for fold in range(n_folds):
+        drawn = rng.binomial(left, 1 / (_N_FOLDS - fold))
+        left -= drawn
+        training, held = part(1 - drawn / counts), part(drawn / counts)
+        if len(training.rows) and len(held.rows):
+            yield partial(list, [training]), held

@@ -45,6 +45,9 @@ class SparseLinearClassifier(Classifier, LinearModel):
         Visit the rows in a new random order in each pass.
     class_weight : dict or "balanced", optional
         Multiplies each row's weight by that of its class.
+    frequency_weights : bool, default=False
+        True says that `sample_weight` counts observations, as in grouped data, so that "auto" and
+        "1/n" weigh the penalty against their number. Otherwise only the weights' ratios matter.
     warm_start : bool, default=False
         Let `fit` start from the fitted weights and optimizer state.
     hogwild : bool, default=False
@@ -96,6 +99,7 @@ class SparseLinearClassifier(Classifier, LinearModel):
         n_iter_no_change: int = 3,
         shuffle: bool = True,
         class_weight: Any = None,
+        frequency_weights: bool = False,
         warm_start: bool = False,
         hogwild: bool = False,
         n_jobs: int | None = None,
@@ -116,6 +120,7 @@ class SparseLinearClassifier(Classifier, LinearModel):
         self.n_iter_no_change = n_iter_no_change
         self.shuffle = shuffle
         self.class_weight = class_weight
+        self.frequency_weights = frequency_weights
         self.warm_start = warm_start
         self.hogwild = hogwild
         self.n_jobs = n_jobs
@@ -164,6 +169,9 @@ class SparseLinearRegressor(Regressor, LinearModel):
         Stop after this many passes in a row without progress.
     shuffle : bool, default=True
         Visit the rows in a new random order in each pass.
+    frequency_weights : bool, default=False
+        True says that `sample_weight` counts observations, as in grouped data, so that "auto" and
+        "1/n" weigh the penalty against their number. Otherwise only the weights' ratios matter.
     warm_start : bool, default=False
         Let `fit` start from the fitted weights and optimizer state.
     hogwild : bool, default=False
@@ -217,6 +225,7 @@ class SparseLinearRegressor(Regressor, LinearModel):
         validation_fraction: float = 0.1,
         n_iter_no_change: int = 3,
         shuffle: bool = True,
+        frequency_weights: bool = False,
         warm_start: bool = False,
         hogwild: bool = False,
         n_jobs: int | None = None,
@@ -238,6 +247,7 @@ class SparseLinearRegressor(Regressor, LinearModel):
         self.validation_fraction = validation_fraction
         self.n_iter_no_change = n_iter_no_change
         self.shuffle = shuffle
+        self.frequency_weights = frequency_weights
         self.warm_start = warm_start
         self.hogwild = hogwild
         self.n_jobs = n_jobs

@@ -154,7 +154,7 @@ class LinearLearner:
         if _beyond_float32(np.array([self.loss.score_unit, self.loss.gradient_unit])):
             self._use_float64()
         if settings.unit_prior:
-            self.alpha = 1 / self.state.observed.rows
+            self.alpha = 1 / self.state.observed.observations
         elif settings.alpha is None:
             self.alpha = self.state.alpha_factor * self._auto_alpha()
         else:
@@ -214,14 +214,17 @@ class LinearLearner:
 
     def penalty(self) -> float:
         """Of the columns seen in training; the others' is constant."""
-        total, l1_ratio, coef = 0.0, self.settings.l1_ratio, self.state.coef
-        for columns in seen_chunks(self.state.moments, slice(None)):
-            weights = coef[:, columns].astype(np.float64)
-            moved = weights if self.prior is None else weights - self.prior[:, columns]
-            alpha = self.alpha[columns] if isinstance(self.alpha, np.ndarray) else self.alpha
-            terms = l1_ratio * alpha * np.abs(weights) + (1 - l1_ratio) / 2 * alpha * moved * moved
-            total += float(terms.sum())
-        return total
+        chunks = seen_chunks(self.state.moments, slice(None))
+        return sum(self.penalty_of(each, self.state.coef[:, each].astype(float)) for each in chunks)
+
+    def alphas(self, columns: np.ndarray) -> np.ndarray | float:
+        return self.alpha[columns] if isinstance(self.alpha, np.ndarray) else self.alpha
+
+    def penalty_of(self, columns: np.ndarray, weights: np.ndarray) -> float:
+        alpha, l1_ratio = self.alphas(columns), self.settings.l1_ratio
+        moved = weights if self.prior is None else weights - self.prior[:, columns]
+        terms = l1_ratio * alpha * np.abs(weights) + (1 - l1_ratio) / 2 * alpha * moved * moved
+        return float(terms.sum())
 
     def is_finite(self) -> bool:
         weights = self.state.slots[self.touched, :, AVERAGE]
@@ -372,7 +375,7 @@ class LinearLearner:
         square = state.entries / state.inverse_squares if state.entries else 1.0
         l2 = self._row_length() / 6 * square * loss.gradient_unit / loss.score_unit
         l1 = math.sqrt(square) * loss.gradient_unit
-        return 1 / (l1_ratio / l1 + (1 - l1_ratio) / l2) / state.observed.rows
+        return 1 / (l1_ratio / l1 + (1 - l1_ratio) / l2) / state.observed.observations
 
     def _auto_learning_rate(self) -> float:
         optimizer, targets = self.settings.optimizer, self.state.observed

@@ -13,8 +13,10 @@ from skdisc._core.params import check_bool, draw_seed
 from skdisc._core.threads import thread_count
 from skdisc._linear import alpha_search, predict
 from skdisc._linear.learner import LinearLearner
+from skdisc._linear.shortfall import shortfall_warning
 from skdisc._linear.state import LinearWeights, SgdState
 from skdisc._training.batches import Batch
+from skdisc._training.fit_check import ScoredSample
 from skdisc._training.model import Model, Task
 from skdisc._training.settings import Settings, check_finite_array
 
@@ -29,8 +31,10 @@ class LinearModel(Model):
     prior_coef: Any
     coef_: np.ndarray
     intercept_: np.ndarray
+    alpha_: float | np.ndarray
     _sgd: SgdState | None = None
     _takes_unit_prior = True
+    _added_parameters = ("frequency_weights",)
 
     def __getstate__(self) -> dict[str, Any]:
         state = super().__getstate__()
@@ -101,6 +105,13 @@ class LinearModel(Model):
         ) as splits:
             factor = alpha_search.search_factor(pattern, splits, n_rows, seed)
         return replace(settings, alpha_factor=factor)
+
+    def _shortfall(self, settings: Settings, task: Task, sample: ScoredSample) -> str | None:
+        if not settings.can_stop or self._sgd is None:  # the user chose the number of passes
+            return None
+        learner = self._learner(settings, task, self.n_features_in_)
+        learner.state, learner.alpha = self._sgd, self.alpha_
+        return shortfall_warning(sample, learner)
 
     def _resumed_learner(self, settings: Settings, task: Task, *, new_data: bool) -> LinearLearner:
         learner, weights = self._learner(settings, task, self.n_features_in_), self._weights()

@@ -22,6 +22,7 @@ class Batch:
     weights: np.ndarray | None
     offsets: np.ndarray | None  # rows x outputs
     rows: np.ndarray  # int64; leaves out the rows of weight zero
+    frequencies: np.ndarray | None = None  # the observations that each row stands for, if not 1
     _longest: int = -1
 
     def longest_row(self) -> int:
@@ -33,7 +34,9 @@ class Batch:
         return self._longest
 
     def with_rows(self, rows: np.ndarray) -> "Batch":
-        return Batch(self.X, self.y, self.weights, self.offsets, rows, self._longest)
+        return Batch(
+            self.X, self.y, self.weights, self.offsets, rows, self.frequencies, self._longest
+        )
 
     def rejoin(self, held: "Batch") -> None:
         """Take back the rows that `hold_out` moved."""
@@ -56,11 +59,16 @@ class Batch:
             return float(len(self.rows))
         return float(sum(self.weights[part.rows].sum() for part in self.parts()))
 
+    def n_observations(self) -> float:
+        if self.frequencies is None:
+            return float(len(self.rows))
+        return float(sum(self.frequencies[part.rows].sum() for part in self.parts()))
+
     def effective_rows(self) -> float:
-        """How many rows of equal weight would give as steady a mean."""
+        """How many observations of equal weight would give as steady a mean (Kish, 1965)."""
         weights, n_rows = self.weights, len(self.rows)
-        if weights is None:
-            return float(n_rows)
+        if weights is None or self.frequencies is not None:
+            return self.n_observations()
         usual = self.total_weight() / n_rows
         return n_rows / self.mean(lambda part: weights[part.rows] / usual)
 

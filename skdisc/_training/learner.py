@@ -30,6 +30,8 @@ class Progress:
     def saved(self) -> dict[str, Any]:
         """The whole state as arrays and Python values, which is how files hold it."""
         targets = self.targets and asdict(self.targets)
+        if targets and not targets["repeats"]:
+            del targets["repeats"]  # a warm start's checkpoint is matched by a digest of this
         return {"seed": self.seed, "steps": self.steps, "targets": targets}
 
 

@@ -31,6 +31,11 @@ class TargetSummary:
     largest: float = 0.0
     robust_rows: float = 0.0
     robust_spread: float = 0.0
+    repeats: float = 0.0  # the observations beyond one per row, under frequency weights
+
+    @property
+    def observations(self) -> float:
+        return self.rows + self.repeats
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -76,7 +81,8 @@ class Loss(ABC):
         """A new summary, with this batch added."""
         known = earlier or TargetSummary()
         rows, weight = known.rows + len(batch.rows), known.weight + batch.total_weight()
-        return replace(known, rows=rows, weight=weight)
+        repeats = known.repeats + batch.n_observations() - len(batch.rows)
+        return replace(known, rows=rows, weight=weight, repeats=repeats)
 
     def scaled(self, targets: TargetSummary, has_intercept: bool) -> Self:
         """This loss in the units of these targets."""

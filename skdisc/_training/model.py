@@ -1,11 +1,13 @@
 """What all models share: from the arguments of `fit` to the training loop, and back."""
 
+import warnings
 from abc import ABCMeta, abstractmethod
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags
 
 from skdisc._core.csr import Csr
@@ -15,9 +17,10 @@ from skdisc._core.memory import reserving
 from skdisc._core.params import check_bool, check_sample_weight, draw_seed
 from skdisc._training import loop
 from skdisc._training.batches import Batch, check_groups, hold_out, make_batch
+from skdisc._training.fit_check import SAMPLE_SIZES, ScoredSample, sample_of
 from skdisc._training.learner import Learner, LocalLearner
 from skdisc._training.losses import Loss
-from skdisc._training.row_losses import TWO_CLASSES
+from skdisc._training.row_losses import IDENTITY, TWO_CLASSES
 from skdisc._training.settings import Settings, check_settings
 from skdisc._training.targets import ClassTotals, read_offsets
 
@@ -31,6 +34,7 @@ class Task:
     loss: Loss  # not yet scaled to the targets
     classes: np.ndarray | None = None
     class_factors: np.ndarray | None = None
+    has_offset: bool = False  # once any batch had one
 
 
 class Model(Estimator, metaclass=ABCMeta):
@@ -44,6 +48,7 @@ class Model(Estimator, metaclass=ABCMeta):
     warm_start: bool
     loss_curve_: list[float]
     _loss_name: str
+    _has_offset = False
     _rows_for_early_stopping = 10_000
     _takes_unit_prior = False
 
@@ -166,7 +171,26 @@ class Model(Estimator, metaclass=ABCMeta):
             batch.rejoin(validation)
             loop.absorb(learner, lambda: [batch], validation, settings, history)
         self._keep(matrix, task, learner, history)
+        for message in self._check_fit(task, batch):
+            warnings.warn(message, ConvergenceWarning, stacklevel=2)
         return self
+
+    def _check_fit(self, task: Task, batch: Batch) -> list[str]:
+        """The warnings that the fitted model earns on some of its training rows."""
+        settings = self._settings(self.n_features_in_)
+        for size in SAMPLE_SIZES:
+            sample = sample_of(batch, size, task.loss.n_outputs)
+            scores = np.empty((len(sample.y), task.loss.n_outputs))
+            self._fill_outputs(sample.X, sample.offsets, IDENTITY, scores)
+            scored = ScoredSample.of(sample, scores, task.loss, settings.fit_intercept)
+            message = scored.worse_than_constant() or self._shortfall(settings, task, scored)
+            if message is None or len(sample.y) == len(batch.rows):
+                break
+        return [message] if message else []
+
+    def _shortfall(self, settings: Settings, task: Task, sample: ScoredSample) -> str | None:
+        """A warning if the fit is known to be far from its optimum."""
+        return None
 
     def _runs_trials(self, settings: Settings) -> bool:
         """Whether `_tune` has anything to choose."""
@@ -199,6 +223,7 @@ class Model(Estimator, metaclass=ABCMeta):
         if resuming:
             self._keep_task(task, learner.loss)
             self._keep_learner(learner)
+            self._has_offset |= task.has_offset
             self.loss_curve_.extend(history.losses)
             self.n_iter_ = len(self.loss_curve_)
         else:
@@ -211,7 +236,7 @@ class Model(Estimator, metaclass=ABCMeta):
         """Set the fitted attributes. Without `matrix`, the known columns stay."""
         self._keep_task(task, learner.loss)
         self._keep_learner(learner)
-        self._loss_name = task.loss.name
+        self._loss_name, self._has_offset = task.loss.name, task.has_offset
         self.n_iter_ = len(history.losses)
         self.loss_curve_ = history.losses
         self.validation_loss_curve_ = history.validation_losses
@@ -243,14 +268,27 @@ class Model(Estimator, metaclass=ABCMeta):
         self, task: Task, X: Csr, y: Any, weights: np.ndarray | None, offset: Any, suffix: str = ""
     ) -> Batch:
         """From checked weights. It lists no rows if all have a weight of zero."""
-        targets, weights = self._read_targets(task, y, weights, X.shape[0], "y" + suffix)
+        targets, combined = self._read_targets(task, y, weights, X.shape[0], "y" + suffix)
         offsets = read_offsets(offset, X.shape[0], task.loss.n_outputs, "offset" + suffix)
-        return make_batch(X, targets, weights, offsets)
+        task.has_offset |= offsets is not None
+        batch = make_batch(X, targets, combined, offsets)
+        if check_bool("frequency_weights", getattr(self, "frequency_weights", False)):
+            batch.frequencies = weights
+        return batch
 
     def _outputs(self, X: Any, offset: Any, link: int) -> np.ndarray:
         """Rows x outputs: the scores, passed through `link`."""
         csr, _ = self._read_known_columns(X)
         n_rows, n_outputs = csr.shape[0], self._n_outputs()
+        if offset is None and self._has_offset:
+            warnings.warn(
+                f"This {type(self).__name__} was fitted with an offset, but is asked to predict "
+                "without one. Pass offset, or offset=0 for the rate per unit. scikit-learn's named "
+                "scorers never pass it: score with the model's own score method, or with a "
+                "function of (estimator, X, y).",
+                UserWarning,
+                stacklevel=3,
+            )
         offsets = None if offset is None else read_offsets(offset, n_rows, n_outputs, "offset")
         shape = (n_rows, 2 if link == TWO_CLASSES else n_outputs)
         if n_rows * n_outputs < _UNGUARDED_VALUES:

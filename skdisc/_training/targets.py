@@ -138,6 +138,8 @@ def read_offsets(offset: Any, n_rows: int, n_outputs: int, name: str) -> np.ndar
     if n_outputs == 1:
         return check_row_values(name, offset, n_rows).reshape(n_rows, 1)
     values = np.asarray(offset)
+    if values.ndim == 0:
+        values = np.broadcast_to(values, (n_rows, n_outputs))
     if values.shape != (n_rows, n_outputs):
         raise ValueError(
             f"{name} must have one value per row and class, shape ({n_rows}, {n_outputs}); got "

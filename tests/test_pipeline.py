@@ -8,10 +8,12 @@ import pytest
 from numpy.testing import assert_array_equal
 from sklearn import config_context
 from sklearn.compose import make_column_transformer
-from sklearn.model_selection import GridSearchCV
+from sklearn.linear_model import Ridge
+from sklearn.model_selection import GridSearchCV, GroupKFold, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.utils import estimator_html_repr
 
+import skdisc
 from skdisc import (
     BatchOneHotEncoder,
     PercentileDiscretizer,
@@ -83,3 +85,16 @@ def test_the_html_repr_does_not_name_millions_of_columns(monkeypatch):
     monkeypatch.setattr(PercentileDiscretizer, "_labels", lambda *args: named.append(args))
     assert "PercentileDiscretizer" in estimator_html_repr(make_pipeline(wide))
     assert not named
+
+
+@pytest.mark.parametrize("name", ["CrossSearch", "SparseLinearRegressor", "SparseMLPRegressor"])
+def test_routed_groups_go_to_the_splitter_unless_they_are_requested(name):
+    X, groups = np.random.default_rng(0).normal(size=(60, 2)), np.arange(60) % 6
+    step = getattr(skdisc, name)(random_state=0)
+    pipe = make_pipeline(step, Ridge()) if name == "CrossSearch" else make_pipeline(step)
+    with config_context(enable_metadata_routing=True):
+        scores = cross_val_score(pipe, X, X[:, 0], cv=GroupKFold(2), params={"groups": groups})
+        assert np.isfinite(scores).all()
+        step.set_fit_request(groups=True)
+        with pytest.raises(ValueError, match="groups"):  # only the step can notice their number
+            pipe.fit(X, X[:, 0], groups=groups[:7])

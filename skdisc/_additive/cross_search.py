@@ -3,7 +3,7 @@
 import math
 from collections import defaultdict
 from contextlib import nullcontext
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from scipy import sparse
@@ -94,6 +94,9 @@ class CrossSearch(Encoder):
     >>> CrossSearch(random_state=0).fit(X, ids[:, 1] == ids[:, 3]).crosses_[0]
     ('x1', 'x3')
     """
+
+    # Unless they are asked for, routed groups are meant for the splitter.
+    __metadata_request__fit: ClassVar[dict[str, Any]] = {"groups": False}
 
     def __init__(
         self,
@@ -233,7 +236,7 @@ class CrossSearch(Encoder):
         """
         table, dtype = self._table(), check_dtype(self.dtype)
         result = table.apply(self._read_known_columns(X)[0], dtype, self.n_jobs)
-        return to_scipy(result, dtype, self._output_layout())
+        return to_scipy(result, dtype, self._carried_layout())
 
     def _table(self) -> TermTable:
         self._require_fitted()

@@ -8,8 +8,9 @@ from skdisc._binning.bin_dense import count_dense, fill_dense
 from skdisc._binning.bin_plan import OVERFLOW, UNTIDY, BinPlan
 from skdisc._binning.bin_sparse import count_calibrated, fill_sparse
 from skdisc._core.csr import Csr, allocate_rows, overflow_error, tidy
+from skdisc._core.digests import digest_values
 from skdisc._core.fields import layout_of_groups
-from skdisc._core.layout import Layout
+from skdisc._core.layout import Digest, Layout
 from skdisc._core.matrix import compress
 from skdisc._core.threads import instruction_set, thread_count
 
@@ -67,6 +68,10 @@ class BinMap:
     def edges(self, calibrated: int) -> np.ndarray:
         """The inner edges of the column `columns[calibrated]`."""
         return self.lower[self.offsets[calibrated] + 1 : self.offsets[calibrated + 1]]
+
+    def digest(self) -> Digest:
+        categories = self.columns, self.special, self.bin_ids, bool(self.keep_inputs), self.mix
+        return digest_values(categories), digest_values([self.offsets, self.lower])
 
     def apply(self, values: Csr | np.ndarray, dtype: np.dtype, n_jobs: int | None) -> Csr:
         n_columns = values.shape[1]

@@ -147,7 +147,7 @@ class BucketOneHotEncoder(Encoder):
         edges = rounded if narrow.all() else exact
         if narrow.any() and not narrow.all():
             edges = np.where(np.repeat(narrow, np.diff(offsets)), rounded, exact)
-        layout, (n_rows, n_columns) = self._output_layout(), matrix.shape
+        layout, (n_rows, n_columns) = self._carried_layout(), matrix.shape
         result = allocate_csr((n_rows, layout.n_columns), n_rows * n_columns, dtype)
         n_threads = thread_count(self.n_jobs, n_rows * n_columns)
         one_hot_buckets(matrix.values, edges, offsets, result, instruction_set(), n_threads)
@@ -169,8 +169,11 @@ class BucketOneHotEncoder(Encoder):
         )
         return exact, rounded, offsets
 
+    def _replaceable_state(self) -> list[Any]:
+        return self.boundaries_
+
     def _description(self) -> Description:
-        layout, boundaries = self._output_layout(), self.boundaries_
+        layout, boundaries = self._output_layout(), list(self.boundaries_)
 
         def field_block(field: int) -> Buckets:
             edges = boundaries[field]

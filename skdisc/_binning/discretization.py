@@ -120,7 +120,7 @@ class Discretization(Encoder):
         if isinstance(values, Csr):
             data = self._number(values.data, edges[bool(narrow.all())])
             result = Csr(data, values.indices.copy(), values.indptr.copy(), values.shape)
-            return to_scipy(result, np.int64, self._output_layout() if fitted else None)
+            return to_scipy(result, np.int64, self._carried_layout() if fitted else None)
         numbers = self._number(values, edges[bool(narrow.all())])
         if not narrow.all():
             for column in np.flatnonzero(narrow):
@@ -166,6 +166,9 @@ class Discretization(Encoder):
                 "Discretization knows its columns only after fit on input that is not ragged."
             )
         return super()._output_layout()
+
+    def _replaceable_state(self) -> list[Any]:
+        return [self.bins]
 
     def _description(self) -> Description:
         fitted = hasattr(self, "n_features_in_")

@@ -10,9 +10,10 @@ from skdisc._binning.bin_map import BinMap
 from skdisc._binning.description import describe, folded_columns
 from skdisc._core.csr import check_dtype, to_scipy
 from skdisc._core.description import Description
+from skdisc._core.digests import digest_values
 from skdisc._core.encoder import Encoder
 from skdisc._core.labels import HashedContents, Labeller
-from skdisc._core.layout import Layout
+from skdisc._core.layout import Digest, Layout
 from skdisc._core.matrix import check_not_empty, read_matrix
 from skdisc._core.params import check_bool, check_int
 
@@ -95,7 +96,19 @@ class HashLimitBits(Encoder):
         bin_map, dtype, matrix = self._map(), check_dtype(self.dtype), read_matrix(X, self.n_jobs)
         if hasattr(self, "n_features_in_"):
             self._check_columns(matrix, X)
-        return to_scipy(bin_map.apply(matrix.values, dtype, self.n_jobs), dtype)
+        layout = None if matrix.layout is None else self._folded_layout(matrix.layout)
+        return to_scipy(bin_map.apply(matrix.values, dtype, self.n_jobs), dtype, layout)
+
+    def _folded_layout(self, given: Layout) -> Layout:
+        """It has no fields, but passes on what the columns stand for, with or without a fit."""
+        bin_map = self._map()
+
+        def find() -> tuple[Digest, ...]:
+            return (digest_values([bin_map.mix, given.fingerprint]), ""), *given.digests
+
+        return self._derived(
+            "folded", lambda: self._output_layout().with_digests(find), bin_map, given
+        )
 
     def _map(self) -> BinMap:
         def build() -> BinMap:

@@ -1,6 +1,6 @@
 """PercentileDiscretizer."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -30,6 +30,7 @@ from skdisc._core.description import Description
 from skdisc._core.estimator import Columns
 from skdisc._core.fields import column_positions
 from skdisc._core.labels import HashedContents, Labeller
+from skdisc._core.layout import Digest
 from skdisc._core.matrix import Matrix, check_not_empty, read_csr, read_matrix
 from skdisc._core.memory import reserving
 from skdisc._core.params import check_choice, check_int, check_sample_weight
@@ -360,7 +361,7 @@ class PercentileDiscretizer(SummarisingEncoder):
         if bin_map.bin_ids is None:
             self._check_columns(matrix, X)
         result = bin_map.apply(matrix.values, dtype, self.n_jobs)
-        return to_scipy(result, dtype, self._output_layout())
+        return to_scipy(result, dtype, self._carried_layout())
 
     def inverse_transform(self, X: Any) -> Any:
         """Replace each bin by the median of its training values.
@@ -398,6 +399,9 @@ class PercentileDiscretizer(SummarisingEncoder):
 
     def _description(self) -> Description:
         return describe(self._map(), self._output_layout(), self._folds())
+
+    def _digest_finder(self) -> Callable[[], Digest]:
+        return self._map().digest  # in bulk, as there may be millions of fields
 
     def _hashed_contents(self, X: Any, inputs: Labeller) -> Iterator[HashedContents]:
         if self._map().n_passed and self._folds():

@@ -2,7 +2,8 @@
 
 import traceback
 from abc import ABCMeta, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,10 +11,11 @@ from sklearn.base import TransformerMixin
 from sklearn.utils import Tags
 
 from skdisc._core.description import Description
+from skdisc._core.digests import digest_of
 from skdisc._core.estimator import Estimator
 from skdisc._core.fields import Fields
 from skdisc._core.labels import HashedContents, Labeller, given_labeller, output_labels
-from skdisc._core.layout import Layout
+from skdisc._core.layout import Digest, Layout
 from skdisc._core.memory import reserving
 
 _BYTES_PER_NAME = 120
@@ -42,11 +44,29 @@ class Encoder(TransformerMixin, Estimator, metaclass=ABCMeta):
         state = self._layout_state
         return self._derived("layout", lambda: Layout(**state), state)
 
+    def _carried_layout(self) -> Layout:
+        """What the output carries: its fields, and digests of this step and of those before it."""
+        layout, earlier = self._output_layout(), self._input_digests
+
+        def build() -> Layout:
+            find = self._digest_finder()
+            return layout.with_digests(lambda: (find(), *earlier))
+
+        return self._derived("carried", build, layout, earlier, *self._replaceable_state())
+
+    def _digest_finder(self) -> Callable[[], Digest]:
+        """It may be called after another fit, so it holds the fitted state and not the encoder."""
+        return partial(digest_of, self._description())
+
+    def _replaceable_state(self) -> list[Any]:
+        """The categories and edges that a user can replace without a fit."""
+        return []
+
     @property
     def fields_(self) -> Fields:
         """A read-only mapping from each field's name to its output columns."""
         self._require_fitted()
-        return Fields(self._output_layout())
+        return Fields(self._carried_layout())
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
         """The name of each output column.

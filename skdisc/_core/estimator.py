@@ -1,6 +1,7 @@
 """The base of every estimator: saved state, derived caches and the check of its input's columns."""
 
 import operator
+import warnings
 from collections.abc import Callable
 from inspect import signature
 from typing import Any, ClassVar, Protocol, TypeVar
@@ -11,11 +12,16 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from skdisc._core.csr import Csr
-from skdisc._core.layout import Layout
+from skdisc._core.layout import Digest, Layout, categories_differ, edges_differ
 from skdisc._core.matrix import Matrix, read_csr
 
 FORMAT_VERSION = 1
 DAMAGED = "The fitted state is damaged, or an attribute was replaced; fit the encoder again."
+_KEEP_ENCODER = (
+    "Encode X with the encoder that was fitted then, or fit every step afresh. To keep that "
+    "encoder in a pipeline that is fitted again, as for a warm start, wrap it in "
+    "sklearn.frozen.FrozenEstimator."
+)
 
 T = TypeVar("T")
 
@@ -47,6 +53,7 @@ class Estimator(BaseEstimator):
     n_features_in_: int
     feature_names_in_: np.ndarray
     _input_fingerprint: str | None
+    _input_digests: tuple[Digest, ...] = ()  # older files have none
     # Those gained since the class was first released. Older files get their defaults, and at its
     # default such a parameter does not count toward a checkpoint's identity.
     _added_parameters: ClassVar[tuple[str, ...]] = ()
@@ -88,6 +95,7 @@ class Estimator(BaseEstimator):
     def _remember_columns(self, columns: Columns) -> None:
         self.n_features_in_ = columns.shape[1]
         self._input_fingerprint = None if columns.layout is None else columns.layout.fingerprint
+        self._input_digests = () if columns.layout is None else columns.layout.digests
         if columns.names is not None:
             self.feature_names_in_ = np.array(columns.names, dtype=object)
         elif hasattr(self, "feature_names_in_"):
@@ -97,7 +105,7 @@ class Estimator(BaseEstimator):
         names = getattr(self, "feature_names_in_", None)
         return None if names is None else names.tolist()
 
-    def _read_known_columns(self, X: Any) -> tuple[Csr, Matrix]:
+    def _read_known_columns(self, X: Any, resuming: bool = False) -> tuple[Csr, Matrix]:
         """Finite input with the columns of `fit`, as CSR."""
         try:
             csr, matrix = read_csr(X, self.n_jobs, finite=True)
@@ -105,21 +113,50 @@ class Estimator(BaseEstimator):
             if hasattr(X, "columns"):  # wrong columns are the likelier cause, so they come first
                 validate_data(self, X, reset=False, skip_check_array=True)
             raise
-        self._check_columns(matrix, X)
+        self._check_columns(matrix, X, resuming)
         return csr, matrix
 
-    def _check_columns(self, columns: Columns, X: Any) -> None:
-        """Compare checked input, read from `X`, with that of `fit`."""
+    def _check_columns(self, columns: Columns, X: Any, resuming: bool = False) -> None:
+        """Compare checked input, read from `X`, with that of `fit`.
+
+        A caller that is `resuming` training sees to moved edges itself, once for all its batches.
+        """
+        layout, name = columns.layout, type(self).__name__
         if columns.names != self._fitted_names():
             validate_data(self, X, reset=False, skip_check_array=True)  # its errors and warnings
         if columns.shape[1] != self.n_features_in_:
+            hint = f" {_KEEP_ENCODER}" if resuming or layout is not None else ""
             raise ValueError(
-                f"X has {columns.shape[1]} features, but {type(self).__name__} is expecting "
-                f"{self.n_features_in_} features as input."
+                f"X has {columns.shape[1]} features, but {name} is expecting "
+                f"{self.n_features_in_} features as input.{hint}"
             )
-        layout = columns.layout
-        if layout is not None and self._input_fingerprint not in (None, layout.fingerprint):
+        if layout is None:
+            return
+        if self._input_fingerprint not in (None, layout.fingerprint):
             raise ValueError(
-                f"X has another layout of fields than {type(self).__name__} saw in fit. Encode it "
-                "with the encoder that was fitted then, or fit both again."
+                f"X has another layout of fields than {name} saw in fit. {_KEEP_ENCODER}"
             )
+        if self._input_digests and self._input_digests != layout.digests:
+            if categories_differ(self._input_digests, layout.digests):
+                raise ValueError(
+                    f"X has another layout than {name} saw in fit: its columns stand for other "
+                    f"categories or crosses. {_KEEP_ENCODER}"
+                )
+            if not resuming:
+                self._warn_of_moved_edges(layout)
+
+    def _warn_of_moved_edges(self, layout: Layout | None) -> None:
+        known = self._input_digests
+        if known and layout is not None and edges_differ(known, layout.digests):
+            warnings.warn(
+                f"The bin edges or scales of X have moved since {type(self).__name__} was fitted, "
+                f"so what it learnt of a column now applies to other values. {_KEEP_ENCODER}",
+                UserWarning,
+                stacklevel=3,
+            )
+
+    def _follow_moved_edges(self, layout: Layout | None) -> None:
+        """Training goes on with this checked layout, so its edges become the known ones."""
+        self._warn_of_moved_edges(layout)
+        if self._input_digests and layout is not None and layout.digests:
+            self._input_digests = layout.digests

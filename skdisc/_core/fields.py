@@ -64,10 +64,11 @@ class Fields(Mapping[str, Any]):
         return f"Fields({{{shown}{f', ... ({len(self):,} in all)' if len(self) > 8 else ''}}})"
 
     def __getstate__(self) -> dict[str, Any]:
-        return self._layout.state()
+        return self._layout.__getstate__()
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        self._layout = Layout(**state)
+        self._layout = object.__new__(Layout)
+        self._layout.__setstate__(state)
 
 
 def training_fields(fields: Any, matrix: Matrix) -> Layout | None:
@@ -87,9 +88,9 @@ def resolve_fields(
 ) -> Layout | None:
     """The layout that a `fields=` argument means for this input; None if there is none."""
     if fields is None:
-        if carried is None and names is not None:
-            return Layout.of_columns(n_columns, names)
-        return carried
+        if carried is not None and carried.n_fields:
+            return carried
+        return None if names is None else Layout.of_columns(n_columns, names)
     if isinstance(fields, Fields):
         if fields._layout.n_columns != n_columns:
             raise ValueError(

@@ -5,7 +5,7 @@ import hashlib
 import json
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
 from itertools import islice
 from typing import Any, Self
@@ -14,6 +14,9 @@ import numpy as np
 
 # The columns of `Layout.runs`.
 START, STOP, FIELD, STEP, N_BINS = range(5)
+
+# Of one step's output columns: a digest of their categories, and one of their edges and scales.
+Digest = tuple[str, str]
 
 _NUMBERED_NAME = re.compile(r"x(0|[1-9][0-9]*)")
 
@@ -27,6 +30,8 @@ class Layout:
     need not cover every column or field. The first `n_numbered` fields are called x0, x1, ...;
     `names` names the rest. Saved matrices name this class, so it stays in this module.
     """
+
+    _find_digests: Callable[[], tuple[Digest, ...]] = tuple
 
     def __init__(
         self, n_columns: int, runs: Any, n_numbered: int = 0, names: Sequence[str] = ()
@@ -163,8 +168,20 @@ class Layout:
         digest.update(self.runs[:, :N_BINS].astype("<i8").tobytes())
         return digest.hexdigest()[:32]
 
+    @cached_property
+    def digests(self) -> tuple[Digest, ...]:
+        """One for each step that made the matrix, the latest first, as far as they are known."""
+        return self._find_digests()
+
+    def with_digests(self, find: Callable[[], tuple[Digest, ...]]) -> "Layout":
+        """The same fields. `find` is called once a later step needs its result, if one does."""
+        other = object.__new__(Layout)
+        other.__dict__.update(self.__dict__, _find_digests=find)
+        other.__dict__.pop("digests", None)
+        return other
+
     def state(self) -> dict[str, Any]:
-        """Plain values to save; `Layout(**state)` restores them."""
+        """Plain values to save; `Layout(**state)` restores the fields."""
         return {
             "n_columns": self.n_columns,
             "runs": self.runs,
@@ -173,10 +190,22 @@ class Layout:
         }
 
     def __getstate__(self) -> dict[str, Any]:
-        return self.state()
+        return self.state() | {"digests": self.digests}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
+        state = dict(state)
+        self.digests = state.pop("digests", ())
         Layout.__init__(self, **state)
+
+
+def categories_differ(one: tuple[Digest, ...], other: tuple[Digest, ...]) -> bool:
+    """In any step that both know of."""
+    return one != other and any(a[0] != b[0] for a, b in zip(one, other, strict=False))
+
+
+def edges_differ(one: tuple[Digest, ...], other: tuple[Digest, ...]) -> bool:
+    """In any step that both know of."""
+    return one != other and any(a[1] != b[1] for a, b in zip(one, other, strict=False))
 
 
 def suggest(name: object, known: Sequence[str]) -> str:

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, Self
 
 from skdisc._core.encoder import Encoder
 from skdisc._core.estimator import Columns
+from skdisc._core.layout import categories_differ
 from skdisc._core.matrix import check_not_empty
 
 # Plain values, never modified: the keys of `describe`, and the encoder's own.
@@ -35,7 +36,9 @@ class SummarisingEncoder(Encoder):
         """The summary of both chunks. The result may share arrays with them."""
         if not first["n_rows"] or not second["n_rows"]:
             return second if second["n_rows"] else first
-        if len({first["fingerprint"], second["fingerprint"]} - {None}) > 1:
+        fingerprints = {first["fingerprint"], second["fingerprint"]} - {None}
+        digests = first.get("digests", ()), second.get("digests", ())  # older files have none
+        if len(fingerprints) > 1 or categories_differ(*digests):
             raise ValueError(
                 "The chunks have different layouts of fields. Encode them all with one fitted "
                 "encoder."
@@ -49,6 +52,7 @@ class SummarisingEncoder(Encoder):
         check_not_empty(seen.shape)
         self._adopt_summary(summary, seen)
         self._summary, self._input_fingerprint = summary, summary["fingerprint"]
+        self._input_digests = summary.get("digests", ())
         return self
 
     def _add_summary(self, chunk: Summary) -> Self:
@@ -61,6 +65,7 @@ class SummarisingEncoder(Encoder):
             "n_columns": self.n_features_in_,
             "names": self._fitted_names(),
             "fingerprint": self._input_fingerprint,
+            "digests": self._input_digests,
             "records": False,
             **self._summarise_fit(),
         }
@@ -73,6 +78,7 @@ class SummarisingEncoder(Encoder):
             "n_columns": int(columns.shape[1]),
             "names": self._fitted_names() if continuing else columns.names,
             "fingerprint": None if columns.layout is None else columns.layout.fingerprint,
+            "digests": () if columns.layout is None else columns.layout.digests,
             "records": isinstance(X, list | tuple) and columns.names is not None,
         }
 

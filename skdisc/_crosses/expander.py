@@ -135,7 +135,7 @@ class SparseKernelExpander(Encoder):
         csr, matrix = read_csr(X, self.n_jobs)
         self._check_columns(matrix, X)
         result = expand(crosses, csr, dtype, self.n_jobs)
-        return to_scipy(result, dtype, crosses.output if crosses.output.n_fields else None)
+        return to_scipy(result, dtype, self._carried_layout())
 
     def _cross_layout(self) -> CrossLayout:
         state = self._cross_state

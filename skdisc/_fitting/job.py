@@ -67,7 +67,9 @@ class Job:
         classes, self.totals = counted or (self.classes, None)
         self.task = self.model._make_task(classes, self.totals, self.resuming)
         self.columns, self.settings = columns, self.model._settings(columns.shape[1])
-        if not self.resuming:
+        if self.resuming:
+            self.model._follow_moved_edges(columns.layout)
+        else:
             self.model._remember_columns(columns)
 
     def read(self, chunk: Chunk) -> Batch:

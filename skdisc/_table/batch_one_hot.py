@@ -271,7 +271,7 @@ class BatchOneHotEncoder(SummarisingEncoder):
         csr = encode_fields(plan, inputs, table.shape[0], table.where, dtype, self.n_jobs)
         if copies is not None:
             csr = _fire_copies(csr, copies, dtype)
-        return to_scipy(csr, dtype, self._output_layout())
+        return to_scipy(csr, dtype, self._carried_layout())
 
     def _compile(self, rounded: tuple[int, ...]) -> tuple[Plan, Any]:
         """A plan for the distinct values; if some repeat, also their map to output columns."""
@@ -296,8 +296,11 @@ class BatchOneHotEncoder(SummarisingEncoder):
         entries = np.ones(width), (np.concatenate(sources), np.arange(width))
         return plan, sparse.csr_array(entries, shape=(plan.width, width))
 
+    def _replaceable_state(self) -> list[Any]:
+        return self.categories_
+
     def _description(self) -> Description:
-        layout, categories = self._output_layout(), self.categories_
+        layout, categories = self._output_layout(), list(self.categories_)
         unknown, given = self._handle_unknown, self._category_counts is None
 
         def field_block(field: int) -> Categories:

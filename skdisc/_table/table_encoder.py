@@ -9,7 +9,7 @@ import numpy as np
 
 from skdisc._columns.column import Column
 from skdisc._columns.table import Table, read_table
-from skdisc._core.csr import allocate_csr, check_dtype, to_scipy
+from skdisc._core.csr import LAYOUT_ATTRIBUTE, allocate_csr, check_dtype, to_scipy
 from skdisc._core.description import Description
 from skdisc._core.labels import HashedContents, Labeller
 from skdisc._core.layout import Layout
@@ -252,12 +252,14 @@ class TableEncoder(SummarisingEncoder):
         if encode:
             plan = plan_of(fields, layout)
             csr = encode_table(plan, fields, table, columns, ready, dtype, self.n_jobs)
-            result = to_scipy(csr, dtype, layout)
+            result = to_scipy(csr, dtype)
 
         self._field_states = fields
         self._layout_state = layout.state()
         self._summary = None
         self._remember_columns(table)
+        if encode:
+            setattr(result, LAYOUT_ATTRIBUTE, self._carried_layout())
         return result
 
     def _can_summarise(self) -> bool:
@@ -327,7 +329,7 @@ class TableEncoder(SummarisingEncoder):
         self._remember_columns(seen)
 
     def _compile(self) -> tuple[Plan, Layout, np.dtype]:
-        layout = self._output_layout()
+        layout = self._carried_layout()
         return plan_of(self._field_states, layout), layout, check_dtype(self.dtype)
 
     def _read_like_fit(self, X: Any, layout: Layout) -> Table:

@@ -4,7 +4,7 @@ import warnings
 from abc import ABCMeta, abstractmethod
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
@@ -12,6 +12,7 @@ from sklearn.utils import Tags
 
 from skdisc._core.csr import Csr
 from skdisc._core.estimator import Estimator
+from skdisc._core.layout import categories_differ
 from skdisc._core.matrix import Matrix, check_not_empty, read_csr
 from skdisc._core.memory import reserving
 from skdisc._core.params import check_bool, check_sample_weight, draw_seed
@@ -51,6 +52,8 @@ class Model(Estimator, metaclass=ABCMeta):
     _has_offset = False
     _rows_for_early_stopping = 10_000
     _takes_unit_prior = False
+    # Unless they are asked for, routed groups are meant for the splitter.
+    __metadata_request__fit: ClassVar[dict[str, Any]] = {"groups": False}
 
     @abstractmethod
     def _read_task(self, y: Any, n_rows: int, classes: Any, resuming: bool) -> tuple[Task, Any]:
@@ -155,6 +158,7 @@ class Model(Estimator, metaclass=ABCMeta):
             raise ValueError("y_val, sample_weight_val and offset_val need X_val; pass it too.")
 
         if resuming:
+            self._warn_of_moved_edges(matrix.layout)
             learner = self._resumed_learner(settings, task, new_data=True)
         else:
             seed = draw_seed(self.random_state)
@@ -220,6 +224,7 @@ class Model(Estimator, metaclass=ABCMeta):
             learner = self._new_learner(settings, task, matrix, draw_seed(self.random_state))
         with learner.undoing_on_error(batch) if resuming else nullcontext():
             history = loop.train(learner, lambda: [batch], settings, n_rows=len(batch.rows))
+            self._follow_moved_edges(matrix.layout)
         if resuming:
             self._keep_task(task, learner.loss)
             self._keep_learner(learner)
@@ -249,9 +254,10 @@ class Model(Estimator, metaclass=ABCMeta):
 
     def _read_training_matrix(self, X: Any, resuming: bool) -> tuple[Csr, Matrix]:
         """Finite rows; if `resuming`, with the known columns."""
-        csr, matrix = (
-            self._read_known_columns(X) if resuming else read_csr(X, self.n_jobs, finite=True)
-        )
+        if resuming:
+            csr, matrix = self._read_known_columns(X, resuming)
+        else:
+            csr, matrix = read_csr(X, self.n_jobs, finite=True)
         check_not_empty(csr.shape)
         return csr, matrix
 
@@ -315,7 +321,10 @@ def _read_validation_matrix(X_val: Any, training: Matrix, settings: Settings) ->
     elif (
         matrix.layout is not None
         and training.layout is not None
-        and matrix.layout.fingerprint != training.layout.fingerprint
+        and (
+            matrix.layout.fingerprint != training.layout.fingerprint
+            or categories_differ(matrix.layout.digests, training.layout.digests)
+        )
     ):
         difference = "another layout of fields than X"
     else:

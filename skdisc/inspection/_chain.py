@@ -73,7 +73,9 @@ class Chain:
     def _bare_layout(self) -> Layout:
         carried = carried_layout(self.stages[0]) if self.stages else None
         names = self._bare_names
-        return carried or Layout.of_columns(len(self.coef), None if names is None else list(names))
+        if carried is not None and carried.n_fields:
+            return carried
+        return Layout.of_columns(len(self.coef), None if names is None else list(names))
 
     @cached_property
     def _bare_names(self) -> np.ndarray | None:

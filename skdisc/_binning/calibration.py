@@ -7,6 +7,9 @@ import numpy as np
 from skdisc._binning import quantiles
 
 MOST_BINS = 2**24
+# Of the mean spacing, taken to be clear around an edge. Less makes a wrong label rarer, but adds
+# digits to more of the names that an old file gave.
+_CLEAR_SHARE = 1e-3
 
 
 class Bins(NamedTuple):
@@ -15,6 +18,7 @@ class Bins(NamedTuple):
     edges: np.ndarray  # the inner ones
     counts: np.ndarray
     typical: np.ndarray  # each bin's median
+    above: np.ndarray  # no training value lies from each edge up to this one, nor as far below
 
 
 class PackedBins(NamedTuple):
@@ -24,10 +28,12 @@ class PackedBins(NamedTuple):
     lower: np.ndarray  # -inf for a column's first bin
     counts: np.ndarray
     typical: np.ndarray
+    smallest: np.ndarray  # each bin's least value, or its lower edge if that is not known
 
     def column(self, k: int) -> Bins:
         start, stop = self.offsets[k], self.offsets[k + 1]
-        return Bins(self.lower[start + 1 : stop], self.counts[start:stop], self.typical[start:stop])
+        own, inner = slice(start, stop), slice(start + 1, stop)
+        return Bins(self.lower[inner], self.counts[own], self.typical[own], self.smallest[inner])
 
 
 class Segments(NamedTuple):
@@ -85,7 +91,7 @@ def calibrate_segments(
     segments = Segments(values, weights, bounds.astype(np.int64, copy=False), left_out)
     capacity = np.clip(np.diff(segments.bounds), 1, n_bins)
     out_bounds = np.r_[0, np.cumsum(capacity)]
-    out, used = np.empty((3, out_bounds[-1])), np.empty(len(capacity), np.int64)
+    out, used = np.empty((4, out_bounds[-1])), np.empty(len(capacity), np.int64)
     quantiles.cut_segments(segments, out_bounds, out, used, segments.scratch(capacity, n_threads))
     offsets = np.r_[0, np.cumsum(used)]
     if offsets[-1] < out_bounds[-1]:
@@ -102,5 +108,13 @@ def join_bins(parts: list[PackedBins]) -> PackedBins:
     if len(parts) == 1:
         return parts[0]
     sizes = np.concatenate([[0], *(np.diff(part.offsets) for part in parts)])
-    lower, counts, typical = (np.concatenate([[], *(part[i] for part in parts)]) for i in (1, 2, 3))
-    return PackedBins(np.cumsum(sizes), lower, counts, typical)
+    rows = (np.concatenate([[], *(part[i] for part in parts)]) for i in (1, 2, 3, 4))
+    return PackedBins(np.cumsum(sizes), *rows)
+
+
+def guess_above(edges: np.ndarray, counts: np.ndarray, typical: np.ndarray) -> np.ndarray:
+    """`Bins.above` for a file that was saved without it, from the spacing of the values."""
+    with np.errstate(invalid="ignore", over="ignore"):
+        counts = np.maximum(counts, 1)
+        spacing = np.fmin((edges - typical[:-1]) / counts[:-1], (typical[1:] - edges) / counts[1:])
+        return edges + _CLEAR_SHARE * np.nan_to_num(spacing, posinf=0)

@@ -1,5 +1,6 @@
 """Describes a `BinMap`: the bins of its calibrated columns, and where the other columns go."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -12,8 +13,13 @@ from skdisc._core.layout import Layout
 from skdisc._core.matrix import probe_rows, read_csr
 
 
-def describe(bin_map: BinMap, layout: Layout, folds: bool) -> Description:
-    """Field n is input column n. With `folds`, columns that pass through may collide."""
+def describe(
+    bin_map: BinMap, layout: Layout, folds: bool, above: Callable[[int], np.ndarray] | None = None
+) -> Description:
+    """Field n is input column n. With `folds`, columns that pass through may collide.
+
+    `above` gives `Bins.above` for the k-th calibrated column.
+    """
 
     def field_block(field: int) -> Bins | None:
         k = int(bin_map.columns.searchsorted(field))
@@ -22,7 +28,8 @@ def describe(bin_map: BinMap, layout: Layout, folds: bool) -> Description:
         source, edges = Source(field, zeros=bin_map.zeros), bin_map.edges(k)
         if bin_map.bin_ids is None:
             columns = range(k * bin_map.stride, (k + 1) * bin_map.stride)
-            return Bins(columns, source, edges, bin_map.n_bins, bin_map.special)
+            next_values = None if above is None else above(k)
+            return Bins(columns, source, edges, bin_map.n_bins, bin_map.special, next_values)
         ids = bin_map.bin_ids[bin_map.offsets[k] : bin_map.offsets[k + 1]]
         return Bins(ids, source, edges, len(ids), bin_map.special)
 

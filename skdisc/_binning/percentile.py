@@ -11,6 +11,7 @@ from skdisc._binning.calibration import (
     PackedBins,
     calibrate_segments,
     check_special_values,
+    guess_above,
     join_bins,
 )
 from skdisc._binning.column_values import ColumnValues, column_values
@@ -96,6 +97,8 @@ class PercentileDiscretizer(SummarisingEncoder):
     >>> discretizer.get_feature_names_out().tolist()
     ['x0 in [-inf, 2.5)', 'x0 in [2.5, inf)', 'x0 is missing']
     """
+
+    _smallest: np.ndarray | None = None  # as in `PackedBins`; older files lack it
 
     def __init__(
         self,
@@ -217,7 +220,9 @@ class PercentileDiscretizer(SummarisingEncoder):
 
     def _summarise_fit(self) -> Summary:
         bin_map = self._map()
-        bins = PackedBins(bin_map.offsets, bin_map.lower, self._counts, self._typical)
+        bins = PackedBins(
+            bin_map.offsets, bin_map.lower, self._counts, self._typical, bin_map.lower
+        )
         sketch = sketch_bins(bin_map.columns, bins)
         return {"sketch": sketch, "zeros": bin_map.zeros, "sparse": self._fitted_on_sparse}
 
@@ -262,7 +267,7 @@ class PercentileDiscretizer(SummarisingEncoder):
         folded = self.out_bits is not None
         layout = BinMap(columns=columns, **state).layout(n_columns, matrix.names, folded)
         self._map_state, self._layout_state = state, layout.state()
-        self._counts, self._typical = bins.counts, bins.typical
+        self._counts, self._typical, self._smallest = bins.counts, bins.typical, bins.smallest
         self.calibrated_columns_ = columns
         self._remember_columns(matrix)
 
@@ -398,7 +403,14 @@ class PercentileDiscretizer(SummarisingEncoder):
         return bin_map.bin_ids is not None or bin_map.n_passed < self.n_features_in_
 
     def _description(self) -> Description:
-        return describe(self._map(), self._output_layout(), self._folds())
+        return describe(self._map(), self._output_layout(), self._folds(), self._above)
+
+    def _above(self, calibrated: int) -> np.ndarray:
+        start, stop = self._map().offsets[calibrated : calibrated + 2]
+        if self._smallest is not None:
+            return self._smallest[start + 1 : stop]
+        edges = self._map().edges(calibrated)
+        return guess_above(edges, self._counts[start:stop], self._typical[start:stop])
 
     def _digest_finder(self) -> Callable[[], Digest]:
         return self._map().digest  # in bulk, as there may be millions of fields

@@ -117,7 +117,8 @@ cdef void cut_run(Sample* s, Span span, int64_t n_bins, int64_t* starts) noexcep
 
 
 cdef int64_t cut(
-    Sample* s, int64_t n_bins, int64_t* scratch, double* lower, double* counts, double* typical
+    Sample* s, int64_t n_bins, int64_t* scratch, double* lower, double* counts, double* typical,
+    double* smallest,
 ) noexcept nogil:
     """Describe the bins of one sample, and return their number."""
     cdef int64_t used = 0, i, b
@@ -125,7 +126,7 @@ cdef int64_t cut(
     cdef Run* runs = <Run*>(scratch + n_bins + 1)
     cdef double below, above, middle
     cdef Span span
-    lower[0], counts[0], typical[0] = -INFINITY, 0, NAN
+    lower[0], counts[0], typical[0], smallest[0] = -INFINITY, 0, NAN, -INFINITY
     if s.n == 0:
         return 1
     if count_distinct(s, Span(0, s.n), n_bins + 1) <= n_bins:
@@ -144,6 +145,7 @@ cdef int64_t cut(
             below = value_of(s, settle(s, span.start - 1).start)
             above = value_of(s, settle(s, span.start).start)
             lower[b] = (below / 2 + above / 2 if below / 2 + above / 2 > below else above) + 0.0
+            smallest[b] = above
         counts[b] = span.stop - span.start
         if s.weights:  # summed afresh, as a light bin can vanish in the running total
             counts[b] = 0
@@ -159,7 +161,9 @@ cdef int64_t cut_segment(
     int64_t row_length,
 ) noexcept nogil:
     cdef Sample s = sample_of(segments, k, scratch + 7 * n_bins + 1)  # `cut` takes the front
-    return cut(&s, n_bins, scratch, out, out + row_length, out + 2 * row_length)
+    return cut(
+        &s, n_bins, scratch, out, out + row_length, out + 2 * row_length, out + 3 * row_length
+    )
 
 
 def scratch_size(int64_t n_bins, int64_t longest, int item_size, bint weighted):
@@ -173,13 +177,13 @@ def cut_segments(
     """Cut each of the `Segments`, overwriting its values and weights.
 
     Segment k may have `out_bounds[k + 1] - out_bounds[k]` bins and gets `used[k]`. Their lower
-    edges, weights and medians go to the three rows of `out`, from `out_bounds[k]`. Each row of
-    `scratch` serves a thread.
+    edges, weights, medians and smallest values go to the four rows of `out`, from `out_bounds[k]`.
+    Each row of `scratch` serves a thread.
     """
     cdef Segments segments = segments_of(given)
     cdef int n_threads = scratch.shape[0]
     cdef int64_t k, row_length = out_bounds[segments.n], batch = 1 + segments.n // (64 * n_threads)
-    cdef double* lower = <double*>pointer(out, cnp.NPY_FLOAT64, 3 * row_length)
+    cdef double* lower = <double*>pointer(out, cnp.NPY_FLOAT64, 4 * row_length)
     for k in prange(
         segments.n, nogil=True, num_threads=n_threads, schedule="dynamic", chunksize=batch
     ):

@@ -1,6 +1,6 @@
 """A mergeable summary of columns' quantiles: a bounded number of weighted training values."""
 
-from typing import TypedDict
+from typing import NotRequired, TypedDict
 
 import numpy as np
 
@@ -20,6 +20,7 @@ class Sketch(TypedDict):
     bounds: np.ndarray
     values: np.ndarray
     weights: np.ndarray
+    whole: NotRequired[np.ndarray]  # whether each column has all its distinct values
 
 
 def sketch_values(part: ColumnValues, n_bins: int, left_out: np.ndarray, n_threads: int) -> Sketch:
@@ -30,10 +31,15 @@ def sketch_values(part: ColumnValues, n_bins: int, left_out: np.ndarray, n_threa
     capacity = np.minimum(np.diff(segments.bounds), max(_POINTS_PER_BIN * n_bins, _FEWEST_POINTS))
     out_bounds = _bounds_of(capacity)
     out, used = np.empty((2, out_bounds[-1])), np.empty(len(capacity), np.int64)
-    thin_segments(segments, out_bounds, out, used, segments.scratch(capacity, n_threads))
+    whole, scratch = np.ones(len(capacity), bool), segments.scratch(capacity, n_threads)
+    thin_segments(segments, out_bounds, out, used, whole.view(np.uint8), scratch)
     filled = join_ranges(out_bounds[:-1], used)
     return Sketch(
-        columns=part.columns, bounds=_bounds_of(used), values=out[0][filled], weights=out[1][filled]
+        columns=part.columns,
+        bounds=_bounds_of(used),
+        values=out[0][filled],
+        weights=out[1][filled],
+        whole=whole,
     )
 
 
@@ -56,6 +62,7 @@ def join_sketches(parts: list[Sketch]) -> Sketch:
         bounds=_bounds_of(np.concatenate([none, *(np.diff(part["bounds"]) for part in parts)])),
         values=np.concatenate([[], *(part["values"] for part in parts)]),
         weights=np.concatenate([[], *(part["weights"] for part in parts)]),
+        whole=np.concatenate([none.astype(bool), *map(_whole, parts)]),
     )
 
 
@@ -67,7 +74,9 @@ def merge_sketches(first: Sketch, second: Sketch, n_bins: int, n_threads: int) -
     distinct = np.flatnonzero(np.diff(columns, prepend=-1))
     bounds = _bounds_of(lengths)[np.r_[distinct, len(columns)]]
     part = ColumnValues(columns[distinct], bounds, both["values"][points], both["weights"][points])
-    return sketch_values(part, n_bins, np.empty(0), n_threads)
+    merged = sketch_values(part, n_bins, np.empty(0), n_threads)
+    merged["whole"] &= ~np.isin(merged["columns"], both["columns"][~both["whole"]])
+    return merged
 
 
 def calibrate_sketch(
@@ -75,7 +84,34 @@ def calibrate_sketch(
 ) -> PackedBins:
     values, weights = np.array(sketch["values"]), np.array(sketch["weights"])
     bounds = _checked(sketch)["bounds"]
-    return calibrate_segments(values, weights, bounds, n_bins, left_out, n_threads)
+    bins = calibrate_segments(values, weights, bounds, n_bins, left_out, n_threads)
+    # Values that the sketch dropped may lie next to an edge, so only an exact label is right.
+    rough = np.repeat(~_whole(sketch), np.diff(bins.offsets)) & np.isfinite(bins.lower)
+    bins.lower[rough] = bins.smallest[rough] = _rounded(bins.lower[rough], bins.smallest[rough])
+    return bins
+
+
+def _rounded(edges: np.ndarray, above: np.ndarray) -> np.ndarray:
+    """Each edge at the fewest digits, from six, that leave it between the same two points."""
+    with np.errstate(all="ignore"):
+        is_float32, magnitude = above.astype(np.float32) == above, np.floor(np.log10(np.abs(edges)))
+        rounded, done = edges.copy(), 2 * edges == np.round(2 * edges)
+        for digits in range(6, 16):
+            decimals = digits - 1 - magnitude
+            scale = 10 ** np.abs(decimals)
+            short = np.round(edges * scale) / scale
+            short = np.where(decimals < 0, np.round(edges / scale) * scale, short)
+            # A float32 that prints as the edge must not fall below it.
+            fits = ~is_float32 | (short.astype(np.float32) >= short)
+            fits &= ~done & (np.abs(short - edges) < 0.99 * (above - edges))
+            rounded[fits], done = short[fits], done | fits
+            if done.all():
+                break
+    return rounded
+
+
+def _whole(sketch: Sketch) -> np.ndarray:
+    return sketch.get("whole", np.zeros(len(sketch["columns"]), bool))
 
 
 def _checked(sketch: Sketch) -> Sketch:

@@ -7,5 +7,6 @@ def thin_segments(
     out_bounds: np.ndarray,
     out: np.ndarray,
     used: np.ndarray,
+    whole: np.ndarray,
     scratch: np.ndarray,
 ) -> None: ...

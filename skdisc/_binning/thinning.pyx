@@ -8,7 +8,7 @@ nothing. So one thinning moves the cumulative weight at any value by no more tha
 cimport numpy as cnp
 from cython.parallel cimport prange
 from libc.math cimport INFINITY
-from libc.stdint cimport int64_t
+from libc.stdint cimport int64_t, uint8_t
 
 from skdisc._binning.lazy_sort cimport Sample, Span, settle, tie_at_weight, value_of, weight_before
 from skdisc._binning.samples cimport Segments, sample_of, segments_of
@@ -44,7 +44,7 @@ cdef int64_t group(Sample* s, double max_weight, int64_t capacity, int64_t* star
 
 
 cdef int64_t thin(
-    Sample* s, int64_t capacity, int64_t* starts, double* points, double* masses
+    Sample* s, int64_t capacity, int64_t* starts, double* points, double* masses, uint8_t* whole
 ) noexcept nogil:
     cdef int64_t n = 0, g, i, start, stop, _halving
     cdef double max_weight = INFINITY
@@ -53,6 +53,7 @@ cdef int64_t thin(
         starts[n + 1] = settle(s, starts[n]).stop
         n += 1
     if starts[n] < s.n:
+        whole[0] = False
         # Two groups in a row outweigh `max_weight`, so they fit. Heavy ties allow finer
         # groups, and halving the weight at most triples their number.
         max_weight = weight_before(s, s.n) / capacity * 2
@@ -85,18 +86,19 @@ cdef int64_t thin(
 
 cdef int64_t thin_segment(
     const Segments* segments, int64_t k, int64_t capacity, int64_t* scratch, double* out,
-    int64_t row_length,
+    int64_t row_length, uint8_t* whole,
 ) noexcept nogil:
     cdef Sample s = sample_of(segments, k, scratch + capacity + 1)  # `thin` takes the front
-    return thin(&s, capacity, scratch, out, out + row_length) if s.n else 0
+    return thin(&s, capacity, scratch, out, out + row_length, whole) if s.n else 0
 
 
 def thin_segments(
-    given, const int64_t[::1] out_bounds, out, int64_t[::1] used, int64_t[:, ::1] scratch
+    given, const int64_t[::1] out_bounds, out, int64_t[::1] used, uint8_t[::1] whole,
+    int64_t[:, ::1] scratch,
 ):
     """As `quantiles.cut_segments`, but the two rows of `out` get points and their weights.
 
-    A segment keeps all its distinct values if they fit.
+    A segment keeps all its distinct values if they fit. If not, its flag in `whole` is cleared.
     """
     cdef Segments segments = segments_of(given)
     cdef int n_threads = scratch.shape[0]
@@ -107,5 +109,5 @@ def thin_segments(
     ):
         used[k] = thin_segment(
             &segments, k, out_bounds[k + 1] - out_bounds[k], &scratch[thread_number(), 0],
-            points + out_bounds[k], row_length,
+            points + out_bounds[k], row_length, &whole[k],
         )

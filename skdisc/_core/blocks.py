@@ -38,6 +38,8 @@ class Bins:
     edges: np.ndarray
     n_bins: int
     special_values: np.ndarray
+    # No training value lies from each edge up to this one, nor as far below. None for given edges.
+    above: np.ndarray | None = None
 
 
 @dataclass(frozen=True, eq=False)

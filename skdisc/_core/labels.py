@@ -11,6 +11,8 @@ from skdisc._core.description import Description
 
 # A pipeline hands a step only the names of its input, so merged bins must be read from those.
 _INTERVAL = re.compile(r"(.* in [\[(][^,]*), ([^,]*)", re.DOTALL)
+_POINT = re.compile(r"(.*) is (-?(?:inf|\d[\d.e+-]*))", re.DOTALL)
+_UNUSED = re.compile(r".* unused bin \d+", re.DOTALL)
 
 
 class Labeller(Protocol):
@@ -162,17 +164,25 @@ def _term_labels(
             distinct, inverse = np.unique(groups, return_inverse=True)
             parts.append(inputs(fields.columns_at(member.field, distinct), name)[inverse])
             continue
-        first = np.unique(member.groups, return_index=True)[1]
-        last = len(member.groups) - 1 - np.unique(member.groups[::-1], return_index=True)[1]
-        ends = (inputs(fields.columns_at(member.field, end)) for end in (first, last))
-        spans = np.fromiter(map(_span_label, *ends), object, member.size)
+        order = np.argsort(member.groups, kind="stable")
+        names = inputs(fields.columns_at(member.field, np.arange(len(order))))[order]
+        merged = np.split(names, np.flatnonzero(np.diff(member.groups[order])) + 1)
+        spans = np.fromiter(map(_span_label, merged), object, member.size)
         parts.append(_without_name(spans, name)[groups])
     suffix = "" if short and len(parts) > 1 else f" (term {term.number})"
     return [" ^ ".join(part) + suffix for part in zip(*parts, strict=True)]
 
 
-def _span_label(first: str, last: str) -> str:
-    low, high = _INTERVAL.fullmatch(first), _INTERVAL.fullmatch(last)
-    if low and high:
-        return f"{low[1]}, {high[2]}"
-    return first if first == last else f"{first} to {last}"
+def _span_label(names: np.ndarray) -> str:
+    """For neighbouring columns that are merged."""
+    used = [name for name in names if not _UNUSED.fullmatch(name)] or names
+    first, last = used[0], used[-1]
+    if first == last:
+        return first
+    low, high = _interval(first), _interval(last)
+    return f"{low[1]}, {high[2]}" if low and high else f"{first} to {last}"
+
+
+def _interval(label: str) -> re.Match[str] | None:
+    point = _POINT.fullmatch(label)
+    return _INTERVAL.fullmatch(f"{point[1]} in [{point[2]}, {point[2]}]" if point else label)

@@ -4,13 +4,13 @@
 `[20, 30)`, `cook` and `(missing)` for `age in [20, 30)`, `job=cook` and `age is missing`.
 """
 
-from datetime import UTC, datetime, timedelta
 from typing import Any
 
 import numpy as np
 
-from skdisc._core.blocks import DATE_KINDS, Bins, Buckets, CalendarPart, Source, Transformed
+from skdisc._core.blocks import DATE_KINDS, Bins, Buckets, CalendarPart, Transformed
 from skdisc._core.description import empty_buckets
+from skdisc._core.edge_labels import spell_exactly, spell_numbers, spell_times
 
 _WEEKDAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")
 
@@ -34,13 +34,19 @@ def without_name(label: str, name: str) -> str:
 
 def bin_labels(block: Bins, name: str, positions: np.ndarray, omit: str | None) -> list[str]:
     edges, n_bins, prefix = block.edges, block.n_bins, _prefix(name, " in ", omit)
+    above = edges if block.above is None else block.above
     if block.source.kind in (*DATE_KINDS, "times of day"):
-        inner = [_spell_time(edge, block.source) for edge in edges.tolist()]
+        inner = spell_times(edges, above, block.source)
     else:
-        inner = _format_numbers(edges)
-    bounds, coded = ["-inf", *inner, "inf"], ["missing", *_format_numbers(block.special_values)]
+        inner = spell_numbers(edges, above)
+    bounds = ["-inf", *inner, "inf"]
+    coded = ["missing", *map(spell_exactly, block.special_values.tolist())]
 
     def label(position: int) -> str:
+        if isinstance(block.columns, np.ndarray):  # a table may give several bins one column
+            own = np.r_[False, block.columns == block.columns[position], False]
+            ends = np.flatnonzero(np.diff(own)).reshape(-1, 2).tolist()
+            return prefix + " or ".join(f"[{bounds[low]}, {bounds[high]})" for low, high in ends)
         if position <= len(edges):
             return f"{prefix}[{bounds[position]}, {bounds[position + 1]})"
         if position < n_bins:
@@ -53,7 +59,7 @@ def bin_labels(block: Bins, name: str, positions: np.ndarray, omit: str | None) 
 def bucket_labels(block: Buckets, name: str, positions: np.ndarray, omit: str | None) -> list[str]:
     edges, prefix, empty = block.edges, _prefix(name, " in ", omit), empty_buckets(block)
     bounds = [-np.inf, *(edges + 0.0).tolist(), np.inf]  # adding 0 drops the sign of -0
-    texts, goes_up = _format_numbers(bounds), block.goes_up.tolist()
+    texts, goes_up = [*map(spell_exactly, bounds)], block.goes_up.tolist()
 
     def label(bucket: int) -> str:
         if empty[bucket]:
@@ -105,31 +111,3 @@ def transformer_labels(
         names = range(len(block.columns))
     prefix = _prefix(name, "__", omit)
     return [f"{prefix}{names[position]}" or '""' for position in positions.tolist()]
-
-
-def _format_numbers(numbers: np.ndarray | list[float]) -> list[str]:
-    """Short spellings that still tell different numbers apart."""
-    values = np.asarray(numbers, float).tolist()
-    n_distinct = len(set(values))
-    for digits in range(6, 18):
-        texts = [_spell(value, digits) for value in values]
-        if len(set(texts)) == n_distinct:
-            break
-    return texts
-
-
-def _spell(value: float, digits: int) -> str:
-    if 1e5 <= abs(value) < 1e15 and 2 * value == round(2 * value):
-        return f"{value:.16g}"  # rounding would move the edge between two whole numbers
-    return f"{value:.{digits}g}"
-
-
-def _spell_time(seconds: float, source: Source) -> str:
-    try:
-        time = datetime(1970, 1, 1, tzinfo=UTC) + timedelta(seconds=seconds)
-        time = time.astimezone(source.zone) if source.zone else time
-    except OverflowError:  # beyond the year 9999
-        return f"{seconds:.17g} s"
-    if source.kind == "times of day":
-        return str(time.time())
-    return str(time if source.zone else time.replace(tzinfo=None))

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from skdisc._binning.calibration import guess_above
 from skdisc._columns.cells import Cells
 from skdisc._columns.column import object_array
 from skdisc._columns.zones import find_zone
@@ -32,7 +33,10 @@ def _block(field: FieldState, columns: range) -> blocks.Block | None:
         case "numeric":
             special = field["special_values"]
             n_bins = field["width"] - 1 - len(special)
-            return blocks.Bins(columns, source, field["edges"], n_bins, special)
+            edges, above = field["edges"], field.get("above")
+            if above is None:
+                above = guess_above(edges, field["counts"], field["typical"])
+            return blocks.Bins(columns, source, edges, n_bins, special, above)
         case "categorical":
             return blocks.Categories(columns, source, field["categories"], field["handle_unknown"])
         case "hashed":

@@ -29,6 +29,7 @@ class FieldState(TypedDict):
     edges: NotRequired[np.ndarray]
     special_values: NotRequired[np.ndarray]
     typical: NotRequired[np.ndarray]  # a training value of each bin
+    above: NotRequired[np.ndarray]  # as in `Bins`; older files lack it
     categories: NotRequired[np.ndarray]
     counts: NotRequired[np.ndarray]  # of each bin or category
     handle_unknown: NotRequired[str]
@@ -84,6 +85,7 @@ def special_values_of(field: FieldState, settings: ColumnSettings) -> np.ndarray
 
 def set_bins(field: FieldState, bins: Bins, zone: str | None, settings: ColumnSettings) -> None:
     field["edges"], field["counts"], field["typical"] = bins.edges, bins.counts, bins.typical
+    field["above"] = bins.above
     field["special_values"], field["zone"] = special_values_of(field, settings), zone
     field["width"] = settings.n_bins + 1 + len(field["special_values"])
 

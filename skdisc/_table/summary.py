@@ -150,7 +150,9 @@ def _sketch(values: np.ndarray, n_bins: int, special: np.ndarray) -> Any:
 
 
 def _sketch_of_points(values: np.ndarray, weights: np.ndarray) -> Any:
-    bins = PackedBins(np.array([0, len(values)]), values, weights.astype(np.float64), values)
+    bins = PackedBins(
+        np.array([0, len(values)]), values, weights.astype(np.float64), values, values
+    )
     return sketch_bins(np.zeros(1, np.int64), bins)
 
 

@@ -201,10 +201,14 @@ class PercentileDiscretizer(SummarisingEncoder):
         n_threads = thread_count(self.n_jobs, matrix.size)
         return column_values(matrix.values, chosen, weights, zeros, n_threads)
 
-    def _summarise(self, X: Any) -> Summary:
+    def _summarise(self, X: Any, sample_weight: Any = None) -> Summary:
         settings = self._settings()
         matrix = read_matrix(X, self.n_jobs, keep_zeros=settings.zeros == "stored")
-        return self._sketch(matrix, self._describe(matrix, X), None, settings)
+        return self._sketch(matrix, self._describe(matrix, X), sample_weight, settings)
+
+    def _settle(self, X: Any) -> None:
+        if self._settings().zeros == "auto":
+            self.zeros = _zero_rule("auto", read_matrix(X, self.n_jobs))
 
     def _sketch(
         self, matrix: Matrix, described: Summary, sample_weight: Any, settings: _Settings

@@ -29,8 +29,14 @@ class SummarisingEncoder(Encoder):
         return True
 
     @abstractmethod
-    def _summarise(self, X: Any) -> Summary:
-        """Depends on the settings only, not on fitted state. X may have no rows."""
+    def _summarise(self, X: Any, sample_weight: Any = None) -> Summary:
+        """Depends on the settings only, not on fitted state. X may have no rows.
+
+        The weights count if the encoder's `fit` takes any.
+        """
+
+    def _settle(self, X: Any) -> None:
+        """Fix the settings that the first chunk decides. Only for a copy of the user's encoder."""
 
     def _merge(self, first: Summary, second: Summary) -> Summary:
         """The summary of both chunks. The result may share arrays with them."""

@@ -179,7 +179,7 @@ class BatchOneHotEncoder(SummarisingEncoder):
         self._layout_state = layout.state()
         self._remember_columns(table)
 
-    def _summarise(self, X: Any) -> Summary:
+    def _summarise(self, X: Any, sample_weight: Any = None) -> Summary:
         table = read_table(X, self.n_jobs, flatten=True)
         return self._count(table, self._describe(table, X))
 

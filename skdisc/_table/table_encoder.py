@@ -266,7 +266,7 @@ class TableEncoder(SummarisingEncoder):
         encodings = self.encodings.values() if isinstance(self.encodings, Mapping) else ()
         return not any(hasattr(encoding, "fit") for encoding in encodings)
 
-    def _summarise(self, X: Any) -> Summary:
+    def _summarise(self, X: Any, sample_weight: Any = None) -> Summary:
         table = read_table(X, self.n_jobs)
         check_line_ends(table)
         return self._summarise_table(table, self._describe(table, X), check=True)

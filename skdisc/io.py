@@ -21,11 +21,12 @@ def load_svmlight(
     n_features: int | None = None,
     zero_based: bool = True,
     query_id: bool = False,
+    sample_weight: bool = False,
     dtype: _t.Any = _np.float32,
 ) -> tuple[_t.Any, ...]:
     r"""Read a whole svmlight file, on every core.
 
-    Each line is ``label [qid:query] id:value id:value ... [# comment]``. Ids may come in any
+    Each line is ``label[:weight] [qid:query] id:value ... [# comment]``. Ids may come in any
     order, and the values of a repeated id are summed. A value of 0 stays a stored zero.
 
     Parameters
@@ -39,6 +40,9 @@ def load_svmlight(
         Whether the first column has id 0 rather than 1. It is never guessed.
     query_id : bool, default=False
         Whether to return the query ids, which every row must then have.
+    sample_weight : bool, default=False
+        Whether to return the weights of ``label:weight``, which every row must then have.
+        Without it, such a row is an error.
     dtype : {np.float32, np.float64}, default=np.float32
         The type of `X`. Each value is the one nearest to its text.
 
@@ -46,6 +50,8 @@ def load_svmlight(
     -------
     X : CSR of shape (n_samples, n_features)
     y : float64 array of shape (n_samples,)
+    weights : float64 array of shape (n_samples,)
+        Only with ``sample_weight=True``.
     query : int64 array of shape (n_samples,)
         Only with ``query_id=True``.
 
@@ -68,7 +74,7 @@ def load_svmlight(
     ([[0.5, 0.0, 3.0], [0.0, 2.0, 0.0]], [1.0, -1.0])
     """
     _source.check_source(path)
-    settings = _reader.check_settings(n_features, zero_based, query_id, dtype)
+    settings = _reader.check_settings(n_features, zero_based, query_id, sample_weight, dtype)
     with _source.open_source(path) as source:
         return _reader.Reader(source, settings).read_all()
 
@@ -80,6 +86,7 @@ def iter_svmlight(
     batch_size: int = 100_000,
     zero_based: bool = True,
     query_id: bool = False,
+    sample_weight: bool = False,
     dtype: _t.Any = _np.float32,
 ) -> _abc.Iterator[tuple[_t.Any, ...]]:
     r"""Read an svmlight file in batches, in memory that does not grow with the file.
@@ -96,13 +103,16 @@ def iter_svmlight(
         Whether the first column has id 0 rather than 1. It is never guessed.
     query_id : bool, default=False
         Whether to yield the query ids. A query may span two batches.
+    sample_weight : bool, default=False
+        Whether to yield the weights of ``label:weight``. They come third, where `fit_stream`
+        expects them.
     dtype : {np.float32, np.float64}, default=np.float32
         The type of `X`.
 
     Returns
     -------
-    batches : iterator of (X, y) or (X, y, query)
-        The rows of `load_svmlight`, in order.
+    batches : iterator of tuples
+        The rows of `load_svmlight`, in order: X, y, then any weights, then any query ids.
 
     Examples
     --------
@@ -115,7 +125,7 @@ def iter_svmlight(
     _source.check_source(path)
     if n_features is None:
         raise ValueError("n_features must be given, so that every batch has the same columns.")
-    settings = _reader.check_settings(n_features, zero_based, query_id, dtype)
+    settings = _reader.check_settings(n_features, zero_based, query_id, sample_weight, dtype)
     batch_size = _check_int("batch_size", batch_size, 1)
 
     def batches() -> _abc.Iterator[tuple[_t.Any, ...]]:

@@ -13,6 +13,7 @@ _BYTES_PER_THREAD = 1 << 20
 _MAX_BLOCK_BYTES = 1 << 24
 _QUOTED_BYTES = 80
 _LINE = re.compile(rb"[^\r\n]{0,%d}" % (_QUOTED_BYTES + 1))
+_REST_OF_ROW = re.compile(rb"[^\r\n#]*")
 _WORD = re.compile(rb"[^\s#]{0,%d}" % (_QUOTED_BYTES + 1))
 
 
@@ -65,6 +66,11 @@ class Lines:
 
     def word_at(self, offset: int) -> str:
         return self._quote(_WORD, offset)
+
+    def row_matches(self, pattern: re.Pattern[bytes], offset: int) -> bool:
+        """Whether the line has a match from this byte up to any comment."""
+        rest = _REST_OF_ROW.match(self.text, offset)
+        return bool(rest and pattern.search(rest.group()))
 
     def error(self, offset: int, problem: str) -> ValueError:
         """An error about the line that holds this byte of the block."""

@@ -16,6 +16,9 @@ class Fault(IntEnum):
     ID_TOO_LARGE = 7
     BAD_VALUE = 8
     VALUE_OVERFLOW = 9
+    UNWANTED_WEIGHT = 10
+    NO_WEIGHT = 11
+    BAD_WEIGHT = 12
 
 class Block:
     max_rows: int
@@ -35,4 +38,5 @@ class Block:
         max_cols: int,
         zero_based: bool,
         wants_query: bool,
+        wants_weight: bool,
     ) -> np.ndarray: ...

@@ -2,6 +2,7 @@
 
 cimport numpy as cnp
 from cython.parallel cimport prange
+from libc.math cimport INFINITY
 from libc.stdint cimport INT64_MAX, int64_t, uint8_t, uint64_t
 from libc.string cimport memchr, memcmp, memmove
 
@@ -33,17 +34,23 @@ cpdef enum Fault:
     ID_TOO_LARGE
     BAD_VALUE
     VALUE_OVERFLOW
+    UNWANTED_WEIGHT
+    NO_WEIGHT
+    BAD_WEIGHT
 
 
 cdef struct Record:
     double label
+    double weight
     int64_t query
     int64_t length
     int64_t offset  # of its line in the block
 
 
 PADDING = SKDISC_TEXT_PADDING
-RECORD = np.dtype([("label", "f8"), ("query", "i8"), ("length", "i8"), ("offset", "i8")])
+RECORD = np.dtype(
+    [("label", "f8"), ("weight", "f8"), ("query", "i8"), ("length", "i8"), ("offset", "i8")]
+)
 
 
 cdef struct Task:
@@ -52,6 +59,7 @@ cdef struct Task:
     Record* records
     uint64_t base
     bint wants_query
+    bint wants_weight
 
 
 cdef struct Part:
@@ -122,12 +130,25 @@ cdef inline Text read_query(Text at, int64_t* query) noexcept nogil:
     return at
 
 
+cdef inline Text read_weight(Text at, double* weight) noexcept nogil:
+    cdef int overflow = 0
+    at = read_real(at, True, weight, &overflow)
+    return at if at != NULL and ends_word(at[0]) and 0 <= weight[0] < INFINITY else NULL
+
+
 cdef inline Text read_head(const Task* task, Part* part, Text word, Record* row) noexcept nogil:
-    """Reads the label and the query id. Returns their end, or NULL on a fault."""
+    """Reads the label, weight and query id. Returns their end, or NULL on a fault."""
     cdef int overflow = 0
     cdef Text at = read_real(word, True, &row.label, &overflow)
-    if at == NULL or not ends_word(at[0]):
+    if at == NULL or not (ends_word(at[0]) or at[0] == c':'):
         return fail(task, part, LABEL_OVERFLOW if overflow else BAD_LABEL, word)
+    if task.wants_weight != (at[0] == c':'):
+        return fail(task, part, NO_WEIGHT if task.wants_weight else UNWANTED_WEIGHT, word)
+    row.weight = 1
+    if task.wants_weight:
+        at = read_weight(at + 1, &row.weight)
+        if at == NULL:
+            return fail(task, part, BAD_WEIGHT, word)
     word = skip_blanks(at)
     row.query = 0
     if memcmp(word, b"qid:", 4) != 0:
@@ -243,7 +264,9 @@ cdef class Block:
             self.max_rows += self.parts[i].n_rows
             self.max_entries += self.parts[i].n_entries
 
-    def parse(self, data, indices, int64_t max_cols, bint zero_based, bint wants_query):
+    def parse(
+        self, data, indices, int64_t max_cols, bint zero_based, bint wants_query, bint wants_weight
+    ):
         """Fill the start of `data` and `indices`, and return a RECORD per row.
 
         If `fault` is then set, `fault_offset` is where the first bad word starts.
@@ -252,6 +275,7 @@ cdef class Block:
         cdef Csr* entries = &task.entries
         records = np.empty(self.max_rows * sizeof(Record) // 8, np.int64)
         task.text, task.base, task.wants_query = self.text, not zero_based, wants_query
+        task.wants_weight = wants_weight
         task.records = <Record*>pointer(records, cnp.NPY_INT64, 0)
         entries.n_cols = max_cols
         entries.is_int64 = has_type(indices, cnp.NPY_INT64)

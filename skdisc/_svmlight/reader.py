@@ -1,5 +1,6 @@
 """Parses block after block into one growing store of rows, and hands them out as CSR."""
 
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
@@ -34,6 +35,25 @@ _PROBLEMS = {
     "spaces between entries.",
     Fault.VALUE_OVERFLOW: "the value in {word} overflows {dtype}. Scale it down, or pass "
     "dtype=np.float64 if that has room.",
+    Fault.UNWANTED_WEIGHT: "the label {word} has a weight, or the row has no label. Pass "
+    "sample_weight=True to read label:weight, as XGBoost writes it.",
+    Fault.NO_WEIGHT: "the label {word} has no weight. Write every label like 1:0.5, or pass "
+    "sample_weight=False.",
+    Fault.BAD_WEIGHT: "the weight in {word} is not a finite number from 0 up. Write the label and "
+    "its weight like 1:0.5.",
+}
+# Formats that resemble svmlight, known by the rest of the row from its first bad word.
+_OTHER_FORMATS = {
+    re.compile(rb"\|"): "the | suggests Vowpal Wabbit's format, which is not read. Convert its "
+    "namespaces to the columns of a table, or its rows to label:weight id:value.",
+    re.compile(rb"^\d+:\d+:[-+.\d]"): "{word} looks like libffm's field:id:value, which is not "
+    "read. Write each entry as id:value.",
+    re.compile(rb"^cost:"): "{word} is SVMlight's weight of a row. Write it as label:weight, and "
+    "pass sample_weight=True.",
+    re.compile(
+        rb"^[^:,\s]++([,\t][^:,\s]*+){2}[^:]*+$"
+    ): "{word} is not a label or an id:value. If "
+    "this is a CSV or TSV file, as LightGBM also takes, read it as a table.",
 }
 
 
@@ -42,10 +62,13 @@ class Settings:
     n_features: int | None
     zero_based: bool
     query_id: bool
+    sample_weight: bool
     dtype: np.dtype
 
 
-def check_settings(n_features: Any, zero_based: Any, query_id: Any, dtype: Any) -> Settings:
+def check_settings(
+    n_features: Any, zero_based: Any, query_id: Any, sample_weight: Any, dtype: Any
+) -> Settings:
     if n_features is not None:
         n_features = check_int("n_features", n_features, 1, MAX_COLUMNS)
     if isinstance(zero_based, str) and zero_based == "auto":
@@ -53,7 +76,11 @@ def check_settings(n_features: Any, zero_based: Any, query_id: Any, dtype: Any) 
             "zero_based is never guessed, as two files of one data set could be read differently. "
             "Pass True if ids start at 0, or False if they start at 1."
         )
-    flags = check_bool("zero_based", zero_based), check_bool("query_id", query_id)
+    flags = (
+        check_bool("zero_based", zero_based),
+        check_bool("query_id", query_id),
+        check_bool("sample_weight", sample_weight),
+    )
     with suppress(TypeError):
         if dtype is not None and np.dtype(dtype) in (np.float32, np.float64):
             return Settings(n_features, *flags, np.dtype(dtype))
@@ -113,8 +140,9 @@ class Reader:
         shape = (len(records), self._n_cols)
         index = index_dtype(*shape, len(data))
         csr = Csr(data, indices.astype(index, copy=False), _row_starts(records, index), shape)
-        result = (to_scipy(csr, data.dtype), records["label"].copy())
-        return (*result, records["query"].copy()) if self._settings.query_id else result
+        settings = self._settings
+        names = ["label"] + ["weight"] * settings.sample_weight + ["query"] * settings.query_id
+        return to_scipy(csr, data.dtype), *(records[name].copy() for name in names)
 
     def _parse_block(self, whole_size: int = 0) -> None:
         """`whole_size` is the bytes of text that the store will hold in the end, if known."""
@@ -165,14 +193,19 @@ class Reader:
             settings.n_features or MAX_COLUMNS,
             settings.zero_based,
             settings.query_id,
+            settings.sample_weight,
         )
         if block.fault:
             word = self._lines.word_at(block.fault_offset)
-            problem = self._problem(Fault(block.fault)).format(word=word, dtype=settings.dtype)
+            problem = self._problem(Fault(block.fault), block.fault_offset)
+            problem = problem.format(word=word, dtype=settings.dtype)
             raise self._lines.error(block.fault_offset, problem)
         return records
 
-    def _problem(self, fault: Fault) -> str:
+    def _problem(self, fault: Fault, offset: int) -> str:
+        for pattern, problem in _OTHER_FORMATS.items():
+            if self._lines.row_matches(pattern, offset):
+                return problem
         n_features, zero_based = self._settings.n_features, self._settings.zero_based
         if fault != Fault.ID_TOO_LARGE:
             return _PROBLEMS[fault]

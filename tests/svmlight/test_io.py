@@ -14,7 +14,9 @@ import pytest
 from scipy import sparse
 from sklearn import config_context
 from sklearn.datasets import dump_svmlight_file, load_svmlight_file
+from sklearn.pipeline import make_pipeline
 
+from skdisc import SparseLinearRegressor, fit_stream
 from skdisc._core import memory
 from skdisc._svmlight import lines
 from skdisc.io import iter_svmlight, load_svmlight
@@ -175,12 +177,18 @@ def test_non_finite_values_are_read():
     ("line", "settings", "words"),
     [
         ("1,2 1:1", {}, "label '1,2'"),
-        ("1:1 2:1", {}, "label '1:1'"),
+        ("1:1 2:1", {}, "label '1:1' has a weight, or the row has no label. Pass sample_weight"),
+        ("1 |user 3:1 age:2", {}, "Vowpal Wabbit"),
+        ("1 0.5 'tag|user 3:1", {}, "Vowpal Wabbit"),
+        ("| 3:1", {}, "Vowpal Wabbit"),
+        ("1 x # a|b", {}, "'x' is not id:value"),
+        ("1 cost:2 3:1", {}, "Write it as label:weight"),
+        ("1,0.5,,3", {}, "CSV or TSV"),
         ("1e999", {}, "overflows float64"),
         ("1 1:0,5", {}, "value in '1:0,5'"),
         ("1 1:", {}, "value in '1:'"),
         ("1 1:1e", {}, "value in '1:1e'"),
-        ("1 1:2:3", {}, "value in '1:2:3'"),
+        ("1 1:2:3", {}, "libffm"),
         ("1 -1:2", {}, "'-1:2' is not id:value"),
         ("1 {0}", {}, "'{0}' is not id:value"),
         ("1 1:1e39", {}, "overflows float32"),
@@ -198,6 +206,31 @@ def test_a_bad_line_is_quoted(line, settings, words, each_block_size):
     good = b"1 qid:1 1:1\n\n" * 20
     with pytest.raises(ValueError, match=f"line 41 .*{re.escape(words)}.*{re.escape(line)}"):
         load(good + line.encode() + b"\n" + good, **settings)
+
+
+def test_weights_come_third(each_block_size):
+    text = b"1:0.1 qid:7 2:3\n-1:0 qid:8\n2.5:2e1\tqid:8 0:1 1:2#c\n" * 9
+    X, y, weights, query = load(text, sample_weight=True, query_id=True)
+    assert rows_of(X) == [[(2, 3)], [], [(0, 1), (1, 2)]] * 9
+    assert (y.tolist(), query.tolist()) == ([1, -1, 2.5] * 9, [7, 8, 8] * 9)
+    assert weights.tolist() == [0.1, 0, 20] * 9
+    batches = iter_svmlight(io.BytesIO(text), n_features=3, batch_size=4, sample_weight=True)
+    assert np.concatenate([weights for _, _, weights in batches]).tolist() == weights.tolist()
+
+
+def test_a_stream_learns_from_the_weights():
+    def batches():
+        text = b"0:9 0:1\n10:1 0:1\n" * 200
+        return iter_svmlight(io.BytesIO(text), n_features=1, batch_size=100, sample_weight=True)
+
+    model = fit_stream(make_pipeline(SparseLinearRegressor(random_state=0)), batches, epochs=3)
+    assert model.predict([[1]]) == pytest.approx(1, abs=0.5)  # 5 without them
+
+
+@pytest.mark.parametrize("head", ["1", "1:", "1:x", "1:-1", "1:nan", "1:inf", "1:1e999", "1:2:x"])
+def test_a_missing_or_bad_weight_is_refused(head):
+    with pytest.raises(ValueError, match=f"line 2 .*({head}' has no weight|weight in '{head}')"):
+        load(f"1:1 1:1\n{head} 1:1\n".encode(), sample_weight=True)
 
 
 def test_an_endless_line_is_refused():

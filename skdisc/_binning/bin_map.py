@@ -7,6 +7,7 @@ import numpy as np
 from skdisc._binning.bin_dense import count_dense, fill_dense
 from skdisc._binning.bin_plan import OVERFLOW, UNTIDY, BinPlan
 from skdisc._binning.bin_sparse import count_calibrated, fill_sparse
+from skdisc._binning.special_values import codes_as_held
 from skdisc._core.csr import Csr, allocate_rows, overflow_error, tidy
 from skdisc._core.digests import digest_values
 from skdisc._core.fields import layout_of_groups
@@ -31,6 +32,7 @@ class BinMap:
     lower: np.ndarray = field(default_factory=lambda: np.empty(0))
     special: np.ndarray = field(default_factory=lambda: np.empty(0))
     bin_ids: np.ndarray | None = None
+    lower_float32: np.ndarray | None = None  # for float32 input, if not `lower`
     n_bins: int = 1
     n_binned: int = 0  # output columns for bins
     zeros: str = "absent"
@@ -57,6 +59,7 @@ class BinMap:
             and self.offsets[0] == 0
             and (sizes > 0).all()
             and self.lower.shape == (self.offsets[-1],)
+            and (self.lower_float32 is None or self.lower_float32.shape == self.lower.shape)
             and self.n_passed >= 0
         ):
             raise _damaged()
@@ -72,6 +75,11 @@ class BinMap:
     def digest(self) -> Digest:
         categories = self.columns, self.special, self.bin_ids, bool(self.keep_inputs), self.mix
         return digest_values(categories), digest_values([self.offsets, self.lower])
+
+    def compared_with(self, dtype: type) -> tuple[np.ndarray, np.ndarray]:
+        """The lower edges and the special values for input of this type."""
+        lower = self.lower_float32 if dtype is np.float32 else None
+        return self.lower if lower is None else lower, codes_as_held(self.special, dtype)
 
     def apply(self, values: Csr | np.ndarray, dtype: np.dtype, n_jobs: int | None) -> Csr:
         n_columns = values.shape[1]

@@ -19,8 +19,8 @@ cdef class BinPlan:
 
     def __init__(self, bin_map, bint is_float64):
         cdef Plan* plan = &self.plan
-        columns, offsets, lower = bin_map.columns, bin_map.offsets, bin_map.lower
-        special, bin_ids = bin_map.special, bin_map.bin_ids
+        columns, offsets, bin_ids = bin_map.columns, bin_map.offsets, bin_map.bin_ids
+        lower, special = bin_map.compared_with(np.float64 if is_float64 else np.float32)
         self.arrays = [columns, offsets, lower, special, bin_ids]
         plan.n_calibrated, plan.n_special = len(columns), len(special)
         plan.columns = <int64_t*>pointer(columns, cnp.NPY_INT64, 0)

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from skdisc._binning.bin_map import BinMap
+from skdisc._binning.special_values import NO_FLOAT_SIZES
 from skdisc._core.blocks import Bins, Copied, Folded, Source
 from skdisc._core.description import Description
 from skdisc._core.labels import HashedContents, Labeller
@@ -14,7 +15,11 @@ from skdisc._core.matrix import probe_rows, read_csr
 
 
 def describe(
-    bin_map: BinMap, layout: Layout, folds: bool, above: Callable[[int], np.ndarray] | None = None
+    bin_map: BinMap,
+    layout: Layout,
+    folds: bool,
+    above: Callable[[int], np.ndarray] | None = None,
+    float_sizes: np.ndarray = NO_FLOAT_SIZES,
 ) -> Description:
     """Field n is input column n. With `folds`, columns that pass through may collide.
 
@@ -29,7 +34,8 @@ def describe(
         if bin_map.bin_ids is None:
             columns = range(k * bin_map.stride, (k + 1) * bin_map.stride)
             next_values = None if above is None else above(k)
-            return Bins(columns, source, edges, bin_map.n_bins, bin_map.special, next_values)
+            sizes = int(float_sizes[field if len(float_sizes) > 1 else 0])
+            return Bins(columns, source, edges, bin_map.n_bins, bin_map.special, next_values, sizes)
         ids = bin_map.bin_ids[bin_map.offsets[k] : bin_map.offsets[k + 1]]
         return Bins(ids, source, edges, len(ids), bin_map.special)
 

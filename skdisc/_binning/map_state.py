@@ -37,6 +37,7 @@ def learned_state(
 def listed_state(
     offsets: np.ndarray,
     lower: np.ndarray,
+    lower_float32: np.ndarray,
     ids: np.ndarray,
     *,
     n_binned: int,
@@ -47,6 +48,7 @@ def listed_state(
     return {
         **{"offsets": offsets, "lower": lower, "bin_ids": ids, "n_binned": n_binned},
         **{"zeros": "stored", "keep_inputs": check_bool("keep_inputs", keep_inputs)},
+        "lower_float32": None if np.array_equal(lower, lower_float32) else lower_float32,
         "n_bins": int(np.diff(offsets).max(initial=1)),
         "width": _folded_width(out_bits, n_binned),
     }

@@ -25,6 +25,12 @@ from skdisc._binning.sketch import (
     sketch_bins,
     sketch_values,
 )
+from skdisc._binning.special_values import (
+    NO_FLOAT_SIZES,
+    codes_as_held,
+    column_float_sizes,
+    restore_matrix_codes,
+)
 from skdisc._binning.twml_tables import read_twml_tables
 from skdisc._core.csr import Csr, check_dtype, to_scipy
 from skdisc._core.description import Description
@@ -67,7 +73,8 @@ class PercentileDiscretizer(SummarisingEncoder):
         "value" bins zeros like any number, "absent" gives them no entry, and "stored" bins only
         those that are stored. "auto" is "absent" if fitted on sparse input, else "value".
     special_values : list of numbers, default=()
-        Codes such as -9 that get a column each and are left out of the quantiles.
+        Codes such as -9 that get a column each and are left out of the quantiles. In a float32
+        or float16 column they are rounded as its values were.
     dtype : data-type, default=np.float32
         Of the output.
     n_jobs : int, optional
@@ -99,6 +106,7 @@ class PercentileDiscretizer(SummarisingEncoder):
     """
 
     _smallest: np.ndarray | None = None  # as in `PackedBins`; older files lack it
+    _float_sizes = NO_FLOAT_SIZES  # of the columns in `fit`; see special_values.py
 
     def __init__(
         self,
@@ -140,16 +148,19 @@ class PercentileDiscretizer(SummarisingEncoder):
         check_not_empty(matrix.shape)
         zeros, n_threads = _zero_rule(zeros, matrix), thread_count(self.n_jobs, matrix.size)
         columns, parts = [np.empty(0, np.int64)], []
-        for part in self._column_values(matrix, matrix.names, sample_weight, zeros):
+        sizes = column_float_sizes(X, special)
+        for part in self._column_values(matrix, matrix.names, sample_weight, zeros, special, sizes):
+            left_out = codes_as_held(special, part.values.dtype)
             columns.append(part.columns)
             parts.append(
                 calibrate_segments(
-                    part.values, part.weights, part.bounds, n_bins, special, n_threads
+                    part.values, part.weights, part.bounds, n_bins, left_out, n_threads
                 )
             )
             del part  # a copy of the input's values
         self._adopt(matrix, np.concatenate(columns), join_bins(parts), n_bins, special, zeros)
         self._fitted_on_sparse, self._summary = isinstance(matrix.values, Csr), None
+        self._float_sizes = sizes
         return self
 
     def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
@@ -182,7 +193,7 @@ class PercentileDiscretizer(SummarisingEncoder):
         if fitted:
             self._check_columns(matrix, X)
         described = self._describe(matrix, X, fitted)
-        return self._add_summary(self._sketch(matrix, described, sample_weight, settings))
+        return self._add_summary(self._sketch(X, matrix, described, sample_weight, settings))
 
     def _settings(self) -> _Settings:
         check_dtype(self.dtype)
@@ -193,42 +204,59 @@ class PercentileDiscretizer(SummarisingEncoder):
         )
 
     def _column_values(
-        self, matrix: Matrix, names: list[str] | None, sample_weight: Any, zeros: str
+        self,
+        matrix: Matrix,
+        names: list[str] | None,
+        sample_weight: Any,
+        zeros: str,
+        special: np.ndarray,
+        float_sizes: np.ndarray,
     ) -> Iterator[ColumnValues]:
         weights, chosen = check_sample_weight(sample_weight, matrix.shape[0]), None
         if self.columns is not None:
             chosen = column_positions("columns", self.columns, matrix.shape[1], names)
         n_threads = thread_count(self.n_jobs, matrix.size)
-        return column_values(matrix.values, chosen, weights, zeros, n_threads)
+        values = restore_matrix_codes(matrix.values, special, float_sizes, chosen)
+        return column_values(values, chosen, weights, zeros, n_threads)
 
     def _summarise(self, X: Any, sample_weight: Any = None) -> Summary:
         settings = self._settings()
         matrix = read_matrix(X, self.n_jobs, keep_zeros=settings.zeros == "stored")
-        return self._sketch(matrix, self._describe(matrix, X), sample_weight, settings)
+        return self._sketch(X, matrix, self._describe(matrix, X), sample_weight, settings)
 
     def _settle(self, X: Any) -> None:
         if self._settings().zeros == "auto":
             self.zeros = _zero_rule("auto", read_matrix(X, self.n_jobs))
 
     def _sketch(
-        self, matrix: Matrix, described: Summary, sample_weight: Any, settings: _Settings
+        self, X: Any, matrix: Matrix, described: Summary, sample_weight: Any, settings: _Settings
     ) -> Summary:
         if 0 in matrix.shape:
             return described
         n_bins, special, zeros = settings
         zeros, n_threads = _zero_rule(zeros, matrix), thread_count(self.n_jobs, matrix.size)
-        parts = self._column_values(matrix, described["names"], sample_weight, zeros)
-        sketch = join_sketches([sketch_values(part, n_bins, special, n_threads) for part in parts])
-        is_sparse = isinstance(matrix.values, Csr)
-        return {**described, "sketch": sketch, "zeros": zeros, "sparse": is_sparse}
+        sizes = column_float_sizes(X, special)
+        parts = self._column_values(
+            matrix, described["names"], sample_weight, zeros, special, sizes
+        )
+        sketches = [
+            sketch_values(part, n_bins, codes_as_held(special, part.values.dtype), n_threads)
+            for part in parts
+        ]
+        read_as = {"zeros": zeros, "sparse": isinstance(matrix.values, Csr), "float_sizes": sizes}
+        return {**described, "sketch": join_sketches(sketches), **read_as}
 
     def _summarise_fit(self) -> Summary:
         bin_map = self._map()
         bins = PackedBins(
             bin_map.offsets, bin_map.lower, self._counts, self._typical, bin_map.lower
         )
-        sketch = sketch_bins(bin_map.columns, bins)
-        return {"sketch": sketch, "zeros": bin_map.zeros, "sparse": self._fitted_on_sparse}
+        return {
+            "sketch": sketch_bins(bin_map.columns, bins),
+            "zeros": bin_map.zeros,
+            "sparse": self._fitted_on_sparse,
+            "float_sizes": self._float_sizes,
+        }
 
     def _merge_learned(self, first: Summary, second: Summary) -> Summary:
         check_same_columns(first, second)
@@ -240,7 +268,9 @@ class PercentileDiscretizer(SummarisingEncoder):
             )
         one, other = first["sketch"], second["sketch"]
         n_threads = thread_count(self.n_jobs, len(one["values"]) + len(other["values"]))
-        return {"sketch": merge_sketches(one, other, self._settings().n_bins, n_threads)}
+        sketch = merge_sketches(one, other, self._settings().n_bins, n_threads)
+        sizes = first.get("float_sizes", NO_FLOAT_SIZES) | second.get("float_sizes", NO_FLOAT_SIZES)
+        return {"sketch": sketch, "float_sizes": sizes}
 
     def _adopt_summary(self, summary: Summary, seen: SeenColumns) -> None:
         (n_bins, special, _), sketch = self._settings(), summary["sketch"]
@@ -248,6 +278,7 @@ class PercentileDiscretizer(SummarisingEncoder):
         bins = calibrate_sketch(sketch, n_bins, special, n_threads)
         self._adopt(seen, sketch["columns"].copy(), bins, n_bins, special, summary["zeros"])
         self._fitted_on_sparse = summary["sparse"]
+        self._float_sizes = summary.get("float_sizes", NO_FLOAT_SIZES)
 
     def _adopt(
         self,
@@ -289,8 +320,9 @@ class PercentileDiscretizer(SummarisingEncoder):
     ) -> Self:
         """A fitted discretizer from twml's tables, for input of any width.
 
-        A value at or below its feature's first entry takes that position, and any other the
-        last position whose entry is not above it. NaN gives no entry, and ``zeros="stored"``.
+        A value takes the position of the nearest entry below it, or else the first. One that
+        equals an entry goes where twml's search puts it, which may be to either side. For float32
+        input the entries are rounded to float32 first. NaN gives no entry, and ``zeros="stored"``.
         Inside a pipeline, wrap the result in `sklearn.frozen.FrozenEstimator`.
 
         Parameters
@@ -312,12 +344,18 @@ class PercentileDiscretizer(SummarisingEncoder):
         -------
         PercentileDiscretizer
         """
-        columns, offsets, lower, ids, listed = read_twml_tables(
+        columns, offsets, lower, lower_float32, ids, listed = read_twml_tables(
             hash_keys, hash_values, bin_ids, bin_values, feature_offsets
         )
         self = cls(out_bits=out_bits, keep_inputs=keep_inputs, zeros="stored")
         self._map_state = listed_state(
-            offsets, lower, ids, n_binned=len(bin_ids), out_bits=out_bits, keep_inputs=keep_inputs
+            offsets,
+            lower,
+            lower_float32,
+            ids,
+            n_binned=len(bin_ids),
+            out_bits=out_bits,
+            keep_inputs=keep_inputs,
         )
         self._counts, self._typical = np.full(len(lower), np.nan), listed
         self._fitted_on_sparse = True
@@ -369,8 +407,11 @@ class PercentileDiscretizer(SummarisingEncoder):
         matrix = read_matrix(X, self.n_jobs, keep_zeros=bin_map.zeros == "stored")
         if bin_map.bin_ids is None:
             self._check_columns(matrix, X)
-        result = bin_map.apply(matrix.values, dtype, self.n_jobs)
-        return to_scipy(result, dtype, self._carried_layout())
+        values, special = matrix.values, bin_map.special
+        if len(special):
+            sizes = self._float_sizes | column_float_sizes(X, special)
+            values = restore_matrix_codes(values, special, sizes, bin_map.columns)
+        return to_scipy(bin_map.apply(values, dtype, self.n_jobs), dtype, self._carried_layout())
 
     def inverse_transform(self, X: Any) -> Any:
         """Replace each bin by the median of its training values.
@@ -407,7 +448,9 @@ class PercentileDiscretizer(SummarisingEncoder):
         return bin_map.bin_ids is not None or bin_map.n_passed < self.n_features_in_
 
     def _description(self) -> Description:
-        return describe(self._map(), self._output_layout(), self._folds(), self._above)
+        return describe(
+            self._map(), self._output_layout(), self._folds(), self._above, self._float_sizes
+        )
 
     def _above(self, calibrated: int) -> np.ndarray:
         start, stop = self._map().offsets[calibrated : calibrated + 2]

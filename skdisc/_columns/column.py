@@ -35,7 +35,12 @@ class Column:
     starts: np.ndarray | None = None  # of a list column: each row's first item, and the end
     categorical: bool = False  # by the container's type
     floats: np.ndarray | None = None  # the values, if they lie in a plain array of floats
-    is_float32: bool = False
+    float_sizes: int = 0  # the OR of the sizes in bytes of the floats that the values came as
+
+    @property
+    def is_float32(self) -> bool:
+        """Whether it has floats, and none of them came with more precision than that."""
+        return 0 < self.float_sizes < 8
 
     @classmethod
     def of_nulls(cls, n_rows: int) -> "Column":

@@ -42,7 +42,7 @@ def read_arrow(series: Any, where: str) -> Column:
 
 def _read_values(arrow_type: ArrowType, pieces: Sequence[Piece]) -> Column:
     code, inner = arrow_type
-    column = Column(Cells(), "numbers", is_float32=code in ("e", "f"))
+    column = Column(Cells(), "numbers", float_sizes={"e": 2, "f": 4, "g": 8}.get(code, 0))
     if code in _NUMBERS and inner is not None:
         column = _read_values(inner, [])
         column.categorical = True

@@ -8,6 +8,7 @@ from skdisc._columns import objects
 from skdisc._columns.cells import Cells
 from skdisc._columns.column import KINDS, Column, object_array
 from skdisc._columns.zones import zone_name
+from skdisc._core.dense_input import float_sizes_of
 
 _KIND_OF_BITS = {bits: kind for kind, bits in KINDS.items()} | {
     objects.NUMBER | objects.BOOLEAN: "numbers",
@@ -37,12 +38,12 @@ def read_array(values: np.ndarray, where: str, missing: np.ndarray | None = None
         ticks = np.require(values, f"{kind}8[{unit}]", "A").view(np.int64)
         cells = Cells().add_numbers(ticks, valid, objects.TICKS[unit])
         return Column(cells, "dates" if kind == "M" else "durations")
-    values = plain_numbers(values)
+    float_sizes, values = float_sizes_of(values), plain_numbers(values)
     return Column(
         Cells().add_numbers(values, valid),
         "booleans" if kind == "b" else "numbers",
         floats=values if kind == "f" and valid is None else None,
-        is_float32=values.dtype == np.float32,
+        float_sizes=float_sizes,
     )
 
 
@@ -67,6 +68,8 @@ def _read_objects(values: np.ndarray, where: str, starts: np.ndarray | None = No
     if bits not in _KIND_OF_BITS:
         raise _unreadable(values, column, where)
     column.kind = _KIND_OF_BITS[bits]
+    if bits & objects.NUMBER:
+        column.float_sizes = float_sizes_of(values)
     if bits == objects.ZONED_DATE:
         column.zone = zone_name(values[column.cells.first_present()].tzinfo)
     return column

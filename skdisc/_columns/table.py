@@ -16,7 +16,7 @@ from skdisc._columns.from_arrow import read_arrow
 from skdisc._columns.from_numpy import plain_numbers, read_array
 from skdisc._columns.from_pandas import read_pandas
 from skdisc._core.csr import wrap_arrays
-from skdisc._core.dense_input import as_frame, check_two_dimensional, frame_names
+from skdisc._core.dense_input import as_frame, check_two_dimensional, float_sizes_of, frame_names
 from skdisc._core.layout import Layout, suggest
 from skdisc._core.matrix import carried_layout
 from skdisc._core.memory import check_memory
@@ -173,6 +173,6 @@ def _from_sparse(X: Any, n_jobs: int | None) -> Table:
         stored = slice(*by_column.indptr[position : position + 2])
         values, rows = by_column.data[stored], by_column.indices[stored].astype(np.int64)
         cells = Cells().add_sparse(values, rows, n_rows)
-        return Column(cells, kind, is_float32=values.dtype == np.float32)
+        return Column(cells, kind, float_sizes=float_sizes_of(X))
 
     return Table(shape, None, read, carried_layout(X))

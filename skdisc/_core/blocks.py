@@ -40,6 +40,8 @@ class Bins:
     special_values: np.ndarray
     # No training value lies from each edge up to this one, nor as far below. None for given edges.
     above: np.ndarray | None = None
+    # These and the input's own say how special values may be rounded (_binning/special_values.py).
+    float_sizes: int = 0
 
 
 @dataclass(frozen=True, eq=False)

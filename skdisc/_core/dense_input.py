@@ -71,6 +71,14 @@ def as_floats(array: np.ndarray, where: str) -> np.ndarray:
     return floats if floats.flags.aligned else floats.copy()
 
 
+def float_sizes_of(values: Any) -> int:
+    """The OR of the sizes in bytes of the floats in an array, or among objects."""
+    dtype = getattr(values, "dtype", np.dtype(object))
+    types = set(map(type, values)) if dtype.kind == "O" else {dtype.type}
+    sizes = {np.float16: 2, np.float32: 4, np.float64: 8, float: 8}
+    return sum({size for kind, size in sizes.items() if kind in types})
+
+
 def read_dense(X: Any, name: str) -> tuple[np.ndarray, list[str] | None]:
     """The values, which may be the user's own array, and the column names."""
     frame = as_frame(X)

@@ -36,7 +36,8 @@ def _block(field: FieldState, columns: range) -> blocks.Block | None:
             edges, above = field["edges"], field.get("above")
             if above is None:
                 above = guess_above(edges, field["counts"], field["typical"])
-            return blocks.Bins(columns, source, edges, n_bins, special, above)
+            float_sizes = field.get("float_sizes", 0)
+            return blocks.Bins(columns, source, edges, n_bins, special, above, float_sizes)
         case "categorical":
             return blocks.Categories(columns, source, field["categories"], field["handle_unknown"])
         case "hashed":

@@ -5,6 +5,7 @@ from typing import Any, NotRequired, TypedDict
 import numpy as np
 
 from skdisc._binning.calibration import Bins, calibrate
+from skdisc._binning.special_values import restore_codes
 from skdisc._columns.column import DATE_KINDS, Column
 from skdisc._core.estimator import Columns
 from skdisc._core.layout import Layout
@@ -28,6 +29,7 @@ class FieldState(TypedDict):
     zone: NotRequired[str | None]
     edges: NotRequired[np.ndarray]
     special_values: NotRequired[np.ndarray]
+    float_sizes: NotRequired[int]  # of the column in `fit`; see _binning/special_values.py
     typical: NotRequired[np.ndarray]  # a training value of each bin
     above: NotRequired[np.ndarray]  # as in `Bins`; older files lack it
     categories: NotRequired[np.ndarray]
@@ -42,8 +44,9 @@ def fit_column(
     """The column's field, and a warning if its text looks misread. None is dropped."""
     field, warning = choose_field(column, position, settings, where), None
     if column is not None and field["method"] == "numeric":
-        bins = calibrate(column.to_floats(), settings.n_bins, special_values_of(field, settings))
-        set_bins(field, bins, column.zone, settings)
+        special, field["float_sizes"] = special_values_of(field, settings), column.float_sizes
+        values = restore_codes(column.to_floats(), special, column.float_sizes)
+        set_bins(field, calibrate(values, settings.n_bins, special), column.zone, settings)
     elif column is not None and field["method"] == "categorical":
         seen = count_categories(column, settings.hash_above)
         warning = misread_text_warning(field, column, seen, settings, where)

@@ -51,6 +51,8 @@ from skdisc._columns.objects cimport ZONED_DATE, read_object
 
 cnp.import_array()
 
+cdef tuple NARROW_FLOATS = (np.float32, np.float16)
+
 cdef dict METHODS = {
     "numeric": BINS,
     "categorical": CATEGORIES,
@@ -199,6 +201,8 @@ cdef class Plan:
                 kind = read_object(item, &key, owners)
                 if kind & ~rule.kinds or rule.method == READY or rule.kinds == 0:
                     return False
+                if rule.method == BINS and rule.bins.n_special and type(item) in NARROW_FLOATS:
+                    return False  # it may be a special value, rounded
                 if kind == ZONED_DATE and field >= self.n_keys:
                     shift = item.astimezone(self.fields[field].zone).utcoffset().total_seconds()
                     set_real(&key, number_of(&key) + <double>shift)

@@ -7,6 +7,7 @@ import numpy as np
 from skdisc._binning.calibration import PackedBins
 from skdisc._binning.column_values import ColumnValues
 from skdisc._binning.sketch import calibrate_sketch, merge_sketches, sketch_bins, sketch_values
+from skdisc._binning.special_values import restore_codes
 from skdisc._columns.column import Column
 from skdisc._core.summaries import Summary
 from skdisc._table.categories import (
@@ -54,7 +55,9 @@ def summarise_column(
     undecided = settings.encoding is None and summary["kind"] in ("nothing", "booleans")
     if field["method"] == "numeric" or (undecided and not field["lists"]):
         special = special_values_of(field, settings)
-        summary["sketch"] = _sketch(np.array(column.to_floats()), settings.n_bins, special)
+        values = restore_codes(column.to_floats(), special, column.float_sizes)
+        summary["sketch"] = _sketch(np.array(values), settings.n_bins, special)
+        summary["float_sizes"] = column.float_sizes
     if field["method"] == "categorical":
         seen = count_categories(column, settings.hash_above)
         warning = misread_text_warning(field, column, seen, settings, where) if check else None
@@ -67,6 +70,7 @@ def summarise_field(field: FieldState) -> Summary:
     summary = _summary_of(field)
     if field["method"] == "numeric":
         summary["sketch"] = _sketch_of_points(field["typical"], field["counts"])
+        summary["float_sizes"] = field.get("float_sizes", 0)
     elif field["method"] == "categorical":
         summary["counts"] = fitted_counts(field["categories"], field["counts"])._asdict()
         if field["kind"] in ("nothing", "booleans"):
@@ -90,6 +94,7 @@ def merge_columns(first: Summary, second: Summary, settings: ColumnSettings, whe
     )
     if "sketch" in first and "sketch" in second:
         merged["sketch"] = merge_sketches(first["sketch"], second["sketch"], settings.n_bins, 1)
+        merged["float_sizes"] = first.get("float_sizes", 0) | second.get("float_sizes", 0)
     methods = {side["method"] for side in known or (first, second)}
     if settings.encoding == "passthrough":
         merged["method"] = "passthrough"
@@ -113,6 +118,7 @@ def field_of(summary: Summary, position: int, settings: ColumnSettings) -> Field
         special = special_values_of(field, settings)
         bins = calibrate_sketch(summary["sketch"], settings.n_bins, special, 1).column(0)
         set_bins(field, bins, summary["zone"], settings)
+        field["float_sizes"] = summary.get("float_sizes", 0)
     elif field["method"] == "categorical":
         set_categories(field, Counts(**summary["counts"]), settings)
     return field

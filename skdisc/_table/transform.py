@@ -5,6 +5,7 @@ from operator import or_
 
 import numpy as np
 
+from skdisc._binning.special_values import restore_codes, stand_ins
 from skdisc._columns.cells import Cells
 from skdisc._columns.column import KINDS, Column
 from skdisc._columns.table import Table
@@ -34,6 +35,8 @@ def _field_rule(field: FieldState, column_name: str) -> FieldRule:
         return rule._replace(table=table, handle_unknown=field["handle_unknown"])
     if method == "numeric":
         edges, special = np.array(field["edges"], float), np.array(field["special_values"], float)
+        if stand_ins(special, field.get("float_sizes", 0)):
+            rule = rule._replace(kinds=0)  # dicts go through `_with_exact_codes` too
         return rule._replace(edges=edges, special_values=special)
     zone = field.get("zone")
     return rule._replace(zone=find_zone(zone)) if zone else rule
@@ -86,5 +89,12 @@ def encode_table(
                 local_times[position] = Cells().add_numbers(seconds)
             inputs.append(local_times[position])
         else:
-            inputs.append(column.cells)
+            inputs.append(_with_exact_codes(column, field))
     return encode_fields(plan, inputs, table.shape[0], table.where, dtype, n_jobs)
+
+
+def _with_exact_codes(column: Column, field: FieldState) -> Cells:
+    special, sizes = field.get("special_values"), column.float_sizes | field.get("float_sizes", 0)
+    if special is None or not stand_ins(special, sizes):
+        return column.cells
+    return Cells().add_numbers(restore_codes(column.to_floats(), special, sizes))

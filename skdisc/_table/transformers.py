@@ -5,6 +5,8 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 from sklearn.base import clone
+from sklearn.frozen import FrozenEstimator
+from sklearn.pipeline import FeatureUnion, Pipeline
 from sklearn.utils import get_tags
 
 from skdisc._columns.column import Column
@@ -36,11 +38,21 @@ def apply_transformer(field: FieldState, column: Column, where: str, n_jobs: int
 
 
 def _transformer_input(field: FieldState, column: Column) -> np.ndarray:
-    transformer = field["transformer"]
-    tagged = hasattr(transformer, "__sklearn_tags__")
-    if tagged and not get_tags(transformer).input_tags.two_d_array:
+    if _takes_one_dimension(field["transformer"]):
         return column.to_numpy(field["kind"], "")  # to a vectorizer, no text is an empty one
     return column.to_numpy(field["kind"], np.nan).reshape(-1, 1)
+
+
+def _takes_one_dimension(step: Any) -> bool:
+    """Composites do not forward this tag, so the steps that get the input are asked."""
+    if isinstance(step, FrozenEstimator):
+        return _takes_one_dimension(step.estimator)
+    if isinstance(step, FeatureUnion):
+        return any(_takes_one_dimension(member) for _, member in step.transformer_list)
+    if isinstance(step, Pipeline):
+        working = (inner for _, inner in step.steps if hasattr(inner, "transform"))
+        return _takes_one_dimension(next(working, None))
+    return hasattr(step, "__sklearn_tags__") and not get_tags(step).input_tags.two_d_array
 
 
 def _transformer_output(

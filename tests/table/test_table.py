@@ -9,8 +9,13 @@ import polars as pl
 import pyarrow as pa
 import pytest
 import skops.io
-from sklearn.feature_extraction.text import TfidfVectorizer
-from sklearn.preprocessing import StandardScaler
+from scipy import sparse
+from sklearn.base import clone
+from sklearn.decomposition import TruncatedSVD
+from sklearn.feature_extraction.text import CountVectorizer, TfidfTransformer, TfidfVectorizer
+from sklearn.frozen import FrozenEstimator
+from sklearn.pipeline import make_pipeline, make_union
+from sklearn.preprocessing import Normalizer, StandardScaler
 from sklearn.utils import estimator_checks
 
 from skdisc import BatchOneHotEncoder, PercentileDiscretizer, TableEncoder
@@ -292,3 +297,32 @@ def test_damaged_state_is_refused(field, key):
     encoder._field_states[field][key] = np.arange(1000.0)
     with pytest.raises(ValueError, match="fit the encoder again"):
         encoder.transform(frame)
+
+
+@pytest.mark.parametrize("frozen", [False, True])
+@pytest.mark.parametrize(
+    "step",
+    [
+        make_pipeline(TfidfVectorizer(), TruncatedSVD(2, random_state=0)),
+        make_pipeline("passthrough", make_pipeline(CountVectorizer()), TfidfTransformer()),
+        make_union("drop", CountVectorizer(), make_pipeline(TfidfVectorizer(analyzer="char"))),
+        make_pipeline(make_union(CountVectorizer(), TfidfVectorizer()), Normalizer()),
+        make_pipeline(FrozenEstimator(CountVectorizer().fit(["late box"])), Normalizer()),
+    ],
+)
+def test_composites_that_start_with_a_vectoriser(step, frozen):
+    texts = ["box came late", "fine", "", "late box late"]
+    alone = clone(step).fit(texts[:2] if frozen else texts)
+    X = pd.DataFrame({"note": [text or None for text in texts]})
+    encoder = TableEncoder(encodings={"note": FrozenEstimator(alone) if frozen else step})
+    expected = sparse.csr_array(alone.transform(texts)).toarray()
+    for result in (encoder.fit_transform(X), encoder.transform(X.to_dict("records"))):
+        np.testing.assert_allclose(result.toarray(), expected, atol=1e-6)
+    names = [f"note__{name}" for name in alone.get_feature_names_out()]
+    assert encoder.get_feature_names_out().tolist() == names
+
+
+def test_a_composite_of_numeric_steps_gets_a_column():
+    step = make_pipeline(make_union(StandardScaler(), "passthrough"))
+    result = TableEncoder(encodings={0: step}).fit_transform([[1], [3]])
+    assert result.toarray().tolist() == [[-1, 1], [1, 3]]

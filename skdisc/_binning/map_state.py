@@ -19,19 +19,25 @@ def learned_state(
     keep_inputs: Any,
 ) -> dict[str, Any]:
     """For the bins of some of `n_columns` input columns."""
-    n_calibrated = len(bins.offsets) - 1
-    n_binned = n_calibrated * (n_bins + 1 + len(special))
-    keep_inputs = check_bool("keep_inputs", keep_inputs)
-    if out_bits is None:
-        width = n_binned + n_columns * (keep_inputs or n_calibrated < n_columns)
-    else:
-        width = _folded_width(out_bits, n_binned)
-    if width >= 2**63:
-        raise ValueError("The result would have 2**63 columns or more; set out_bits.")
+    n_calibrated, stride = len(bins.offsets) - 1, n_bins + 1 + len(special)
+    width = learned_width(n_calibrated, n_columns, stride, out_bits, keep_inputs)
+    n_binned, keep_inputs = n_calibrated * stride, bool(keep_inputs)
     return {
         **{"width": width, "offsets": bins.offsets, "lower": bins.lower, "special": special},
         **{"n_bins": n_bins, "n_binned": n_binned, "zeros": zeros, "keep_inputs": keep_inputs},
     }
+
+
+def learned_width(
+    n_calibrated: int, n_columns: int, stride: int, out_bits: Any, keep_inputs: Any
+) -> int:
+    """Each calibrated column takes `stride` output columns."""
+    passes = check_bool("keep_inputs", keep_inputs) or n_calibrated < n_columns
+    n_binned = n_calibrated * stride
+    width = n_binned + n_columns * passes if out_bits is None else _folded_width(out_bits, n_binned)
+    if width >= 2**63:
+        raise ValueError("The result would have 2**63 columns or more; set out_bits.")
+    return width
 
 
 def listed_state(

@@ -17,8 +17,9 @@ from skdisc._binning.calibration import (
 from skdisc._binning.column_values import ColumnValues, column_values
 from skdisc._binning.description import describe, folded_columns
 from skdisc._binning.inverse import decode
-from skdisc._binning.map_state import learned_state, listed_state
+from skdisc._binning.map_state import learned_state, learned_width, listed_state
 from skdisc._binning.sketch import (
+    Sketch,
     calibrate_sketch,
     join_sketches,
     merge_sketches,
@@ -41,7 +42,14 @@ from skdisc._core.layout import Digest
 from skdisc._core.matrix import Matrix, check_not_empty, read_csr, read_matrix
 from skdisc._core.memory import reserving
 from skdisc._core.params import check_choice, check_int, check_sample_weight
-from skdisc._core.summaries import SeenColumns, SummarisingEncoder, Summary, check_same_columns
+from skdisc._core.runs import Runs, join_runs, listed, merge_runs
+from skdisc._core.summaries import (
+    Deferred,
+    SeenColumns,
+    SummarisingEncoder,
+    Summary,
+    check_same_columns,
+)
 from skdisc._core.threads import thread_count
 
 
@@ -105,8 +113,12 @@ class PercentileDiscretizer(SummarisingEncoder):
     ['x0 in [-inf, 2.5)', 'x0 in [2.5, inf)', 'x0 is missing']
     """
 
-    _smallest: np.ndarray | None = None  # as in `PackedBins`; older files lack it
-    _float_sizes = NO_FLOAT_SIZES  # of the columns in `fit`; see special_values.py
+    calibrated_columns_: Any = Deferred()
+    _map_state: Any = Deferred()
+    _counts: Any = Deferred()
+    _typical: Any = Deferred()
+    _smallest: Any = Deferred(None)  # as in `PackedBins`; older files lack it
+    _float_sizes: Any = Deferred(NO_FLOAT_SIZES)  # of the columns in `fit`; see special_values.py
 
     def __init__(
         self,
@@ -182,13 +194,14 @@ class PercentileDiscretizer(SummarisingEncoder):
         self
         """
         settings, fitted = self._settings(), self.__sklearn_is_fitted__()
-        if fitted and self._map().bin_ids is not None:
+        if fitted and not self._summary and self._map().bin_ids is not None:
             raise ValueError(
                 "partial_fit cannot continue from from_tables, whose bins have no weights. Call "
                 "fit, or start from a new PercentileDiscretizer."
             )
         if fitted and settings.zeros == "auto":
-            settings = settings._replace(zeros=self._map().zeros)
+            zeros = self._summary["zeros"] if self._summary else self._map().zeros
+            settings = settings._replace(zeros=zeros)
         matrix = read_matrix(X, self.n_jobs, keep_zeros=settings.zeros == "stored")
         if fitted:
             self._check_columns(matrix, X)
@@ -266,14 +279,33 @@ class PercentileDiscretizer(SummarisingEncoder):
                 f"zeros={second['zeros']!r}. Set zeros to one of them before the first chunk, or "
                 "make the chunks all dense or all sparse."
             )
-        one, other = first["sketch"], second["sketch"]
-        n_threads = thread_count(self.n_jobs, len(one["values"]) + len(other["values"]))
-        sketch = merge_sketches(one, other, self._settings().n_bins, n_threads)
+        runs: Any = join_runs(first["sketch"], second["sketch"], self._merge_sketches, _n_sketched)
+        if not self._surely_fits(runs, first["n_columns"]):
+            runs = merge_runs(runs, self._merge_sketches)  # which counts each column once
         sizes = first.get("float_sizes", NO_FLOAT_SIZES) | second.get("float_sizes", NO_FLOAT_SIZES)
-        return {"sketch": sketch, "float_sizes": sizes}
+        return {"sketch": runs, "float_sizes": sizes}
+
+    def _merge_sketches(self, one: Sketch, other: Sketch) -> Sketch:
+        n_threads = thread_count(self.n_jobs, len(one["values"]) + len(other["values"]))
+        return merge_sketches(one, other, self._settings().n_bins, n_threads)
+
+    def _surely_fits(self, runs: Runs[Sketch], n_columns: int) -> bool:
+        """Whether the output has room for the bins, even if the runs share no column."""
+        n_bins, special, _ = self._settings()
+        most = min(sum(map(_n_sketched, listed(runs))), n_columns)
+        try:
+            stride = n_bins + 1 + len(special)
+            learned_width(most, n_columns, stride, self.out_bits, self.keep_inputs)
+        except ValueError:
+            return False
+        return True
+
+    def _can_defer(self, summary: Summary, earlier: Summary) -> bool:
+        return self._surely_fits(summary["sketch"], summary["n_columns"])
 
     def _adopt_summary(self, summary: Summary, seen: SeenColumns) -> None:
-        (n_bins, special, _), sketch = self._settings(), summary["sketch"]
+        n_bins, special, _ = self._settings()
+        sketch = merge_runs(summary["sketch"], self._merge_sketches)
         n_threads = thread_count(self.n_jobs, len(sketch["values"]))
         bins = calibrate_sketch(sketch, n_bins, special, n_threads)
         self._adopt(seen, sketch["columns"].copy(), bins, n_bins, special, summary["zeros"])
@@ -344,7 +376,7 @@ class PercentileDiscretizer(SummarisingEncoder):
         -------
         PercentileDiscretizer
         """
-        columns, offsets, lower, lower_float32, ids, listed = read_twml_tables(
+        columns, offsets, lower, lower_float32, ids, values = read_twml_tables(
             hash_keys, hash_values, bin_ids, bin_values, feature_offsets
         )
         self = cls(out_bits=out_bits, keep_inputs=keep_inputs, zeros="stored")
@@ -357,14 +389,14 @@ class PercentileDiscretizer(SummarisingEncoder):
             out_bits=out_bits,
             keep_inputs=keep_inputs,
         )
-        self._counts, self._typical = np.full(len(lower), np.nan), listed
+        self._counts, self._typical = np.full(len(lower), np.nan), values
         self._fitted_on_sparse = True
         self.calibrated_columns_ = columns
         self._layout_state = self._map().layout(columns.max(initial=-1) + 1, None, True).state()
         return self
 
     def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "_map_state")
+        return self._summary is not None or hasattr(self, "_map_state")
 
     def _map(self) -> BinMap:
         self._require_fitted()
@@ -465,6 +497,11 @@ class PercentileDiscretizer(SummarisingEncoder):
     def _hashed_contents(self, X: Any, inputs: Labeller) -> Iterator[HashedContents]:
         if self._map().n_passed and self._folds():
             yield folded_columns(self._map(), X, inputs, self.n_jobs)
+
+
+def _n_sketched(sketch: Sketch) -> int:
+    """A column's points are bounded, so it is new columns that make a sketch grow."""
+    return len(sketch["columns"])
 
 
 def _zero_rule(zeros: str, matrix: Matrix) -> str:

@@ -1,5 +1,6 @@
 """The base of the encoders that can learn from chunks, and what their summaries share."""
 
+import copy
 from abc import abstractmethod
 from collections.abc import Callable
 from typing import Any, NamedTuple, Self
@@ -19,10 +20,43 @@ class SeenColumns(NamedTuple):
     layout: None = None
 
 
+class Deferred:
+    """A fitted attribute that `partial_fit` may leave to be built from the summary on first use.
+
+    A value on the encoder itself, as `fit` sets it, hides this descriptor.
+    """
+
+    def __init__(self, default: Any = ...) -> None:
+        self.default = default  # if any: the value in older files
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self.name = name
+
+    def __get__(self, encoder: "SummarisingEncoder | None", owner: type | None = None) -> Any:
+        if encoder is None:
+            return self
+        if encoder._deferred_settings is None:
+            if self.default is not ...:
+                return self.default
+            raise AttributeError(
+                f"{type(encoder).__name__} has no {self.name} before it is fitted."
+            )
+        twin = encoder._derived("twin", encoder._fit_twin, encoder._summary)
+        return getattr(twin, self.name)
+
+
 class SummarisingEncoder(Encoder):
     """Chunks may be summarised anywhere, and their summaries merged in a chain or a tree."""
 
-    _summary: Summary | None  # None after `fit`
+    _summary: Summary | None = None  # None after `fit`
+    _deferred_settings: dict[str, Any] | None = None  # those of the last call that deferred
+    _layout_state: Any = Deferred()
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = super().__getstate__()
+        if state.pop("_deferred_settings", None) is not None:
+            state |= {name: getattr(self, name) for name in self._deferred_names()}
+        return state
 
     def _can_summarise(self) -> bool:
         """False if, with these settings, the encoder must be fitted on a sample instead."""
@@ -54,7 +88,7 @@ class SummarisingEncoder(Encoder):
 
     def _fit_summary(self, summary: Summary) -> Self:
         """Replace all fitted state. `partial_fit` continues from this summary."""
-        seen = SeenColumns((summary["n_rows"], summary["n_columns"]), summary["names"])
+        seen = _seen_columns(summary)
         check_not_empty(seen.shape)
         self._adopt_summary(summary, seen)
         self._summary, self._input_fingerprint = summary, summary["fingerprint"]
@@ -75,7 +109,29 @@ class SummarisingEncoder(Encoder):
             "records": False,
             **self._summarise_fit(),
         }
-        return self._fit_summary(self._merge(earlier, chunk))
+        summary = self._merge(earlier, chunk)
+        if not self._can_defer(summary, earlier):
+            return self._fit_summary(summary)
+        # Building the fitted state costs all that was learned, however small the chunk.
+        settings = self.get_params(deep=False)
+        self._deferred_settings = {name: copy.copy(value) for name, value in settings.items()}
+        self._summary = summary
+        for name in self._deferred_names():
+            self.__dict__.pop(name, None)
+        return self
+
+    @classmethod
+    def _deferred_names(cls) -> list[str]:
+        members = (member for base in cls.__mro__ for member in vars(base).values())
+        return [member.name for member in members if type(member) is Deferred]
+
+    def _fit_twin(self) -> Self:
+        """Another encoder, so that reading this one changes nothing, on any number of threads."""
+        summary, settings = self._summary, self._deferred_settings
+        assert summary is not None and settings is not None
+        twin = type(self)(**settings)
+        twin._adopt_summary(summary, _seen_columns(summary))
+        return twin
 
     def _describe(self, columns: Columns, X: Any, continuing: bool = False) -> Summary:
         """`continuing` input was checked against the fitted columns, and takes their names."""
@@ -97,8 +153,16 @@ class SummarisingEncoder(Encoder):
         """Set the fitted state, or raise and set nothing."""
 
     @abstractmethod
+    def _can_defer(self, summary: Summary, earlier: Summary) -> bool:
+        """Whether `_adopt_summary` is sure to succeed, and to change only `Deferred` attributes."""
+
+    @abstractmethod
     def _summarise_fit(self) -> Summary:
         """The encoder's own keys, from the little that `fit` keeps."""
+
+
+def _seen_columns(summary: Summary) -> SeenColumns:
+    return SeenColumns((summary["n_rows"], summary["n_columns"]), summary["names"])
 
 
 def check_same_columns(first: Summary, second: Summary) -> None:

@@ -1,5 +1,6 @@
 """One-hot encoding by a dictionary of values per column."""
 
+import sys
 import warnings
 from typing import Any, Self
 
@@ -19,7 +20,7 @@ from skdisc._core.layout import Layout
 from skdisc._core.matrix import check_not_empty
 from skdisc._core.params import check_choice, check_int
 from skdisc._core.per_column import split_by_column
-from skdisc._core.summaries import SeenColumns, SummarisingEncoder, Summary, pair_columns
+from skdisc._core.summaries import Deferred, SeenColumns, SummarisingEncoder, Summary, pair_columns
 from skdisc._core.threads import map_in_threads, thread_count
 from skdisc._table.categories import (
     HANDLE_UNKNOWN,
@@ -28,9 +29,10 @@ from skdisc._table.categories import (
     common_kind,
     count_categories,
     fitted_counts,
+    join_counts,
     keep_frequent,
     lookup_table,
-    merge_counts,
+    total_counts,
     typed_categories,
 )
 from skdisc._table.field_plan import FieldRule, encode_fields
@@ -88,6 +90,10 @@ class BatchOneHotEncoder(SummarisingEncoder):
            [1, 0, 0, 0, 1]])
     """
 
+    categories_: Any = Deferred()
+    _category_counts: Any = Deferred()
+    _handle_unknown: Any = Deferred()
+
     def __init__(
         self,
         values: Any = None,
@@ -135,9 +141,9 @@ class BatchOneHotEncoder(SummarisingEncoder):
         """Add a chunk of rows to the counts of the categories.
 
         A new category takes its sorted place, which moves the later output columns. With
-        `max_categories`, at most ``max(2**16, 16 * max_categories)`` values per column are
-        counted, and beyond that the counts are lower bounds. After `fit`, the values that it cut
-        start again from zero.
+        `max_categories`, the counts are lower bounds once a column has more than
+        ``max(2**16, 16 * max_categories)`` values, which bounds the memory. After `fit`, the
+        values that it cut start again from zero.
 
         Parameters
         ----------
@@ -196,10 +202,12 @@ class BatchOneHotEncoder(SummarisingEncoder):
         )
 
     def _bounded(self, kind: str | None, seen: Counts) -> Summary:
-        if self.max_categories is not None:
-            limit = max(_COUNTS_PER_CATEGORY * int(self.max_categories), _FEWEST_COUNTS)
-            seen = keep_frequent(seen, limit)
-        return {"kind": kind, "counts": seen._asdict()}
+        return {"kind": kind, "counts": keep_frequent(seen, self._most_counts())._asdict()}
+
+    def _most_counts(self) -> int:
+        if self.max_categories is None:
+            return sys.maxsize
+        return max(_COUNTS_PER_CATEGORY * int(self.max_categories), _FEWEST_COUNTS)
 
     def _summarise_fit(self) -> Summary:
         columns, counts = [], self._category_counts
@@ -219,20 +227,24 @@ class BatchOneHotEncoder(SummarisingEncoder):
             any_order=first["records"] or second["records"],
         )
         columns = [
-            self._bounded(
-                common_kind(one["kind"], other["kind"]),
-                merge_counts(Counts(**one["counts"]), Counts(**other["counts"])),
-            )
+            {
+                "kind": common_kind(one["kind"], other["kind"]),
+                "counts": join_counts(one["counts"], other["counts"], self._most_counts()),
+            }
             for one, other, _ in pairs
         ]
         return {**described, "columns": columns}
 
+    def _can_defer(self, summary: Summary, earlier: Summary) -> bool:
+        return self.values is None
+
     def _adopt_summary(self, summary: Summary, seen: SeenColumns) -> None:
-        limits = self.min_frequency, self.max_categories
-        columns = summary["columns"]
-        self._adopt(
-            seen, [choose_categories(Counts(**c["counts"]), c["kind"], *limits) for c in columns]
-        )
+        limits, most = (self.min_frequency, self.max_categories), self._most_counts()
+        learned = [
+            choose_categories(total_counts(column["counts"], most), column["kind"], *limits)
+            for column in summary["columns"]
+        ]
+        self._adopt(seen, learned)
 
     def _read_like_fit(self, X: Any) -> Table:
         table = read_table(X, self.n_jobs, self._fitted_names(), flatten=True)

@@ -1,6 +1,8 @@
 """Counts a column's categories, chooses among them, and looks them up."""
 
 import sys
+from functools import partial
+from itertools import count, repeat
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,8 +10,11 @@ import numpy as np
 from skdisc._columns.category_table import CategoryTable
 from skdisc._columns.column import TIME_KINDS, Column, object_array
 from skdisc._columns.from_numpy import read_array
+from skdisc._core.runs import Runs, join_runs, merge_runs
 
 HANDLE_UNKNOWN = ("ignore", "bucket", "error")
+
+CountRuns = Runs[dict[str, np.ndarray]]  # `Counts` as a summary saves them
 
 
 class Counts(NamedTuple):
@@ -36,12 +41,25 @@ def fitted_counts(categories: np.ndarray, counts: np.ndarray) -> Counts:
 
 def merge_counts(first: Counts, second: Counts) -> Counts:
     """Python compares integers and floats exactly, as the category table does."""
-    known = {value: i for i, value in enumerate(first.values.tolist())}
-    ids = np.array([known.get(value, -1) for value in second.values.tolist()], np.intp)
+    known = dict(zip(first.values.tolist(), count()))
+    ids = np.fromiter(map(known.get, second.values.tolist(), repeat(-1)), np.intp)
     new = ids < 0
     counts = np.concatenate([first.counts, second.counts[new]])
     counts[ids[~new]] += second.counts[~new]
     return Counts(np.concatenate([first.values, second.values[new]]), counts)
+
+
+def join_counts(first: CountRuns, second: CountRuns, limit: int = sys.maxsize) -> CountRuns:
+    """Each run keeps its `limit` most frequent values."""
+    return join_runs(first, second, partial(_merge_two, limit), lambda run: len(run["values"]))
+
+
+def total_counts(runs: CountRuns, limit: int = sys.maxsize) -> Counts:
+    return Counts(**merge_runs(runs, partial(_merge_two, limit)))
+
+
+def _merge_two(limit: int, first: dict[str, Any], second: dict[str, Any]) -> dict[str, Any]:
+    return keep_frequent(merge_counts(Counts(**first), Counts(**second)), limit)._asdict()
 
 
 def keep_frequent(seen: Counts, limit: int) -> Counts:

@@ -9,13 +9,16 @@ from skdisc._binning.column_values import ColumnValues
 from skdisc._binning.sketch import calibrate_sketch, merge_sketches, sketch_bins, sketch_values
 from skdisc._binning.special_values import restore_codes
 from skdisc._columns.column import Column
+from skdisc._core.runs import listed
 from skdisc._core.summaries import Summary
 from skdisc._table.categories import (
+    CountRuns,
     Counts,
     common_kind,
     count_categories,
     fitted_counts,
-    merge_counts,
+    join_counts,
+    total_counts,
 )
 from skdisc._table.fit import (
     ColumnSettings,
@@ -61,7 +64,7 @@ def summarise_column(
     if field["method"] == "categorical":
         seen = count_categories(column, settings.hash_above)
         warning = misread_text_warning(field, column, seen, settings, where) if check else None
-        _keep_counts(summary, seen, settings)
+        _keep_counts(summary, seen._asdict(), settings)
     return summary, warning
 
 
@@ -104,8 +107,7 @@ def merge_columns(first: Summary, second: Summary, settings: ColumnSettings, whe
         merged["method"] = "hashed"
     elif "counts" in first and "counts" in second:
         merged["method"] = "categorical"
-        seen = merge_counts(Counts(**first["counts"]), Counts(**second["counts"]))
-        _keep_counts(merged, seen, settings)
+        _keep_counts(merged, join_counts(first["counts"], second["counts"]), settings)
     else:
         remedy = 'Give it one type in every chunk, or list it as "categorical" from the first.'
         raise _changed_type(first, second, where, remedy)
@@ -120,7 +122,7 @@ def field_of(summary: Summary, position: int, settings: ColumnSettings) -> Field
         set_bins(field, bins, summary["zone"], settings)
         field["float_sizes"] = summary.get("float_sizes", 0)
     elif field["method"] == "categorical":
-        set_categories(field, Counts(**summary["counts"]), settings)
+        set_categories(field, total_counts(summary["counts"]), settings)
     return field
 
 
@@ -143,11 +145,12 @@ def _outline(summary: Summary, position: int, settings: ColumnSettings) -> Field
     return start_field(summary["method"], position, summary["kind"], summary["lists"], settings)
 
 
-def _keep_counts(summary: Summary, seen: Counts, settings: ColumnSettings) -> None:
-    if too_many(seen, settings):
+def _keep_counts(summary: Summary, runs: CountRuns, settings: ColumnSettings) -> None:
+    """The first run is the largest. If only all together have too many, `field_of` sees that."""
+    if too_many(Counts(**listed(runs)[0]), settings):
         summary["method"] = "hashed"
     else:
-        summary["counts"] = seen._asdict()
+        summary["counts"] = runs
 
 
 def _sketch(values: np.ndarray, n_bins: int, special: np.ndarray) -> Any:

@@ -14,7 +14,7 @@ from skdisc._core.description import Description
 from skdisc._core.labels import HashedContents, Labeller
 from skdisc._core.layout import Layout
 from skdisc._core.matrix import check_not_empty
-from skdisc._core.summaries import SeenColumns, SummarisingEncoder, Summary, pair_columns
+from skdisc._core.summaries import Deferred, SeenColumns, SummarisingEncoder, Summary, pair_columns
 from skdisc._core.threads import map_in_threads, thread_count
 from skdisc._table.description import describe, hashed_values
 from skdisc._table.file_checks import (
@@ -22,7 +22,7 @@ from skdisc._table.file_checks import (
     check_line_ends,
     file_warnings,
 )
-from skdisc._table.fit import FieldState, calendar_fields, fit_column, layout_of
+from skdisc._table.fit import calendar_fields, fit_column, layout_of
 from skdisc._table.one_hot import Plan
 from skdisc._table.settings import DEFAULT_BINS, DEFAULT_HASH_BITS, ColumnSettings, column_settings
 from skdisc._table.summary import (
@@ -95,7 +95,7 @@ class TableEncoder(SummarisingEncoder):
     array(['age in [-inf, 32.5)', 'job=pilot'], dtype=object)
     """
 
-    _field_states: list[FieldState]
+    _field_states: Any = Deferred()  # a list of FieldState
 
     def __init__(
         self,
@@ -158,7 +158,7 @@ class TableEncoder(SummarisingEncoder):
         """
         if not self.__sklearn_is_fitted__():
             return self._add_summary(self._summarise(X))
-        table = self._read_like_fit(X, self._output_layout())
+        table = self._read_like_fit(X)
         described = self._describe(table, X, continuing=True)
         return self._add_summary(self._summarise_table(table, described, check=False))
 
@@ -198,7 +198,7 @@ class TableEncoder(SummarisingEncoder):
             csr = allocate_csr((len(X), layout.n_columns), len(X) * layout.n_fields, dtype)
             if plan.encode_records(X, csr):
                 return to_scipy(csr, dtype, layout)
-        table = self._read_like_fit(X, layout)
+        table = self._read_like_fit(X)
         columns = [
             None
             if field["method"] == "drop"
@@ -321,6 +321,12 @@ class TableEncoder(SummarisingEncoder):
             warnings.warn(message, UserWarning, stacklevel=4)
         return super()._fit_summary({**summary, "warnings": []})
 
+    def _can_defer(self, summary: Summary, earlier: Summary) -> bool:
+        """A new kind may add calendar fields whose names are taken, and hashes may overflow."""
+        before, now = ([column["kind"] for column in s["columns"]] for s in (earlier, summary))
+        widest = sum(2**own.hash_bits for own in self._settings_of(summary))
+        return now == before and widest < 2**62
+
     def _adopt_summary(self, summary: Summary, seen: SeenColumns) -> None:
         settings = self._settings_of(summary)
         fields = [field_of(summary["columns"][i], i, own) for i, own in enumerate(settings)]
@@ -332,8 +338,8 @@ class TableEncoder(SummarisingEncoder):
         layout = self._carried_layout()
         return plan_of(self._field_states, layout), layout, check_dtype(self.dtype)
 
-    def _read_like_fit(self, X: Any, layout: Layout) -> Table:
-        names = [layout.name(i) for i in range(self.n_features_in_)]
+    def _read_like_fit(self, X: Any) -> Table:
+        names = self._fitted_names() or [f"x{i}" for i in range(self.n_features_in_)]
         table = read_table(X, self.n_jobs, names)
         if isinstance(X, list | tuple) and table.names is not None:
             return table  # dicts, whose keys are checked as they are read
@@ -351,7 +357,7 @@ class TableEncoder(SummarisingEncoder):
     def _hashed_contents(self, X: Any, inputs: Labeller) -> Iterator[HashedContents]:
         if hashed := self._description().hashed_fields:
             layout = self._output_layout()
-            table, plan = self._read_like_fit(X, layout), plan_of(self._field_states, layout)
+            table, plan = self._read_like_fit(X), plan_of(self._field_states, layout)
             for number in hashed:
                 yield hashed_values(plan, layout, number, table.column(number).cells, inputs)
 

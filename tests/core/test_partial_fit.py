@@ -1,6 +1,8 @@
 """Learning from chunks, and the summaries behind it."""
 
+import copy
 import pickle
+from concurrent.futures import ThreadPoolExecutor
 from functools import reduce
 
 import numpy as np
@@ -14,8 +16,10 @@ from sklearn.base import clone
 from sklearn.preprocessing import StandardScaler
 
 from skdisc import BatchOneHotEncoder, PercentileDiscretizer, TableEncoder
+from skdisc._binning import percentile
 from skdisc._binning.column_values import ColumnValues
 from skdisc._binning.sketch import sketch_values
+from skdisc._table import categories
 from skdisc._table.categories import Counts, keep_frequent, merge_counts
 
 ENCODERS = [PercentileDiscretizer(4), BatchOneHotEncoder(), TableEncoder(4)]
@@ -267,3 +271,95 @@ def test_a_misread_file_draws_one_warning():
     with pytest.warns(UserWarning, match="price") as caught:
         chain(TableEncoder(), [X, X, X])
     assert len(caught) == 1
+
+
+def growing(encoder, n_chunks, size=200):
+    """Each chunk has `size` ids, of which half are new."""
+    ids = [np.arange(size) + i * size // 2 for i in range(n_chunks)]
+    if not isinstance(encoder, PercentileDiscretizer):
+        return [np.char.add("u", part.astype(str))[:, None] for part in ids]
+    starts = np.arange(size + 1)
+    return [
+        sparse.csr_array((np.full(size, i + 1.0), part, starts), shape=(size, 10**5))
+        for i, part in enumerate(ids)
+    ]
+
+
+def stacked(chunks):
+    return sparse.vstack(chunks) if sparse.issparse(chunks[0]) else np.vstack(chunks)
+
+
+@pytest.mark.parametrize("fit", [chain, tree])
+@pytest.mark.parametrize(
+    "encoder",
+    [
+        *ENCODERS,
+        PercentileDiscretizer(2, out_bits=14),
+        BatchOneHotEncoder(min_frequency=2, max_categories=3000),
+        *(TableEncoder(hash_above=limit, hash_bits=4) for limit in (1000, 4099, 4100)),
+    ],
+)
+def test_growing_ids_give_the_encoder_of_fit(fit, encoder):
+    chunks = growing(encoder, 40)
+    X = stacked(chunks)
+    assert_same(fit(encoder, chunks), clone(encoder).fit(X), X)
+
+
+@pytest.mark.parametrize("encoder", ENCODERS)
+def test_growing_ids_are_merged_a_few_times_and_fitted_once(encoder, monkeypatch):
+    sizes, fits = [], []
+
+    def spy(owner, name, record):
+        function = getattr(owner, name)
+        monkeypatch.setattr(owner, name, lambda *args: record(*args) or function(*args))
+
+    spy(categories, "merge_counts", lambda a, b: sizes.append(len(a.values) + len(b.values)))
+    spy(percentile, "merge_sketches", lambda a, b, *_: sizes.append(len(a["values"])))
+    chunks = growing(encoder, 256)
+    encoder = clone(encoder).partial_fit(chunks[0])
+    spy(type(encoder), "_adopt_summary", lambda *_: fits.append(1))
+    for chunk in chunks[1:]:
+        encoder.partial_fit(chunk)
+    assert encoder.transform(chunks[-1]).nnz == encoder.transform(chunks[0]).nnz == 200
+    assert len(fits) == 1
+    assert 0 < sum(sizes) < 10 * 256 * 200  # one running total would make that 64
+
+
+@pytest.mark.parametrize("encoder", ENCODERS)
+def test_state_built_on_first_use_is_that_of_the_last_call(encoder):
+    chunks = growing(encoder, 12)
+    X = stacked(chunks)
+    expected, fitted = clone(encoder).fit(X), chain(encoder, chunks[:7])
+    assert fitted.transform(X).nnz
+    for copied in (pickle.loads(pickle.dumps(fitted)), copy.copy(fitted), fitted):
+        for chunk in chunks[7:]:
+            copied.partial_fit(chunk)
+        later = {"n_bins": 1, "min_frequency": 2, "handle_unknown": "bucket"}
+        copied.set_params(**{name: later[name] for name in later.keys() & copied.get_params()})
+        with ThreadPoolExecutor(4) as pool:
+            for result in pool.map(copied.transform, [X] * 4):
+                assert (result != expected.transform(X)).nnz == 0
+    assert_same(fitted.fit(chunks[0]), clone(fitted).fit(chunks[0]), chunks[0])
+
+
+@pytest.mark.parametrize("encoder", [*ENCODERS, PercentileDiscretizer(special_values=[0.1])])
+def test_every_attribute_follows_the_last_chunk(encoder):
+    fitted = chain(encoder, [np.array([[1.0], [2]]), np.array([[0.1], [5]], np.float32)])
+    at_once = clone(encoder)._fit_summary(fitted._summary)
+    np.testing.assert_equal(fitted.__getstate__(), at_once.__getstate__())
+
+
+def test_the_chunk_that_overfills_out_bits_is_the_one_refused():
+    encoder = PercentileDiscretizer(2, out_bits=13)  # room for 2730 columns
+    chunks = growing(encoder, 27)
+    encoder = chain(encoder, chunks[:26])
+    with pytest.raises(ValueError, match="out_bits=13"):
+        encoder.partial_fit(chunks[26])
+    assert len(encoder.calibrated_columns_) == 2700
+
+
+def test_the_chunk_that_makes_two_fields_clash_is_the_one_refused():
+    encoder = chain(TableEncoder(), [[{"at": None, "at:hour": 1}]] * 2)
+    with pytest.raises(ValueError, match="both named"):
+        encoder.partial_fit([{"at": pd.Timestamp("2024-01-01")}])
+    assert list(encoder.fields_) == ["at", "at:hour"]

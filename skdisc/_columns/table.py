@@ -4,7 +4,7 @@ import math
 import os
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -15,8 +15,14 @@ from skdisc._columns.column import Column, object_array
 from skdisc._columns.from_arrow import read_arrow
 from skdisc._columns.from_numpy import plain_numbers, read_array
 from skdisc._columns.from_pandas import read_pandas
+from skdisc._core.column_labels import (
+    is_reordering,
+    plain_label,
+    split_labels,
+    warn_of_other_labels,
+)
 from skdisc._core.csr import wrap_arrays
-from skdisc._core.dense_input import as_frame, check_two_dimensional, float_sizes_of, frame_names
+from skdisc._core.dense_input import as_frame, check_two_dimensional, float_sizes_of
 from skdisc._core.layout import Layout, suggest
 from skdisc._core.matrix import carried_layout
 from skdisc._core.memory import check_memory
@@ -33,11 +39,12 @@ class Table:
     names: list[str] | None
     read: Callable[[int, str], Column]  # from a position, and the column's name in errors
     layout: Layout | None = None
-    labels: Sequence[Any] = ()  # a frame's column labels, which need not be strings
+    labels: list[Any] | None = None  # in place of names, if some labels are not strings
     index: Any = None  # a pandas frame's row labels
 
     def where(self, position: int) -> str:
-        return f"column {position if self.names is None else repr(self.names[position])}"
+        labels = self.names or self.labels
+        return f"column {position if labels is None else repr(labels[position])}"
 
     def column(self, position: int) -> Column:
         return self.read(position, self.where(position))
@@ -47,16 +54,33 @@ class Table:
         position = {name: i for i, name in enumerate(self.names or ())}
         return Table(self.shape, names, lambda i, where: self.read(position[names[i]], where))
 
+    def matched(self, labels: list[Any] | None) -> "Table":
+        """The same columns in the order of `labels`, which are not all strings."""
+        if labels is None or self.labels is None or len(labels) != self.shape[1]:
+            return self
+        if not is_reordering(self.labels, labels):
+            warn_of_other_labels(self.labels, labels)
+            return replace(self, labels=labels)
+        position = {label: i for i, label in enumerate(self.labels)}
+        return replace(
+            self, labels=labels, read=lambda i, where: self.read(position[labels[i]], where)
+        )
+
 
 def read_table(
-    X: Any, n_jobs: int | None, fitted_names: Sequence[str] | None = None, *, flatten: bool = False
+    X: Any,
+    n_jobs: int | None,
+    fitted_names: Sequence[str] | None = None,
+    fitted_labels: list[Any] | None = None,
+    *,
+    flatten: bool = False,
 ) -> Table:
-    """`fitted_names` are the keys that dicts may have. `flatten` accepts arrays of any rank."""
+    """Dicts may have the fitted names or labels as keys. `flatten` accepts arrays of any rank."""
     if sparse.issparse(X):
         return _from_sparse(X, n_jobs)
     if isinstance(X, list | tuple):
         if isinstance(X[0], Mapping) if X else fitted_names is not None:
-            return _from_records(X, fitted_names)
+            return _from_records(X, fitted_names, fitted_labels)
         return _from_array(_stack_rows(X, flatten), flatten)
     if isinstance(X, Mapping):
         raise TypeError(
@@ -76,7 +100,7 @@ def read_table(
         X = pyarrow.Table.from_batches([X])
     frame = as_frame(X)
     if frame is not None:
-        return _from_frame(frame)
+        return _from_frame(frame).matched(fitted_labels)
     return _from_array(X if isinstance(X, np.ma.MaskedArray) else np.asarray(X), flatten)
 
 
@@ -92,7 +116,8 @@ def _from_frame(frame: Any) -> Table:
         return read_array(series.to_numpy(), where)
 
     index = native.index if frame.implementation.is_pandas() else None
-    return Table(frame.shape, frame_names(frame), read, labels=labels, index=index)
+    names, plain = split_labels(labels)
+    return Table(frame.shape, names or None, read, labels=plain, index=index)
 
 
 def _from_array(array: np.ndarray, flatten: bool) -> Table:
@@ -134,28 +159,40 @@ def _stack_rows(rows: Sequence[Any], flatten: bool) -> np.ndarray:
     return object_array([cell for row in rows for cell in row]).reshape(len(rows), width)
 
 
-def _from_records(records: Sequence[Any], fitted_names: Sequence[str] | None) -> Table:
+def _from_records(
+    records: Sequence[Any], fitted_names: Sequence[str] | None, fitted_labels: list[Any] | None
+) -> Table:
     keys: dict[Any, Any] = {}
     for number, record in enumerate(records):
         if not isinstance(record, Mapping):
             raise TypeError(f"Row 0 of X is a dict, but row {number} is not: {record!r:.60}.")
         keys.update(record)
+    if not all(isinstance(key, str) for key in keys):
+        records = [{plain_label(key): cell for key, cell in row.items()} for row in records]
+        keys = dict.fromkeys(map(plain_label, keys))
     names = list(keys if fitted_names is None else fitted_names)
+    if fitted_labels is not None and not _are_field_names(keys, fitted_names or (), fitted_labels):
+        names = fitted_labels
     known = set(names)
     for key in keys:
-        if not isinstance(key, str):
-            raise TypeError(f"The keys of the dicts in X must be strings; got {key!r}.")
         if key not in known:
             row = next(number for number, record in enumerate(records) if key in record)
             raise ValueError(
-                f"Row {row} of X has the key {key!r}, which fit did not see. {suggest(key, names)}"
+                f"Row {row} of X has the key {key!r}, which fit did not see. "
+                + suggest(key, list(map(str, names)))
             )
 
     def read(position: int, where: str) -> Column:
         name = names[position]
         return read_array(object_array([record.get(name) for record in records]), where)
 
-    return Table((len(records), len(names)), names, read)
+    strings, labels = split_labels(names)
+    return Table((len(records), len(names)), strings, read, labels=labels)
+
+
+def _are_field_names(keys: Mapping[Any, Any], names: Sequence[str], labels: list[Any]) -> bool:
+    """Dicts may call columns without names x0, x1, ..., unless some labels are strings."""
+    return not keys.keys().isdisjoint(names) and not any(isinstance(label, str) for label in labels)
 
 
 def _from_sparse(X: Any, n_jobs: int | None) -> Table:

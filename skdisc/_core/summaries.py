@@ -5,6 +5,7 @@ from abc import abstractmethod
 from collections.abc import Callable
 from typing import Any, NamedTuple, Self
 
+from skdisc._core.column_labels import is_reordering, split_labels, warn_of_other_labels
 from skdisc._core.encoder import Encoder
 from skdisc._core.estimator import Columns
 from skdisc._core.layout import categories_differ
@@ -17,6 +18,7 @@ Summary = dict[str, Any]
 class SeenColumns(NamedTuple):
     shape: tuple[int, int]
     names: list[str] | None
+    labels: list[Any] | None = None
     layout: None = None
 
 
@@ -51,12 +53,17 @@ class SummarisingEncoder(Encoder):
     _summary: Summary | None = None  # None after `fit`
     _deferred_settings: dict[str, Any] | None = None  # those of the last call that deferred
     _layout_state: Any = Deferred()
+    _column_labels: list[Any] | None = None  # of a raw table, if some are not strings
 
     def __getstate__(self) -> dict[str, Any]:
         state = super().__getstate__()
         if state.pop("_deferred_settings", None) is not None:
             state |= {name: getattr(self, name) for name in self._deferred_names()}
         return state
+
+    def _remember_columns(self, columns: Columns) -> None:
+        super()._remember_columns(columns)
+        self._column_labels = getattr(columns, "labels", None)
 
     def _can_summarise(self) -> bool:
         """False if, with these settings, the encoder must be fitted on a sample instead."""
@@ -104,6 +111,7 @@ class SummarisingEncoder(Encoder):
             "n_rows": 1,  # `fit` does not keep the number, and it only matters that there were any
             "n_columns": self.n_features_in_,
             "names": self._fitted_names(),
+            "labels": self._column_labels,
             "fingerprint": self._input_fingerprint,
             "digests": self._input_digests,
             "records": False,
@@ -135,13 +143,15 @@ class SummarisingEncoder(Encoder):
 
     def _describe(self, columns: Columns, X: Any, continuing: bool = False) -> Summary:
         """`continuing` input was checked against the fitted columns, and takes their names."""
+        labels = getattr(columns, "labels", None)
         return {
             "n_rows": int(columns.shape[0]),
             "n_columns": int(columns.shape[1]),
             "names": self._fitted_names() if continuing else columns.names,
+            "labels": self._column_labels if continuing else labels,
             "fingerprint": None if columns.layout is None else columns.layout.fingerprint,
             "digests": () if columns.layout is None else columns.layout.digests,
-            "records": isinstance(X, list | tuple) and columns.names is not None,
+            "records": isinstance(X, list | tuple) and (columns.names, labels) != (None, None),
         }
 
     @abstractmethod
@@ -162,19 +172,27 @@ class SummarisingEncoder(Encoder):
 
 
 def _seen_columns(summary: Summary) -> SeenColumns:
-    return SeenColumns((summary["n_rows"], summary["n_columns"]), summary["names"])
+    shape = summary["n_rows"], summary["n_columns"]
+    return SeenColumns(shape, summary["names"], summary.get("labels"))  # older files have none
+
+
+def _labels(summary: Summary) -> list[Any]:
+    return summary["names"] or summary.get("labels") or []
 
 
 def check_same_columns(first: Summary, second: Summary) -> None:
-    if (first["n_columns"], first["names"]) != (second["n_columns"], second["names"]):
+    differ = (first["n_columns"], first["names"]) != (second["n_columns"], second["names"])
+    if differ or is_reordering(_labels(first), _labels(second)):
         one, other = (
-            f"{summary['n_columns']} columns ({summary['names'] or 'unnamed'!s:.200})"
+            f"{summary['n_columns']} columns ({_labels(summary) or 'unnamed'!s:.200})"
             for summary in (first, second)
         )
         raise ValueError(
             f"One chunk has {one}, but another has {other}. Give every chunk the same columns, in "
             "the same order."
         )
+    if _labels(first) and _labels(second):
+        warn_of_other_labels(_labels(second), _labels(first))
 
 
 def pair_columns(
@@ -184,11 +202,11 @@ def pair_columns(
 
     A key that a chunk of dicts lacks is a column of `nulls`.
     """
-    sides, names = (first, second), first["names"]
-    if any_order and names and second["names"]:
-        names = list(dict.fromkeys(names + second["names"]))
+    sides = first, second
+    if any_order and all(map(_labels, sides)):
+        names = list(dict.fromkeys(_labels(first) + _labels(second)))
         if all(side["records"] or side["n_columns"] == len(names) for side in sides):
-            one, other = (dict(zip(side["names"], side["columns"], strict=True)) for side in sides)
+            one, other = (dict(zip(_labels(side), side["columns"], strict=True)) for side in sides)
             pairs = [
                 (
                     one.get(name) or nulls(first["n_rows"]),
@@ -198,7 +216,8 @@ def pair_columns(
                 for name in names
             ]
             records = first["records"] and second["records"]
-            return {"names": names, "n_columns": len(names), "records": records}, pairs
+            merged = dict(zip(("names", "labels"), split_labels(names), strict=True))
+            return {**merged, "n_columns": len(names), "records": records}, pairs
     check_same_columns(first, second)
-    wheres = [f"column {label!r}" for label in names or range(first["n_columns"])]
+    wheres = [f"column {label!r}" for label in _labels(first) or range(first["n_columns"])]
     return {}, list(zip(first["columns"], second["columns"], wheres, strict=True))

@@ -224,7 +224,7 @@ class BatchOneHotEncoder(SummarisingEncoder):
             first,
             second,
             lambda n_rows: self._count_column(Column.of_nulls(n_rows)),
-            any_order=first["records"] or second["records"],
+            any_order=first["records"] or second["records"] or not first["names"],
         )
         columns = [
             {
@@ -247,7 +247,7 @@ class BatchOneHotEncoder(SummarisingEncoder):
         self._adopt(seen, learned)
 
     def _read_like_fit(self, X: Any) -> Table:
-        table = read_table(X, self.n_jobs, self._fitted_names(), flatten=True)
+        table = read_table(X, self.n_jobs, self._fitted_names(), self._column_labels, flatten=True)
         if isinstance(X, list | tuple) and not X:
             table = Table((0, self.n_features_in_), table.names, lambda *_: Column.of_nulls(0))
         self._check_columns(table, X)

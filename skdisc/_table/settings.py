@@ -8,6 +8,7 @@ import numpy as np
 
 from skdisc._binning.calibration import check_special_values
 from skdisc._columns.table import Table
+from skdisc._core.column_labels import plain_label
 from skdisc._core.layout import suggest
 from skdisc._core.params import check_choice, check_int
 from skdisc._table.categories import HANDLE_UNKNOWN
@@ -57,24 +58,32 @@ def column_settings(
     return [ColumnSettings(*own, *shared) for own in each]
 
 
+def is_position(key: Any, labels: list[Any] | None) -> bool:
+    """Whether a setting's key would mean another column in a table of another order."""
+    if isinstance(key, Integral) and not isinstance(key, bool):
+        return True
+    return labels is not None and plain_label(key) not in labels  # x0, x1, ...
+
+
 def _by_column(name: str, setting: Any, default: Any, table: Table) -> list[Any]:
-    """A setting's value for each column, checked. A mapping's keys are names or positions."""
+    """A setting's value for each column, checked. A mapping's keys are labels or positions."""
     n_columns = table.shape[1]
     if not isinstance(setting, Mapping):
         return [_checked(name, name, setting)] * n_columns
     names = table.names or [f"x{i}" for i in range(n_columns)]
-    positions = {column: i for i, column in enumerate(names)}
+    labels = table.labels or []
+    positions = {column: i for known in (names, labels) for i, column in enumerate(known)}
     given: dict[int, Any] = {}
     for key, value in setting.items():
         if isinstance(key, Integral) and not isinstance(key, bool):
-            if key in table.labels and table.labels.index(key) != key:
+            if key in labels and positions[key] != key:
                 raise ValueError(
                     f"In {name}, {key!r} would be a position, but it is also the label of another "
                     "column. Set X.columns = X.columns.astype(str), and give the names as strings."
                 )
             position = check_int(f"A position in {name}", key, 0, n_columns - 1)
-        elif key in positions:
-            position = positions[key]
+        elif plain_label(key) in positions:
+            position = positions[plain_label(key)]
         else:
             raise ValueError(f"{name} names an unknown column, {key!r}. {suggest(key, names)}")
         if position in given:

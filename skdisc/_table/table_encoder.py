@@ -24,7 +24,13 @@ from skdisc._table.file_checks import (
 )
 from skdisc._table.fit import calendar_fields, fit_column, layout_of
 from skdisc._table.one_hot import Plan
-from skdisc._table.settings import DEFAULT_BINS, DEFAULT_HASH_BITS, ColumnSettings, column_settings
+from skdisc._table.settings import (
+    DEFAULT_BINS,
+    DEFAULT_HASH_BITS,
+    ColumnSettings,
+    column_settings,
+    is_position,
+)
 from skdisc._table.summary import (
     draft_field,
     field_of,
@@ -281,7 +287,9 @@ class TableEncoder(SummarisingEncoder):
         check_dtype(self.dtype)
         if 0 in table.shape:
             return described
-        settings = self._settings(replace(table, names=described["names"]))
+        settings = self._settings(
+            replace(table, names=described["names"], labels=described["labels"])
+        )
         columns = _read_kept(table, settings)
         results = map_in_threads(
             lambda i: summarise_column(columns[i], settings[i], table.where(i), check),
@@ -301,13 +309,14 @@ class TableEncoder(SummarisingEncoder):
         return {"columns": [summarise_field(field) for field in fields], "warnings": []}
 
     def _settings_of(self, summary: Summary) -> list[ColumnSettings]:
-        shape = (0, summary["n_columns"])
-        return self._settings(Table(shape, summary["names"], lambda *_: Column.of_nulls(0)))
+        table = Table((0, summary["n_columns"]), summary["names"], lambda *_: Column.of_nulls(0))
+        return self._settings(replace(table, labels=summary.get("labels")))
 
     def _merge_learned(self, first: Summary, second: Summary) -> Summary:
         # A position would have meant another column in a chunk of another order.
         mappings = (self.encodings, self.n_bins, self.hash_bits, self.special_values)
-        by_name = all(isinstance(key, str) for m in mappings if isinstance(m, Mapping) for key in m)
+        keys = [key for mapping in mappings if isinstance(mapping, Mapping) for key in mapping]
+        by_name = not any(is_position(key, first.get("labels")) for key in keys)
         described, pairs = pair_columns(first, second, null_summary, any_order=by_name)
         settings = self._settings_of({**first, **described})
         columns = [
@@ -336,11 +345,12 @@ class TableEncoder(SummarisingEncoder):
 
     def _compile(self) -> tuple[Plan, Layout, np.dtype]:
         layout = self._carried_layout()
-        return plan_of(self._field_states, layout), layout, check_dtype(self.dtype)
+        plan = plan_of(self._field_states, layout, self._column_labels)
+        return plan, layout, check_dtype(self.dtype)
 
     def _read_like_fit(self, X: Any) -> Table:
         names = self._fitted_names() or [f"x{i}" for i in range(self.n_features_in_)]
-        table = read_table(X, self.n_jobs, names)
+        table = read_table(X, self.n_jobs, names, self._column_labels)
         if isinstance(X, list | tuple) and table.names is not None:
             return table  # dicts, whose keys are checked as they are read
         named = hasattr(self, "feature_names_in_") and table.names is not None

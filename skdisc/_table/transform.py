@@ -2,6 +2,7 @@
 
 from functools import reduce
 from operator import or_
+from typing import Any
 
 import numpy as np
 
@@ -21,8 +22,10 @@ from skdisc._table.transformers import apply_transformer
 _ANY_KIND = reduce(or_, KINDS.values())
 
 
-def plan_of(fields: list[FieldState], layout: Layout) -> Plan:
-    rules = [_field_rule(field, layout.name(field["column"])) for field in fields]
+def plan_of(fields: list[FieldState], layout: Layout, labels: list[Any] | None = None) -> Plan:
+    mixed = labels and any(isinstance(label, str) for label in labels)  # one might be "x0"
+    key_of = labels.__getitem__ if labels and mixed else layout.name
+    rules = [_field_rule(field, key_of(field["column"])) for field in fields]
     return check_width(Plan(rules), layout)
 
 

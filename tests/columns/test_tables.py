@@ -213,7 +213,6 @@ def test_lookup_tells_texts_with_one_hash_apart():
         ([[1], [None], [dt.date(2020, 1, 1)]], "mixed in column 0: 1 in row 0 and .* in row 2"),
         ([[1, 2], [3]], "same length"),
         ([{"a": 1}, [1]], "row 1 is not"),
-        ([{1: 1}], "must be strings"),
         ({"a": 1}, r"Pass \[X\]"),
         ([1, 2], "Reshape your data"),
         (pa.table({"a": [{"b": 1}]}), "row 0 of column 'a'"),

@@ -1,0 +1,58 @@
+"""Column labels of any type, as plain values that can be compared and saved."""
+
+import datetime as dt
+import warnings
+from collections.abc import Iterable
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+
+
+def plain_label(label: Any) -> Any:
+    """Equal labels give equal results: a string, a number, None or a tuple of those."""
+    if type(label) in (str, int) or label is None:
+        return label
+    if isinstance(label, np.datetime64 | np.timedelta64):
+        label = label.astype(f"{label.dtype.char}8[us]")
+    if isinstance(label, np.generic):
+        return plain_label(label.item())
+    if isinstance(label, str):
+        return str.__str__(label)
+    if isinstance(label, tuple):
+        return tuple(map(plain_label, label))
+    if isinstance(label, Integral):
+        return int(label)
+    if type(label).__name__ == "NAType" or label != label:
+        return None
+    if isinstance(label, Real):
+        return float(label)
+    if isinstance(label, dt.datetime) and label.tzinfo is not None:
+        label = label.astimezone(dt.UTC)
+    if isinstance(label, dt.date):
+        return ("date", label.isoformat().removesuffix("T00:00:00"))
+    if isinstance(label, dt.timedelta):
+        return ("duration", label.total_seconds())
+    return (type(label).__name__, str(label))
+
+
+def split_labels(given: Iterable[Any]) -> tuple[list[str] | None, list[Any] | None]:
+    """(names, None) if all are strings, as only those name features; else (None, plain labels)."""
+    labels = list(given)
+    if all(isinstance(label, str) for label in labels):
+        return labels, None
+    return None, list(map(plain_label, labels))
+
+
+def is_reordering(labels: list[Any], known: list[Any]) -> bool:
+    return labels != known and len(labels) == len(set(known)) and set(labels) == set(known)
+
+
+def warn_of_other_labels(labels: list[Any], known: list[Any]) -> None:
+    if labels != known:
+        warnings.warn(
+            f"The columns are labelled {labels!r:.200}, but were {known!r:.200} before, so they "
+            "are matched by position. Give them the same labels, or pass an array.",
+            UserWarning,
+            stacklevel=2,
+        )

@@ -1,4 +1,4 @@
-/* AdaGrad for eight float32 weights at once. It rounds exactly as `update` in optimizers.pxd. */
+/* AdaGrad for eight float32 weights at once. It rounds exactly as `update` in updates.pxd. */
 #ifndef SKDISC_ADAGRAD_H
 #define SKDISC_ADAGRAD_H
 
@@ -6,6 +6,7 @@
 
 typedef struct {
     float floor, inverse_step, penalty, averaging;
+    float *before, *gains;
 } skdisc_adagrad_step;
 
 #if SKDISC_X86
@@ -32,16 +33,18 @@ SKDISC_TARGET_AVX2 SKDISC_INLINE void skdisc_transpose_halves(__m256 *r) {
 }
 
 /* Each of `slots`, plus `offset`, points at the four slots of a weight. The arrays are padded to a
- * multiple of eight with copies of their last item. `values` and `scales` are NULL for ones. */
-SKDISC_TARGET_AVX2 static void skdisc_adagrad_row(float *const *slots, int64_t offset, int64_t n,
-                                                  const float *values, const float *scales,
-                                                  float row_gradient, skdisc_adagrad_step step) {
+ * multiple of eight with copies of their last item. `values` and `scales` are NULL for ones.
+ * Writes each weight's old value and promised gain, and returns the gains' sum with the padding. */
+SKDISC_TARGET_AVX2 static float skdisc_adagrad_row(float *const *slots, int64_t offset, int64_t n,
+                                                   const float *values, const float *scales,
+                                                   float row_gradient, skdisc_adagrad_step step) {
     const __m256 one = _mm256_set1_ps(1);
+    __m256 total = _mm256_setzero_ps();
     for (int64_t k = 0; k < n; k += 8) {
-        float *own[8];
+        float *at[8];
         __m256 r[4], gradient = _mm256_set1_ps(row_gradient), scale = one;
-        for (int j = 0; j < 8; j++) own[j] = slots[k + j] + offset;
-        for (int j = 0; j < 4; j++) r[j] = skdisc_load_halves(own[j], own[j + 4]);
+        for (int j = 0; j < 8; j++) at[j] = slots[k + j] + offset;
+        for (int j = 0; j < 4; j++) r[j] = skdisc_load_halves(at[j], at[j + 4]);
         if (values) gradient *= _mm256_loadu_ps(values + k), scale = _mm256_loadu_ps(scales + k);
         skdisc_transpose_halves(r);
         __m256 average = r[0], weight = r[1], squares = r[2], share = r[3];
@@ -49,17 +52,24 @@ SKDISC_TARGET_AVX2 static void skdisc_adagrad_row(float *const *slots, int64_t o
         __m256 l2 = step.penalty * share;
         squares += gradient * gradient;
         __m256 norm = _mm256_sqrt_ps(squares + step.floor * scale * scale);
-        weight -= (gradient + l2 * weight) / (step.inverse_step * scale * norm + l2);
+        __m256 inverse_step = step.inverse_step * scale * norm + l2;
+        __m256 gain = gradient * gradient / inverse_step;
+        _mm256_storeu_ps(step.before + k, weight), _mm256_storeu_ps(step.gains + k, gain);
+        total += gain;
+        weight -= (gradient + l2 * weight) / inverse_step;
         average += _mm256_min_ps(step.averaging * share, one) * (weight - average);
 
         r[0] = average, r[1] = weight, r[2] = squares;
         skdisc_transpose_halves(r);
-        for (int j = 0; j < 4; j++) skdisc_store_halves(own[j], own[j + 4], r[j]);
+        for (int j = 0; j < 4; j++) skdisc_store_halves(at[j], at[j + 4], r[j]);
     }
+    __m128 half = _mm256_castps256_ps128(total) + _mm256_extractf128_ps(total, 1);
+    half += _mm_movehl_ps(half, half);
+    return half[0] + half[1];
 }
 #else
 #define skdisc_prefetch_to_write(address) skdisc_prefetch(address)
-#define skdisc_adagrad_row(slots, offset, n, values, scales, gradient, step) ((void)0)
+#define skdisc_adagrad_row(slots, offset, n, values, scales, gradient, step) 0.0f
 #endif
 
 #endif

@@ -15,11 +15,26 @@ from skdisc._linear.hogwild import PrivateWeights, ThreadCopies
 from skdisc._linear.state import LinearWeights, SgdState, allocate, copied
 from skdisc._training import column_moments
 from skdisc._training.batches import Batch
-from skdisc._training.columns import Selection, scales_and_centres, seen_chunks, touched_columns
+from skdisc._training.columns import (
+    SPREAD_JUMP,
+    Selection,
+    scales_and_centres,
+    seen_chunks,
+    touched_columns,
+)
 from skdisc._training.learner import TrainedArrays
 from skdisc._training.losses import Loss
 from skdisc._training.merging import merge_arrays
-from skdisc._training.optimizers import AVERAGE, SHARE, WEIGHT, Merge, Rule, make_rule, slot_count
+from skdisc._training.optimizers import (
+    AVERAGE,
+    MOST_GAIN,
+    SHARE,
+    WEIGHT,
+    Merge,
+    Rule,
+    make_rule,
+    slot_count,
+)
 from skdisc._training.settings import Settings
 
 _STRETCH = 1 << 23  # weights moved per kernel call and thread
@@ -113,7 +128,7 @@ class LinearLearner:
         """Keep the weights and the optimizer's state, but take the next rows for all the data."""
         state = self.state
         state.moments = allocate((len(state.slots), 1 if state.scaling is None else 4), np.float64)
-        state.targets = None
+        state.targets, state.guarded = None, True
         state.entries = state.inverse_squares = state.largest_norm = state.largest_scale = 0.0
 
     def weights(self) -> LinearWeights:
@@ -165,7 +180,9 @@ class LinearLearner:
 
     def _rule(self, epoch: int) -> Rule:
         optimizer, l1_ratio = self.settings.optimizer, self.settings.l1_ratio
-        return make_rule(optimizer, self.learning_rate, self.loss, l1_ratio, self.positive, epoch)
+        rule = make_rule(optimizer, self.learning_rate, self.loss, l1_ratio, self.positive, epoch)
+        guarded = self.state.guarded and self.settings.learning_rate is None
+        return replace(rule, most_gain=MOST_GAIN) if guarded else rule
 
     def train(self, batch: Batch, position: int, epoch: int) -> tuple[int, float, float]:
         state, settings, alpha, rule = self.state, self.settings, self.alpha, self._rule(epoch)
@@ -305,15 +322,26 @@ class LinearLearner:
             self._use_float64()
         assert state.scaling is not None
         if state.steps:
-            # A weight learnt from a few values that were small by chance is too large now.
-            ratios = state.scaling[columns, 0] / scales
-            young = (state.slots[columns, 0, SHARE] > 1 / _FEW_VALUES) & (ratios < 1)
-            shrunk = columns[young]
-            prior = 0.0 if self.prior is None else self.prior.T[shrunk, :, None]
-            weights = prior + (state.slots[shrunk, :, :2] - prior) * ratios[young, None, None]
-            state.slots[shrunk, :, :2] = np.maximum(weights, 0) if self.positive else weights
+            self._shrink_outgrown(columns, state.scaling[columns, 0] / scales, scales)
         state.scaling[columns, 0], state.scaling[columns, 1] = scales, centres
         return columns[centres != 0]
+
+    def _shrink_outgrown(self, columns: np.ndarray, ratios: np.ndarray, scales: np.ndarray) -> None:
+        """A weight that was learnt from small values may be far too large for the present ones.
+
+        If the values were few, it keeps its old effect on the score. If their spread has jumped,
+        it may also keep an effect of one unit, which the new rows can soon correct.
+        """
+        state = self.state
+        young = state.slots[columns, 0, SHARE] > 1 / _FEW_VALUES
+        chosen = ratios < np.where(young, 1, 1 / SPREAD_JUMP)
+        shrunk = columns[chosen]
+        prior = 0.0 if self.prior is None else self.prior.T[shrunk, :, None]
+        learnt = state.slots[shrunk, :, :2] - prior
+        allowed = np.where(young[chosen], 0, self.loss.score_unit / scales[chosen])[:, None, None]
+        limits = np.maximum(np.abs(learnt) * ratios[chosen, None, None], allowed)
+        weights = prior + np.clip(learnt, -limits, limits)
+        state.slots[shrunk, :, :2] = np.maximum(weights, 0) if self.positive else weights
 
     def _totals(self) -> tuple[float, float]:
         """Over the touched columns' entries: their number, and the sum of 1 / scale**2."""

@@ -30,6 +30,7 @@ from skdisc._training.updates cimport (
     SGD,
     WEIGHT,
     Rule,
+    amend_step,
     real,
     rule_of,
     sgd_slowdown,
@@ -43,8 +44,10 @@ cdef extern from "skdisc/_linear/adagrad.h" nogil:
     const bint HAS_VECTORS "SKDISC_X86"
     ctypedef struct AdagradStep "skdisc_adagrad_step":
         float floor, inverse_step, penalty, averaging
+        float* before
+        float* gains
     void prefetch_to_write "skdisc_prefetch_to_write" (const void* address)
-    void adagrad_row "skdisc_adagrad_row" (
+    float adagrad_row "skdisc_adagrad_row" (
         float** slots, int64_t offset, int64_t n, const float* values, const float* scales,
         float gradient, AdagradStep step,
     )
@@ -53,6 +56,7 @@ cdef extern from "skdisc/_linear/adagrad.h" nogil:
 cdef enum:
     RING = 4  # rows whose weights are located: the current one, and those being prefetched
     LANES = 8
+    N_BUFFERS = 4  # the centred values, their scales, the old weights and their promised gains
     MARGIN = 16  # doubles, which keep threads off each other's cache lines
 
 
@@ -65,6 +69,7 @@ cdef struct Model:
     double penalty
     double weight_scale
     double n_steps
+    double least_loss  # below it, a loss is lost in rounding
     bint vectors
     int n_threads
     const int64_t* common  # column c is private if it is at c & mask; NULL for all or none
@@ -86,7 +91,7 @@ cdef struct Stretch:  # one call's work
 
 cdef struct Worker:  # one thread's scratch
     int64_t capacity
-    double* row_buffers  # the row's centred values, their scales, and RING rows of slots' addresses
+    double* row_buffers  # N_BUFFERS of `capacity` items, then RING rows of slots' addresses
     double* scores
     double* totals  # of the loss and of the weight
     double* intercept
@@ -154,23 +159,35 @@ cdef inline double score_row(
 
 cdef inline void update_row(
     real** found, const real* values, const real* scales, const Model* model, const Csr* X,
-    int64_t start, int64_t n, Rule rule, const double* gradients,
+    int64_t row, Rule rule, int output, real gradient, real* before, real* gains,
 ) noexcept nogil:
-    cdef int64_t k
-    cdef int output
+    cdef int64_t k, start = row_start(X, row)
     cdef real value = 1, scale = 1, penalty = <real>model.penalty, prior = 0
-    for k in range(n):
+    cdef real* slots
+    for k in range(row_start(X, row + 1) - start):
         if values:
             value, scale = values[k], scales[k]
         if model.alphas:
             penalty = <real>(model.penalty * model.alphas[column_at(X, start + k)])
-        for output in range(model.n_outputs):
-            if model.priors:
-                prior = <real>model.priors[output * X.n_cols + column_at(X, start + k)]
-            update(
-                found[k] + output * rule.n_slots, &rule, <real>gradients[output] * value, scale,
-                penalty, prior,
-            )
+        if model.priors:
+            prior = <real>model.priors[output * X.n_cols + column_at(X, start + k)]
+        slots = found[k] + output * rule.n_slots
+        before[k] = slots[<int>WEIGHT]
+        gains[k] = update(slots, &rule, gradient * value, scale, penalty, prior)
+
+
+cdef void limit_step(
+    real** found, int64_t at, int64_t n, const real* before, const real* gains, const Rule* rule,
+    double limit,
+) noexcept nogil:
+    """Cut the row's step back, penalty and all, if it promised more than `limit`."""
+    cdef int64_t k
+    cdef double gain = 0
+    for k in range(n):
+        gain += gains[k]
+    cdef real excess = <real>(1 - limit / gain)
+    for k in range(n if gain > limit else 0):
+        amend_step(found[k] + at, rule, excess * (before[k] - found[k][at + <int>WEIGHT]))
 
 
 cdef void run(
@@ -186,15 +203,19 @@ cdef void run(
         model.vectors and sizeof(real) == sizeof(float) and rule.optimizer == ADAGRAD
         and not (rule.bounded or model.alphas or model.priors)
     )
+    cdef real* before = <real*>(worker.row_buffers + 2 * worker.capacity)
+    cdef real* gains = <real*>(worker.row_buffers + 3 * worker.capacity)
     cdef AdagradStep step = AdagradStep(
-        <float>rule.floor, <float>rule.inverse_step, <float>model.penalty, <float>rule.averaging
+        <float>rule.floor, <float>rule.inverse_step, <float>model.penalty, <float>rule.averaging,
+        <float*>before, <float*>gains,
     )
+    cdef double row_loss, limit
     cdef Rule free = rule
     cdef double weight, first_inverse_step = rule.inverse_step, total = 0, total_weight = 0
     cdef double* scores = worker.scores
     cdef real* values = <real*>worker.row_buffers if scaling else NULL
     cdef real* scales = <real*>(worker.row_buffers + worker.capacity)
-    cdef real** ring = <real**>(worker.row_buffers + 2 * worker.capacity)
+    cdef real** ring = <real**>(worker.row_buffers + N_BUFFERS * worker.capacity)
     cdef real** found
     cdef int64_t position, row, start, n, located = first
     cdef int output, n_outputs = model.n_outputs
@@ -217,7 +238,9 @@ cdef void run(
             scores[output] += score_row(found, output * rule.n_slots + <int>WEIGHT, values, n)
 
         weight = weight_of(&data, row) * model.weight_scale
-        total += weight * loss_and_gradient(&loss, scores, target_of(&data, row))
+        row_loss = loss_and_gradient(&loss, scores, target_of(&data, row))
+        limit = rule.most_gain * weight * (row_loss + model.least_loss)
+        total += weight * row_loss
         total_weight += weight
         for output in range(n_outputs):
             scores[output] *= weight
@@ -228,14 +251,18 @@ cdef void run(
             model.n_steps += model.n_threads
         for output in range(n_outputs if worker.intercept else 0):
             update[double](worker.intercept + output * rule.n_slots, &free, scores[output], 1, 0, 0)
-        for output in range(n_outputs if vectors else 0):
-            adagrad_row(
+        for output in range(n_outputs):
+            if not vectors:
+                update_row(
+                    found, values, scales, &model, &data.X, row, rule, output,
+                    <real>scores[output], before, gains,
+                )
+            elif adagrad_row(
                 <float**>found, 4 * output, n, <float*>values, <float*>scales,
-                <float>scores[output],
-                step,
-            )
-        if not vectors:
-            update_row(found, values, scales, &model, &data.X, start, n, rule, scores)
+                <float>scores[output], step,
+            ) < 0.99 * limit:  # its sum is rough, so the exact test is the portable code's
+                continue
+            limit_step(found, output * rule.n_slots, n, before, gains, &rule, limit)
     worker.totals[0] += total
     worker.totals[1] += total_weight
 
@@ -347,6 +374,7 @@ def train(state, batch, int64_t start, int64_t stop, step, copies):
     model.alphas = optional(step.alphas, width)
     model.priors = optional(step.priors, width * model.n_outputs)
     model.penalty, model.weight_scale, model.n_steps = step.penalty, step.weight_scale, state.steps
+    model.least_loss = 1e-12 * step.loss.unit
     model.vectors = HAS_VECTORS and step.instruction_set > 0
     model.n_threads, model.common, model.mask, model.n_copied = 1, NULL, 0, width
     if copies is not None:
@@ -358,7 +386,7 @@ def train(state, batch, int64_t start, int64_t stop, step, copies):
 
     stretch.capacity = batch.longest_row() + LANES
     stretch.scratch_size = (
-        2 + model.stride + model.n_outputs + (RING + 2) * stretch.capacity + MARGIN
+        2 + model.stride + model.n_outputs + (RING + N_BUFFERS) * stretch.capacity + MARGIN
     )
     scratch = np.zeros((model.n_threads, stretch.scratch_size))
     stretch.scratch = <double*>pointer(scratch, cnp.NPY_FLOAT64, stretch.scratch_size)

@@ -43,7 +43,8 @@ class SgdState(Progress):
         return self.slots[:, :, AVERAGE].T
 
     def saved(self) -> dict[str, Any]:
-        return {key.name: getattr(self, key.name) for key in fields(self)} | Progress.saved(self)
+        own = fields(self)[len(fields(Progress)) :]
+        return {key.name: getattr(self, key.name) for key in own} | Progress.saved(self)
 
     @classmethod
     def from_saved(cls, saved: dict[str, Any]) -> Self:

@@ -1,5 +1,5 @@
 # A batch's way back through a network. Each node steps its weights as soon as it is done with them.
-from libc.math cimport expf
+from libc.math cimport expf, sqrt, sqrtf
 from libc.stdint cimport int32_t, int64_t, uint64_t
 from libc.string cimport memset
 
@@ -9,7 +9,18 @@ from skdisc._core.machine cimport prefetch
 from skdisc._networks.forward cimport SELU_ALPHA, SELU_LAMBDA, add_undropped, dropout_key
 from skdisc._networks.nodes cimport Net, Node, Output, Worker, reserve
 from skdisc._networks.sparse_nodes cimport columns_of, size_of, starts_of, values_of
-from skdisc._training.updates cimport ADAGRAD, SGD, SHARE, Rule, sgd_slowdown, update
+from skdisc._training.updates cimport (
+    ADAGRAD,
+    ADAM,
+    MOMENTUM,
+    SGD,
+    SHARE,
+    Rule,
+    amend_step,
+    inverse_step_of,
+    sgd_slowdown,
+    update,
+)
 from skdisc._segments.reducers cimport LOGMEANEXP, MAX, MEAN, SUM
 from skdisc._networks.weight_rows cimport (
     RowStep,
@@ -17,6 +28,7 @@ from skdisc._networks.weight_rows cimport (
     adagrad_row,
     add_product,
     add_rows,
+    note_changes,
     prefetch_row,
 )
 
@@ -35,9 +47,13 @@ cdef struct ByColumn:  # a batch's entries, grouped by column
 
 cdef inline void step_weights(
     const Net* net, const Node* node, int64_t row, int64_t size, const float* gradients,
-    double share, int64_t step,
+    float* changes, double share, int64_t step, float excess,
 ) noexcept nogil:
-    """Step `size` weights from the start of a row. `share` is the part of a pass that this is."""
+    """Step `size` weights from the start of a row. `share` is the part of a pass that this is.
+
+    `changes` gets what was taken from each. Given an `excess`, it instead takes that share of the
+    last step back.
+    """
     cdef float* stored = node.slots + row * node.row_stride
     cdef int64_t j, slot, apart = node.slot_stride
     cdef double penalty = node.penalty * (node.alphas[row] if node.alphas else 1)
@@ -45,7 +61,7 @@ cdef inline void step_weights(
     cdef const double* scaling = net.nodes[max(node.a, 0)].scaling
     cdef Rule rule = node.rule
     cdef float[8] slots
-    cdef float prior = 0
+    cdef float prior = 0, direction
     if node.kind == graph.SPARSE_PRODUCT and scaling and scaling[2 * row]:
         factor *= scaling[2 * row]
     if node.raw and penalty > 0 and factor != 1:
@@ -53,14 +69,25 @@ cdef inline void step_weights(
         penalty = l1 + penalty * (1 - rule.l1_ratio) * factor * factor
         rule.l1_ratio = l1 / penalty if l1 else 0
     penalty = min(penalty, 1e25)  # within float32
+    cdef RowStep plain = RowStep(
+        <float>rule.floor, <float>rule.inverse_step, <float>penalty * <float>share,
+        min(<float>rule.averaging * <float>share, <float>1),
+    )
     if rule.optimizer == ADAGRAD and not rule.bounded and not node.priors:
-        adagrad_row(
-            net.simd, stored, stored + apart, stored + 2 * apart, gradients, size,
-            RowStep(
-                <float>rule.floor, <float>rule.inverse_step, <float>penalty * <float>share,
-                min(<float>rule.averaging * <float>share, <float>1),
-            ),
-        )
+        if excess:
+            for j in range(size):  # `amend_step`, in a form that compilers vectorise
+                changes[j] = excess * gradients[j] / (
+                    plain.inverse_step * sqrtf(stored[j + 2 * apart] + plain.floor) + plain.l2
+                )
+            for j in range(size):
+                stored[j + apart] += changes[j]
+            for j in range(size):
+                stored[j] += plain.averaging * changes[j]
+        else:
+            adagrad_row(
+                net.simd, stored, stored + apart, stored + 2 * apart, gradients, changes, size,
+                plain,
+            )
         return
     if rule.optimizer == SGD:
         rule.inverse_step *= sgd_slowdown(step)
@@ -71,7 +98,13 @@ cdef inline void step_weights(
             slots[slot + 1] = stored[j + slot * apart]
         if node.priors:
             prior = <float>(node.priors[row * node.n_units + j] / factor)
-        update[float](slots, &rule, gradients[j], 1, <float>penalty, prior)
+        if excess:
+            direction = slots[<int>MOMENTUM] if rule.optimizer == ADAM else gradients[j]
+            direction /= inverse_step_of[float](slots, &rule, 1, <float>penalty)
+            amend_step[float](slots, &rule, excess * direction)
+        else:
+            update[float](slots, &rule, gradients[j], 1, <float>penalty, prior)
+            changes[j] = stored[j + apart] - slots[1]
         stored[j], stored[j + apart], stored[j + 2 * apart] = slots[0], slots[1], slots[2]
         for slot in range(<int>SHARE, node.n_slots):
             stored[j + slot * apart] = slots[slot + 1]
@@ -146,19 +179,20 @@ cdef inline void add_pooled(
             incoming[j] = 0  # a tie has one winner
 
 
-cdef inline void step_table(
-    const Net* net, Worker* worker, const Node* node, const Output* out, int64_t step
+cdef inline void step_columns(
+    const Net* net, const Node* node, const Output* out, const ByColumn* entries, float* scratch,
+    int64_t step, float excess,
 ) noexcept nogil:
-    """One step for each distinct column of the batch."""
-    cdef ByColumn entries
+    """`scratch` has four rows. Each unit's promised gain and summed shift go to the last two."""
     cdef int reducer = node.reducer if node.kind == graph.LOOKUP else SUM
     cdef int64_t i, k, column, start, stop, width = node.n_units
-    cdef float* total = <float*>reserve(worker, &worker.buffers[2], 4.0 * width)
-    if not group_by_column(
-        worker, &worker.outputs[node.a].rows, reducer in (MEAN, LOGMEANEXP), &entries
-    ):
-        return
+    cdef float* total = scratch
+    cdef float* changes = scratch + width
+    cdef float* gains = scratch + 2 * width
+    cdef float* shifts = scratch + 3 * width
+    cdef float column_sum
     cdef RowSum terms = RowSum(out.gradients, width, width, entries.bags, entries.factors, 0)
+    memset(scratch, 0, 16 * width)
     for i in range(entries.n_columns):
         column = entries.columns[min(i + COLUMNS_AHEAD, entries.n_columns - 1)]
         prefetch_row(node.slots + column * node.row_stride, node.row_stride)
@@ -174,10 +208,42 @@ cdef inline void step_table(
                     entries.factors[k], total,
                 )
         step_weights(
-            net, node, column, width, total,
+            net, node, column, width, total, changes,
             (stop - start) / max(node.counts[column * node.count_stride], <double>(stop - start)),
-            step,
+            step, excess,
         )
+        column_sum = 0
+        for k in range(start, stop):
+            column_sum += <float>entries.factors[k]
+        note_changes(net.simd, total, changes, column_sum, gains, shifts, width)
+
+
+cdef inline void step_table(
+    const Net* net, Worker* worker, const Node* node, const Output* out, int64_t step
+) noexcept nogil:
+    """Step the batch's distinct columns.
+
+    Over long bags the steps add up. They are cut back if they overshoot the loss, or if they shift
+    the units for all rows at once, which would leave them saturated or dead.
+    """
+    cdef ByColumn entries
+    cdef const Csr* bags = &worker.outputs[node.a].rows
+    cdef int reducer = node.reducer if node.kind == graph.LOOKUP else SUM
+    cdef int64_t j, width = node.n_units
+    cdef double gain = 0, squares = 0
+    cdef float* scratch = <float*>reserve(worker, &worker.buffers[2], 16.0 * width)
+    if not group_by_column(worker, bags, reducer in (MEAN, LOGMEANEXP), &entries):
+        return
+    step_columns(net, node, out, &entries, scratch, step, 0)
+    for j in range(width):
+        gain += scratch[2 * width + j]
+        squares += <double>scratch[3 * width + j] * scratch[3 * width + j]
+    cdef double ratio = max(
+        gain / (node.rule.most_gain * worker.batch_loss),
+        sqrt(squares / width) / bags.n_rows / node.most_shift,
+    )
+    if reducer == SUM and ratio > 1:
+        step_columns(net, node, out, &entries, scratch, step, <float>(1 - 1 / ratio))
 
 
 cdef inline void step_matrix(
@@ -185,7 +251,7 @@ cdef inline void step_matrix(
 ) noexcept nogil:
     cdef int64_t i, j, width = node.width, size = node.n_inputs * width
     cdef const Output* a = worker.outputs + max(node.a, 0)
-    cdef float* total = <float*>reserve(worker, &worker.buffers[2], 4.0 * size)
+    cdef float* total = <float*>reserve(worker, &worker.buffers[2], 8.0 * size)
     if not total:
         return
     memset(total, 0, 4 * size)
@@ -202,9 +268,11 @@ cdef inline void step_matrix(
             )
     if node.alphas:
         for i in range(node.n_inputs):
-            step_weights(net, node, i, width, total + i * width, n / net.n_rows, step)
+            step_weights(
+                net, node, i, width, total + i * width, total + size, n / net.n_rows, step, 0
+            )
     else:
-        step_weights(net, node, 0, size, total, n / net.n_rows, step)
+        step_weights(net, node, 0, size, total, total + size, n / net.n_rows, step, 0)
 
 
 cdef inline void pass_activation(

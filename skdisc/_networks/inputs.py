@@ -10,9 +10,15 @@ from skdisc._networks.network import Network
 from skdisc._networks.state import SETTLED, UNSEEN, YOUNG, NetworkState, Scaling
 from skdisc._training import column_moments
 from skdisc._training.batches import Batch, make_batch
-from skdisc._training.columns import Selection, scales_and_centres, seen_chunks, touched_columns
+from skdisc._training.columns import (
+    SPREAD_JUMP,
+    Selection,
+    scales_and_centres,
+    seen_chunks,
+    touched_columns,
+)
 
-_SETTLING_VALUES = 100  # after which a column's scale is fixed, as the weights depend on it
+_SETTLING_VALUES = 100  # after which a column's scale stays, as the weights depend on it
 _PART_ROWS = 2048
 
 
@@ -47,13 +53,19 @@ def observe_inputs(
     new, centred = [np.empty(0, np.int64)], []
     for columns in seen_chunks(moments, touched):
         new.append(columns[seen[columns] == UNSEEN])
-        young = columns[seen[columns] != SETTLED]
+        unsettled = seen[columns] != SETTLED
+        young = columns[unsettled]
         seen[young] = np.where(moments[young, 0] < _SETTLING_VALUES, YOUNG, SETTLED)
         if scaling:
             centring = network.nodes[source]["centring"]
-            sizes, centres = scales_and_centres(moments, young, state.observed.rows, centring)
-            scaling.table[young, 0], scaling.table[young, 1] = 1 / sizes, centres
-            centred.append(young[centres != 0])
+            sizes, centres = scales_and_centres(moments, columns, state.observed.rows, centring)
+            factors, old_centres = scaling.table[columns].T
+            # The weights stay, so a column that has outgrown its scale keeps its old effect.
+            shifts = np.where(centres != 0, centres - old_centres, 0)
+            unsettled |= np.hypot(sizes, shifts) * np.where(factors, factors, 1) > SPREAD_JUMP
+            moved, centres = columns[unsettled], centres[unsettled]
+            scaling.table[moved, 0], scaling.table[moved, 1] = 1 / sizes[unsettled], centres
+            centred.append(moved[centres != 0])
     if scaling:
         columns = np.unique(np.concatenate([scaling.centred, *centred]))
         state.scalings[source] = Scaling(scaling.table, columns[scaling.table[columns, 1] != 0])

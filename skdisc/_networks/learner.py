@@ -27,12 +27,21 @@ from skdisc._training.columns import Selection, seen_chunks
 from skdisc._training.learner import TrainedArrays
 from skdisc._training.losses import Loss
 from skdisc._training.merging import merge_arrays
-from skdisc._training.optimizers import AVERAGE, WEIGHT, Merge, Rule, make_rule, slot_count
+from skdisc._training.optimizers import (
+    AVERAGE,
+    MOST_GAIN,
+    WEIGHT,
+    Merge,
+    Rule,
+    make_rule,
+    slot_count,
+)
 
 _STEP = 0.3  # the "auto" learning rate of a unit with one input
 _STEP_FACTORS = {"adam": 0.1}
 _SMALLEST_GRADIENT = 0.1  # lower than a linear model's, as later layers shrink the gradients
 _FIRST_SPREAD = 0.3  # of what a table adds to a unit; a rare column's first weights are noise
+_MOST_SHIFT = 0.1  # of a unit's mean input in one step; more kills units, and less is slow
 _DENSE_INPUT = 0.25  # how much one counts toward a unit's inputs
 
 _LARGEST_BATCH = 256
@@ -50,6 +59,7 @@ class Step:
     alphas: np.ndarray | None
     raw: bool  # the penalty is on the weights of the raw columns and y, not on those stored
     gain: float
+    most_shift: float
     priors: np.ndarray | None
     moments: np.ndarray | None
 
@@ -141,7 +151,7 @@ class NetworkLearner:
 
     def forget_rows(self) -> None:
         """Keep the weights and the optimizer's state, but take the next rows for all the data."""
-        self.state.targets = None
+        self.state.targets, self.state.guarded = None, True
         for counts in self.state.counts.values():
             counts.seen[counts.seen != UNSEEN] = SETTLED
             counts.moments[...] = counts.entries = 0.0
@@ -311,6 +321,9 @@ class NetworkLearner:
         # SGD steps along the batch's mean gradient; the others divide its size out.
         rate *= 1 / self.batch_size() if block.optimizer == "sgd" else size
         rule = make_rule(block.optimizer, rate, None, block.l1_ratio, block.positive, epoch)
+        most_shift = math.inf
+        if self.state.guarded and block.learning_rate is None:
+            rule, most_shift = replace(rule, most_gain=MOST_GAIN), _MOST_SHIFT * size
         penalty = self.state.observed.rows / self._loss_unit()
         return Step(
             replace(rule, floor=(_SMALLEST_GRADIENT * size) ** 2),
@@ -318,6 +331,7 @@ class NetworkLearner:
             alpha if np.ndim(alpha) else None,
             block.alpha is not None,
             network.gain(number),
+            most_shift,
             block.prior,
             self.state.counts[number].moments if number in self.tables else None,
         )

@@ -47,7 +47,7 @@ cdef struct Node:
     Rule rule
     const double* counts
     int64_t count_stride
-    double penalty, gain
+    double penalty, gain, most_shift
     bint raw  # the penalty is on the weights of the unscaled columns
     const double* alphas
     const double* priors
@@ -75,6 +75,7 @@ cdef struct Worker:
     Output* outputs
     Buffer[3] buffers  # for use within one node
     double most_bytes
+    double batch_loss  # in the units of the gradients
     int failure
     int64_t failed_at  # a node, or for NOT_FINITE a row
 
@@ -224,6 +225,7 @@ cdef inline void read_step(Node* node, object slots, object step) except *:
     node.slot_stride = node.n_units * (1 if by_row else node.n_inputs)
     node.weights = node.slots + node.slot_stride
     node.penalty, node.gain, node.raw = step.penalty, step.gain, step.raw
+    node.most_shift = step.most_shift
     node.alphas = optional(step.alphas, node.n_inputs)
     node.priors = optional(step.priors, node.n_inputs * node.n_units)
     if node.kind in (SPARSE_PRODUCT, LOOKUP):

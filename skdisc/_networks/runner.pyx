@@ -74,6 +74,7 @@ cdef void learn(
         totals[0] += total
         totals[1] += total_weight
         if net.training:
+            worker.batch_loss = total * head.gradient_scale / head.scale + 1e-12
             backward(net, worker, n, step)
     set_float_mode(mode)
 

@@ -43,16 +43,28 @@ SKDISC_INLINE void skdisc_add_rows_portable(const skdisc_row_sum *sum, int64_t s
     for (; at < sum->width; at++) skdisc_add_strip(sum, start, stop, at, 1, out);
 }
 
-/* AdaGrad with an L2 penalty. It rounds exactly as `update` in optimizers.pxd. */
+/* AdaGrad with an L2 penalty. It rounds exactly as `update` in updates.pxd, and writes what
+ * it took from each weight to `changes`. */
 SKDISC_INLINE void skdisc_adagrad_row_portable(float *__restrict average, float *__restrict weight,
                                                float *__restrict squares,
-                                               const float *__restrict gradient, int64_t n,
+                                               const float *__restrict gradient,
+                                               float *__restrict changes, int64_t n,
                                                skdisc_row_step step) {
     for (int64_t j = 0; j < n; j++) {
         squares[j] += gradient[j] * gradient[j];
-        weight[j] -= (gradient[j] + step.l2 * weight[j]) /
+        changes[j] = (gradient[j] + step.l2 * weight[j]) /
                      (step.inverse_step * sqrtf(squares[j] + step.floor) + step.l2);
+        weight[j] -= changes[j];
         average[j] += step.averaging * (weight[j] - average[j]);
+    }
+}
+
+SKDISC_INLINE void skdisc_note_changes_portable(const float *gradient, const float *changes,
+                                                float column_sum, float *__restrict gains,
+                                                float *__restrict shifts, int64_t n) {
+    for (int64_t j = 0; j < n; j++) {
+        gains[j] += gradient[j] * changes[j];
+        shifts[j] += column_sum * changes[j];
     }
 }
 
@@ -61,10 +73,15 @@ SKDISC_INLINE void skdisc_adagrad_row_portable(float *__restrict average, float 
                                               int64_t stop, float *out) {                          \
         skdisc_add_rows_portable(sum, start, stop, out);                                           \
     }                                                                                              \
+    target static void skdisc_note_changes_##name(const float *gradient, const float *changes,     \
+                                                  float column_sum, float *gains, float *shifts,   \
+                                                  int64_t n) {                                     \
+        skdisc_note_changes_portable(gradient, changes, column_sum, gains, shifts, n);             \
+    }                                                                                              \
     target static void skdisc_adagrad_row_##name(float *average, float *weight, float *squares,    \
-                                                 const float *gradient, int64_t n,                 \
+                                                 const float *gradient, float *changes, int64_t n, \
                                                  skdisc_row_step step) {                           \
-        skdisc_adagrad_row_portable(average, weight, squares, gradient, n, step);                  \
+        skdisc_adagrad_row_portable(average, weight, squares, gradient, changes, n, step);         \
     }
 
 #if SKDISC_X86
@@ -79,6 +96,7 @@ SKDISC_ROW_LOOPS(avx512, SKDISC_TARGET_AVX512)
 #endif
 
 #define skdisc_add_rows(simd, ...) SKDISC_ROW_CALL(skdisc_add_rows, simd, __VA_ARGS__)
+#define skdisc_note_changes(simd, ...) SKDISC_ROW_CALL(skdisc_note_changes, simd, __VA_ARGS__)
 #define skdisc_adagrad_row(simd, ...) SKDISC_ROW_CALL(skdisc_adagrad_row, simd, __VA_ARGS__)
 
 /* Inlining is forced, as gcc deletes calls to a function that only prefetches. */

@@ -16,8 +16,12 @@ cdef extern from "skdisc/_networks/weight_rows.h" nogil:
         int simd, const RowSum* terms, int64_t start, int64_t stop, float* out
     )
     void adagrad_row "skdisc_adagrad_row" (
-        int simd, float* average, float* weight, float* squares, const float* gradient, int64_t n,
-        RowStep step,
+        int simd, float* average, float* weight, float* squares, const float* gradient,
+        float* changes, int64_t n, RowStep step,
+    )
+    void note_changes "skdisc_note_changes" (
+        int simd, const float* gradient, const float* changes, float column_sum, float* gains,
+        float* shifts, int64_t n,
     )
     void prefetch_row "skdisc_prefetch_row" (const float* row, int64_t n)
     const unsigned FLUSH_TO_ZERO "SKDISC_FLUSH_TO_ZERO"

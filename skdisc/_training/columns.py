@@ -10,6 +10,9 @@ from skdisc._training.batches import Batch
 # Sorted column numbers, or a slice.
 Selection = Any
 
+# A column whose scale grows by this factor counts as changed. Less would disturb settled weights.
+SPREAD_JUMP = 2.0
+
 _CHUNK = 1 << 15
 _SMALLEST_SCALE, _LARGEST_SCALE = 1e-140, 1e140  # whose squares can still be summed
 

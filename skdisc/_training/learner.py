@@ -21,6 +21,8 @@ class Progress:
     seed: int
     steps: int = 0  # the rows trained on so far
     targets: TargetSummary | None = None  # of the rows observed so far
+    # Whether "auto" steps are kept from overshooting. A run that began without goes on without.
+    guarded: bool = True
 
     @property
     def observed(self) -> TargetSummary:
@@ -32,13 +34,15 @@ class Progress:
         targets = self.targets and asdict(self.targets)
         if targets and not targets["repeats"]:
             del targets["repeats"]  # a warm start's checkpoint is matched by a digest of this
-        return {"seed": self.seed, "steps": self.steps, "targets": targets}
+        saved = {"seed": self.seed, "steps": self.steps, "targets": targets}
+        return saved | {"guarded": True} if self.guarded else saved
 
 
 def load_progress(saved: dict[str, Any]) -> dict[str, Any]:
     """The arguments of `Progress`, from a saved state."""
     targets = saved["targets"] and TargetSummary(**saved["targets"])
-    return {"seed": saved["seed"], "steps": saved["steps"], "targets": targets}
+    guarded = saved.get("guarded", False)
+    return {"seed": saved["seed"], "steps": saved["steps"], "targets": targets, "guarded": guarded}
 
 
 class Learner(Protocol):

@@ -17,6 +17,7 @@ from skdisc._training.batches import Batch
 _HUBER_SPREADS = 1.35  # 95% efficient on normal noise; fewer would resist more outliers
 _SPREADS_PER_MAD = 1.4826  # of a normal distribution
 _ROWS_FOR_A_MEDIAN = 8
+_TIED = 1e-7  # of the range: as near as float32 can tell
 _NATS_PER_ROW = 0.5  # of a normal likelihood whose variance is fitted
 
 
@@ -164,9 +165,7 @@ class Huber(_Measured):
     def summarise(self, batch: Batch, earlier: TargetSummary | None) -> TargetSummary:
         summary, n_rows = super().summarise(batch, earlier), len(batch.rows)
         if n_rows >= _ROWS_FOR_A_MEDIAN:
-            values = self._unexplained(batch)
-            values -= np.median(values, overwrite_input=True)
-            spread = _SPREADS_PER_MAD * float(np.median(np.abs(values, out=values)))
+            spread = _robust_spread(self._unexplained(batch))
             summary.robust_rows += n_rows
             summary.robust_spread += (spread - summary.robust_spread) * n_rows / summary.robust_rows
         return summary
@@ -269,6 +268,22 @@ def regression_loss(name: Any, **options: Any) -> Loss:
 
 def classification_loss(n_classes: int) -> Loss:
     return Logistic() if n_classes <= 2 else Softmax(n_outputs=n_classes)
+
+
+def _robust_spread(values: np.ndarray) -> float:
+    """A standard deviation from the median absolute deviation. Overwrites `values`.
+
+    Ties, as in a target that is mostly zero, can make that as small as they like. So if a quarter
+    of the rows are tied, the others' deviations count too, in proportion to their number.
+    """
+    quartiles = np.quantile(values, [0.25, 0.5, 0.75], overwrite_input=True)
+    tolerance = _TIED * np.ptp(np.quantile(values, [0.05, 0.95], overwrite_input=True))
+    tied = max((np.abs(values - each) <= tolerance for each in quartiles), key=np.count_nonzero)
+    deviations = np.abs(np.subtract(values, quartiles[1], out=values), out=values)
+    untied, spread = 1 - tied.mean(), 0.0
+    if 0 < untied < 0.75:
+        spread = untied * float(np.median(deviations[~tied], overwrite_input=True))
+    return _SPREADS_PER_MAD * max(spread, float(np.median(deviations, overwrite_input=True)))
 
 
 def _spread(targets: TargetSummary) -> float:

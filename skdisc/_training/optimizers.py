@@ -1,5 +1,6 @@
 """The optimizers as kernels take them; updates.pxd has the updates."""
 
+import math
 from dataclasses import dataclass
 
 from skdisc._training.losses import Loss
@@ -8,6 +9,7 @@ from skdisc._training.losses import Loss
 OPTIMIZERS = ("adagrad", "ftrl", "adam", "sgd")
 AVERAGE, WEIGHT, SQUARES, SHARE = range(4)
 
+MOST_GAIN = 2.0  # times the loss; lower is steadier on long rows, and slower on all
 _AVERAGED_PARTS = 6.0  # the average spans about the last sixth of the training so far
 _SMALLEST_GRADIENT = 0.25  # in the loss's units
 
@@ -25,6 +27,7 @@ class Rule:
     l1_ratio: float
     averaging: float
     passes: float
+    most_gain: float = math.inf
 
 
 @dataclass(frozen=True, slots=True)

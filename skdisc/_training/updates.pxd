@@ -12,6 +12,10 @@
 #     Adam (Kingma and Ba, 2015)                k = sqrt(mean of g**2) / learning rate; g's mean
 #     SGD                                       k = 1 / learning rate
 #
+# A step promises to lower the loss by the sum of g**2 / k. As no loss is below zero, one that
+# promises more than twice the loss has overshot, and is cut back to that length: Polyak's step
+# (Loizou and others, 2021). For squared error this is the step that just fits the row.
+#
 # L1 is the cumulative penalty of Tsuruoka, Tsujii and Ananiadou (2009). Predictions use a moving
 # average of w (Polyak and Juditsky, 1992).
 #
@@ -49,12 +53,13 @@ cdef struct Rule:
     double l1_ratio
     double averaging  # times SHARE: how far the average moves toward the weight
     double passes
+    double most_gain  # that a step may promise, in units of the loss
 
 
 cdef inline Rule rule_of(object rule) except *:
     cdef Rule out = Rule(
         rule.code, rule.n_slots, rule.bounded, rule.positive, rule.inverse_step, rule.floor,
-        rule.l1_ratio, rule.averaging, rule.passes,
+        rule.l1_ratio, rule.averaging, rule.passes, rule.most_gain,
     )
     if out.n_slots != 4 + 2 * (out.optimizer == ADAM) + 2 * out.bounded:
         raise ValueError("The optimizer's state has the wrong number of slots.")
@@ -73,19 +78,37 @@ cdef inline double sgd_slowdown(double n_steps) noexcept nogil:
     return sqrt(1 + n_steps * 1e-4)
 
 
-cdef inline real adagrad_norm(real* slots, real gradient, real floor) noexcept nogil:
-    slots[<int>SQUARES] += gradient * gradient
-    return root(slots[<int>SQUARES] + floor)
+cdef inline real accumulate(real* slots, const Rule* rule, real gradient) noexcept nogil:
+    """Take note of a gradient, and return the one to step along."""
+    cdef real newest, one = 1
+    if rule.optimizer == ADAM:  # both moments start as plain means, which removes their bias
+        slots[<int>VISITS] += one
+        newest = one / slots[<int>VISITS]
+        slots[<int>MOMENTUM] += max(newest, <real>0.1) * (gradient - slots[<int>MOMENTUM])
+        slots[<int>SQUARES] += max(newest, <real>0.001) * (
+            gradient * gradient - slots[<int>SQUARES]
+        )
+        return slots[<int>MOMENTUM]
+    if rule.optimizer != SGD:
+        slots[<int>SQUARES] += gradient * gradient
+    return gradient
 
 
-cdef inline real adam_norm(real* slots, real gradient, real floor) noexcept nogil:
-    """Both moments start as plain means, which removes their bias. Steps decay with visits."""
-    cdef real one = 1
-    slots[<int>VISITS] += one
-    cdef real visits = slots[<int>VISITS], newest = one / visits
-    slots[<int>MOMENTUM] += max(newest, <real>0.1) * (gradient - slots[<int>MOMENTUM])
-    slots[<int>SQUARES] += max(newest, <real>0.001) * (gradient * gradient - slots[<int>SQUARES])
-    return root((slots[<int>SQUARES] + floor * newest) * (one + visits * <real>0.02))
+cdef inline real inverse_step_of(
+    const real* slots, const Rule* rule, real scale, real penalty
+) noexcept nogil:
+    """k + l2. `scale` is the input's typical size, and `penalty` is alpha times the rows."""
+    cdef real l2_penalty = penalty * <real>(1 - rule.l1_ratio), one = 1
+    cdef real l2 = l2_penalty * slots[<int>SHARE], floor = <real>rule.floor * scale * scale
+    cdef real first = <real>rule.inverse_step * scale, squares = slots[<int>SQUARES]
+    if rule.optimizer == ADAGRAD:
+        return first * root(squares + floor) + l2
+    if rule.optimizer == FTRL:
+        return first * root(squares + floor) + l2_penalty * <real>rule.passes
+    if rule.optimizer == ADAM:  # its steps also decay with the visits
+        squares += floor * (one / slots[<int>VISITS])
+        return first * root(squares * (one + slots[<int>VISITS] * <real>0.02)) + l2
+    return first * scale + l2
 
 
 cdef inline real descend(
@@ -123,28 +146,29 @@ cdef inline void store_weight(real* slots, real weight, real averaging) noexcept
     slots[<int>AVERAGE] += rate * (weight - slots[<int>AVERAGE])
 
 
-cdef inline void update(
+cdef inline void amend_step(real* slots, const Rule* rule, real change) noexcept nogil:
+    """Change the weight as if its last step had ended there. A bound that it met still holds."""
+    if rule.bounded and slots[<int>WEIGHT] == 0:
+        return
+    cdef real zero = 0, one = 1
+    slots[<int>WEIGHT] += change
+    slots[<int>AVERAGE] += min(<real>rule.averaging * slots[<int>SHARE], one) * change
+    if rule.positive:
+        slots[<int>WEIGHT] = max(slots[<int>WEIGHT], zero)
+        slots[<int>AVERAGE] = max(slots[<int>AVERAGE], zero)
+
+
+cdef inline real update(
     real* slots, const Rule* rule, real gradient, real scale, real penalty, real prior
 ) noexcept nogil:
-    """One step. `scale` is the input's typical size, and `penalty` is alpha times the rows."""
-    cdef real l2_penalty = penalty * <real>(1 - rule.l1_ratio)
-    cdef real l2 = l2_penalty * slots[<int>SHARE]
-    cdef real floor = <real>rule.floor * scale * scale
-    cdef real inverse_step = <real>rule.inverse_step * scale
+    """One step. Returns the fall of the loss that it promises."""
+    cdef real direction = accumulate(slots, rule, gradient)
+    cdef real inverse_step = inverse_step_of(slots, rule, scale, penalty)
+    cdef real gain = gradient * direction / inverse_step
+    cdef real l2 = penalty * <real>(1 - rule.l1_ratio) * slots[<int>SHARE]
     cdef real weight, average, pull, one = 1
     cdef real* unspent = slots + rule.n_slots - 2
-    if rule.optimizer == ADAGRAD:
-        inverse_step = inverse_step * adagrad_norm(slots, gradient, floor) + l2
-    elif rule.optimizer == FTRL:
-        # Following the leader keeps the Hessian of all the penalty paid so far.
-        inverse_step *= adagrad_norm(slots, gradient, floor)
-        inverse_step += l2_penalty * <real>rule.passes
-    elif rule.optimizer == ADAM:
-        inverse_step = inverse_step * adam_norm(slots, gradient, floor) + l2
-        gradient = slots[<int>MOMENTUM]
-    else:
-        inverse_step = inverse_step * scale + l2
-    weight = descend(slots[<int>WEIGHT], gradient, inverse_step, l2, prior)
+    weight = descend(slots[<int>WEIGHT], direction, inverse_step, l2, prior)
     if rule.bounded:
         pull = penalty * <real>rule.l1_ratio * slots[<int>SHARE]
         # FTRL weighs all past gradients alike; the others weigh each by its step.
@@ -156,3 +180,4 @@ cdef inline void update(
         if weight == 0 and 20 * fabs(average) * inverse_step <= unspent[average < 0]:
             slots[<int>AVERAGE] = 0
     store_weight(slots, weight, <real>rule.averaging)
+    return gain

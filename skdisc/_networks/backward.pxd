@@ -5,6 +5,7 @@ from libc.string cimport memset
 
 from skdisc._networks cimport nodes as graph
 from skdisc._core.arrays cimport Csr
+from skdisc._core.interrupts cimport Pulse, interrupted
 from skdisc._core.machine cimport prefetch
 from skdisc._networks.forward cimport SELU_ALPHA, SELU_LAMBDA, add_undropped, dropout_key
 from skdisc._networks.nodes cimport Net, Node, Output, Worker, reserve
@@ -181,7 +182,7 @@ cdef inline void add_pooled(
 
 cdef inline void step_columns(
     const Net* net, const Node* node, const Output* out, const ByColumn* entries, float* scratch,
-    int64_t step, float excess,
+    int64_t step, float excess, Pulse* pulse,
 ) noexcept nogil:
     """`scratch` has four rows. Each unit's promised gain and summed shift go to the last two."""
     cdef int reducer = node.reducer if node.kind == graph.LOOKUP else SUM
@@ -198,6 +199,8 @@ cdef inline void step_columns(
         prefetch_row(node.slots + column * node.row_stride, node.row_stride)
         prefetch(node.counts + column * node.count_stride)
         column, start, stop = entries.columns[i], entries.starts[i], entries.starts[i + 1]
+        if interrupted(pulse, width * (10 + stop - start)):
+            return
         memset(total, 0, 4 * width)
         if reducer in (SUM, MEAN):
             add_rows(net.simd, &terms, start, stop, total)
@@ -234,7 +237,7 @@ cdef inline void step_table(
     cdef float* scratch = <float*>reserve(worker, &worker.buffers[2], 16.0 * width)
     if not group_by_column(worker, bags, reducer in (MEAN, LOGMEANEXP), &entries):
         return
-    step_columns(net, node, out, &entries, scratch, step, 0)
+    step_columns(net, node, out, &entries, scratch, step, 0, &worker.pulse)
     for j in range(width):
         gain += scratch[2 * width + j]
         squares += <double>scratch[3 * width + j] * scratch[3 * width + j]
@@ -243,7 +246,7 @@ cdef inline void step_table(
         sqrt(squares / width) / bags.n_rows / node.most_shift,
     )
     if reducer == SUM and ratio > 1:
-        step_columns(net, node, out, &entries, scratch, step, <float>(1 - 1 / ratio))
+        step_columns(net, node, out, &entries, scratch, step, <float>(1 - 1 / ratio), &worker.pulse)
 
 
 cdef inline void step_matrix(
@@ -260,12 +263,16 @@ cdef inline void step_matrix(
             for j in range(width):
                 total[j] += out.gradients[i * width + j]
     else:
-        add_product(a.values, True, out.gradients, False, total, node.n_inputs, width, n)
+        add_product(
+            a.values, True, out.gradients, False, total, node.n_inputs, width, n, &worker.pulse
+        )
         if net.nodes[node.a].learns:
             add_product(
                 out.gradients, False, node.slots + node.slot_stride, True, a.gradients,
-                n, node.n_inputs, width,
+                n, node.n_inputs, width, &worker.pulse,
             )
+    if interrupted(&worker.pulse, 10.0 * size):
+        return
     if node.alphas:
         for i in range(node.n_inputs):
             step_weights(
@@ -328,6 +335,6 @@ cdef inline void backward(const Net* net, Worker* worker, int64_t n, int64_t ste
                     b.gradients[k] += out.gradients[i] * a.values[k]
         else:
             pass_activation(node.kind, out.values, out.gradients, a.gradients, n * width)
-        if worker.failure:
+        if worker.failure or worker.pulse.stopped:
             worker.failed_at = number
             return

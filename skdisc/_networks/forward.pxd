@@ -8,6 +8,7 @@ from skdisc._networks cimport sparse_nodes as sparse
 from skdisc._core.arrays cimport Csr
 from skdisc._training.examples cimport Examples
 from skdisc._core.hashing cimport mix64
+from skdisc._core.interrupts cimport Pulse, interrupted
 from skdisc._networks.nodes cimport Net, Node, Output, Worker, reserve
 from skdisc._networks.sparse_nodes cimport columns_of, is_dropped, size_of, starts_of, values_of
 from skdisc._segments.reducers cimport SUM, Bags, reduce_bag_float32
@@ -67,7 +68,7 @@ cdef inline void look_up(
 
 
 cdef inline void multiply(
-    const Net* net, const Node* node, const Output* a, int64_t n, float* out
+    const Net* net, const Node* node, const Output* a, int64_t n, float* out, Pulse* pulse
 ) noexcept nogil:
     cdef const float* weights = node.weights
     cdef int64_t i, j, k, width = node.width, depth = node.n_inputs
@@ -79,11 +80,13 @@ cdef inline void multiply(
             size_of(&a.rows),
         )
         for i in range(n):
+            if interrupted(pulse, width * (starts_of(&a.rows)[i + 1] - starts_of(&a.rows)[i])):
+                return
             add_rows(
                 net.simd, &terms, starts_of(&a.rows)[i], starts_of(&a.rows)[i + 1], out + i * width
             )
     elif net.training or width > NARROW:
-        add_product(a.values, False, weights, False, out, n, width, depth)
+        add_product(a.values, False, weights, False, out, n, width, depth, pulse)
     else:
         for i in range(n):
             for j in range(width):
@@ -118,7 +121,7 @@ cdef inline void forward_dense(
     cdef double total
     if node.kind in (graph.SPARSE_PRODUCT, graph.DENSE_PRODUCT):
         out.values, out.gradients = b.values, b.gradients
-        multiply(net, node, a, n, out.values)
+        multiply(net, node, a, n, out.values, &worker.pulse)
         return
     out.values = <float*>reserve(worker, &out.buffers[0], 4.0 * n * width)
     if net.training:
@@ -167,7 +170,7 @@ cdef inline bint forward(
     cdef const Node* node
     cdef Output* out
     cdef const Csr* a
-    if worker.failure:
+    if worker.failure or worker.pulse.stopped:
         return False
     for number in range(net.n_nodes):
         node, out = net.nodes + number, worker.outputs + number
@@ -192,7 +195,7 @@ cdef inline bint forward(
             sparse.split(worker, node, a, out)
         else:
             forward_dense(net, worker, number, n, step)
-        if worker.failure:
+        if worker.failure or worker.pulse.stopped:
             worker.failed_at = number
             return False
     return True

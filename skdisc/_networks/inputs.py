@@ -19,7 +19,7 @@ from skdisc._training.columns import (
 )
 
 _SETTLING_VALUES = 100  # after which a column's scale stays, as the weights depend on it
-_PART_ROWS = 2048
+_PART_ROWS, _PART_ENTRIES = 2048, 1 << 21
 
 
 def touched_inputs(network: Network, number: int, batch: Batch) -> Selection:
@@ -88,6 +88,9 @@ def _inputs(network: Network, number: int, batch: Batch) -> Iterator[Batch]:
     if nodes[source]["kind"] == SELECT and nodes[source]["width"] == batch.X.shape[1]:
         yield from batch.parts()
         return
-    for part in batch.parts(_PART_ROWS):
-        X = network.sparse_output(part.X, part.rows, source)
+    start, size = 0, 1 if network.crosses else _PART_ROWS  # crosses may make a row of any length
+    while start < len(batch.rows):
+        X = network.sparse_output(batch.X, batch.rows[start : start + size], source)
         yield make_batch(X, np.zeros(X.shape[0]), None, None)
+        start += size
+        size = min(_PART_ROWS, 16 * size, 1 + _PART_ENTRIES * size // max(X.nnz, 1))

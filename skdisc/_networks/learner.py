@@ -46,6 +46,7 @@ _DENSE_INPUT = 0.25  # how much one counts toward a unit's inputs
 
 _LARGEST_BATCH = 256
 _TEMPERING_ROWS = 300  # on a handful of rows, the "auto" penalty would silence the network
+_WEIGHTS_PER_CALL = 1 << 21  # so that Ctrl-C gets through
 _BYTES_PER_INPUT = 9  # of a table's row, besides its slots
 _NARROWER = "Use fewer units, or fewer columns, for example with a smaller out_bits or hash_bits."
 
@@ -370,7 +371,9 @@ class NetworkLearner:
             bound /= math.sqrt(length)
         n_threads = thread_count(self.settings.n_jobs, len(rows) * slots.shape[2])
         seed = (self.state.seed + (number << 32)) % 2**64
-        kernel.randomise(slots, rows, seed, 0 if block.positive else -bound, bound, n_threads)
+        lowest = 0 if block.positive else -bound
+        for part in np.array_split(rows, 1 + len(rows) * slots.shape[2] // _WEIGHTS_PER_CALL):
+            kernel.randomise(slots, part, seed, lowest, bound, n_threads)
         if block.prior is not None:
             self._add_prior(network, number, rows, 0 if node["last"] else slots[rows, AVERAGE])
 
@@ -410,7 +413,9 @@ class NetworkLearner:
 
     def _copied(self, number: int, array: np.ndarray) -> np.ndarray:
         copy = self._zeros(number, array.shape, array.dtype)
-        copy[...] = array
+        size = 1 + _WEIGHTS_PER_CALL * len(array) // max(array.size, 1)
+        for start in range(0, len(array), size):
+            copy[start : start + size] = array[start : start + size]
         return copy
 
     def _zeros(self, number: int, shape: tuple[int, ...], dtype: Any) -> np.ndarray:

@@ -4,6 +4,7 @@ from libc.stdint cimport int64_t, uint64_t
 from libc.stdlib cimport calloc, free, realloc
 
 from skdisc._core.arrays cimport Csr, Grid, grid_of, pointer
+from skdisc._core.interrupts cimport Pulse
 from skdisc._crosses.crossing cimport Plan, plan_of
 from skdisc._training.examples cimport optional
 from skdisc._training.updates cimport Rule, rule_of
@@ -75,6 +76,7 @@ cdef struct Worker:
     Output* outputs
     Buffer[3] buffers  # for use within one node
     double most_bytes
+    Pulse pulse
     double batch_loss  # in the units of the gradients
     int failure
     int64_t failed_at  # a node, or for NOT_FINITE a row

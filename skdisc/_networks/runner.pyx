@@ -14,6 +14,7 @@ from skdisc._networks cimport nodes as graph
 from skdisc._core.arrays cimport Csr, pointer, csr_of
 from skdisc._training.examples cimport Examples, examples_of, optional, target_of, weight_of
 from skdisc._core.hashing cimport mix64
+from skdisc._core.interrupts cimport raise_pending
 from skdisc._training.row_losses cimport TWO_CLASSES, Loss, link_row, loss_and_gradient, loss_of
 from skdisc._core.machine cimport thread_number
 from skdisc._networks.backward cimport backward
@@ -198,6 +199,7 @@ cdef class Runner:
                 start + i * size, min(size, stop - start - i * size), step + i * size,
                 totals + 2 * i,
             )
+        raise_pending()
         with np.errstate(over="ignore", invalid="ignore"):
             return tuple(sums.sum(axis=0).tolist())
 
@@ -213,6 +215,7 @@ cdef class Runner:
                 &self.net, self.workers + thread_number(), &self.head, &data, i * CHUNK, link,
                 scores, stride,
             )
+        raise_pending()
 
     def sparse_rows(self, X, rows):
         """The data, indices and indptr that the last node gives for `rows`; None on a failure."""
@@ -220,6 +223,7 @@ cdef class Runner:
         require(not self.is_dense())
         with nogil:
             forward(&self.net, self.workers, &data, 0, data.size, 0)
+        raise_pending()
         if self.workers.failure:
             return None
         cdef const Csr* out = &self.workers.outputs[self.net.n_nodes - 1].rows

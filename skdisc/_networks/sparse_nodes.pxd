@@ -17,6 +17,7 @@ from skdisc._crosses.crossing cimport (
 )
 from skdisc._training.examples cimport Examples, fetch_row
 from skdisc._core.hashing cimport mix64
+from skdisc._core.interrupts cimport interrupted
 from skdisc._networks.nodes cimport Node, Output, Run, Worker, reserve
 
 
@@ -176,6 +177,8 @@ cdef inline void expand(
         gather_row(&node.plan, a, i, &row)
         size = sink.at + longest + count_crosses(&node.plan, &row)
         if not reserve_rows(worker, out, a.n_rows, size):
+            return
+        if interrupted(&worker.pulse, 20 * (size - sink.at)):
             return
         sink.rows, sink.flags = out.rows, 0
         if node.keep_inputs:

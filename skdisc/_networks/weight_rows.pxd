@@ -2,6 +2,8 @@
 from libc.stdint cimport int64_t
 from scipy.linalg.cython_blas cimport sgemm
 
+from skdisc._core.interrupts cimport Pulse, interrupted
+
 
 cdef extern from "skdisc/_networks/weight_rows.h" nogil:
     ctypedef struct RowSum "skdisc_row_sum":
@@ -35,7 +37,7 @@ cdef enum:
 
 cdef inline void add_product(
     const float* a, bint flip_a, const float* b, bint flip_b, float* out,
-    int64_t m, int64_t n, int64_t k,
+    int64_t m, int64_t n, int64_t k, Pulse* pulse,
 ) noexcept nogil:
     """Add a (m x k) times b (k x n) to out. All are row-major; a flipped one is stored transposed.
 
@@ -52,6 +54,8 @@ cdef inline void add_product(
         for at in range((k + TILE - 1) // TILE):
             at *= TILE
             depth = <int>min(k - at, <int64_t>TILE)
+            if interrupted(pulse, 0.05 * m * depth * columns):
+                return
             for i in range((m + TILE - 1) // TILE):
                 i *= TILE
                 rows = <int>min(m - i, <int64_t>TILE)

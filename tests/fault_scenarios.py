@@ -98,10 +98,12 @@ def interrupts():
     table = RNG.normal(size=(60_000, 24))
     bins, y = skdisc.PercentileDiscretizer().fit_transform(table), table[:, 0] * table[:, 1] > 0
     endless = {"max_iter": 10**9, "tol": None, "early_stopping": False}
+    one_long_step = {"hidden_layer_sizes": (512, 512), "batch_size": len(y)}
     for estimator, settings, function_name in [
         (skdisc.SparseLinearClassifier(**BRIEFLY), endless, "train"),
         (skdisc.SparseLinearClassifier(hogwild=True, **BRIEFLY), endless, "train"),
         (skdisc.SparseMLPClassifier(**BRIEFLY), endless, "train"),
+        (skdisc.SparseMLPClassifier(**BRIEFLY), endless | one_long_step, "train"),
         (skdisc.CrossSearch(random_state=0), {}, "run_search"),
     ]:
         print(estimator, flush=True)

@@ -101,8 +101,10 @@ cdef inline void step_weights(
             prior = <float>(node.priors[row * node.n_units + j] / factor)
         if excess:
             direction = slots[<int>MOMENTUM] if rule.optimizer == ADAM else gradients[j]
-            direction /= inverse_step_of[float](slots, &rule, 1, <float>penalty)
-            amend_step[float](slots, &rule, excess * direction)
+            amend_step[float](
+                slots, &rule,
+                excess * direction / inverse_step_of[float](slots, &rule, 1, <float>penalty),
+            )
         else:
             update[float](slots, &rule, gradients[j], 1, <float>penalty, prior)
             changes[j] = stored[j + apart] - slots[1]

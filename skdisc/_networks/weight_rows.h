@@ -52,9 +52,10 @@ SKDISC_INLINE void skdisc_adagrad_row_portable(float *__restrict average, float 
                                                skdisc_row_step step) {
     for (int64_t j = 0; j < n; j++) {
         squares[j] += gradient[j] * gradient[j];
-        changes[j] = (gradient[j] + step.l2 * weight[j]) /
+        float before = weight[j];
+        weight[j] -= (gradient[j] + step.l2 * before) /
                      (step.inverse_step * sqrtf(squares[j] + step.floor) + step.l2);
-        weight[j] -= changes[j];
+        changes[j] = before - weight[j];
         average[j] += step.averaging * (weight[j] - average[j]);
     }
 }

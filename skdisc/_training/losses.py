@@ -17,7 +17,6 @@ from skdisc._training.batches import Batch
 _HUBER_SPREADS = 1.35  # 95% efficient on normal noise; fewer would resist more outliers
 _SPREADS_PER_MAD = 1.4826  # of a normal distribution
 _ROWS_FOR_A_MEDIAN = 8
-_TIED = 1e-7  # of the range: as near as float32 can tell
 _NATS_PER_ROW = 0.5  # of a normal likelihood whose variance is fitted
 
 
@@ -277,8 +276,7 @@ def _robust_spread(values: np.ndarray) -> float:
     of the rows are tied, the others' deviations count too, in proportion to their number.
     """
     quartiles = np.quantile(values, [0.25, 0.5, 0.75], overwrite_input=True)
-    tolerance = _TIED * np.ptp(np.quantile(values, [0.05, 0.95], overwrite_input=True))
-    tied = max((np.abs(values - each) <= tolerance for each in quartiles), key=np.count_nonzero)
+    tied = max((values == each for each in quartiles), key=np.count_nonzero)
     deviations = np.abs(np.subtract(values, quartiles[1], out=values), out=values)
     untied, spread = 1 - tied.mean(), 0.0
     if 0 < untied < 0.75:

@@ -44,7 +44,7 @@ def graphs():
     yield pytest.param(nn.Linear([crosses, nn.SparseLookup(crosses, 2)]), id="crosses")
 
 
-@pytest.mark.parametrize("network", graphs())
+@pytest.mark.parametrize("network", list(graphs()))
 def test_gradients_agree_with_finite_differences(network):
     model = NetworkClassifier(
         network, optimizer="sgd", learning_rate=0.1, alpha=0, batch_size=24, **ONE_PASS

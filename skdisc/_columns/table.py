@@ -40,7 +40,6 @@ class Table:
     read: Callable[[int, str], Column]  # from a position, and the column's name in errors
     layout: Layout | None = None
     labels: list[Any] | None = None  # in place of names, if some labels are not strings
-    index: Any = None  # a pandas frame's row labels
 
     def where(self, position: int) -> str:
         labels = self.names or self.labels
@@ -115,9 +114,8 @@ def _from_frame(frame: Any) -> Table:
             return read_arrow(series.to_native(), where)
         return read_array(series.to_numpy(), where)
 
-    index = native.index if frame.implementation.is_pandas() else None
     names, plain = split_labels(labels)
-    return Table(frame.shape, names or None, read, labels=plain, index=index)
+    return Table(frame.shape, names or None, read, labels=plain)
 
 
 def _from_array(array: np.ndarray, flatten: bool) -> Table:

@@ -1,7 +1,6 @@
 """One-hot encoding by a dictionary of values per column."""
 
 import sys
-import warnings
 from typing import Any, Self
 
 import numpy as np
@@ -22,6 +21,7 @@ from skdisc._core.params import check_choice, check_int
 from skdisc._core.per_column import split_by_column
 from skdisc._core.summaries import Deferred, SeenColumns, SummarisingEncoder, Summary, pair_columns
 from skdisc._core.threads import map_in_threads, thread_count
+from skdisc._core.user_warnings import warn_user
 from skdisc._table.categories import (
     HANDLE_UNKNOWN,
     Counts,
@@ -352,12 +352,10 @@ def _warn_if_nothing_can_match(column: Column, categories: Any, where: str) -> N
             known = True
     if known:
         example = column.cells.value(column.cells.first_present())
-        warnings.warn(
+        warn_user(
             f"The categories of {where} are {'numbers' if is_text else 'text'}, but it now holds "
             f"{column.kind}, such as {example!r:.60}, so every value is unknown. Convert it to "
-            "the type of its categories.",
-            UserWarning,
-            stacklevel=3,
+            "the type of its categories."
         )
 
 

@@ -10,8 +10,9 @@ from skdisc._columns.column import DATE_KINDS, Column
 from skdisc._core.estimator import Columns
 from skdisc._core.layout import Layout
 from skdisc._table.categories import Counts, choose_categories, count_categories
+from skdisc._table.familiarity import missing_share
+from skdisc._table.fit_warnings import NUMBER, text_warning
 from skdisc._table.settings import ColumnSettings
-from skdisc._table.text_checks import NUMBER, text_warning
 
 CALENDAR_WIDTHS = {"month": 12, "weekday": 7, "hour": 24}
 
@@ -36,12 +37,17 @@ class FieldState(TypedDict):
     counts: NotRequired[np.ndarray]  # of each bin or category
     handle_unknown: NotRequired[str]
     transformer: NotRequired[Any]
+    # What later rows are compared with; see familiarity.py. Calendar fields have none.
+    n_rows: NotRequired[int]
+    n_missing: NotRequired[float]  # of those, going by a sample
+    n_cut: NotRequired[int]  # cells whose value got no category
+    n_rare: NotRequired[int]  # those, and the cells whose value only just got one
 
 
 def fit_column(
     column: Column | None, position: int, settings: ColumnSettings, where: str
 ) -> tuple[FieldState, str | None]:
-    """The column's field, and a warning if its text looks misread. None is dropped."""
+    """The column's field, and any warning about its text. None is dropped."""
     field, warning = choose_field(column, position, settings, where), None
     if column is not None and field["method"] == "numeric":
         special, field["float_sizes"] = special_values_of(field, settings), column.float_sizes
@@ -49,7 +55,8 @@ def fit_column(
         set_bins(field, calibrate(values, settings.n_bins, special), column.zone, settings)
     elif column is not None and field["method"] == "categorical":
         seen = count_categories(column, settings.hash_above)
-        warning = misread_text_warning(field, column, seen, settings, where)
+        if has_unlisted_text(field["kind"], settings):
+            warning = text_warning(seen, len(column.cells), where, is_plain(column))
         set_categories(field, seen, settings)
     return field, warning
 
@@ -70,7 +77,10 @@ def choose_field(
             'numbers, or use "categorical" or "hashed".'
         )
     method = method if isinstance(method, str) else "transformer"
-    return start_field(method, position, kind, lists, settings)
+    field, missing = start_field(method, position, kind, lists, settings), missing_share(column)
+    field["n_rows"] = len(column.cells) if column.starts is None else len(column.starts) - 1
+    field["n_missing"] = float(field["n_rows"] * missing.part / missing.whole)
+    return field
 
 
 def start_field(
@@ -79,7 +89,9 @@ def start_field(
     if kind == "nothing" and method in ("numeric", "passthrough"):
         kind = "numbers"
     width = {"passthrough": 1, "hashed": 2**settings.hash_bits}.get(method, 0)
-    return FieldState(method=method, column=position, width=width, kind=kind, lists=lists)
+    return FieldState(
+        method=method, column=position, width=width, kind=kind, lists=lists, n_rows=0, n_missing=0.0
+    )
 
 
 def special_values_of(field: FieldState, settings: ColumnSettings) -> np.ndarray:
@@ -97,21 +109,28 @@ def too_many(seen: Counts, settings: ColumnSettings) -> bool:
     return len(seen.values) > settings.hash_above and seen.n_present > settings.hash_above
 
 
-def set_categories(field: FieldState, seen: Counts, settings: ColumnSettings) -> None:
+def set_categories(
+    field: FieldState, seen: Counts, settings: ColumnSettings, n_cut: int = 0
+) -> None:
+    """`n_cut` cells are not among those `seen`, as an earlier `fit` cut their values."""
     if too_many(seen, settings):
         field["method"], field["width"] = "hashed", 2**settings.hash_bits
         return
     kept = choose_categories(seen, field["kind"], settings.min_frequency)
     field["categories"], field["counts"] = kept
+    field["n_cut"] = n_cut + int(seen.counts.sum() - kept[1].sum())
+    field["n_rare"] = n_cut + int(seen.counts[seen.counts <= settings.min_frequency].sum())
     field["handle_unknown"] = settings.handle_unknown
     field["width"] = len(kept[0]) + (settings.handle_unknown == "bucket")
 
 
-def misread_text_warning(
-    field: FieldState, column: Column, seen: Counts, settings: ColumnSettings, where: str
-) -> str | None:
-    plain_text = field["kind"] in _TEXT_KINDS and not column.categorical and not field["lists"]
-    return text_warning(seen, where) if plain_text and settings.encoding is None else None
+def has_unlisted_text(kind: str, settings: ColumnSettings) -> bool:
+    return kind in _TEXT_KINDS and settings.encoding is None
+
+
+def is_plain(column: Column) -> bool:
+    """Whether its type leaves open that its text was meant as numbers or dates."""
+    return not column.categorical and column.starts is None
 
 
 def calendar_fields(field: FieldState) -> list[FieldState]:

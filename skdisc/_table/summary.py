@@ -24,35 +24,38 @@ from skdisc._table.fit import (
     ColumnSettings,
     FieldState,
     choose_field,
-    misread_text_warning,
+    has_unlisted_text,
+    is_plain,
     set_bins,
     set_categories,
     special_values_of,
     start_field,
     too_many,
 )
+from skdisc._table.fit_warnings import text_warning
 
 # A column's summary has its "kind", "lists", "zone" and "method", and what that method learns from:
 # a "sketch" or "counts". Nulls and booleans have both, as later chunks may show them to be numbers.
+# Older files lack its other keys: these tallies, "plain", and a hashed column's "warning".
+_TALLIES = ("n_rows", "n_missing", "n_cut")
 
 
 def null_summary(n_rows: int, lists: bool = False) -> Summary:
     return {
         **{"kind": "nothing", "lists": lists, "zone": None, "method": "categorical"},
+        **{"n_rows": n_rows, "n_missing": n_rows},
         "sketch": _sketch(np.empty(0), 1, np.empty(0)),
         "counts": count_categories(Column.of_nulls(0 if lists else n_rows))._asdict(),
     }
 
 
-def summarise_column(
-    column: Column | None, settings: ColumnSettings, where: str, check: bool
-) -> tuple[Summary, str | None]:
-    """With `check`, also a warning if the column's text looks misread. None is dropped."""
+def summarise_column(column: Column | None, settings: ColumnSettings, where: str) -> Summary:
+    """None is dropped."""
     field = choose_field(column, 0, settings, where)
     summary = _summary_of(field)
     if column is None:
-        return summary, None
-    summary["zone"], warning = column.zone, None
+        return summary
+    summary["zone"], summary["plain"] = column.zone, is_plain(column)
     if column.is_null():
         summary["kind"] = "nothing"
     undecided = settings.encoding is None and summary["kind"] in ("nothing", "booleans")
@@ -63,9 +66,8 @@ def summarise_column(
         summary["float_sizes"] = column.float_sizes
     if field["method"] == "categorical":
         seen = count_categories(column, settings.hash_above)
-        warning = misread_text_warning(field, column, seen, settings, where) if check else None
-        _keep_counts(summary, seen._asdict(), settings)
-    return summary, warning
+        _keep_counts(summary, seen._asdict(), settings, where, len(column.cells))
+    return summary
 
 
 def summarise_field(field: FieldState) -> Summary:
@@ -91,6 +93,9 @@ def merge_columns(first: Summary, second: Summary, settings: ColumnSettings, whe
     if kind is None or len(lists) > 1:
         raise _changed_type(first, second, where, "Give it one type in every chunk.")
     merged: Summary = {"kind": kind, "lists": lists.pop(), "zone": (known or [first])[0]["zone"]}
+    merged |= {key: first.get(key, 0) + second.get(key, 0) for key in _TALLIES}
+    merged["plain"] = all(side.get("plain") for side in known)
+    merged["warning"] = first.get("warning") or second.get("warning")
     first, second = (
         side if side["lists"] == merged["lists"] else null_summary(0, merged["lists"])
         for side in (first, second)
@@ -107,7 +112,7 @@ def merge_columns(first: Summary, second: Summary, settings: ColumnSettings, whe
         merged["method"] = "hashed"
     elif "counts" in first and "counts" in second:
         merged["method"] = "categorical"
-        _keep_counts(merged, join_counts(first["counts"], second["counts"]), settings)
+        _keep_counts(merged, join_counts(first["counts"], second["counts"]), settings, where)
     else:
         remedy = 'Give it one type in every chunk, or list it as "categorical" from the first.'
         raise _changed_type(first, second, where, remedy)
@@ -115,42 +120,44 @@ def merge_columns(first: Summary, second: Summary, settings: ColumnSettings, whe
 
 
 def field_of(summary: Summary, position: int, settings: ColumnSettings) -> FieldState:
-    field = _outline(summary, position, settings)
+    field = start_field(summary["method"], position, summary["kind"], summary["lists"], settings)
+    field["n_rows"], field["n_missing"] = summary.get("n_rows", 0), summary.get("n_missing", 0)
     if field["method"] == "numeric":
         special = special_values_of(field, settings)
         bins = calibrate_sketch(summary["sketch"], settings.n_bins, special, 1).column(0)
         set_bins(field, bins, summary["zone"], settings)
         field["float_sizes"] = summary.get("float_sizes", 0)
     elif field["method"] == "categorical":
-        set_categories(field, total_counts(summary["counts"]), settings)
+        set_categories(field, total_counts(summary["counts"]), settings, summary.get("n_cut", 0))
     return field
 
 
-def draft_field(summary: Summary, position: int, settings: ColumnSettings) -> FieldState:
-    """As much of a field as the checks for a misread file need, without the cost of fitting."""
-    field = _outline(summary, position, settings)
-    if field["method"] == "numeric":
-        field["counts"] = summary["sketch"]["weights"]
-    elif field["method"] == "categorical":
-        field["categories"] = summary["counts"]["values"]
-    return field
+def summary_warning(
+    summary: Summary, settings: ColumnSettings, where: str
+) -> tuple[np.ndarray | None, str | None]:
+    """The distinct values of an unlisted column of text, and any warning about them."""
+    if "counts" not in summary or not has_unlisted_text(summary["kind"], settings):
+        return None, summary.get("warning")
+    seen = total_counts(summary["counts"])
+    return seen.values, text_warning(seen, 0, where, summary["plain"])
 
 
 def _summary_of(field: FieldState) -> Summary:
-    kind, lists, method = field["kind"], field["lists"], field["method"]
-    return {"kind": kind, "lists": lists, "method": method, "zone": field.get("zone")}
+    keys = ("kind", "lists", "method", *_TALLIES)
+    return {"zone": field.get("zone")} | {key: field.get(key, 0) for key in keys}
 
 
-def _outline(summary: Summary, position: int, settings: ColumnSettings) -> FieldState:
-    return start_field(summary["method"], position, summary["kind"], summary["lists"], settings)
-
-
-def _keep_counts(summary: Summary, runs: CountRuns, settings: ColumnSettings) -> None:
+def _keep_counts(
+    summary: Summary, runs: CountRuns, settings: ColumnSettings, where: str, n_cells: int = 0
+) -> None:
     """The first run is the largest. If only all together have too many, `field_of` sees that."""
-    if too_many(Counts(**listed(runs)[0]), settings):
-        summary["method"] = "hashed"
-    else:
+    seen = Counts(**listed(runs)[0])
+    if not too_many(seen, settings):
         summary["counts"] = runs
+        return
+    summary["method"] = "hashed"
+    if has_unlisted_text(summary["kind"], settings):  # the last chance to look at it
+        summary["warning"] = text_warning(seen, n_cells, where, summary["plain"])
 
 
 def _sketch(values: np.ndarray, n_bins: int, special: np.ndarray) -> Any:

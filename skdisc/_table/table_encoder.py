@@ -1,6 +1,5 @@
 """A whole table in, one CSR matrix with fields out."""
 
-import warnings
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any, Self
@@ -16,13 +15,11 @@ from skdisc._core.layout import Layout
 from skdisc._core.matrix import check_not_empty
 from skdisc._core.summaries import Deferred, SeenColumns, SummarisingEncoder, Summary, pair_columns
 from skdisc._core.threads import map_in_threads, thread_count
+from skdisc._core.user_warnings import warn_user
 from skdisc._table.description import describe, hashed_values
-from skdisc._table.file_checks import (
-    byte_order_mark_warning,
-    check_line_ends,
-    file_warnings,
-)
-from skdisc._table.fit import calendar_fields, fit_column, layout_of
+from skdisc._table.familiarity import FEWEST_ROWS, Familiarity, with_tallies
+from skdisc._table.fit import FieldState, calendar_fields, fit_column, layout_of
+from skdisc._table.fit_warnings import name_warnings
 from skdisc._table.one_hot import Plan
 from skdisc._table.settings import (
     DEFAULT_BINS,
@@ -32,14 +29,13 @@ from skdisc._table.settings import (
     is_position,
 )
 from skdisc._table.summary import (
-    draft_field,
     field_of,
     merge_columns,
     null_summary,
     summarise_column,
     summarise_field,
+    summary_warning,
 )
-from skdisc._table.text_checks import respelling_warning
 from skdisc._table.transform import conform, encode_table, plan_of
 from skdisc._table.transformers import fit_transformer
 
@@ -56,8 +52,10 @@ class TableEncoder(SummarisingEncoder):
     order. A list of dicts, where an absent key is a missing value, is the quick way to encode
     one request.
 
-    `fit` warns of the signs of a misread file: numbers or dates left as text, a wrong separator,
-    a missing header. Listing a column in `encodings` silences the warnings about it.
+    `fit` warns of numbers or dates left as text, of text that is nearly all distinct, of categories
+    that only look alike and of odd column names; listing a column in `encodings` silences these.
+    From 50 rows, `transform` warns of a column with far more missing or unseen values than `fit`
+    leads one to expect.
 
     Parameters
     ----------
@@ -66,8 +64,9 @@ class TableEncoder(SummarisingEncoder):
     encodings : mapping, optional
         From a column's name or position to "numeric", "categorical", "hashed", "passthrough",
         "drop" or a transformer, whose output is that field. A transformer gets a NumPy array:
-        1-D if its tags ask for that (missing text is then ""), else 2-D. "passthrough" keeps a
-        missing value as NaN. A dropped column keeps its field, with no columns.
+        1-D if it is or starts with a text vectoriser (missing text is then ""), else 2-D.
+        "passthrough" keeps a missing value as NaN. A dropped column keeps its field, with no
+        columns.
     min_frequency : int, default=1
         A category must occur this often in `fit` to get a column.
     handle_unknown : {"ignore", "bucket", "error"}, default="ignore"
@@ -166,7 +165,7 @@ class TableEncoder(SummarisingEncoder):
             return self._add_summary(self._summarise(X))
         table = self._read_like_fit(X)
         described = self._describe(table, X, continuing=True)
-        return self._add_summary(self._summarise_table(table, described, check=False))
+        return self._add_summary(self._summarise_table(table, described))
 
     def fit_transform(self, X: Any, y: Any = None) -> Any:
         """Fit, and encode the same table, reading it once.
@@ -203,6 +202,8 @@ class TableEncoder(SummarisingEncoder):
         if type(X) is list and (not X or type(X[0]) is dict):
             csr = allocate_csr((len(X), layout.n_columns), len(X) * layout.n_fields, dtype)
             if plan.encode_records(X, csr):
+                if len(X) >= FEWEST_ROWS:
+                    self._familiarity(plan).check(csr, lambda: self._read_like_fit(X))
                 return to_scipy(csr, dtype, layout)
         table = self._read_like_fit(X)
         columns = [
@@ -211,13 +212,19 @@ class TableEncoder(SummarisingEncoder):
             else conform(table.column(i), field, table.shape[0], table.where(i))
             for i, field in enumerate(self._field_states[: table.shape[1]])
         ]
-        for i, (column, field) in enumerate(zip(columns, self._field_states, strict=False)):
-            if column is None or column.kind != "text" or "categories" not in field:
-                continue
-            if message := respelling_warning(column, field["categories"], table.where(i)):
-                warnings.warn(message, UserWarning, stacklevel=2)
         csr = encode_table(plan, self._field_states, table, columns, {}, dtype, self.n_jobs)
+        if table.shape[0] >= FEWEST_ROWS:
+            self._familiarity(plan).check(csr, lambda: table, columns)
         return to_scipy(csr, dtype, layout)
+
+    def _familiarity(self, plan: Plan) -> Familiarity:
+        fields = self._field_states[: self.n_features_in_]
+        return self._derived("familiarity", lambda: Familiarity(fields, plan), plan)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        if "_field_states" in state and "n_rows" not in self._field_states[0]:
+            self._field_states = with_tallies(self._field_states, self.min_frequency)
 
     def _settings(self, table: Table) -> list[ColumnSettings]:
         return column_settings(
@@ -234,7 +241,8 @@ class TableEncoder(SummarisingEncoder):
     def _fit(self, X: Any, y: Any, encode: bool) -> Any:
         dtype = check_dtype(self.dtype)
         table = read_table(X, self.n_jobs)
-        check_line_ends(table)
+        if not table.shape[0]:  # the whole file may have been read as its header
+            _warn_of_names(table.names)
         check_not_empty(table.shape)
         settings = self._settings(table)
         columns = _read_kept(table, settings)
@@ -244,12 +252,8 @@ class TableEncoder(SummarisingEncoder):
             thread_count(self.n_jobs, table.shape[0] * table.shape[1]),
         )
         fields, ready = [field for field, _ in fitted], {}
-        chosen = [own.encoding is not None for own in settings]
-        for message in file_warnings(table, columns, fields, chosen):
-            warnings.warn(message, UserWarning, stacklevel=3)
-        for i, ((field, warning), column) in enumerate(zip(fitted, columns, strict=True)):
-            if warning is not None:
-                warnings.warn(warning, UserWarning, stacklevel=3)
+        _warn_of(table, settings, [(_texts_of(field), warning) for field, warning in fitted])
+        for i, (field, column) in enumerate(zip(fields[:], columns, strict=True)):
             if column is not None and field["method"] == "transformer":
                 transformer, where = settings[i].encoding, table.where(i)
                 ready[i] = fit_transformer(field, transformer, column, y, where, self.n_jobs)
@@ -274,11 +278,9 @@ class TableEncoder(SummarisingEncoder):
 
     def _summarise(self, X: Any, sample_weight: Any = None) -> Summary:
         table = read_table(X, self.n_jobs)
-        check_line_ends(table)
-        return self._summarise_table(table, self._describe(table, X), check=True)
+        return self._summarise_table(table, self._describe(table, X))
 
-    def _summarise_table(self, table: Table, described: Summary, check: bool) -> Summary:
-        """With `check`, the summary carries the warnings of a misread file."""
+    def _summarise_table(self, table: Table, described: Summary) -> Summary:
         if not self._can_summarise():
             raise ValueError(
                 "partial_fit cannot update the transformers in encodings. Call fit on a sample of "
@@ -291,26 +293,19 @@ class TableEncoder(SummarisingEncoder):
             replace(table, names=described["names"], labels=described["labels"])
         )
         columns = _read_kept(table, settings)
-        results = map_in_threads(
-            lambda i: summarise_column(columns[i], settings[i], table.where(i), check),
+        summaries = map_in_threads(
+            lambda i: summarise_column(columns[i], settings[i], table.where(i)),
             range(len(columns)),
             thread_count(self.n_jobs, table.shape[0] * table.shape[1]),
         )
-        summaries, messages = [summary for summary, _ in results], []
-        if check:
-            drafts = [draft_field(summaries[i], i, own) for i, own in enumerate(settings)]
-            chosen = [own.encoding is not None for own in settings]
-            messages = file_warnings(table, columns, drafts, chosen)
-            messages += [warning for _, warning in results if warning is not None]
-        return {**described, "columns": summaries, "warnings": messages}
+        return {**described, "columns": summaries}
 
     def _summarise_fit(self) -> Summary:
         fields = self._field_states[: self.n_features_in_]
-        return {"columns": [summarise_field(field) for field in fields], "warnings": []}
+        return {"columns": [summarise_field(field) for field in fields]}
 
     def _settings_of(self, summary: Summary) -> list[ColumnSettings]:
-        table = Table((0, summary["n_columns"]), summary["names"], lambda *_: Column.of_nulls(0))
-        return self._settings(replace(table, labels=summary.get("labels")))
+        return self._settings(_header_of(summary))
 
     def _merge_learned(self, first: Summary, second: Summary) -> Summary:
         # A position would have meant another column in a chunk of another order.
@@ -326,9 +321,14 @@ class TableEncoder(SummarisingEncoder):
         return {**described, "columns": columns}
 
     def _fit_summary(self, summary: Summary) -> Self:
-        for message in summary.get("warnings", ()):  # those of the first chunk, once
-            warnings.warn(message, UserWarning, stacklevel=4)
-        return super()._fit_summary({**summary, "warnings": []})
+        if not self.__sklearn_is_fitted__() and "columns" in summary:
+            header, settings = _header_of(summary), self._settings_of(summary)
+            found = [
+                summary_warning(column, settings[i], header.where(i))
+                for i, column in enumerate(summary["columns"])
+            ]
+            _warn_of(header, settings, found)
+        return super()._fit_summary(summary)
 
     def _can_defer(self, summary: Summary, earlier: Summary) -> bool:
         """A new kind may add calendar fields whose names are taken, and hashes may overflow."""
@@ -356,8 +356,8 @@ class TableEncoder(SummarisingEncoder):
         named = hasattr(self, "feature_names_in_") and table.names is not None
         if named and table.names != names and set(table.names or ()) == set(names):
             table = table.reordered(names)
-        elif table.names != names and (message := byte_order_mark_warning(table)):
-            warnings.warn(message, UserWarning, stacklevel=3)  # unseen in the error that follows
+        elif named and table.names != names:  # the error that follows would hide what is odd
+            _warn_of_names([name for name in table.names or () if name not in names])
         self._check_columns(table, X)
         return table
 
@@ -370,6 +370,30 @@ class TableEncoder(SummarisingEncoder):
             table, plan = self._read_like_fit(X), plan_of(self._field_states, layout)
             for number in hashed:
                 yield hashed_values(plan, layout, number, table.column(number).cells, inputs)
+
+
+def _header_of(summary: Summary) -> Table:
+    table = Table((0, summary["n_columns"]), summary["names"], lambda *_: Column.of_nulls(0))
+    return replace(table, labels=summary.get("labels"))
+
+
+def _texts_of(field: FieldState) -> np.ndarray | None:
+    return field.get("categories") if field["kind"] == "text" else None
+
+
+def _warn_of(
+    table: Table, settings: list[ColumnSettings], found: list[tuple[np.ndarray | None, str | None]]
+) -> None:
+    """For each column, `found` has its distinct texts and a warning about them, or None."""
+    named = zip(table.names or (), settings, found, strict=False)
+    unlisted = {name: texts for name, own, (texts, _) in named if own.encoding is None}
+    for message in [*name_warnings(unlisted), *(warning for _, warning in found if warning)]:
+        warn_user(message)
+
+
+def _warn_of_names(names: list[str] | None) -> None:
+    for message in name_warnings(dict.fromkeys(names or ())):
+        warn_user(message)
 
 
 def _read_kept(table: Table, settings: list[ColumnSettings]) -> list[Column | None]:

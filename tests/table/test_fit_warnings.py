@@ -9,8 +9,10 @@ import pandas as pd
 import polars as pl
 import pyarrow.csv as pc
 import pytest
+from sklearn.compose import make_column_transformer
+from sklearn.pipeline import make_pipeline
 
-from skdisc import BatchOneHotEncoder, TableEncoder
+from skdisc import BatchOneHotEncoder, TableEncoder, fit_stream
 
 HEADER = ["age", "job", "price", "city"]
 ROWS = [
@@ -51,25 +53,27 @@ def test_readers_and_spellings_agree(read, sep, start, end):
 
 @pytest.mark.parametrize(("sep", "used"), [(";", ","), ("\t", ","), ("|", ","), (",", ";")])
 def test_wrong_separator(read, sep, used):
-    assert f"sep={sep!r}" in said(read(saved(sep=sep), used))
+    message = said(read(saved(sep=sep), used))
+    assert "or a whole line" in message
+    assert "its own separator" in said(read(saved([row[:2] for row in (HEADER, *ROWS)], sep), used))
 
 
 def test_semicolons_and_decimal_commas_split_at_the_commas():
     text = saved(sep=";").replace(".", ",")
-    assert "sep=';'" in said(pd.read_csv(io.StringIO(text)))
+    assert "its own separator" in said(pd.read_csv(io.StringIO(text)))
 
 
 @pytest.mark.parametrize(
     ("spelling", "fix"),
     [
-        ("{},5", 'decimal=","'),
-        ("{}.234,5", 'thousands="."'),
+        ("{},5", "decimal"),
+        ("{}.234,5", "thousands"),
         ("{},234.5", "thousands"),
         ("{}\xa0234", "thousands"),
         ("{}'234.50", "thousands"),
         ("${}.50", "units"),
         ("{} %", "units"),
-        ("\u2212{}", "convert it to numbers"),
+        ("\u2212{}", "convert"),
         ("{}/02/2024", "to_datetime"),
         ("{}.02.2024 13:05", "to_datetime"),
         ("2/{}/24 1:05 PM", "to_datetime"),
@@ -93,6 +97,8 @@ def test_numbers_and_dates_left_as_text(read, spelling, fix):
         ([" 39", " 50"], "' 39'"),
         (["1.5", "2.5"], "'1.5'"),
         ([1, 2, "2"], "'2'"),
+        (["20240201", "20231231"], "dates or times in column 'value' are text, such as '20240201'"),
+        (["20240201093000"], "dates"),
         (["2024-02-01T10:00:00Z", None], "'2024-02-01T10:00:00Z'"),
     ],
 )
@@ -107,6 +113,10 @@ def test_a_stray_value_is_shown(values, shown):
         ["12345678"] * 50 + ["12e45678", "68fd1e64"],
         ["1.2.10", "1.3.11", "2.1.12"],
         ["10.0.0.1", "192.168.1.20"],
+        ["20240201", "20241301", "20240202"],
+        [f"u{i // 2}" for i in range(200)],
+        [f"u{min(i, 140)}" for i in range(200)],
+        [f"u{i}" for i in range(20)],
         ["may", "jun", "1-12"],
         ["?", ""],
         ["Paris, France", "Oslo, Norway"] * 10,
@@ -128,15 +138,9 @@ def test_byte_order_mark_in_a_name(encoding):
 def test_untidy_sheets(read):
     assert "header=None" in said(read(saved(ROWS)))
     assert "repeats its header" in said(read(saved() + saved()))
-    assert "Column 4 had no name" in said(read(saved(end=",\n")))
-    assert "Row 40 of X is empty" in said(read(saved() + ",,,\n"))
+    assert "had no name" in said(read(saved(end=",\n")))
+    assert "' job' holds an invisible" in said(read(saved(sep=", ")))
     assert said(read("2021,2022,2023\n1,2,3\n")) == ""
-
-
-def test_columns_shifted_by_a_trailing_separator():
-    text = saved([HEADER]) + saved(ROWS, end=",\n")
-    assert "index_col=False" in said(pd.read_csv(io.StringIO(text)))
-    assert said(pd.read_csv(io.StringIO(text), index_col=False)) == ""
 
 
 def test_a_position_that_is_another_columns_label_is_refused():
@@ -163,17 +167,54 @@ def test_batch_one_hot_warns_when_nothing_can_match(fitted, given):
 @pytest.mark.parametrize("other", [" São Paulo", "São\xa0Paulo", "Sa\u0303o Paulo"])
 def test_text_that_only_looks_the_same(other):
     assert "look alike" in said(pd.DataFrame({"city": ["São Paulo", other]}))
-    encoder = TableEncoder().fit(pd.DataFrame({"city": ["São Paulo"]}))
-    with pytest.warns(UserWarning, match="column 'city', which is unknown"):
-        assert encoder.transform(pl.DataFrame({"city": [other]})).nnz == 0
-
-
-def test_a_title_taken_for_the_header():
-    assert "skiprows=1" in said(pd.read_csv(io.StringIO("Report\n" + saved())))
+    late = [f"town {i}" for i in range(3000)] * 2 + ["São Paulo", other]
+    assert "look alike" in said(pd.DataFrame({"city": late}, dtype="category"))
+    assert "look alike" in said([{"cities": ["São Paulo", other]}])
+    assert said([{"cities": ["São Paulo", other]}], encodings={0: "categorical"}) == ""
 
 
 def test_lone_carriage_returns():
     data = saved(end="\r").encode()
-    with pytest.raises(ValueError, match="eol_char"):
+    with pytest.warns(UserWarning, match="line ends"), pytest.raises(ValueError, match="0 sample"):
         TableEncoder().fit(pl.read_csv(data))
     assert said(pl.read_csv(data, eol_char="\r")) == ""
+
+
+@pytest.mark.parametrize("name", ["", "Unnamed: 0", "a\u200bb", "a\xa0b"])
+def test_listing_a_column_silences_the_warning_about_its_name(name):
+    X = pd.DataFrame({name: [1, 2]})
+    assert ascii(name) in said(X)
+    assert said(X, encodings={name: "numeric"}) == ""
+
+
+@pytest.mark.parametrize("hash_above", [2**18, 700])
+@pytest.mark.parametrize("spelling", ["parcel {} came late", "{}"])
+@pytest.mark.parametrize("blank", [[], [None] * 1000, [""] * 1000])
+def test_text_that_is_nearly_all_distinct(spelling, blank, hash_above):
+    X = pd.DataFrame({"note": [spelling.format(i) for i in range(1000)] + blank})
+    assert "column 'note'" in said(X, hash_above=hash_above)
+    assert said(X, encodings={"note": "hashed"}) == ""
+
+
+def test_distinct_first_rows_of_a_hashed_column_prove_nothing():
+    assert said([[f"u{i % 500}"] for i in range(20_000)], hash_above=10) == ""
+
+
+@pytest.mark.parametrize("hash_above", [2**18, 150])
+def test_a_stream_is_judged_as_a_whole(hash_above):
+    batches = [
+        (pd.DataFrame({"user": [f"u{i}" for i in rows], "row": [f"r{k}.{i}" for i in rows]}), None)
+        for k, rows in enumerate([range(100)] * 4)
+    ]
+    with pytest.warns(UserWarning, match="column 'row' is distinct") as caught:
+        fit_stream(TableEncoder(hash_above=hash_above), lambda: batches)
+    assert [warning.filename for warning in caught] == [__file__]
+
+
+def test_warnings_point_at_the_callers_line():
+    X = pd.DataFrame({"price": ["1,5", "2,5"]})
+    nested = make_pipeline(make_column_transformer((TableEncoder(), ["price"])), "passthrough")
+    for fit in (TableEncoder().fit_transform, TableEncoder().partial_fit, nested.fit):
+        with pytest.warns(UserWarning, match="price") as caught:
+            fit(X)
+        assert [warning.filename for warning in caught] == [__file__]

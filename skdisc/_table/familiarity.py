@@ -1,0 +1,148 @@
+"""The warning of `transform`: a column with far more missing or unseen values than in `fit`."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from skdisc._columns.column import Column
+from skdisc._columns.table import Table
+from skdisc._core.csr import Csr
+from skdisc._core.user_warnings import warn_user
+from skdisc._table.one_hot import Plan
+from skdisc._table.tallies import suspect_fields, tally_cells
+
+if TYPE_CHECKING:
+    from skdisc._table.fit import FieldState
+
+FEWEST_ROWS = 50
+
+# Shares are compared as angles, 2 * asin(sqrt(share)), whose variance is always 1 / rows (Cohen,
+# 1988). A rise must be both large and clear; smaller values would report ordinary drift.
+_LARGE_RISE = 0.8  # from 0 to 15%, from 10% to 44%, or from 50% to 86%
+_STANDARD_ERRORS = 5.0
+# Where the sampled rows lie. Steps of the golden ratio keep time with no pattern in a table.
+_PLACES = np.sort(np.arange(256) * (math.sqrt(5) - 1) / 2 % 1)
+
+
+class Share(NamedTuple):
+    part: float
+    whole: float
+
+    @property
+    def angle(self) -> float:
+        return 2 * math.asin(math.sqrt(min(self.part / self.whole, 1)))
+
+    @property
+    def limit(self) -> float:
+        """The largest share that is not far above this one."""
+        return math.sin(min(self.angle + _LARGE_RISE, math.pi) / 2) ** 2 if self.whole else 1.0
+
+    def is_far_above(self, usual: "Share") -> bool:
+        if not self.whole or not usual.whole:
+            return False
+        error = math.sqrt(1 / self.whole + 1 / usual.whole)
+        return self.angle - usual.angle > max(_LARGE_RISE, _STANDARD_ERRORS * error)
+
+
+class Familiarity:
+    """What `fit` leads one to expect of the input columns, whose `fields` these are."""
+
+    def __init__(self, fields: list["FieldState"], plan: Plan) -> None:
+        self.plan, self.usual, self.unscreened = plan, [], []
+        columns, limits, start, null = [], [], 0, Column.of_nulls(1).cells
+        for number, field in enumerate(fields):
+            method, stop, n_known = field["method"], start + field["width"], field["width"]
+            missing, unseen = Share(field["n_missing"], field["n_rows"]), Share(0, 0)
+            position = -1  # of a missing value
+            if method == "numeric":
+                position = field["width"] - 1 - len(field["special_values"])
+            elif method in ("categorical", "hashed"):
+                position = int(plan.positions(number, null, 1)[0])
+            if method == "categorical":
+                n_known = len(field["counts"])
+                position = position if position < n_known else -1
+                n_null = field["counts"][position] if position >= 0 else 0
+                n_values = field["counts"].sum() - n_null + field["n_cut"]
+                # A value is unseen as often as it would be were its own row left out (Good, 1953).
+                unseen = Share(field["n_rare"], n_values) if n_values else Share(0, field["n_rows"])
+            columns.append([start + position if position >= 0 else -1, start + n_known, stop])
+            if field["lists"] or method == "transformer":  # their output does not tell
+                self.unscreened.append(number)
+                limits.append([1.0, 1.0])
+            else:
+                limits.append([missing.limit, unseen.limit])
+            self.usual.append((missing, unseen))
+            start = stop
+        self.columns, self.limits = np.array(columns, np.int64).ravel(), np.array(limits).ravel()
+
+    def check(
+        self, encoded: Csr, read: Callable[[], Table], columns: Sequence[Column | None] = ()
+    ) -> None:
+        """The encoded rows clear most columns, so the table and its `columns` are seldom needed."""
+        rows = _sample(encoded.shape[0])
+        suspects = suspect_fields(encoded, rows, self.columns, self.limits) + self.unscreened
+        if suspects:
+            table = read()
+            for number in sorted(suspects):
+                column = (columns and columns[number]) or table.column(number)
+                if message := self._warning(number, column, table.where(number)):
+                    warn_user(message)
+
+    def _warning(self, number: int, column: Column, where: str) -> str | None:
+        (usually_missing, usually_unseen), missing = self.usual[number], missing_share(column)
+        if missing.is_far_above(usually_missing):
+            return (
+                f"In {where}, about {missing.part / missing.whole:.0%} of the rows are missing, "
+                "far more than in fit. Check that the column is still filled, and that it was "
+                "joined and parsed as it was then. If the data has changed, fit again."
+            )
+        sample = _sample(len(column.cells))
+        n_null, n_unseen, first = tally_cells(column.cells, sample, self.plan.fields[number].table)
+        # A column without values in fit has no share among its values.
+        whole = len(sample) - n_null * (usually_missing.part < usually_missing.whole)
+        if not Share(n_unseen, whole).is_far_above(usually_unseen):
+            return None
+        return (
+            f"In {where}, about {n_unseen / whole:.0%} of the values have no category, such as "
+            f"{column.cells.value(first)!a:.60}: far more than fit leads one to expect. Check that "
+            "they are written as in fit (case, spaces, leading zeros, float32 or float64, the mark "
+            "for missing). If the data has changed, fit again."
+        )
+
+
+def missing_share(column: Column) -> Share:
+    """In a sample of the rows. An empty list is missing."""
+    if column.starts is None:
+        rows = _sample(len(column.cells))
+        return Share(tally_cells(column.cells, rows)[0], len(rows))
+    rows = _sample(len(column.starts) - 1)
+    return Share(int((column.starts[rows] == column.starts[rows + 1]).sum()), len(rows))
+
+
+def _sample(length: int) -> np.ndarray:
+    if length <= len(_PLACES):
+        return np.arange(length, dtype=np.int64)
+    return (_PLACES * length).astype(np.int64)
+
+
+def with_tallies(fields: list["FieldState"], min_frequency: int) -> list["FieldState"]:
+    """The fields of an older file, with what their counts tell, or else a cautious guess."""
+    totals = [round(float(np.sum(field.get("counts", 0)))) for field in fields]
+    rowwise = [(field, n) for field, n in zip(fields, totals, strict=True) if not field["lists"]]
+    exact = [n for field, n in rowwise if "categories" in field and min_frequency == 1]
+    # Supposing that three quarters went uncounted leaves a warning for a wholly changed column.
+    n_rows = max(exact, default=4 * max((n for _, n in rowwise), default=0))
+    completed = []
+    for field, total in zip(fields, totals, strict=True):
+        field = field.copy()
+        field["n_rows"] = n_rows if "counts" in field and not field["lists"] else 0
+        field["n_missing"] = max(field["n_rows"] - total, 0)
+        if "categories" in field:
+            counts, last = field["counts"], field["categories"][-1:].tolist()
+            field["n_cut"] = 3 * total * (min_frequency > 1) if field["lists"] else n_rows - total
+            field["n_rare"] = field["n_cut"] + int(counts[counts <= min_frequency].sum())
+            field["n_missing"] += sum(int(counts[-1]) for v in last if v is None or v != v)
+        completed.append(field)
+    return completed

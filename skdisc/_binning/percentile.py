@@ -31,6 +31,7 @@ from skdisc._binning.special_values import (
     codes_as_held,
     column_float_sizes,
     restore_matrix_codes,
+    restore_sketch_codes,
 )
 from skdisc._binning.twml_tables import read_twml_tables
 from skdisc._core.csr import Csr, check_dtype, to_scipy
@@ -307,10 +308,12 @@ class PercentileDiscretizer(SummarisingEncoder):
         n_bins, special, _ = self._settings()
         sketch = merge_runs(summary["sketch"], self._merge_sketches)
         n_threads = thread_count(self.n_jobs, len(sketch["values"]))
+        sizes = summary.get("float_sizes", NO_FLOAT_SIZES)
+        sketch = restore_sketch_codes(sketch, special, sizes)
         bins = calibrate_sketch(sketch, n_bins, special, n_threads)
         self._adopt(seen, sketch["columns"].copy(), bins, n_bins, special, summary["zeros"])
         self._fitted_on_sparse = summary["sparse"]
-        self._float_sizes = summary.get("float_sizes", NO_FLOAT_SIZES)
+        self._float_sizes = sizes
 
     def _adopt(
         self,

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from skdisc._binning.sketch import Sketch
 from skdisc._core.csr import Csr
 from skdisc._core.dense_input import as_frame, float_sizes_of
 
@@ -65,6 +66,17 @@ def restore_matrix_codes(
     sizes = float_sizes[at] if len(float_sizes) > 1 else float_sizes
     values = _restore(values, special, {size: binned & (sizes == size) for size in kinds})
     return replace(X, data=values) if isinstance(X, Csr) else values
+
+
+def restore_sketch_codes(sketch: Sketch, special: np.ndarray, float_sizes: np.ndarray) -> Sketch:
+    """A float64 chunk may have held codes that only another chunk shows to be rounded."""
+    if not stand_ins(special, np.bitwise_or.reduce(float_sizes)):
+        return sketch
+    sizes = float_sizes
+    if len(sizes) > 1:
+        sizes = np.repeat(sizes[sketch["columns"]], np.diff(sketch["bounds"]))
+    cells = {size: sizes == size for size in set(float_sizes.tolist())}
+    return {**sketch, "values": _restore(sketch["values"], special, cells)}
 
 
 def _restore(values: np.ndarray, special: np.ndarray, cells: dict[int, Any]) -> np.ndarray:

@@ -7,7 +7,7 @@ import numpy as np
 from skdisc._binning.calibration import PackedBins
 from skdisc._binning.column_values import ColumnValues
 from skdisc._binning.sketch import calibrate_sketch, merge_sketches, sketch_bins, sketch_values
-from skdisc._binning.special_values import restore_codes
+from skdisc._binning.special_values import restore_codes, restore_sketch_codes
 from skdisc._columns.column import Column
 from skdisc._core.runs import listed
 from skdisc._core.summaries import Summary
@@ -124,9 +124,10 @@ def field_of(summary: Summary, position: int, settings: ColumnSettings) -> Field
     field["n_rows"], field["n_missing"] = summary.get("n_rows", 0), summary.get("n_missing", 0)
     if field["method"] == "numeric":
         special = special_values_of(field, settings)
-        bins = calibrate_sketch(summary["sketch"], settings.n_bins, special, 1).column(0)
-        set_bins(field, bins, summary["zone"], settings)
         field["float_sizes"] = summary.get("float_sizes", 0)
+        sketch = restore_sketch_codes(summary["sketch"], special, np.array([field["float_sizes"]]))
+        bins = calibrate_sketch(sketch, settings.n_bins, special, 1).column(0)
+        set_bins(field, bins, summary["zone"], settings)
     elif field["method"] == "categorical":
         set_categories(field, total_counts(summary["counts"]), settings, summary.get("n_cut", 0))
     return field

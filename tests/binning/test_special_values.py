@@ -66,6 +66,7 @@ def test_a_code_is_found_at_any_precision(Encoder, container, dtype, code):
         new().fit(narrow),
         new().partial_fit(exact).partial_fit(narrow),
         new().fit(narrow).partial_fit(exact),
+        new().partial_fit(widened).partial_fit(narrow),
     ):
         for X in (exact, narrow, widened):
             assert first_ids(fitted, X) == expected

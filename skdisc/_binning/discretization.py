@@ -18,6 +18,7 @@ from skdisc._binning.given_edges import (
 from skdisc._binning.ragged import is_ragged, map_ragged
 from skdisc._core.blocks import BucketNumbers
 from skdisc._core.csr import FEWER_ROWS, Csr, to_scipy
+from skdisc._core.dense_input import as_array
 from skdisc._core.description import Description
 from skdisc._core.encoder import Encoder
 from skdisc._core.layout import Layout
@@ -146,7 +147,7 @@ class Discretization(Encoder):
             if not X:
                 return None
             try:
-                X = np.asarray(X)
+                X = as_array(X, "X")
             except ValueError:
                 return None
         return Matrix(read_array_of_any_rank(X), None, None)

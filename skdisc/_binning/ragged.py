@@ -8,15 +8,12 @@ import numpy as np
 
 from skdisc._columns.column import object_array
 from skdisc._core.dense_input import as_array, as_floats
+from skdisc._core.series import library_of, series_array
 
 # From flat float32 or float64 values to as many int64 values.
 Mapper = Callable[[np.ndarray], np.ndarray]
 
 _LISTS = (list, tuple, np.ndarray)
-
-
-def _library(X: Any) -> str:
-    return type(X).__module__.partition(".")[0]
 
 
 def _is_list(item: Any) -> bool:
@@ -29,10 +26,10 @@ def _is_arrow_list(arrow_type: Any) -> bool:
 
 def is_ragged(X: Any) -> bool:
     """Whether X is a column of lists, or nested lists that make no array."""
-    if _library(X) == "pyarrow":
+    if library_of(X) == "pyarrow":
         return _is_arrow_list(getattr(X, "type", None))
     dtype = getattr(X, "dtype", None)
-    if _library(X) == "polars":
+    if library_of(X) == "polars":
         return hasattr(dtype, "inner")
     if getattr(X, "ndim", None) == 1:
         return _is_arrow_list(getattr(dtype, "pyarrow_dtype", None)) or (
@@ -47,10 +44,10 @@ def map_ragged(X: Any, mapper: Mapper) -> Any:
         return _map_lists(list(X), mapper, lambda row: row)
     if isinstance(X, np.ndarray):
         return object_array(map_ragged(list(X), mapper))
-    if _library(X) == "pyarrow":
+    if library_of(X) == "pyarrow":
         return _map_arrow(X, mapper)
-    if _library(X) == "polars":
-        return type(X)(X.name, _map_arrow(X.to_arrow(), mapper))
+    if library_of(X) == "polars":
+        return _map_polars(X, mapper)
     if X.dtype == object:
         mapped = object_array(map_ragged(list(X), mapper))
     else:
@@ -112,6 +109,24 @@ def _map_numbers(
     return mapped
 
 
+def _map_polars(series: Any, mapper: Mapper) -> Any:
+    import polars as pl
+
+    kind = series.dtype
+    if not hasattr(kind, "inner"):
+        return pl.Series(series.name, mapper(as_floats(series_array(series), "A list in X")))
+    lists = series.arr.to_list() if kind == pl.Array else series
+    lengths = lists.list.len().fill_null(0).cast(pl.Int64)
+    filled = lists.filter(lengths > 0)
+    items = _map_polars(
+        filled.explode() if len(filled) else pl.Series([], dtype=kind.inner), mapper
+    )
+    starts = pl.lit(lengths.cum_sum() - lengths)
+    rows = pl.lit(items.implode()).first().list.slice(starts, pl.lit(lengths))
+    mapped = pl.select(pl.when(lists.is_not_null()).then(rows)).to_series().alias(series.name)
+    return mapped.list.to_array(kind.size) if kind == pl.Array else mapped
+
+
 def _map_arrow(array: Any, mapper: Mapper) -> Any:
     import pyarrow as pa
     import pyarrow.compute as pc
@@ -121,8 +136,7 @@ def _map_arrow(array: Any, mapper: Mapper) -> Any:
         chunks = array.chunks or [pa.array([], kind)]
         return pa.chunked_array([_map_arrow(chunk, mapper) for chunk in chunks])
     if not _is_arrow_list(kind):
-        values = array.to_numpy(zero_copy_only=False)
-        return pa.array(mapper(as_floats(values, "A list in X")))
+        return pa.array(mapper(as_floats(series_array(array), "A list in X")))
     array.validate(full=True)
     missing = array.is_null() if array.null_count else None
     if pa.types.is_fixed_size_list(kind) and kind.list_size:

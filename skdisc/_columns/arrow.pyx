@@ -5,7 +5,8 @@ import numpy as np
 cimport cython
 cimport numpy as cnp
 from cpython.pycapsule cimport PyCapsule_GetPointer
-from libc.stdint cimport int64_t
+from libc.stdint cimport int32_t, int64_t
+from libc.string cimport memcpy
 
 cnp.import_array()
 
@@ -75,12 +76,15 @@ cdef class Array:
             and self.array.buffers[0] != NULL
         )
 
-    def inner(self):
-        """A dictionary's values or a list's items."""
+    def inner(self, int64_t number=0):
+        """A dictionary's values, a list's items or a member of a struct."""
         cdef Array part = Array()
-        if self.array.dictionary == NULL and self.array.n_children != 1:
+        if self.array.dictionary == NULL and not 0 <= number < self.array.n_children:
             raise ValueError("The Arrow array does not match its type.")
-        part.array = (self.array.dictionary if self.array.dictionary else self.array.children[0])[0]
+        if self.array.dictionary != NULL:
+            part.array = self.array.dictionary[0]
+        else:
+            part.array = self.array.children[number][0]
         part.array.release, part.parent = NULL, self
         return part
 
@@ -102,11 +106,36 @@ cdef class Array:
         return items if items.flags.aligned else items.copy()
 
 
+cdef dict read_metadata(const char* at):
+    """The number of pairs, then each key and value after its length."""
+    cdef int32_t n_pairs = 0, length
+    cdef list texts = []
+    if at != NULL:
+        memcpy(&n_pairs, at, 4)
+        at += 4
+    for _ in range(2 * n_pairs):
+        memcpy(&length, at, 4)
+        texts.append((at + 4)[:length])
+        at += 4 + length
+    return dict(zip(texts[::2], texts[1::2]))
+
+
 cdef tuple describe(const ArrowSchema* schema):
-    code = schema.format.decode()
+    inner, extension = None, None
     if schema.dictionary != NULL:
-        return code, describe(schema.dictionary)
-    return code, describe(schema.children[0]) if schema.n_children == 1 else None
+        inner = describe(schema.dictionary)
+    elif schema.n_children > 0:
+        inner = describe(schema.children[0])
+    if schema.metadata != NULL:
+        metadata = read_metadata(schema.metadata)
+        if name := metadata.get(b"ARROW:extension:name"):
+            extension = name.decode("utf-8", "replace"), metadata.get(b"ARROW:extension:metadata")
+    return schema.format.decode(), inner, extension
+
+
+def read_type(capsule):
+    """(format, the type of the dictionary or first child, the extension's name and metadata)."""
+    return describe(<ArrowSchema*>PyCapsule_GetPointer(capsule, "arrow_schema"))
 
 
 cdef int check(ArrowArrayStream* stream, int status) except -1:
@@ -119,7 +148,7 @@ cdef int check(ArrowArrayStream* stream, int status) except -1:
 
 
 def read_stream(capsule):
-    """The type, as (format, the type of the dictionary or items or None), and the chunks."""
+    """The type, as `read_type` gives it, and the chunks."""
     cdef ArrowArrayStream* stream = <ArrowArrayStream*>PyCapsule_GetPointer(
         capsule, "arrow_array_stream"
     )

@@ -1,6 +1,8 @@
 """One column of a table, in a form that does not depend on its container."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from datetime import tzinfo
 from itertools import pairwise
 from typing import Any
 
@@ -8,6 +10,7 @@ import numpy as np
 
 from skdisc._columns import objects
 from skdisc._columns.cells import Cells
+from skdisc._columns.zones import zone_name
 from skdisc._core.blocks import DATE_KINDS
 
 # What a column may hold, as errors name it and saved models store it, and the bits of its values.
@@ -31,11 +34,19 @@ class Column:
 
     cells: Cells  # of a list column: the items, end to end
     kind: str  # a key of KINDS
-    zone: str | None = None
+    time_zone: tzinfo | str | None = None
     starts: np.ndarray | None = None  # of a list column: each row's first item, and the end
     categorical: bool = False  # by the container's type
     floats: np.ndarray | None = None  # the values, if they lie in a plain array of floats
     float_sizes: int = 0  # the OR of the sizes in bytes of the floats that the values came as
+    intervals: bool = False  # the cells are the printed forms of pandas' intervals
+    exact: Callable[[], Cells] | None = None  # the cells, with long decimals as their digits
+    storage: "Callable[[], Column] | None" = None  # the integers under an Arrow extension type
+
+    @property
+    def zone(self) -> str | None:
+        """The time zone as it is saved, which may take a while to find."""
+        return zone_name(self.time_zone) if isinstance(self.time_zone, tzinfo) else self.time_zone
 
     @property
     def is_float32(self) -> bool:
@@ -67,6 +78,8 @@ class Column:
             values = self.cells.to_floats()
             if (np.abs(values) >= 2**53).any():  # ids that floats would merge
                 exact = self.cells.to_list()
+                if self.exact is not None:
+                    exact = list(map(_as_integer, self.exact().to_list()))
                 if not any(isinstance(value, float) for value in exact):
                     values = object_array([np.nan if value is None else value for value in exact])
         else:
@@ -75,6 +88,13 @@ class Column:
         if self.starts is None:
             return values
         return object_array([values[a:b].tolist() for a, b in pairwise(self.starts.tolist())])
+
+
+def _as_integer(cell: Any) -> Any:
+    """An exact cell of a decimal column as an integer if it is whole, else as a float."""
+    if isinstance(cell, str):
+        return float(cell) if "." in cell else int(cell)
+    return int(cell) if isinstance(cell, float) and cell.is_integer() else cell
 
 
 def object_array(items: list[Any]) -> np.ndarray:

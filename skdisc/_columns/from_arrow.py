@@ -1,17 +1,19 @@
 """Columns from anything that exports an Arrow C stream, read in place."""
 
+import json
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from skdisc._columns.arrow import Array, read_stream
+from skdisc._columns.arrow import Array, read_stream, read_type
 from skdisc._columns.cells import Cells
 from skdisc._columns.column import Column, object_array
 from skdisc._columns.from_numpy import plain_numbers, read_array
 
-# An Arrow format string, and the type of a dictionary's values or a list's items.
-ArrowType = tuple[str, Any]
+# An Arrow format string; the type of a dictionary's values or of the first child, or None; and an
+# extension type's name and metadata, or None.
+ArrowType = tuple[str, Any, Any]
 # A chunk and a range of its cells.
 Piece = tuple[Array, int, int]
 
@@ -21,36 +23,61 @@ _TEXT_OFFSETS = {"u": np.int32, "z": np.int32, "U": np.int64, "Z": np.int64}
 _TICKS = {"s": 1, "m": 10**3, "u": 10**6, "n": 10**9}
 _TIME_KINDS = {"td": "dates", "ts": "dates", "tD": "durations", "tt": "times of day"}
 _LIST_OFFSETS = {"+l": np.int32, "+L": np.int64}
+_UNITS = {"s": "s", "m": "ms", "u": "us", "n": "ns"}
+# The extension types whose values are not those of their storage, and the formats of that.
+_BOOL8, _UUID, _PERIOD, _INTERVAL = "arrow.bool8", "arrow.uuid", "pandas.period", "pandas.interval"
+_EXTENSIONS = {(_BOOL8, "c"): "booleans", (_UUID, "w:16"): "text"}
+_EXTENSIONS |= {(_PERIOD, "l"): "dates", (_INTERVAL, "+s"): "text"}
 
 
 class _RareTypeError(Exception):
     """A type that is read through Python objects instead, such as a decimal."""
 
 
-def read_arrow(series: Any, where: str) -> Column:
-    """A pyarrow ChunkedArray or a polars Series."""
+def read_arrow(series: Any, where: str, field: Any = None) -> Column:
+    """A polars Series, or a pyarrow ChunkedArray and its `field` in the table's schema."""
     arrow_type, chunks = read_stream(series.__arrow_c_stream__())
+    if field is not None and field.metadata:  # where pyarrow leaves an extension it does not know
+        arrow_type = read_type(field.__arrow_c_schema__())
     pieces = [(chunk, 0, chunk.length) for chunk in chunks if chunk.length]
+    is_list = arrow_type[0] in _LIST_OFFSETS or arrow_type[0].startswith("+w:")
+    read = _read_lists if is_list else _read_values
     try:
-        if arrow_type[0] in _LIST_OFFSETS or arrow_type[0].startswith("+w:"):
-            return _read_lists(arrow_type, pieces)
-        return _read_values(arrow_type, pieces)
+        column = read(arrow_type, pieces)
     except _RareTypeError:
         cells = series.to_pylist() if hasattr(series, "to_pylist") else series.to_list()
-        return read_array(object_array(cells), where)
+        column = read_array(object_array(cells), where)
+        column.categorical |= arrow_type[0] in _NUMBERS  # the codes of a dictionary
+        return column
+    if column.kind in ("dates", "booleans") and (storage := _storage_of(arrow_type)) != arrow_type:
+        column.storage = lambda: read(storage, pieces)
+    return column
+
+
+def _storage_of(arrow_type: ArrowType) -> ArrowType:
+    code, inner, _ = arrow_type
+    return code, inner and _storage_of(inner), None
+
+
+def _extension_of(arrow_type: ArrowType) -> str | None:
+    code, _, extension = arrow_type
+    return extension[0] if extension and (extension[0], code) in _EXTENSIONS else None
 
 
 def _read_values(arrow_type: ArrowType, pieces: Sequence[Piece]) -> Column:
-    code, inner = arrow_type
+    code, inner, _ = arrow_type
     column = Column(Cells(), "numbers", float_sizes={"e": 2, "f": 4, "g": 8}.get(code, 0))
-    if code in _NUMBERS and inner is not None:
+    if extension := _extension_of(arrow_type):
+        column.kind = _EXTENSIONS[extension, code]
+        column.intervals = column.categorical = extension == _INTERVAL
+    elif code in _NUMBERS and inner is not None:
         column = _read_values(inner, [])
         column.categorical = True
     elif code in _TEXT_OFFSETS or code in ("vu", "vz"):
         column.kind = "text"
     elif code[:2] in _TIME_KINDS:
-        column.zone = code[4:] or None
-        column.kind = "dates with a time zone" if column.zone else _TIME_KINDS[code[:2]]
+        column.time_zone = code[4:] or None
+        column.kind = "dates with a time zone" if code[4:] else _TIME_KINDS[code[:2]]
     elif code in ("n", "b"):
         column.kind = "nothing" if code == "n" else "booleans"
     elif code not in _NUMBERS:
@@ -61,12 +88,22 @@ def _read_values(arrow_type: ArrowType, pieces: Sequence[Piece]) -> Column:
 
 
 def _add_piece(cells: Cells, arrow_type: ArrowType, chunk: Array, start: int, stop: int) -> None:
-    code, inner = arrow_type
+    code, inner, _ = arrow_type
     if code == "n":
         cells.add_nulls(stop - start)
         return
     valid = _bitmap(chunk, 0, start, stop) if chunk.has_nulls else None
-    if code in _TEXT_OFFSETS:
+    extension = _extension_of(arrow_type)
+    if extension == _BOOL8:
+        cells.add_numbers(plain_numbers(chunk.buffer(1, np.int8, start, stop) != 0), valid)
+    elif extension == _UUID:
+        text = chunk.buffer(1, np.uint8, 16 * start, 16 * stop)
+        cells.add_text(np.arange(0, len(text) + 1, 16, dtype=np.int64), text, valid)
+    elif extension is not None:
+        present = np.ones(stop - start, bool) if valid is None else _bits(chunk, 0, start, stop) > 0
+        values = _read_pandas_values(arrow_type, chunk, start, stop, present)
+        cells.add_numbers(np.cumsum(present) - 1, valid, dictionary=values.cells)
+    elif code in _TEXT_OFFSETS:
         offsets = chunk.buffer(1, _TEXT_OFFSETS[code], start, stop + 1)
         cells.add_text(offsets, chunk.buffer(2, np.uint8, 0, offsets[-1]), valid)
     elif code in ("vu", "vz"):
@@ -83,11 +120,32 @@ def _add_piece(cells: Cells, arrow_type: ArrowType, chunk: Array, start: int, st
     else:
         dictionary = None
         if inner is not None:
-            values = chunk.inner()
-            whole = [(values, 0, values.length)] if values.length else []
+            child = chunk.inner()
+            whole = [(child, 0, child.length)] if child.length else []
             dictionary = _read_values(inner, whole).cells
         numbers = plain_numbers(chunk.buffer(1, _NUMBERS[code], start, stop))
         cells.add_numbers(numbers, valid, dictionary=dictionary)
+
+
+def _read_pandas_values(
+    arrow_type: ArrowType, chunk: Array, start: int, stop: int, present: np.ndarray
+) -> Column:
+    """The periods or intervals that are not null. Only pandas knows what they stand for."""
+    import pandas as pd
+
+    _, inner, (name, metadata) = arrow_type
+    settings = json.loads(metadata)
+    if name == _PERIOD:
+        ordinals = chunk.buffer(1, np.int64, start, stop)[present]
+        periods = pd.PeriodIndex.from_ordinals(ordinals, freq=settings["freq"])
+        return read_array(np.asarray(periods.to_timestamp()), name)
+    code, edges = inner[0], []
+    dtype = _NUMBERS.get(code) or f"{'m' if code[1] == 'D' else 'M'}8[{_UNITS[code[2]]}]"
+    for side in (chunk.inner(0), chunk.inner(1)):
+        edge = pd.Index(side.buffer(1, dtype, side.offset + start, side.offset + stop)[present])
+        edges.append(edge.tz_localize("UTC").tz_convert(code[4:]) if code[4:] else edge)
+    intervals = pd.IntervalIndex.from_arrays(*edges, closed=settings["closed"])
+    return read_array(object_array(list(map(str, intervals))), name)
 
 
 def _bitmap(chunk: Array, buffer: int, start: int, stop: int) -> tuple[np.ndarray, int]:
@@ -100,7 +158,7 @@ def _bits(chunk: Array, buffer: int, start: int, stop: int) -> np.ndarray:
 
 
 def _read_lists(arrow_type: ArrowType, pieces: Sequence[Piece]) -> Column:
-    code, item_type = arrow_type
+    code, item_type, _ = arrow_type
     items: list[Piece] = []
     all_lengths: list[np.ndarray] = [np.zeros(1, np.int64)]
     any_list = False

@@ -1,5 +1,7 @@
 """Columns from one-dimensional NumPy arrays, those of Python objects included."""
 
+from decimal import Decimal
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -7,7 +9,6 @@ import numpy as np
 from skdisc._columns import objects
 from skdisc._columns.cells import Cells
 from skdisc._columns.column import KINDS, Column, object_array
-from skdisc._columns.zones import zone_name
 from skdisc._core.dense_input import float_sizes_of
 
 _KIND_OF_BITS = {bits: kind for kind, bits in KINDS.items()} | {
@@ -17,6 +18,7 @@ _KIND_OF_BITS = {bits: kind for kind, bits in KINDS.items()} | {
     objects.NUMBER | objects.TEXT: "numbers and text",
     objects.BOOLEAN | objects.TEXT: "numbers and text",
 }
+_MARKS = objects.INTERVAL | objects.LONG_DECIMAL
 
 
 def read_array(values: np.ndarray, where: str, missing: np.ndarray | None = None) -> Column:
@@ -65,14 +67,33 @@ def _read_objects(values: np.ndarray, where: str, starts: np.ndarray | None = No
         return _read_objects(items, where, np.cumsum([0, *map(len, lists)]))
     codes = ids.astype(np.min_scalar_type(len(distinct)))
     column = Column(Cells().add_numbers(codes, dictionary=distinct.cells()), "", starts=starts)
-    if bits not in _KIND_OF_BITS:
+    if bits & ~_MARKS not in _KIND_OF_BITS:
         raise _unreadable(values, column, where)
-    column.kind = _KIND_OF_BITS[bits]
+    column.kind = _KIND_OF_BITS[bits & ~_MARKS]
+    column.intervals = column.categorical = bool(bits & objects.INTERVAL)
+    if bits & objects.LONG_DECIMAL:
+        column.exact = cache(lambda: _read_objects(_with_digits(values), where).cells)
     if bits & objects.NUMBER:
         column.float_sizes = float_sizes_of(values)
     if bits == objects.ZONED_DATE:
-        column.zone = zone_name(values[column.cells.first_present()].tzinfo)
+        column.time_zone = values[column.cells.first_present()].tzinfo
     return column
+
+
+def _with_digits(values: np.ndarray) -> np.ndarray:
+    """A decimal becomes the text of its digits if its float may stand for another one too."""
+
+    def exact(value: Any) -> Any:
+        if not isinstance(value, Decimal) or not value.is_finite():
+            return value
+        number, whole = float(value), value == value.to_integral_value()
+        if value == Decimal(number) or (whole and -(2**63) <= value < 2**64):
+            return value
+        if whole:
+            return f"{value.to_integral_value():f}"
+        return value if value == Decimal(repr(number)) else f"{value:f}".rstrip("0")
+
+    return object_array(list(map(exact, values)))
 
 
 def _unreadable(values: np.ndarray, column: Column, where: str) -> TypeError:
@@ -82,7 +103,7 @@ def _unreadable(values: np.ndarray, column: Column, where: str) -> TypeError:
         text = "an integer beyond 64 bits" if huge else f"{value!r:.60}"
         return f"{text} in row {column.row_of(cell)}"
 
-    kinds = np.array([objects.kind_of(cell) for cell in values])
+    kinds = np.array([objects.kind_of(cell) & ~_MARKS for cell in values])
     refused = objects.UNSUPPORTED | (0 if column.starts is None else objects.LIST)
     if (kinds & refused).any():
         return TypeError(

@@ -10,7 +10,6 @@ from skdisc._columns.cells import Cells
 from skdisc._columns.column import Column
 from skdisc._columns.from_arrow import read_arrow
 from skdisc._columns.from_numpy import read_array
-from skdisc._columns.zones import zone_name
 
 
 def read_pandas(series: Any, where: str) -> Column:
@@ -23,18 +22,28 @@ def read_pandas(series: Any, where: str) -> Column:
         values = read_pandas(dtype.categories, where)
         if values.starts is not None:  # tuples
             return read_array(np.asarray(array, dtype=object), where)
-        cells = Cells().add_numbers(array.codes, dictionary=values.cells)
-        return replace(values, cells=cells, categorical=True, floats=None)
+        return _decoded(values, array.codes)
     if isinstance(array, pd.arrays.ArrowExtensionArray):
         return read_arrow(array.__arrow_array__(), where)
     if isinstance(dtype, pd.DatetimeTZDtype):
         column = read_array(np.asarray(array.tz_convert(None)), where)
-        return replace(column, kind="dates with a time zone", zone=zone_name(dtype.tz))
+        return replace(column, kind="dates with a time zone", time_zone=dtype.tz)
     if isinstance(dtype, pd.PeriodDtype):
         return read_array(np.asarray(array.to_timestamp()), where)
     if isinstance(dtype, pd.IntervalDtype):
-        return read_array(np.array(list(map(str, array)), object), where, np.asarray(array.isna()))
+        column = read_array(
+            np.array(list(map(str, array)), object), where, np.asarray(array.isna())
+        )
+        return replace(column, intervals=True, categorical=True)
     if dtype.kind in "biuf" and hasattr(dtype, "numpy_dtype"):
         numbers = array.to_numpy(dtype.numpy_dtype, na_value=dtype.numpy_dtype.type(0))
         return read_array(numbers, where, np.asarray(array.isna()))
     return read_array(np.asarray(array), where)
+
+
+def _decoded(values: Column, codes: np.ndarray) -> Column:
+    cells, exact = Cells().add_numbers(codes, dictionary=values.cells), values.exact
+    column = replace(values, cells=cells, categorical=True, floats=None, storage=None)
+    if exact is not None:
+        column.exact = lambda: Cells().add_numbers(codes, dictionary=exact())
+    return column

@@ -12,6 +12,9 @@ cpdef enum:
     TIME_OF_DAY = 64
     LIST = 128
     UNSUPPORTED = 256
+    # These come on top of a kind, for a value whose key alone does not identify its category.
+    INTERVAL = 512
+    LONG_DECIMAL = 1024
 
 
 cdef int read_object(object value, Key* key, list owners) except -1

@@ -11,6 +11,8 @@ DURATION: int
 TIME_OF_DAY: int
 LIST: int
 UNSUPPORTED: int
+INTERVAL: int
+LONG_DECIMAL: int
 TICKS: dict[str, int]
 
 def kind_of(value: object) -> int: ...

@@ -3,6 +3,7 @@
 import datetime
 import decimal
 import numbers
+import uuid
 
 import numpy as np
 
@@ -91,6 +92,25 @@ cdef int read_span(object span, int64_t nanoseconds, Key* key) except -1:
     return 0
 
 
+cdef int read_decimal(object value, Key* key, list owners) except -1:
+    text = decimal.Decimal.__str__(value)
+    cdef double number = float(text)
+    if -2.0**63 <= number <= 2.0**64 and number % 1 == 0:
+        whole = int(value)
+        if value == whole and (whole if whole >= 0 else ~whole << 1).bit_length() <= 64:
+            return read_object(whole, key, owners)
+    set_real(key, number)
+    if key.tag == MISSING:
+        return 0
+    # A float tells apart all numbers of up to 15 digits.
+    return NUMBER | LONG_DECIMAL if len(text) > 15 or abs(number) >= 2.0**63 else NUMBER
+
+
+cdef int read_made(object made, Key* key, list owners) except -1:
+    owners.append(made)
+    return read_object(made, key, owners)
+
+
 cdef int read_rare(object value, Key* key, list owners) except -1:
     if isinstance(value, (list, tuple, set, frozenset)):
         return LIST
@@ -120,17 +140,26 @@ cdef int read_rare(object value, Key* key, list owners) except -1:
         unit = unit if unit in TICKS else "s"
         set_seconds(key, value.astype(f"{value.dtype.char}8[{unit}]").view(np.int64), TICKS[unit])
         return DATE if value.dtype.char == "M" else DURATION
+    if isinstance(value, decimal.Decimal):
+        return read_decimal(value, key, owners)
     if isinstance(value, np.bool_):
         return read_object(bool(value), key, owners)
     if isinstance(value, numbers.Integral):
         return read_object(int(value), key, owners)
-    if isinstance(value, (numbers.Real, decimal.Decimal)):
+    if isinstance(value, numbers.Real):
         number = float(value)
         if number.is_integer() and abs(number) <= 2.0**64 and value == int(value):
             return read_object(int(value), key, owners)
         return read_object(number, key, owners)
-    if value is np.ma.masked or type(value).__name__ == "NAType":
+    name = type(value).__name__
+    if value is np.ma.masked or name == "NAType":
         return 0
+    if isinstance(value, uuid.UUID):  # as Parquet and Arrow store it
+        return read_made(value.bytes, key, owners)
+    if name == "Interval" and type(value).__module__.startswith("pandas"):
+        return read_made(str(value), key, owners) | INTERVAL
+    if name == "Period" and type(value).__module__.startswith("pandas"):
+        return read_object(value.start_time, key, owners)
     return LIST if isinstance(value, np.ndarray) and value.ndim == 1 else UNSUPPORTED
 
 

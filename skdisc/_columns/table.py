@@ -2,7 +2,6 @@
 
 import math
 import os
-import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -53,6 +52,9 @@ class Table:
         position = {name: i for i, name in enumerate(self.names or ())}
         return Table(self.shape, names, lambda i, where: self.read(position[names[i]], where))
 
+    def changed(self, change: Callable[[int, Column], Column]) -> "Table":
+        return replace(self, read=lambda i, where: change(i, self.read(i, where)))
+
     def matched(self, labels: list[Any] | None) -> "Table":
         """The same columns in the order of `labels`, which are not all strings."""
         if labels is None or self.labels is None or len(labels) != self.shape[1]:
@@ -94,9 +96,6 @@ def read_table(
         raise TypeError(
             "X is an iterator. Pass list(X) if it yields rows, or join its chunks into one table."
         )
-    pyarrow = sys.modules.get("pyarrow")
-    if pyarrow is not None and isinstance(X, pyarrow.RecordBatch):
-        X = pyarrow.Table.from_batches([X])
     frame = as_frame(X)
     if frame is not None:
         return _from_frame(frame).matched(fitted_labels)
@@ -110,7 +109,9 @@ def _from_frame(frame: Any) -> Table:
         if frame.implementation.is_pandas():
             return read_pandas(native.iloc[:, position], where)
         series = frame.get_column(labels[position])
-        if frame.implementation.is_pyarrow() or frame.implementation.is_polars():
+        if frame.implementation.is_pyarrow():
+            return read_arrow(series.to_native(), where, native.field(position))
+        if frame.implementation.is_polars():
             return read_arrow(series.to_native(), where)
         return read_array(series.to_numpy(), where)
 
@@ -151,7 +152,8 @@ def _stack_rows(rows: Sequence[Any], flatten: bool) -> np.ndarray:
                 f"{number} is {row!r:.60}."
             )
     if all(isinstance(row, np.ndarray) and row.dtype == rows[0].dtype for row in rows):
-        return np.array(rows)
+        masked = any(isinstance(row, np.ma.MaskedArray) for row in rows)
+        return np.ma.stack(rows) if masked else np.array(rows)
     if flatten:
         return np.array(rows, dtype=object)
     return object_array([cell for row in rows for cell in row]).reshape(len(rows), width)

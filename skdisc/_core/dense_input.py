@@ -5,6 +5,9 @@ from typing import Any
 
 import narwhals.stable.v2 as nw
 import numpy as np
+from narwhals import dependencies as libraries
+
+from skdisc._core.series import series_array
 
 _USE_TABLE_ENCODER = "Encode the table with TableEncoder first, or convert it to numbers."
 
@@ -22,6 +25,9 @@ def as_frame(X: Any) -> Any:
             f"X has duplicate column names ({repeated[0]!r}); rename or drop one. If the file has "
             "no header or starts with a title, tell the reader so."
         )
+    pyarrow = libraries.get_pyarrow()
+    if pyarrow is not None and isinstance(X, pyarrow.RecordBatch):
+        X = pyarrow.Table.from_batches([X])
     frame = nw.from_native(X, pass_through=True)
     if isinstance(frame, nw.LazyFrame):
         raise TypeError("X is a lazy frame; collect it first.")
@@ -49,13 +55,22 @@ def check_two_dimensional(array: np.ndarray, name: str) -> None:
 
 
 def as_array(X: Any, name: str) -> np.ndarray:
-    """A plain array of any rank, with NaN for masked cells."""
+    """A plain array of any rank, with NaN or None for masked and null cells."""
+    if type(X) is np.ndarray:
+        return X
     if isinstance(X, np.ma.MaskedArray) and np.ma.is_masked(X):
         return np.where(X.mask, np.nan, X.data if X.dtype.kind == "f" else X.data.astype(object))
+    if hasattr(X, "columns") and (frame := as_frame(X)) is not None and frame.columns:
+        return np.column_stack(
+            [series_array(column.to_native()) for column in frame.iter_columns()]
+        )
     try:
-        return np.asarray(X)
+        array = series_array(X)
     except ValueError as error:
         raise ValueError(f"The rows of {name} must all have the same length: {error}") from None
+    if array.ndim > 1 and isinstance(X, list | tuple) and np.ma.MaskedArray in set(map(type, X)):
+        return as_array(np.ma.stack(X), name)
+    return array
 
 
 def as_floats(array: np.ndarray, where: str) -> np.ndarray:
@@ -93,7 +108,8 @@ def _parse_objects(array: np.ndarray, where: str) -> np.ndarray:
     def number(cell: Any) -> float:
         if isinstance(cell, str | bytes):  # float() would parse "1_0" or "nan" unasked
             raise ValueError(f"could not convert string to float: {str(cell)!r}")
-        return np.nan if cell is None or type(cell).__name__ == "NAType" else float(cell)
+        missing = cell is None or cell is np.ma.masked or type(cell).__name__ == "NAType"
+        return np.nan if missing else float(cell)
 
     floats = np.empty(array.size)
     for position, cell in enumerate(array.flat):
@@ -113,8 +129,10 @@ def _frame_values(frame: Any, name: str) -> np.ndarray:
         only = types.pop()
         if isinstance(only, np.dtype) and only.kind in "biuf":
             return as_floats(native.to_numpy(), name)  # usually a view
-    columns = [
-        as_floats(column.to_numpy(), f"Column {column.name!r} of {name}")
-        for column in frame.iter_columns()
-    ]
+    columns = []
+    for column in frame.iter_columns():
+        values, where = series_array(column.to_native()), f"Column {column.name!r} of {name}"
+        if values.ndim > 1:
+            raise TypeError(f"{where} holds {column.dtype}, not numbers. {_USE_TABLE_ENCODER}")
+        columns.append(as_floats(values, where))
     return np.stack(columns).T if columns else np.empty((len(frame), 0))

@@ -5,11 +5,12 @@ from typing import Any
 import numpy as np
 
 from skdisc._core.csr import INDEX_TYPES
+from skdisc._core.dense_input import as_array
 
 
 def read_integers(name: str, values: Any) -> np.ndarray:
     """A flat array of integers; floats pass if they are whole and exact."""
-    array = np.asarray(values)
+    array = as_array(values, name)
     if array.ndim != 1:
         raise ValueError(f"{name} must be a flat list of integers; got shape {array.shape}.")
     if array.dtype.kind in "iu":

@@ -8,6 +8,9 @@ from typing import Any
 import numpy as np
 from sklearn.utils import check_random_state
 
+from skdisc._core.dense_input import as_array
+from skdisc._core.row_arrays import missing_cells
+
 
 def check_int(name: str, value: Any, low: int, high: int | None = None) -> int:
     whole = isinstance(value, Integral) and not isinstance(value, bool)
@@ -54,9 +57,11 @@ def check_choice(name: str, value: Any, choices: Collection[str]) -> str:
 def check_row_values(name: str, values: Any, n_rows: int) -> np.ndarray:
     """One finite float64 per row; a scalar serves every row. May be the caller's own array."""
     try:
-        given = np.asarray(values)
+        given = as_array(values, name)
         if given.dtype.kind not in "biufO":
             raise TypeError(f"got {given.dtype}")
+        if given.dtype == object:
+            given = np.where(missing_cells(given), np.nan, given)
         array = given.astype(np.float64, copy=False)
     except (TypeError, ValueError) as error:
         raise ValueError(f"{name} must hold real numbers: {error}.") from None

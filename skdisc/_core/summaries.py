@@ -54,6 +54,9 @@ class SummarisingEncoder(Encoder):
     _deferred_settings: dict[str, Any] | None = None  # those of the last call that deferred
     _layout_state: Any = Deferred()
     _column_labels: list[Any] | None = None  # of a raw table, if some are not strings
+    _exact_values = (
+        False  # older files took long decimals as floats, and Arrow's periods as numbers
+    )
 
     def __getstate__(self) -> dict[str, Any]:
         state = super().__getstate__()
@@ -63,7 +66,7 @@ class SummarisingEncoder(Encoder):
 
     def _remember_columns(self, columns: Columns) -> None:
         super()._remember_columns(columns)
-        self._column_labels = getattr(columns, "labels", None)
+        self._column_labels, self._exact_values = getattr(columns, "labels", None), True
 
     def _can_summarise(self) -> bool:
         """False if, with these settings, the encoder must be fitted on a sample instead."""
@@ -119,7 +122,9 @@ class SummarisingEncoder(Encoder):
         }
         summary = self._merge(earlier, chunk)
         if not self._can_defer(summary, earlier):
-            return self._fit_summary(summary)
+            exact = self._exact_values
+            self._fit_summary(summary)._exact_values = exact
+            return self
         # Building the fitted state costs all that was learned, however small the chunk.
         settings = self.get_params(deep=False)
         self._deferred_settings = {name: copy.copy(value) for name, value in settings.items()}

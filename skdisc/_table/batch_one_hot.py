@@ -7,6 +7,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils import Tags
 
+from skdisc._columns.category_cells import as_categories, as_first_released
 from skdisc._columns.column import TIME_KINDS, Column, object_array
 from skdisc._columns.from_numpy import read_array
 from skdisc._columns.table import Table, read_table
@@ -251,6 +252,8 @@ class BatchOneHotEncoder(SummarisingEncoder):
         if isinstance(X, list | tuple) and not X:
             table = Table((0, self.n_features_in_), table.names, lambda *_: Column.of_nulls(0))
         self._check_columns(table, X)
+        if not self._exact_values:
+            return table.changed(lambda _, column: as_first_released(column, True, False))
         return table
 
     def _learn(self, column: Column) -> tuple[np.ndarray, np.ndarray]:
@@ -279,7 +282,9 @@ class BatchOneHotEncoder(SummarisingEncoder):
         plan, copies = self._derived(
             f"plan {rounded}", lambda: self._compile(rounded), self._layout_state, *self.categories_
         )
-        inputs = [column.cells for column in columns]
+        inputs = [
+            as_categories(*pair).cells for pair in zip(columns, self.categories_, strict=False)
+        ]
         csr = encode_fields(plan, inputs, table.shape[0], table.where, dtype, self.n_jobs)
         if copies is not None:
             csr = _fire_copies(csr, copies, dtype)
@@ -328,6 +333,8 @@ class BatchOneHotEncoder(SummarisingEncoder):
 
 
 def _check_plain(column: Column, where: str) -> Column:
+    if column.kind in TIME_KINDS and column.storage is not None:
+        column = column.storage()  # Arrow numbers its periods
     if column.starts is not None or column.kind in TIME_KINDS:
         raise TypeError(
             f"BatchOneHotEncoder takes numbers, booleans and strings, but {where} holds "
@@ -342,7 +349,7 @@ def _read_columns(table: Table) -> list[Column]:
 
 def _warn_if_nothing_can_match(column: Column, categories: Any, where: str) -> None:
     """Numbers sort before strings, so the ends of a dictionary usually settle this."""
-    if column.kind not in ("text", "numbers") or column.is_null():
+    if column.kind not in ("text", "numbers") or column.exact or column.is_null():
         return
     is_text, known = column.kind == "text", False
     for value in reversed(categories) if is_text else categories:
@@ -361,7 +368,7 @@ def _warn_if_nothing_can_match(column: Column, categories: Any, where: str) -> N
 
 def _given(values: list[Any], position: int) -> np.ndarray:
     where = f"the values given for column {position}"
-    column = _check_plain(read_array(object_array(values), where), where)
+    column = as_categories(_check_plain(read_array(object_array(values), where), where), ())
     return typed_categories(object_array(column.cells.to_list()), column.kind)
 
 

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from skdisc._columns.category_cells import as_categories, respellings
 from skdisc._columns.category_table import CategoryTable
 from skdisc._columns.column import TIME_KINDS, Column, object_array
 from skdisc._columns.from_numpy import read_array
@@ -14,7 +15,7 @@ from skdisc._core.runs import Runs, join_runs, merge_runs
 
 HANDLE_UNKNOWN = ("ignore", "bucket", "error")
 
-CountRuns = Runs[dict[str, np.ndarray]]  # `Counts` as a summary saves them
+CountRuns = Runs[dict[str, Any]]  # `Counts` as a summary saves them
 
 
 class Counts(NamedTuple):
@@ -22,6 +23,7 @@ class Counts(NamedTuple):
 
     values: np.ndarray
     counts: np.ndarray
+    intervals: bool = False  # whether a value may have another spelling in another chunk
 
     @property
     def n_present(self) -> int:
@@ -30,8 +32,9 @@ class Counts(NamedTuple):
 
 def count_categories(column: Column, limit: int = sys.maxsize - 1) -> Counts:
     """Complete unless there are more than `limit` values besides the missing one."""
-    table = CategoryTable().count(column.cells, min(limit, sys.maxsize - 1) + 1)
-    return Counts(table.values(), table.counts())
+    cells = as_categories(column, ()).cells
+    table = CategoryTable().count(cells, min(limit, sys.maxsize - 1) + 1)
+    return Counts(table.values(), table.counts(), column.intervals)
 
 
 def fitted_counts(categories: np.ndarray, counts: np.ndarray) -> Counts:
@@ -42,11 +45,14 @@ def fitted_counts(categories: np.ndarray, counts: np.ndarray) -> Counts:
 def merge_counts(first: Counts, second: Counts) -> Counts:
     """Python compares integers and floats exactly, as the category table does."""
     known = dict(zip(first.values.tolist(), count()))
+    if intervals := first.intervals or second.intervals:
+        for text, spelling in respellings(second.values, first.values).items():
+            known[text] = known.get(spelling, -1)
     ids = np.fromiter(map(known.get, second.values.tolist(), repeat(-1)), np.intp)
     new = ids < 0
     counts = np.concatenate([first.counts, second.counts[new]])
-    counts[ids[~new]] += second.counts[~new]
-    return Counts(np.concatenate([first.values, second.values[new]]), counts)
+    np.add.at(counts, ids[~new], second.counts[~new])
+    return Counts(np.concatenate([first.values, second.values[new]]), counts, intervals)
 
 
 def join_counts(first: CountRuns, second: CountRuns, limit: int = sys.maxsize) -> CountRuns:
@@ -72,7 +78,7 @@ def keep_frequent(seen: Counts, limit: int) -> Counts:
         return seen
     order = np.argsort(seen.counts, kind="stable")
     kept, dropped = order[-limit:], seen.counts[order[-limit - 1]]
-    return Counts(seen.values[kept], np.maximum(seen.counts[kept] - dropped, 1))
+    return Counts(seen.values[kept], np.maximum(seen.counts[kept] - dropped, 1), seen.intervals)
 
 
 def common_kind(first: str, second: str) -> str | None:

@@ -6,6 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from skdisc._columns.category_cells import as_categories, as_first_released
 from skdisc._columns.column import Column
 from skdisc._columns.table import Table, read_table
 from skdisc._core.csr import LAYOUT_ATTRIBUTE, allocate_csr, check_dtype, to_scipy
@@ -349,6 +350,16 @@ class TableEncoder(SummarisingEncoder):
         return plan, layout, check_dtype(self.dtype)
 
     def _read_like_fit(self, X: Any) -> Table:
+        def as_fitted(position: int, column: Column) -> Column:
+            field = self._field_states[position]
+            return as_first_released(
+                column, field["kind"] == "numbers", field["method"] == "hashed"
+            )
+
+        table = self._read_in_order(X)
+        return table if self._exact_values else table.changed(as_fitted)
+
+    def _read_in_order(self, X: Any) -> Table:
         names = self._fitted_names() or [f"x{i}" for i in range(self.n_features_in_)]
         table = read_table(X, self.n_jobs, names, self._column_labels)
         if isinstance(X, list | tuple) and table.names is not None:
@@ -369,7 +380,8 @@ class TableEncoder(SummarisingEncoder):
             layout = self._output_layout()
             table, plan = self._read_like_fit(X), plan_of(self._field_states, layout)
             for number in hashed:
-                yield hashed_values(plan, layout, number, table.column(number).cells, inputs)
+                cells = as_categories(table.column(number), None).cells
+                yield hashed_values(plan, layout, number, cells, inputs)
 
 
 def _header_of(summary: Summary) -> Table:

@@ -7,8 +7,10 @@ from typing import Any
 import numpy as np
 
 from skdisc._binning.special_values import restore_codes, stand_ins
+from skdisc._columns.category_cells import as_categories
 from skdisc._columns.cells import Cells
 from skdisc._columns.column import KINDS, Column
+from skdisc._columns.objects import LONG_DECIMAL
 from skdisc._columns.table import Table
 from skdisc._columns.zones import find_zone, local_seconds
 from skdisc._core.csr import Csr
@@ -32,6 +34,8 @@ def plan_of(fields: list[FieldState], layout: Layout, labels: list[Any] | None =
 def _field_rule(field: FieldState, column_name: str) -> FieldRule:
     method = field["method"]
     kinds = 0 if field["lists"] else KINDS[field["kind"]] or _ANY_KIND
+    if kinds and method not in ("categorical", "hashed"):
+        kinds |= LONG_DECIMAL
     rule = FieldRule(method, field["width"], column_name, kinds)
     if method == "categorical":
         table = lookup_table(field["categories"])
@@ -80,6 +84,8 @@ def encode_table(
     for number, (field, rule) in enumerate(zip(fields, plan.fields, strict=True)):
         position = field["column"]
         column, where = columns[position], table.where(position)
+        if column is not None and rule.method in ("categorical", "hashed"):
+            column = as_categories(column, field.get("categories"))
         if column is None or table.shape[0] == 0:
             inputs.append(None)
         elif rule.method == "transformer":

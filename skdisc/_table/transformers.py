@@ -12,6 +12,8 @@ from sklearn.utils import get_tags
 from skdisc._columns.column import Column
 from skdisc._core.csr import Csr
 from skdisc._core.matrix import read_csr
+from skdisc._core.row_arrays import exact_array
+from skdisc._core.series import library_of
 from skdisc._table.fit import FieldState
 
 
@@ -21,6 +23,8 @@ def fit_transformer(
     """Complete `field`, and return the output for the training rows, which may be cross-fitted."""
     fitted = field["transformer"] = clone(transformer, safe=False)
     X = _transformer_input(field, column)
+    if isinstance(y, np.ma.MaskedArray) or library_of(y) == "pyarrow":
+        y = exact_array(y, "y")  # scikit-learn would drop the mask, or a dictionary's nulls
     output = (
         fitted.fit_transform(X, y)
         if hasattr(fitted, "fit_transform")

@@ -1,12 +1,14 @@
 """Training rows as lists of positions in one matrix, so that splits and shuffles copy nothing."""
 
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from skdisc._core.csr import Csr
+from skdisc._core.row_arrays import exact_array, missing_cells
 from skdisc._training import row_order
 
 _PART_ROWS = 1 << 15
@@ -98,16 +100,23 @@ def make_batch(
 
 
 def check_groups(groups: Any, n_rows: int) -> np.ndarray:
-    """Each row's group, numbered from 0."""
-    values = np.asarray(groups)
+    """Each row's group, numbered from 0 in sorted order. The missing ones are one group."""
+    values = exact_array(groups, "groups")
     if values.shape != (n_rows,):
         raise ValueError(
             f"groups must have one value per row, shape ({n_rows},); got shape {values.shape}."
         )
     if values.dtype != object:
         return np.unique(values, return_inverse=True)[1]
-    numbers: dict[Any, int] = {}  # objects need not be comparable
-    return np.array([numbers.setdefault(value, len(numbers)) for value in values.tolist()])
+    present = ~missing_cells(values)
+    cells = values[present].tolist()
+    distinct = list(dict.fromkeys(cells))
+    with suppress(TypeError):  # objects need not be comparable
+        distinct = sorted(distinct)
+    numbers = {value: number for number, value in enumerate(distinct)}
+    result = np.full(n_rows, len(numbers))
+    result[present] = [numbers[cell] for cell in cells]
+    return result
 
 
 def hold_out(

@@ -1,24 +1,41 @@
 """Checks of y, class weights and offsets."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any, NamedTuple, Self
 
 import numpy as np
+from scipy import sparse
 from sklearn.utils import assert_all_finite, column_or_1d
-from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.multiclass import type_of_target
 
+from skdisc._core.dense_input import as_array
 from skdisc._core.params import check_real, check_row_values
+from skdisc._core.row_arrays import exact_array, missing_cells
 from skdisc._training.losses import Loss
 
 _CHUNK = 1 << 16
 _MOST_CLASSES = 1 << 24  # class numbers are float32
 
 
+def read_labels(y: Any, name: str) -> np.ndarray:
+    """Labels or targets in their own type and shape, none of them missing."""
+    if sparse.issparse(y):
+        raise TypeError(f"{name} is sparse, but dense data is required; pass {name}.toarray().")
+    values = exact_array(y, name)
+    if values.dtype.kind in "OMmf" and (missing := missing_cells(values)).any():
+        raise ValueError(
+            f"{name} holds missing labels or values (NaN, null or masked), first at row "
+            f"{np.atleast_1d(missing).nonzero()[0][0]}. Drop those rows, or fill them in."
+        )
+    return values
+
+
 def read_column(y: Any, n_rows: int, name: str) -> np.ndarray:
     if y is None:
         raise ValueError(f"This estimator requires {name} to be passed, but the target y is None.")
-    if not (type(y) is np.ndarray and y.ndim == 1 and y.dtype.kind != "c"):
+    y = read_labels(y, name)
+    if y.ndim != 1 or y.dtype.kind == "c":
         y = column_or_1d(y, warn=True, input_name=name)
     if len(y) != n_rows:
         raise ValueError(
@@ -76,7 +93,11 @@ def number_labels(labels: np.ndarray, classes: np.ndarray, name: str) -> np.ndar
             if len(classes) == 2:
                 found = (chunk == classes[1]).astype(np.intp)
             else:
-                found = np.minimum(np.searchsorted(classes, chunk), len(classes) - 1)
+                integers = {chunk.dtype.kind, classes.dtype.kind} == {"i", "u"}  # else as floats
+                places = np.searchsorted(
+                    classes, chunk.astype(classes.dtype) if integers else chunk
+                )
+                found = np.minimum(places, len(classes) - 1)
             unknown = classes[found] != chunk
         except TypeError:
             raise ValueError(
@@ -128,7 +149,22 @@ def class_factors(class_weight: Any, classes: np.ndarray, totals: np.ndarray) ->
         )
     for label, weight in class_weight.items():
         check_real(f"class_weight[{label!r}]", weight, 0)
-    return compute_class_weight(dict(class_weight), classes=classes, y=classes)
+    keys = [_weight_key(label, class_weight) for label in classes]
+    unweighted = classes[[key not in class_weight for key in keys]].tolist()
+    if unweighted and (unknown := [key for key in class_weight if key not in keys]):
+        raise ValueError(
+            f"The classes, {unweighted}, are not in class_weight, which lists {unknown} instead. "
+            "Give its keys the values and the type of the labels."
+        )
+    return np.array([class_weight.get(key, 1) for key in keys], np.float64)
+
+
+def _weight_key(label: Any, class_weight: Mapping[Any, Any]) -> Any:
+    """As in scikit-learn, the key 1 also serves the label "1"."""
+    if isinstance(label, str) and label not in class_weight:
+        with suppress(ValueError):
+            return int(label)
+    return label
 
 
 def read_offsets(offset: Any, n_rows: int, n_outputs: int, name: str) -> np.ndarray | None:
@@ -137,7 +173,7 @@ def read_offsets(offset: Any, n_rows: int, n_outputs: int, name: str) -> np.ndar
         return None
     if n_outputs == 1:
         return check_row_values(name, offset, n_rows).reshape(n_rows, 1)
-    values = np.asarray(offset)
+    values = as_array(offset, name)
     if values.ndim == 0:
         values = np.broadcast_to(values, (n_rows, n_outputs))
     if values.shape != (n_rows, n_outputs):

@@ -7,11 +7,18 @@ from scipy.special import log_expit, log_softmax
 from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.metrics import accuracy_score, r2_score
 
+from skdisc._core.params import check_row_values
 from skdisc._training import targets
 from skdisc._training.losses import REGRESSION_LOSSES, Loss, classification_loss, regression_loss
 from skdisc._training.model import Model, Task
 from skdisc._training.row_losses import IDENTITY, MANY_CLASSES, TWO_CLASSES
 from skdisc._training.settings import check_auto_or_positive
+
+
+def _score(metric: Any, y: Any, predicted: np.ndarray, weights: Any) -> float:
+    if weights is not None:
+        weights = check_row_values("sample_weight", weights, len(predicted))
+    return float(metric(targets.read_labels(y, "y"), predicted, sample_weight=weights))
 
 
 class Classifier(ClassifierMixin, Model):
@@ -73,12 +80,14 @@ class Classifier(ClassifierMixin, Model):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> float:
         """The accuracy of `predict`."""
-        return float(accuracy_score(y, self.predict(X, offset=offset), sample_weight=sample_weight))
+        return _score(accuracy_score, y, self.predict(X, offset=offset), sample_weight)
 
     def _read_task(self, y: Any, n_rows: int, classes: Any, resuming: bool) -> tuple[Task, Any]:
         labels = targets.read_column(y, n_rows, "y")
         if classes is not None:
-            classes = targets.find_classes(np.asarray(classes).ravel(), "classes")
+            classes = targets.find_classes(
+                targets.read_labels(classes, "classes").ravel(), "classes"
+            )
         elif not resuming:
             classes = targets.find_classes(labels, "y")
         return self._task_of_classes(classes, resuming), labels
@@ -158,7 +167,7 @@ class Regressor(RegressorMixin, Model):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> float:
         """The R² of `predict`."""
-        return float(r2_score(y, self.predict(X, offset=offset), sample_weight=sample_weight))
+        return _score(r2_score, y, self.predict(X, offset=offset), sample_weight)
 
     def _read_task(self, y: Any, n_rows: int, classes: Any, resuming: bool) -> tuple[Task, Any]:
         return self._make_task(None, None, resuming), y

@@ -237,9 +237,11 @@ class NoArrow:
 
 sys.meta_path.insert(0, NoArrow())
 import pandas, polars
-from skdisc import TableEncoder
+from skdisc import Discretization, TableEncoder
 data = {"a": ["x", None, "y"], "b": [1.5, None, 3.0], "c": [["p"], [], ["p", "q"]]}
 encoder = TableEncoder(2).fit(pandas.DataFrame(data))
+lists = polars.Series([[1.0], [2.0, 3.0], None])
+assert Discretization([1.5]).transform(lists).to_list() == [[0], [1, 1], None]
 print(encoder.transform(polars.DataFrame(data)).indices.tolist(), "pyarrow" in sys.modules)
 """
     result = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)

@@ -116,14 +116,11 @@ def _map_polars(series: Any, mapper: Mapper) -> Any:
     if not hasattr(kind, "inner"):
         return pl.Series(series.name, mapper(as_floats(series_array(series), "A list in X")))
     lists = series.arr.to_list() if kind == pl.Array else series
-    lengths = lists.list.len().fill_null(0).cast(pl.Int64)
-    filled = lists.filter(lengths > 0)
-    items = _map_polars(
-        filled.explode() if len(filled) else pl.Series([], dtype=kind.inner), mapper
+    item_type = _map_polars(pl.Series([], dtype=kind.inner), mapper).dtype
+    items = pl.element().map_batches(
+        lambda items: _map_polars(items, mapper), item_type, is_elementwise=True
     )
-    starts = pl.lit(lengths.cum_sum() - lengths)
-    rows = pl.lit(items.implode()).first().list.slice(starts, pl.lit(lengths))
-    mapped = pl.select(pl.when(lists.is_not_null()).then(rows)).to_series().alias(series.name)
+    mapped = lists.list.eval(items)
     return mapped.list.to_array(kind.size) if kind == pl.Array else mapped
 
 

@@ -22,7 +22,7 @@ def as_categories(column: Column, known: Iterable[Any] | None) -> Column:
     if column.exact is not None:
         return replace(column, cells=column.exact(), exact=None)
     if column.intervals:
-        texts = CategoryTable().count(column.cells).values().tolist()
+        texts = CategoryTable().count(column.dictionary or column.cells).values().tolist()
         if changes := respellings(texts, known):
             printed: list[Any] = column.cells.to_list()
             cells = object_array([changes.get(text, text) for text in printed])

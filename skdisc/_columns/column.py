@@ -39,6 +39,7 @@ class Column:
     categorical: bool = False  # by the container's type
     floats: np.ndarray | None = None  # the values, if they lie in a plain array of floats
     float_sizes: int = 0  # the OR of the sizes in bytes of the floats that the values came as
+    dictionary: Cells | None = None  # of a pandas categorical: every value that it may hold
     intervals: bool = False  # the cells are the printed forms of pandas' intervals
     exact: Callable[[], Cells] | None = None  # the cells, with long decimals as their digits
     storage: "Callable[[], Column] | None" = None  # the integers under an Arrow extension type

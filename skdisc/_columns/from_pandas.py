@@ -44,6 +44,7 @@ def read_pandas(series: Any, where: str) -> Column:
 def _decoded(values: Column, codes: np.ndarray) -> Column:
     cells, exact = Cells().add_numbers(codes, dictionary=values.cells), values.exact
     column = replace(values, cells=cells, categorical=True, floats=None, storage=None)
+    column.dictionary = values.cells
     if exact is not None:
         column.exact = lambda: Cells().add_numbers(codes, dictionary=exact())
     return column

@@ -17,9 +17,10 @@ def series_array(series: Any) -> np.ndarray:
         return _from_pyarrow(series)
     if libraries.is_polars_series(series):
         return _from_polars(series)
-    if hasattr(getattr(series, "dtype", None), "pyarrow_dtype"):
+    dtype = getattr(series, "dtype", None)
+    if hasattr(dtype, "pyarrow_dtype"):
         return _from_pyarrow(getattr(series, "array", series).__arrow_array__())
-    if libraries.is_pandas_like_series(series):
+    if not isinstance(dtype, np.dtype) and libraries.is_pandas_like_series(series):
         return nw.from_native(series, series_only=True).to_numpy()
     return np.asarray(series)
 

@@ -49,7 +49,7 @@ class TableEncoder(SummarisingEncoder):
     and also gives the fields ``name:month``, ``name:weekday`` and ``name:hour``, in the time zone
     seen in `fit`; a time of day gives ``name:hour``. Times count as seconds, dates since 1970.
 
-    The result depends on the values, not on the container, and named columns may come in any
+    The result depends on the values, not on the container, and labelled columns may come in any
     order. A list of dicts, where an absent key is a missing value, is the quick way to encode
     one request.
 
@@ -63,7 +63,7 @@ class TableEncoder(SummarisingEncoder):
     n_bins : int or mapping, default=32
         The most bins of a numeric column. A mapping is by column; those not in it get 32.
     encodings : mapping, optional
-        From a column's name or position to "numeric", "categorical", "hashed", "passthrough",
+        From a column's label or position to "numeric", "categorical", "hashed", "passthrough",
         "drop" or a transformer, whose output is that field. A transformer gets a NumPy array:
         1-D if it is or starts with a text vectoriser (missing text is then ""), else 2-D.
         "passthrough" keeps a missing value as NaN. A dropped column keeps its field, with no

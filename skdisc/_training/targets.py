@@ -25,8 +25,8 @@ def read_labels(y: Any, name: str) -> np.ndarray:
     values = exact_array(y, name)
     if values.dtype.kind in "OMmf" and (missing := missing_cells(values)).any():
         raise ValueError(
-            f"{name} holds missing labels or values (NaN, null or masked), first at row "
-            f"{np.atleast_1d(missing).nonzero()[0][0]}. Drop those rows, or fill them in."
+            f"{name} holds {values[missing][0]} at row {np.atleast_1d(missing).nonzero()[0][0]}; "
+            "drop the rows with missing labels or targets (NaN, null or masked), or fill them in."
         )
     return values
 

@@ -176,7 +176,7 @@ def test_groups_in_every_container(name):
 
 
 def test_a_missing_label_is_never_a_class():
-    with pytest.raises(ValueError, match="first at row 7"):
+    with pytest.raises(ValueError, match="nan at row 7"):
         SparseLinearClassifier().fit(X, [*"abababa", np.nan])
     encoder = TableEncoder(encodings={0: TargetEncoder()})
     with pytest.raises(ValueError, match="NaN"):

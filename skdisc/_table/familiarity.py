@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+from skdisc._columns.category_cells import as_categories
 from skdisc._columns.column import Column
 from skdisc._columns.table import Table
 from skdisc._core.csr import Csr
@@ -51,6 +52,7 @@ class Familiarity:
 
     def __init__(self, fields: list["FieldState"], plan: Plan) -> None:
         self.plan, self.usual, self.unscreened = plan, [], []
+        self.categories = [field.get("categories") for field in fields]
         columns, limits, start, null = [], [], 0, Column.of_nulls(1).cells
         for number, field in enumerate(fields):
             method, stop, n_known = field["method"], start + field["width"], field["width"]
@@ -87,6 +89,7 @@ class Familiarity:
             table = read()
             for number in sorted(suspects):
                 column = (columns and columns[number]) or table.column(number)
+                column = as_categories(column, self.categories[number])
                 if message := self._warning(number, column, table.where(number)):
                     warn_user(message)
 

@@ -213,6 +213,14 @@ def test_long_decimals_stay_apart_in_lists_and_for_a_transformer():
     assert encoder.fit_transform([[one] for one in ids]).toarray().ravel().tolist() == [0, 1, 2]
 
 
+@pytest.mark.filterwarnings("error::UserWarning")
+def test_known_decimals_and_intervals_do_not_count_as_unseen():
+    ids, floats = KINDS["long"][0], list(BANDS.astype("interval[float64]"))
+    for learned, given_now in [(ids, ids), (list(BANDS), floats)]:
+        encoder = TableEncoder().fit([[learned]] * 60)
+        assert encoder.transform([[given_now]] * 60).sum() == 180
+
+
 def test_an_older_encoder_reads_values_as_it_learned_them():
     def older(table, method):
         encoder = TableEncoder(encodings={0: method}).fit(table)

@@ -182,9 +182,10 @@ def test_verbose_is_checked(default):
 
 
 def expected_failures(estimator):
-    reason = "SGD takes other steps on repeated rows than on weighted ones"
+    reason = "SGD and the search do not take weighted rows for repeated ones"
     checks = [f"check_sample_weight_equivalence_on_{kind}_data" for kind in ("dense", "sparse")]
-    return dict.fromkeys(checks, reason) if hasattr(estimator, "predict") else {}
+    chooses = hasattr(estimator, "predict") or isinstance(estimator, skdisc.CrossSearch)
+    return dict.fromkeys(checks, reason) if chooses else {}
 
 
 @estimator_checks.parametrize_with_checks(DEFAULTS, expected_failed_checks=expected_failures)

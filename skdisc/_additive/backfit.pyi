@@ -26,3 +26,13 @@ class Backfit:
         row_hessians: np.ndarray,
         leverage: np.ndarray,
     ) -> None: ...
+    def add_listed_leverage(
+        self,
+        starts: np.ndarray,
+        rows: np.ndarray,
+        values: np.ndarray,
+        hessians: np.ndarray,
+        penalty: float,
+        row_hessians: np.ndarray,
+        leverage: np.ndarray,
+    ) -> None: ...

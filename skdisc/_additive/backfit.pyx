@@ -20,6 +20,7 @@ from libc.stdint cimport int32_t, int64_t
 
 import numpy as np
 
+from skdisc._additive.interrupts cimport allow_interrupt
 from skdisc._core.arrays cimport pointer
 from skdisc._core.machine cimport share_start
 from skdisc._training.row_losses cimport IDENTITY, MANY_CLASSES, SIGMOID
@@ -218,13 +219,14 @@ cdef class Backfit:
         cdef float[::1] changes = np.empty(model.n_outputs, np.float32)
         cdef double[2] totals = [0, 0]
         cdef double gradient, hessian, value
-        cdef int64_t cell, at
+        cdef int64_t cell, at, visits = 0
         cdef int k
         cdef Derivatives found
         self.flush()
         with nogil:
             for cell in range(weights.shape[0]):
                 for k in range(model.n_outputs):
+                    allow_interrupt(&visits, 1 + starts[cell + 1] - starts[cell])
                     gradient = hessian = 0
                     for at in range(starts[cell], starts[cell + 1]):
                         found = derivatives_of(model, rows[at], k)
@@ -236,6 +238,7 @@ cdef class Backfit:
                     )
                     hessians[cell, k] = <float>hessian
                 for at in range(starts[cell], starts[cell + 1]):
+                    allow_interrupt(&visits, model.n_outputs)
                     if at == starts[cell] or values[at] != values[at - 1]:
                         for k in range(model.n_outputs):
                             changes[k] = change_of(model, steps[k] * values[at])
@@ -263,3 +266,20 @@ cdef class Backfit:
         for row in prange(self.model.n_rows, nogil=True, num_threads=self.n_threads):
             for k in range(row_hessians.shape[1]):
                 leverage[row, k] += share_of(row_hessians[row, k], hessians[cells[row], k], penalty)
+
+    def add_listed_leverage(
+        self, const int64_t[::1] starts, const int32_t[::1] rows, const float[::1] values,
+        const float[:, ::1] hessians, float penalty, const float[:, ::1] row_hessians,
+        float[:, ::1] leverage,
+    ):
+        """Like `add_leverage`, for a listed term."""
+        cdef int64_t cell, at, visits = 0
+        cdef int k
+        cdef float hessian
+        with nogil:
+            for cell in range(hessians.shape[0]):
+                for at in range(starts[cell], starts[cell + 1]):
+                    allow_interrupt(&visits, hessians.shape[1])
+                    for k in range(hessians.shape[1]):
+                        hessian = row_hessians[rows[at], k] * values[at] * values[at]
+                        leverage[rows[at], k] += share_of(hessian, hessians[cell, k], penalty)

@@ -30,6 +30,9 @@ COARSE_SHIFTS = 2
 MOST_FIELDS = 512
 # The mean products per row up to which bags are crossed: reach against time and output size.
 MOST_MEAN_ENTRIES = 32
+# A column with zeros gets a centred copy if its mean is this many times its spread. Lower speeds
+# up the next model's steps, and splits more columns' weights in two.
+DISTANT_MEAN = 2.0
 
 # Rounds
 

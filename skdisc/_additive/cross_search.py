@@ -12,6 +12,7 @@ from tqdm import tqdm
 
 from skdisc._additive.description import describe
 from skdisc._additive.model import AdditiveModel, Term
+from skdisc._additive.row_weights import effective_weights, sample_rows
 from skdisc._additive.search import Search
 from skdisc._additive.search_rows import SearchRows
 from skdisc._additive.term_table import FIRST_COLUMN, TermTable, term_state
@@ -23,6 +24,7 @@ from skdisc._core.fields import training_fields
 from skdisc._core.layout import Layout
 from skdisc._core.matrix import check_not_empty, read_csr
 from skdisc._core.params import (
+    check_bool,
     check_choice,
     check_int,
     check_sample_weight,
@@ -47,7 +49,8 @@ class CrossSearch(Encoder):
     their Bayesian evidence; a classifier then tries finer ones on held-out rows.
 
     The output starts with the input's columns, scaled. It has one field per input field and one
-    per cross. A large cross has columns only for the combinations seen in `fit`.
+    per cross. A large cross has columns only for the combinations seen in `fit`. An unbinned
+    column whose mean is large beside its spread is centred within its crosses.
 
     Parameters
     ----------
@@ -64,7 +67,11 @@ class CrossSearch(Encoder):
     fields : optional
         As in `SparseKernelExpander`. Without any, each column is a field.
     sample_size : int, default=500_000
-        The search reads a random sample of at most this many rows.
+        The search reads a random sample of at most this many rows; with `frequency_weights`, of
+        about this many observations.
+    frequency_weights : bool, default=False
+        Whether `sample_weight` counts the observations that each row stands for, as in grouped
+        data. Otherwise only the weights' ratios matter. Set it in the model that follows too.
     dtype : data-type, default=np.float32
         Of the output.
     random_state : int, Generator or RandomState, optional
@@ -95,6 +102,7 @@ class CrossSearch(Encoder):
     ('x1', 'x3')
     """
 
+    _added_parameters = ("frequency_weights",)
     # Unless they are asked for, routed groups are meant for the splitter.
     __metadata_request__fit: ClassVar[dict[str, Any]] = {"groups": False}
 
@@ -108,6 +116,7 @@ class CrossSearch(Encoder):
         out_bits: int = 22,
         fields: Any = None,
         sample_size: int = 500_000,
+        frequency_weights: bool = False,
         dtype: Any = np.float32,
         random_state: Any = None,
         n_jobs: int | None = None,
@@ -120,6 +129,7 @@ class CrossSearch(Encoder):
         self.out_bits = out_bits
         self.fields = fields
         self.sample_size = sample_size
+        self.frequency_weights = frequency_weights
         self.dtype = dtype
         self.random_state = random_state
         self.n_jobs = n_jobs
@@ -134,7 +144,7 @@ class CrossSearch(Encoder):
             Usually an encoder's output.
         y : array-like of shape (n_rows,)
         sample_weight : array-like of shape (n_rows,), optional
-            Whole numbers count as repeated rows, others as importance.
+            Only their ratios matter, unless `frequency_weights` is set. 0 leaves the row out.
         groups : array-like of shape (n_rows,), optional
             Rows of one group (a user, a query) may be alike for reasons of their own. A cross gets
             no credit for telling the groups apart.
@@ -150,6 +160,7 @@ class CrossSearch(Encoder):
             max_crosses = check_int("max_crosses, unless 'auto',", self.max_crosses, 0)
         most_cells = 1 << check_int("out_bits", self.out_bits, 0, 62)
         sample_size = check_int("sample_size", self.sample_size, 1, 2**30)
+        are_frequencies = check_bool("frequency_weights", self.frequency_weights)
         verbose = check_verbose(self.verbose)
         check_dtype(self.dtype)
         csr, matrix = read_csr(X, self.n_jobs, finite=True)
@@ -163,17 +174,20 @@ class CrossSearch(Encoder):
             groups = check_groups(groups, n_rows)
 
         rng = np.random.default_rng(draw_seed(self.random_state))
-        kept = np.arange(n_rows) if weights is None else np.flatnonzero(weights)
-        if len(kept) > sample_size:
-            kept = np.sort(rng.choice(kept, sample_size, replace=False))
-        weights = np.ones(len(kept)) if weights is None else _as_counts(weights[kept])
-        values, signal = values[kept], _standardised(values[kept], weights)
+        if weights is None:
+            weights, are_frequencies = np.ones(n_rows), False
+        kept, weights = sample_rows(weights, are_frequencies, sample_size, rng)
+        values, is_regression = values[kept], loss.link == IDENTITY
+        if not are_frequencies:
+            weights = effective_weights(weights, None if is_regression else values)
+        signal = _standardised(values, weights)
         rows = SearchRows(_take(csr, kept), layout, weights, signal, rng)
+        rows.mark_copies(csr, layout)
         for field in rows.fields:
             field.crossable &= field.number not in excluded
         n_threads = thread_count(self.n_jobs, 64 * len(kept))
         model = AdditiveModel(
-            rows, signal if loss.link == IDENTITY else values, loss, weights, n_threads
+            rows, signal if is_regression else values, loss, weights, n_threads, are_frequencies
         )
         rest = model.listed_term((), *rows.rest)
         model.terms.append(rest)
@@ -184,16 +198,16 @@ class CrossSearch(Encoder):
             search = Search(model, max_order, max_crosses, most_cells, rng, n_threads, bar)
             own = search.add_fields()
             run_search(search, groups)
-        self._keep(rows, layout, own, rest, model.terms)
+        self._keep(rows, layout, own, rest, model)
         self._remember_columns(matrix)
         return self
 
     def _keep(
-        self, rows: SearchRows, layout: Layout, own: list[Term], rest: Term, terms: list[Term]
+        self, rows: SearchRows, layout: Layout, own: list[Term], rest: Term, model: AdditiveModel
     ) -> None:
         by_fields: dict[tuple[int, ...], list[Term]] = defaultdict(list)
-        own_views = {term.views for term in own}
-        for term in terms:
+        own_views = {(field.own_view,) for field in rows.fields if not field.needs_copy}
+        for term in model.terms:
             if term.views and term.views not in own_views:
                 by_fields[tuple(field.number for field in rows.fields_of(term.views))].append(term)
         gains = {
@@ -204,7 +218,8 @@ class CrossSearch(Encoder):
         crosses = sorted(gains, key=lambda cross: -gains[cross])
         order = [*sorted(single for single in by_fields if len(single) == 1), *crosses]
         added = [term for numbers in order for term in by_fields[numbers]]
-        state = term_state(rows, layout, own, rest.penalty, added)
+        mean_weight = 1.0 if model.are_frequencies else model.row_weights.mean(dtype=np.float64)
+        state = term_state(rows, layout, own, rest, added, float(mean_weight))
 
         names = [tuple(map(layout.name, cross)) for cross in crosses]
         number_of = {cross: layout.n_fields + i for i, cross in enumerate(crosses)}
@@ -275,14 +290,6 @@ def _read_targets(task: str, y: Any, n_rows: int) -> tuple[np.ndarray, Loss]:
         return targets.read_values(column, n_rows, SquaredError(), "y"), SquaredError()
     classes = targets.find_classes(column, "y")
     return targets.number_labels(column, classes, "y"), classification_loss(len(classes))
-
-
-def _as_counts(weights: np.ndarray) -> np.ndarray:
-    """How many observations each row is worth. Evidence, unlike a mean loss, needs to know."""
-    if (weights % 1 == 0).all() and weights.max() <= 2**24:
-        return weights / np.gcd.reduce(weights.astype(np.int64))
-    weights = weights / weights.max()
-    return weights * (weights.sum() / (weights**2).sum())  # Kish's effective sample size
 
 
 def _standardised(values: np.ndarray, weights: np.ndarray) -> np.ndarray:

@@ -27,7 +27,7 @@ def _term(table: TermTable, number: int, inputs: Layout) -> Term:
         field, groups = int(table.state["fields"][source]), None
         if merged >= 0:
             groups = table.state["merges"][merged : merged + np.diff(inputs.spans(field)).sum()]
-        members.append(Resolution(field, size, groups))
+        members.append(Resolution(field, size, groups, float(table.state["centres"][source])))
     keys = None
     if table.listed[number]:
         first, last = table.key_starts[number : number + 2]

@@ -8,9 +8,9 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import sparse
 
 from skdisc._additive import backfit, constants, term_gains
+from skdisc._additive.row_weights import DesignEffects, observations
 from skdisc._additive.search_rows import SearchRows, TermViews
 from skdisc._training.losses import Loss
 from skdisc._training.row_losses import IDENTITY
@@ -40,11 +40,23 @@ class AdditiveModel:
     """For squared loss, y is standardised and penalties are in units of the noise's variance."""
 
     def __init__(
-        self, rows: SearchRows, y: np.ndarray, loss: Loss, weights: np.ndarray, n_threads: int
+        self,
+        rows: SearchRows,
+        y: np.ndarray,
+        loss: Loss,
+        weights: np.ndarray,
+        n_threads: int,
+        are_frequencies: bool = False,
     ) -> None:
         self.rows, self.row_weights = rows, weights.astype(np.float32)[:, None]
         self.n_outputs = loss.n_outputs
         self.regression = loss.link == IDENTITY
+        self.are_frequencies = are_frequencies
+        self.n_observations = float(observations(weights).sum()) if are_frequencies else len(y)
+        self._design_effects = None
+        if not are_frequencies and weights.min() < weights.max():
+            labels = None if self.regression else y
+            self._design_effects = DesignEffects(weights, labels, self.n_outputs)
         if self.regression:
             self.predictions = -y.astype(np.float32)[:, None]
         else:
@@ -75,13 +87,9 @@ class AdditiveModel:
         values: np.ndarray,
         penalty: float = constants.FIRST_PENALTY,
     ) -> Term:
-        distinct, cells = np.unique(keys, return_inverse=True)
-        matrix = sparse.csc_array((values, (rows, cells)), (self.rows.n_rows, len(distinct)))
-        listed = (
-            matrix.indptr.astype(np.int64),
-            matrix.indices.astype(np.int32),
-            matrix.data.astype(np.float32),
-        )
+        cells, distinct = term_gains.number_keys(keys.astype(np.int64, copy=False))
+        values = values.astype(np.float64, copy=False)
+        listed = term_gains.group_by_cell(rows, cells, values, len(distinct))
         weights = np.zeros((len(distinct), self.n_outputs), np.float32)
         return Term(views, distinct, None, listed, weights, weights.copy(), penalty)
 
@@ -92,11 +100,11 @@ class AdditiveModel:
         if all(each.starts is None for each in entries):
             return self.coded_term(views, self.rows.kernel.keys(members), penalty)
         if views == (fields[0].own_view,):  # its bags may be longer than the kernel takes
-            rows = np.repeat(np.arange(self.rows.n_rows), entries[0].lengths())
+            rows = np.repeat(np.arange(self.rows.n_rows, dtype=np.int32), entries[0].lengths())
             assert entries[0].values is not None
             return self.listed_term(views, rows, entries[0].positions, entries[0].values, penalty)
         lengths = np.prod([each.lengths() for each in entries], axis=0, dtype=np.int64)
-        rows = np.repeat(np.arange(len(lengths)), lengths)
+        rows = np.repeat(np.arange(len(lengths), dtype=np.int32), lengths)
         return self.listed_term(views, rows, *self.rows.kernel.entries(members, len(rows)), penalty)
 
     def step(self, term: Term) -> None:
@@ -121,7 +129,7 @@ class AdditiveModel:
             )
         if self.regression:
             self.kernel.flush()
-            # A row's residual is prior_squareer than its noise by what the terms took of it.
+            # A row's residual is smaller than its noise by what the terms took of it.
             squares = self.predictions.astype(np.float64) ** 2 * (1 + self.leverage)
             self.noise = max(float(np.average(squares, weights=self.row_weights)), 1e-4)
 
@@ -147,21 +155,17 @@ class AdditiveModel:
 
     def measure_leverage(self) -> None:
         """How much of each row the terms have absorbed: Σ h / (H - h + λ) over its cells."""
-        row_hessians = np.ascontiguousarray(self._unit_derivatives()[:, :, 1]) * np.minimum(
-            self.row_weights, 1
-        )
+        # One observation is left out, and the rest of a row that stands for several stays in.
+        weights = np.minimum(self.row_weights, 1) if self.are_frequencies else self.row_weights
+        row_hessians = np.ascontiguousarray(self._unit_derivatives()[:, :, 1]) * weights
         self.leverage[:] = 0
         for term in self.terms:
+            state = term.hessians, term.penalty, row_hessians, self.leverage
             if term.listed is None:
-                self.kernel.add_leverage(
-                    term.cells, term.hessians, term.penalty, row_hessians, self.leverage
-                )
-                continue
-            starts, rows, values = term.listed
-            part = row_hessians[rows] * values[:, None] ** 2
-            others = np.maximum(np.repeat(term.hessians, np.diff(starts), axis=0) - part, 0)
-            for k, shares in enumerate((part / (others + term.penalty)).T):
-                self.leverage[:, k] += np.bincount(rows, shares, len(row_hessians))
+                self.kernel.add_leverage(term.cells, *state)
+            else:
+                starts, rows, values = term.listed
+                self.kernel.add_listed_leverage(starts, rows, values, *state)
 
     def _unit_derivatives(self) -> np.ndarray:
         derivatives = np.empty((*self.predictions.shape, 2), np.float32)
@@ -173,4 +177,11 @@ class AdditiveModel:
         derivatives = self._unit_derivatives()
         derivatives[:, :, 0] *= self.row_weights / np.float32(math.sqrt(self.noise))
         derivatives[:, :, 1] *= self.row_weights / (1 + self.optimism * self.leverage)
+        if self._design_effects is not None:  # or heavy rows' noise would pass for evidence
+            derivatives[:, :, 1] *= self._design_effects.of(self._probabilities())
         return derivatives
+
+    def _probabilities(self) -> np.ndarray | None:
+        if self.regression:
+            return None
+        return self.predictions if self.n_outputs > 1 else self.predictions / (1 + self.predictions)

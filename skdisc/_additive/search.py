@@ -10,9 +10,10 @@ from tqdm import tqdm
 
 from skdisc._additive import constants, term_gains
 from skdisc._additive.model import AdditiveModel, Term
+from skdisc._additive.row_weights import thinned
 from skdisc._additive.search_rows import TermViews
 
-_VISITS_PER_CALL = 1e8  # so that Ctrl-C gets through
+_VISITS_PER_CALL = 3e7  # so that Ctrl-C gets through
 
 
 class Search:
@@ -161,14 +162,21 @@ class Search:
     ) -> np.ndarray:
         padding = (-1,) * self.max_order
         table = np.array([(term + padding)[: self.max_order] for term in terms], np.int32)
-        size = len(self.sums) * math.ceil(_VISITS_PER_CALL / derivatives.size)
-        bits = min(self.bits, max(len(derivatives).bit_length() + 1, 12))
+        n_rows, n_threads = len(derivatives), len(self.sums)
+        bits = min(self.bits, max(n_rows.bit_length() + 1, 12))
+        lengths = map(self.rows.mean_length, terms) if self.rows.has_bags else ()
+        visits = derivatives.size * max(lengths, default=1)  # of the costliest term
+        size = n_threads * max(int(_VISITS_PER_CALL / visits), 1)
+        step = (
+            n_rows if visits <= _VISITS_PER_CALL else math.ceil(n_rows * _VISITS_PER_CALL / visits)
+        )
         gains = np.empty((len(terms), 2))
         for start in range(0, len(terms), size):
             part = table[start : start + size]
-            gains[start : start + size] = rows.gains(
-                part, derivatives, self.sums[: len(part)], bits
-            )
+            for first in range(0, n_rows, step):
+                gains[start : start + size] = rows.gains(
+                    part, derivatives, self.sums[: len(part)], bits, first, first + step
+                )
         return gains
 
     def allowed(self, terms: list[TermViews]) -> list[TermViews]:
@@ -195,10 +203,21 @@ class Search:
         n_rows = max(int(visits / max(len(terms), 1)), constants.FEWEST_SCREEN_ROWS)
         kernel = self.rows.kernel
         if n_rows < self.rows.n_rows:
-            chosen = np.sort(self.rng.choice(self.rows.n_rows, n_rows, replace=False))
-            kernel, derivatives = self.rows.compile(chosen), derivatives[chosen]
+            chosen, derivatives = self._sample(n_rows, derivatives)
+            kernel = self.rows.compile(chosen)
         gains = self._gains(kernel, terms, derivatives)[:, 0]
         return [terms[i] for i in np.argsort(-gains, kind="stable")[: constants.CANDIDATES // 2]]
+
+    def _sample(self, size: int, derivatives: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The rows of about this many observations, and their derivatives."""
+        if not self.model.are_frequencies:
+            chosen = np.sort(self.rng.choice(self.rows.n_rows, size, replace=False))
+            return chosen, derivatives[chosen]
+        weights = self.model.row_weights[:, 0]
+        drawn = thinned(weights, size / self.model.n_observations, self.rng)
+        chosen = np.flatnonzero(drawn)
+        shares = (drawn[chosen] / weights[chosen]).astype(np.float32)
+        return chosen, derivatives[chosen] * shares[:, None, None]
 
     def _proposals(self, count: int) -> list[TermViews]:
         """Variations on the terms in the model, drawn by how much each does."""

@@ -3,6 +3,7 @@
 import dataclasses
 import math
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -19,6 +20,7 @@ TermViews = tuple[int, ...]
 SOURCE, SIZE, MERGED = range(3)  # the columns of a table of views; see views.pxd
 _WIDEST_FIELD = 2**31 - 1
 _MOST_KEYS = 2**48
+_ENTRIES_PER_CALL = 1 << 21  # so that Ctrl-C gets through
 
 
 class Entries(NamedTuple):
@@ -46,12 +48,16 @@ class SearchField:
 
     number: int  # in the layout
     entries: Entries
-    unit: float  # what its values were divided by
     longest: int
     mean_length: float
+    unit: float  # what its values were divided by
+    centre: float = 0.0  # what was taken from its values before that
     crossable: bool = True
     # Views by resolution, coarsest first, then by shift. The last is the field itself.
     levels: list[list[int]] = dataclasses.field(default_factory=list)
+
+    # Whether it needs a centred copy of its column, as the next model cannot centre one with zeros.
+    needs_copy: bool = False
 
     @property
     def own_view(self) -> int:
@@ -83,29 +89,34 @@ class SearchRows:
         self._n_merges = 1
         self.level_of: list[int] = []
 
-        starts, fields, firsts = field_stretches(layout, numbers).T
-        stretch = np.searchsorted(starts, X.indices, side="right") - 1
-        groups = (fields % (len(numbers) + 1)).astype(X.indptr.dtype)[stretch]
-        shape = (self.n_rows, len(numbers) + 1)
-        order = np.arange(X.nnz, dtype=X.indptr.dtype)
-        grouped = wrap_arrays(sparse.csr_array, order, groups, X.indptr, shape).tocsc()
-        for field, number in enumerate([*numbers.tolist(), -1]):
-            part = slice(grouped.indptr[field], grouped.indptr[field + 1])
-            rows, at = grouped.indices[part], grouped.data[part]
-            unit = _root_mean_square(X.data[at], weights[rows])
-            if number < 0:
-                # The rows, columns and values of everything else.
-                self.rest = rows, X.indices[at].astype(np.int64), X.data[at] / unit
-                self.rest_unit = unit
-            else:
-                positions = (X.indices[at] + (firsts - starts)[stretch[at]]).astype(np.int32)
-                self._add_field(number, rows, positions, X.data[at], unit)
-                self._add_views(layout, positions, weights[rows], rng)
+        parts = _split_by_field(X, field_stretches(layout, numbers), len(numbers))
+        for number in numbers.tolist():
+            rows, positions, values = map(np.concatenate, zip(*parts.pop(0), strict=True))
+            is_column = np.diff(layout.spans(number)).sum() == 1
+            if centre := _centre(rows, values, weights) if is_column else 0.0:
+                centred = np.full(self.n_rows, -centre)
+                centred[rows] += values
+                rows, values = np.arange(self.n_rows), centred
+                positions = np.zeros(self.n_rows, np.int32)
+            self._add_field(number, rows, positions, values, weights)
+            self.fields[-1].centre = centre
+            self._add_views(layout, positions, weights[rows], rng)
+        rows, columns, values = map(np.concatenate, zip(*parts.pop(), strict=True))
+        self.rest_unit = _root_mean_square(values, weights[rows])
+        self.rest = rows, columns, values / self.rest_unit  # the entries of no chosen field
         self.views = np.array(self._views, np.int64).reshape(-1, 3)
         self.merges = np.concatenate(self._merges)
         self.field_of: list[int] = self.views[:, SOURCE].tolist()
         self.size_of: list[int] = self.views[:, SIZE].tolist()
+        self.has_bags = any(field.mean_length > 1 for field in self.fields)
         self.kernel = self.compile(None)
+
+    def mark_copies(self, X: Csr, layout: Layout) -> None:
+        """X has all the rows, as the sample may lack a rare zero."""
+        for field in self.fields:
+            if abs(field.centre) > constants.DISTANT_MEAN * field.unit:
+                column = int(layout.spans(field.number)[0, 0])
+                field.needs_copy = bool(np.count_nonzero(X.indices[: X.nnz] == column) < X.shape[0])
 
     def compile(self, rows: np.ndarray | None) -> term_gains.CodedRows:
         """All the rows or the given ones, for the kernels."""
@@ -122,6 +133,10 @@ class SearchRows:
     def n_keys(self, term: TermViews) -> int:
         return math.prod(self.size_of[view] for view in term)
 
+    def mean_length(self, term: TermViews) -> float:
+        """About how many entries a row has in a term, but at least 1."""
+        return math.prod(max(field.mean_length, 1) for field in self.fields_of(term))
+
     def is_affordable(self, term: TermViews) -> bool:
         longest, mean_length = 1, 1.0
         for field in self.fields_of(term):
@@ -130,17 +145,23 @@ class SearchRows:
         return short and self.n_keys(term) <= _MOST_KEYS
 
     def _add_field(
-        self, number: int, rows: np.ndarray, positions: np.ndarray, values: np.ndarray, unit: float
+        self,
+        number: int,
+        rows: np.ndarray,
+        positions: np.ndarray,
+        values: np.ndarray,
+        weights: np.ndarray,
     ) -> None:
         lengths = np.bincount(rows, minlength=self.n_rows)
         if lengths.max() <= 1 and (values == 1).all():
-            entries = Entries(np.full(self.n_rows, -1, np.int32))
+            unit, entries = 1.0, Entries(np.full(self.n_rows, -1, np.int32))
             entries.positions[rows] = positions
         else:
+            unit = _root_mean_square(values, weights[rows])
             starts = np.r_[0, np.cumsum(lengths)].astype(np.int64)
             entries = Entries(positions, starts, values.astype(np.float64) / unit)
         self.fields.append(
-            SearchField(number, entries, unit, int(lengths.max()), float(lengths.mean()))
+            SearchField(number, entries, int(lengths.max()), float(lengths.mean()), unit)
         )
 
     def _add_views(
@@ -205,14 +226,61 @@ def field_stretches(layout: Layout, numbers: np.ndarray) -> np.ndarray:
     return np.array([(start, *found[start]) for start in sorted(found)], np.int64)
 
 
+def _split_by_field(
+    X: Csr, stretches: np.ndarray, n_fields: int
+) -> list[list[tuple[np.ndarray, np.ndarray, np.ndarray]]]:
+    """The rows, positions and values of each field, in pieces, and then those of the rest.
+
+    The positions of the rest are its columns.
+    """
+    starts, fields, firsts = stretches.T
+    shifts = np.where(fields < 0, 0, firsts - starts)
+    fields = (fields % (n_fields + 1)).astype(X.indptr.dtype)
+    parts: list[list[tuple[np.ndarray, np.ndarray, np.ndarray]]] = [[] for _ in range(n_fields + 1)]
+    cuts = np.searchsorted(X.indptr, np.arange(_ENTRIES_PER_CALL, X.nnz, _ENTRIES_PER_CALL))
+    for first, last in pairwise(np.unique(np.r_[0, cuts, X.shape[0]]).tolist()):
+        entries = slice(X.indptr[first], X.indptr[last])
+        stretch = np.searchsorted(starts, X.indices[entries], side="right") - 1
+        order = np.arange(len(stretch), dtype=X.indptr.dtype)
+        indptr, shape = X.indptr[first : last + 1] - X.indptr[first], (last - first, n_fields + 1)
+        grouped = wrap_arrays(sparse.csr_array, order, fields[stretch], indptr, shape).tocsc()
+        positions = (X.indices[entries] + shifts[stretch])[grouped.data]
+        values = X.data[entries][grouped.data]
+        for field, (start, stop) in enumerate(pairwise(grouped.indptr.tolist())):
+            rows = (grouped.indices[start:stop] + first).astype(np.int32, copy=False)
+            own = positions[start:stop].astype(np.int32 if field < n_fields else np.int64)
+            parts[field].append((rows, own, values[start:stop].copy()))
+    return parts
+
+
+def _centre(rows: np.ndarray, values: np.ndarray, weights: np.ndarray) -> float:
+    """A round number near a column's mean if that is large beside its spread, else 0.
+
+    Such a column is nearly a constant, and its cross with a field nearly that field, so steps on
+    one term at a time would hardly move either.
+    """
+    if 2 * weights[rows].sum() <= weights.sum() or values.min() == values.max():
+        return 0.0
+    largest, column = float(np.abs(values).max()), np.zeros(len(weights))
+    column[rows] = values.astype(np.float64) / largest
+    mean = float(np.average(column, weights=weights))
+    spread = math.sqrt(np.average((column - mean) ** 2, weights=weights))
+    if not 0 < spread * largest < 2 * abs(mean) * largest:
+        return 0.0
+    return round(mean * largest, -math.floor(math.log10(spread * largest) - math.log10(4)))
+
+
 def _choose_fields(X: Csr, layout: Layout, signal: np.ndarray, weights: np.ndarray) -> np.ndarray:
     if layout.n_fields <= constants.MOST_FIELDS:
         numbers = np.arange(layout.n_fields)
     else:
         cells, columns = term_gains.number_keys(X.indices.astype(np.int64))
-        lengths, values = np.diff(X.indptr), X.data / np.abs(X.data).max(initial=1e-300)
+        lengths, values = np.diff(X.indptr), X.data.astype(np.float64)
+        values /= np.abs(values).max(initial=1e-300)
         sums = np.bincount(cells, np.repeat(signal, lengths) * values)
         squares = np.bincount(cells, np.repeat(weights, lengths) * values**2)
+        totals = np.bincount(cells, np.repeat(weights, lengths) * values)
+        squares = np.maximum(squares - totals**2 / weights.sum(), 1e-12 * squares)  # about the mean
         numbers, members = np.unique(layout.locate(columns)[0], return_inverse=True)
         scores = np.bincount(members, sums**2 / np.maximum(squares, 1e-300), len(numbers))
         best = numbers[np.argsort(-scores, kind="stable")]

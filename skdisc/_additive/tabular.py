@@ -23,13 +23,21 @@ _RELEASED_SETTINGS: list[list[dict[str, Any]]] = []
 
 
 def tabular_pipeline(
-    task: str, *, random_state: Any = None, n_jobs: int | None = None, verbose: int = 0
+    task: str,
+    *,
+    frequency_weights: bool = False,
+    random_state: Any = None,
+    n_jobs: int | None = None,
+    verbose: int = 0,
 ) -> Pipeline:
     """A pipeline for any table: fine bins, a search for crosses, and a linear model.
 
     Parameters
     ----------
     task : {"classifier", "regressor"}
+    frequency_weights : bool, default=False
+        Whether `sample_weight` counts the observations that each row stands for, as in grouped
+        data. Otherwise only the weights' ratios matter.
     random_state : int, optional
     n_jobs : int, optional
         Threads; by default every core.
@@ -53,6 +61,7 @@ def tabular_pipeline(
     check_choice("task", task, ("classifier", "regressor"))
     model = SparseLinearClassifier if task == "classifier" else SparseLinearRegressor
     shared: dict[str, Any] = {"random_state": random_state, "n_jobs": n_jobs, "verbose": verbose}
+    shared["frequency_weights"] = frequency_weights
     encoding, searching, training = _SETTINGS
     return make_pipeline(
         TableEncoder(**encoding, n_jobs=n_jobs),

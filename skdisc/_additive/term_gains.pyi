@@ -13,9 +13,18 @@ class CodedRows:
         n_rows: int,
     ) -> None: ...
     def gains(
-        self, terms: np.ndarray, derivatives: np.ndarray, sums: np.ndarray, bits: int
+        self,
+        terms: np.ndarray,
+        derivatives: np.ndarray,
+        sums: np.ndarray,
+        bits: int,
+        first: int = 0,
+        last: int = -1,
     ) -> np.ndarray: ...
     def keys(self, term: np.ndarray) -> np.ndarray: ...
     def entries(self, term: np.ndarray, n_entries: int) -> tuple[np.ndarray, np.ndarray]: ...
 
 def number_keys(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]: ...
+def group_by_cell(
+    rows: np.ndarray, cells: np.ndarray, values: np.ndarray, n_cells: int
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]: ...

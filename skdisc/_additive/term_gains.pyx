@@ -21,6 +21,7 @@ import numpy as np
 from skdisc._core.arrays cimport pointer
 from skdisc._core.hashing cimport mix64
 from skdisc._core.machine cimport thread_number
+from skdisc._additive.interrupts cimport allow_interrupt
 from skdisc._additive.views cimport Bag, View, Views, cross_with, views_of
 
 cnp.import_array()
@@ -135,13 +136,12 @@ cdef void best_evidence(double* sums, int64_t n, double* out) noexcept nogil:
 
 cdef void weigh(
     const Table* table, const int32_t* term, int most_order, const float* derivatives,
-    int n_outputs,
-    int bits, double* sums, double* out,
+    int n_outputs, int bits, int64_t first, int64_t last, double* sums, double* out,
 ) noexcept nogil:
     """A term with more cells than 2**bits is hashed, which slightly understates its gain."""
     cdef int64_t[MOST_ENTRIES] keys
     cdef double[MOST_ENTRIES] values
-    cdef int64_t row, first = 0, n_cells = 1
+    cdef int64_t row, n_cells = 1
     cdef int i, k, n, order = 0, width = 2 * n_outputs
     cdef bint listed = False
     cdef const float* of_rows
@@ -152,7 +152,7 @@ cdef void weigh(
         order += 1
     cdef bint hashed = n_cells > <int64_t>1 << bits
     n_cells = min(n_cells, <int64_t>1 << bits)
-    for row in range(table.n_rows if listed else 0):
+    for row in range(first, last if listed else 0):
         of_rows = derivatives + row * width
         for i in range(row_entries(table, term, order, row, keys, values)):
             if hashed:
@@ -161,8 +161,8 @@ cdef void weigh(
             for k in range(n_outputs):
                 cell[2 * k] += values[i] * of_rows[2 * k]
                 cell[2 * k + 1] += values[i] * values[i] * of_rows[2 * k + 1]
-    while not listed and first < table.n_rows:
-        n = <int>min(BLOCK, table.n_rows - first)
+    while not listed and first < last:
+        n = <int>min(BLOCK, last - first)
         block_keys(table, term, order, first, n, keys)
         for i in range(n if hashed else 0):
             keys[i] = <int64_t>(mix64(keys[i]) >> (64 - bits)) | keys[i] >> 63
@@ -178,7 +178,8 @@ cdef void weigh(
                 for k in range(width):
                     cell[k] += of_rows[i * width + k]
         first += n
-    best_evidence(sums + width, n_cells * n_outputs, out)
+    if last == table.n_rows:
+        best_evidence(sums + width, n_cells * n_outputs, out)
 
 
 @cython.final
@@ -202,12 +203,19 @@ cdef class CodedRows:
                 field.values = <double*>pointer(values, cnp.NPY_FLOAT64, size)
             field += 1
 
-    def gains(self, const int32_t[:, ::1] terms, derivatives, double[:, ::1] sums, int bits):
+    def gains(
+        self, const int32_t[:, ::1] terms, derivatives, double[:, ::1] sums, int bits,
+        int64_t first=0, int64_t last=-1,
+    ):
         """Each term's gain and best penalty. A term lists its views, padded with -1.
 
         `derivatives` holds each row's gradient and Hessian by output. `sums` has a row per thread,
-        zero for 2**bits cells after a spare one.
+        zero for 2**bits cells after a spare one. With at most one term per thread, the rows may
+        come in stretches from `first` to `last`, and only the final one gives a result.
         """
+        if last < 0 or last > self.table.n_rows:
+            last = self.table.n_rows
+        cdef bint whole = first == 0 and last == self.table.n_rows
         cdef int n_outputs = derivatives.shape[1], n_threads = sums.shape[0]
         cdef float* given = <float*>pointer(
             derivatives, cnp.NPY_FLOAT32, 2 * n_outputs * self.table.n_rows
@@ -217,8 +225,8 @@ cdef class CodedRows:
         cdef int64_t t
         for t in prange(terms.shape[0], nogil=True, num_threads=n_threads, schedule="dynamic"):
             weigh(
-                &self.table, &terms[t, 0], terms.shape[1], given, n_outputs, bits,
-                &sums[thread_number(), 0], out + 2 * t,
+                &self.table, &terms[t, 0], terms.shape[1], given, n_outputs, bits, first, last,
+                &sums[thread_number() if whole else t, 0], out + 2 * t,
             )
         return result
 
@@ -240,8 +248,9 @@ cdef class CodedRows:
         result = np.empty(n_entries + MOST_ENTRIES, np.int64), np.empty(n_entries + MOST_ENTRIES)
         cdef int64_t* keys = <int64_t*>pointer(result[0], cnp.NPY_INT64, 0)
         cdef double* values = <double*>pointer(result[1], cnp.NPY_FLOAT64, 0)
-        cdef int64_t row, done = 0
+        cdef int64_t row, done = 0, visits = 0
         for row in range(self.table.n_rows):
+            allow_interrupt(&visits, 1 + n_entries // self.table.n_rows)
             done += row_entries(
                 &self.table, &term[0], term.shape[0], row, keys + done, values + done
             )
@@ -250,7 +259,7 @@ cdef class CodedRows:
 
 def number_keys(const int64_t[::1] keys):
     """Number the distinct keys as they come, leaving -1 alone. Returns the numbers and the keys."""
-    cdef int64_t i, n = keys.shape[0]
+    cdef int64_t i, n = keys.shape[0], visits = 0
     cdef uint64_t at, mask = (2 << int(n).bit_length()) - 1
     cdef int32_t n_distinct = 0
     numbers_array, distinct_array = np.empty(n, np.int32), np.empty(n, np.int64)
@@ -258,6 +267,7 @@ def number_keys(const int64_t[::1] keys):
     cdef int64_t[::1] distinct = distinct_array
     with nogil:
         for i in range(n):
+            allow_interrupt(&visits, 1)
             if keys[i] < 0:
                 numbers[i] = -1
                 continue
@@ -270,3 +280,34 @@ def number_keys(const int64_t[::1] keys):
                 places[at] = n_distinct
             numbers[i] = places[at] - 1
     return numbers_array, distinct_array[:n_distinct].copy()
+
+
+def group_by_cell(
+    const int32_t[::1] rows, const int32_t[::1] cells, const double[::1] values, int64_t n_cells
+):
+    """The CSC arrays of entries that come row after row. Those of one row and cell are summed."""
+    cdef int64_t i, at, visits = 0
+    starts_array = np.zeros(n_cells + 1, np.int64)
+    cdef int64_t[::1] starts = starts_array
+    cdef int32_t[::1] last_rows = np.full(n_cells, -1, np.int32)
+    with nogil:
+        for i in range(rows.shape[0]):
+            allow_interrupt(&visits, 1)
+            starts[cells[i] + 1] += last_rows[cells[i]] != rows[i]
+            last_rows[cells[i]] = rows[i]
+    np.cumsum(starts_array, out=starts_array)
+    rows_array = np.empty(starts[n_cells], np.int32)
+    values_array = np.empty(starts[n_cells], np.float32)
+    cdef int32_t[::1] grouped_rows = rows_array
+    cdef float[::1] grouped_values = values_array
+    cdef int64_t[::1] ends = starts_array.copy()
+    with nogil:
+        for i in range(rows.shape[0]):
+            allow_interrupt(&visits, 1)
+            at = ends[cells[i]]
+            if at > starts[cells[i]] and grouped_rows[at - 1] == rows[i]:
+                grouped_values[at - 1] += <float>values[i]
+            else:
+                grouped_rows[at], grouped_values[at] = rows[i], <float>values[i]
+                ends[cells[i]] = at + 1
+    return starts_array, rows_array, values_array

@@ -14,6 +14,7 @@ from skdisc._core.threads import thread_count
 
 FIRST_VIEW, FIRST_COLUMN, FIRST_KEY = range(3)  # the columns of "terms"; see terms.pyx
 _STEPS_PER_OCTAVE = 8
+_ENTRIES_PER_CALL = 1 << 23  # for each thread, so that Ctrl-C gets through
 
 
 def _rounded(scale: float) -> float:
@@ -22,17 +23,33 @@ def _rounded(scale: float) -> float:
 
 
 def term_state(
-    rows: SearchRows, layout: Layout, own: list[Term], rest_penalty: float, added: list[Term]
+    rows: SearchRows,
+    layout: Layout,
+    own: list[Term],
+    rest: Term,
+    added: list[Term],
+    mean_weight: float,
 ) -> dict[str, Any]:
-    """`own` has each field's term on its own columns, and `added` the terms that need new ones."""
+    """`own` has each field's term on its own columns, and `added` the terms that need new ones.
+
+    Penalties are divided by `mean_weight`, as the next model brings its rows' mean weight to 1.
+    """
 
     def scale(term: Term) -> float:
         units = np.prod([field.unit for field in rows.fields_of(term.views)])
-        return _rounded(term.penalty**-0.5 / units)
+        return _rounded((term.penalty / mean_weight) ** -0.5 / units)
 
     numbers = np.array([field.number for field in rows.fields], np.int64)
     stretches = field_stretches(layout, numbers)
-    scales = np.array([*map(scale, own), _rounded(rest_penalty**-0.5 / rows.rest_unit)])
+    scales = np.array(
+        [*map(scale, own), _rounded((rest.penalty / mean_weight) ** -0.5 / rows.rest_unit)]
+    )
+    for number, field in enumerate(rows.fields):
+        if field.needs_copy:  # the copy has the slope, and the column itself must stay small
+            scales[number] = _rounded(scales[number] * field.unit / abs(field.centre))
+    # A power of two keeps the last digits, which may be all the spread that such a column has.
+    distant = np.flatnonzero([abs(field.centre) > 1e4 * field.unit for field in rows.fields])
+    scales[distant] = 2 ** np.round(np.log2(scales[distant]))
     stretch_scales = scales[stretches[:, 1]]
 
     used = np.array(sorted({view for term in added for view in term.views}), np.int64)
@@ -60,6 +77,7 @@ def term_state(
         first_view, first_column = first_view + len(term.views), first_column + width
     return {
         "fields": numbers[fields],
+        "centres": np.array([rows.fields[field].centre for field in fields], np.float64),
         "views": views,
         "merges": np.concatenate(merges),
         "stretches": stretches,
@@ -83,6 +101,7 @@ class TermTable:
     def __init__(self, state: dict[str, Any], n_columns: int) -> None:
         # Copies, as the checked indices must not change under the kernel.
         state = {key: np.array(array) for key, array in state.items()}
+        state.setdefault("centres", np.zeros(len(state["fields"])))  # older files have none
         self.state, self.n_columns = state, n_columns
         self.views, self.terms, self.keys = state["views"], state["terms"], state["keys"]
         self.widths = np.diff(self.terms[:, FIRST_COLUMN])
@@ -119,6 +138,7 @@ class TermTable:
         return bool(
             starts[0] == self.terms[0, FIRST_VIEW] == 0
             and self.terms.shape[1:] == (3,)
+            and (widths[:-1][self.state["centres"] != 0] == 1).all()
             and min(starts.min(), self.terms.min()) >= -1
             and (starts[1:] > starts[:-1]).all()
             and (np.maximum(positions, lengths)[fields >= 0] < 2**31).all()
@@ -134,14 +154,24 @@ class TermTable:
 
     def apply(self, X: Csr, dtype: np.dtype, n_jobs: int | None) -> Csr:
         n_threads = thread_count(n_jobs, X.nnz + X.shape[0] * len(self.widths))
-        longest = int((X.indptr[1:] - X.indptr[:-1]).max(initial=0))
-        lengths = self.plan.count(X, longest, n_threads)
+        longest = int((X.indptr[1:] - X.indptr[:-1]).max(initial=0)) + len(self.state["fields"])
+        lengths = np.empty(X.shape[0])
+        for first, last in _stretches(X.shape[0], X.nnz + X.shape[0] * len(self.widths), n_threads):
+            lengths[first:last] = self.plan.count(X, first, last, longest, n_threads)
         remedy = f"{FEWER_ROWS} Fewer crosses (max_crosses) and shorter bags also help."
         check_memory(8 * lengths.sum(), "The result", remedy)
         result = allocate_rows(lengths.astype(np.int64), self.width, dtype, remedy)
-        report = self.plan.fill(X, result, longest, int(lengths.max(initial=0)), n_threads)
+        report, most = 0, int(lengths.max(initial=0))
+        for first, last in _stretches(X.shape[0], result.nnz, n_threads):
+            report |= self.plan.fill(X, result, first, last, longest, most, n_threads)
         if report & kernel.OVERFLOW:
             raise overflow_error(result.row_of(int(np.isfinite(result.data).argmin())), dtype)
         if report & kernel.UNTIDY:
             tidy(result, n_jobs)
         return result
+
+
+def _stretches(n_rows: int, n_entries: int, n_threads: int) -> list[tuple[int, int]]:
+    """The first row of each call to a kernel, and the row after its last."""
+    step = n_rows * _ENTRIES_PER_CALL * n_threads // (n_entries + 1) + 1
+    return [(first, min(first + step, n_rows)) for first in range(0, n_rows, step)]

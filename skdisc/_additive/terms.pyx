@@ -53,6 +53,7 @@ cdef struct Plan:
     const double* stretch_scales
     int64_t n_stretches
     int64_t n_fields
+    const double* centres  # a field that has one is a single column, with an entry in every row
     const Term* terms
     const double* term_scales
     const int64_t* members
@@ -97,7 +98,7 @@ cdef bint gather(const Plan* plan, const Csr* X, int64_t row, const Scratch* s) 
     """Sort a row's entries into bags. Returns whether each has exactly one."""
     cdef int64_t start = row_start(X, row), n = row_start(X, row + 1) - start
     cdef int64_t i, field, at = 0, used = 0
-    cdef bint single = True
+    cdef bint centred, single = True
     cdef const Stretch* stretch
     for field in range(plan.n_fields):
         s.bags[field].n = 0
@@ -106,14 +107,22 @@ cdef bint gather(const Plan* plan, const Csr* X, int64_t row, const Scratch* s) 
         if plan.stretches[at].field >= 0:
             s.bags[plan.stretches[at].field].n += 1
     for field in range(plan.n_fields):
+        centred = plan.centres[field] != 0
+        if centred:
+            s.bags[field].n, s.positions[used], s.values[used] = 1, 0, -plan.centres[field]
         single &= s.bags[field].n == 1
         s.bags[field].positions, s.bags[field].values = s.positions + used, s.values + used
         used += s.bags[field].n
-        s.bags[field].n = 0
+        s.bags[field].n = centred
     for i in range(n):
         stretch = plan.stretches + s.stretches[i]
-        if stretch.field >= 0:
-            at = s.bags[stretch.field].values - s.values + s.bags[stretch.field].n
+        if stretch.field < 0:
+            continue
+        at = s.bags[stretch.field].values - s.values
+        if plan.centres[stretch.field] != 0:
+            s.values[at] += value_at(X, start + i)
+        else:
+            at += s.bags[stretch.field].n
             s.positions[at] = <int32_t>(column_at(X, start + i) - stretch.start + stretch.position)
             s.values[at] = value_at(X, start + i)
             s.bags[stretch.field].n += 1
@@ -203,6 +212,8 @@ cdef class TermPlan:
         cdef int64_t i
         cdef uint64_t at
         plan.known, plan.n_fields = views_of(views, merges), len(state["fields"])
+        self.held.append(state["centres"])
+        plan.centres = <double*>pointer(state["centres"], cnp.NPY_FLOAT64, plan.n_fields)
         plan.n_stretches, plan.n_terms = len(stretches), len(terms) - 1
         plan.stretches = <Stretch*>pointer(stretches, cnp.NPY_INT64, 3 * plan.n_stretches)
         plan.stretch_scales = <double*>pointer(stretch_scales, cnp.NPY_FLOAT64, plan.n_stretches)
@@ -220,28 +231,30 @@ cdef class TermPlan:
         plan.dictionary = entries
         self.held.append(dictionary)
 
-    def count(self, csr, int64_t longest, int n_threads):
-        """The most entries that each row can give, as floats, which cannot overflow."""
+    def count(self, csr, int64_t first, int64_t last, int64_t longest, int n_threads):
+        """The most entries that each of these rows can give, as floats, which cannot overflow."""
         cdef Csr X = csr_of(csr)
         cdef int64_t row, size = 3 * self.plan.n_fields + 3 * longest + 16
-        result, scratch = np.empty(X.n_rows), np.empty(n_threads * size, np.int64)
+        result, scratch = np.empty(last - first), np.empty(n_threads * size, np.int64)
         cdef double* out = <double*>pointer(result, cnp.NPY_FLOAT64, 0)
         cdef int64_t* memory = <int64_t*>pointer(scratch, cnp.NPY_INT64, 0)
-        for row in prange(X.n_rows, nogil=True, num_threads=n_threads, schedule="static"):
-            out[row] = count_row(
+        for row in prange(first, last, nogil=True, num_threads=n_threads, schedule="static"):
+            out[row - first] = count_row(
                 &self.plan, &X, row,
                 scratch_at(&self.plan, memory + thread_number() * size, longest, 0),
             )
         return result
 
-    def fill(self, csr, result, int64_t longest, int64_t most, int n_threads):
-        """`longest` and `most` bound the entries of an input row and of an output row."""
+    def fill(
+        self, csr, result, int64_t first, int64_t last, int64_t longest, int64_t most, int n_threads
+    ):
+        """`longest` bounds an input row's entries and centres, and `most` an output row's."""
         cdef Csr X = csr_of(csr), out = csr_of(result)
         cdef int64_t row, size = 3 * self.plan.n_fields + 3 * longest + 2 * most + 18
         scratch = np.empty(n_threads * size, np.int64)
         cdef int64_t* memory = <int64_t*>pointer(scratch, cnp.NPY_INT64, 0)
         cdef int report = 0
-        for row in prange(X.n_rows, nogil=True, num_threads=n_threads, schedule="static"):
+        for row in prange(first, last, nogil=True, num_threads=n_threads, schedule="static"):
             report |= fill_row(
                 &self.plan, X, out, row,
                 scratch_at(&self.plan, memory + thread_number() * size, longest, most + 1),

@@ -11,20 +11,25 @@ import numpy as np
 
 from skdisc._additive import constants
 from skdisc._additive.model import Term
+from skdisc._additive.row_weights import observations, thinned
 from skdisc._additive.search import Search
 
 
 def run_search(search: Search, groups: np.ndarray | None) -> None:
     """The whole search, with trials where they apply."""
     model = search.model
-    if search.rows.n_rows < constants.FEWEST_TRIAL_ROWS or not search.can_cross or model.regression:
+    if (
+        model.n_observations < constants.FEWEST_TRIAL_ROWS
+        or not search.can_cross
+        or model.regression
+    ):
         search.run()
         return
-    trials = _Trials(search, np.arange(search.rows.n_rows) if groups is None else groups)
+    trials = _Trials(search, groups)
     search.run()
     trials.try_finer_crosses()
     pairs = trials.try_id_pairs()
-    model.row_weights[trials.held, 0], model.optimism = trials.weights, 1.0
+    model.row_weights[:], model.optimism = trials.all_weights, 1.0
     model.settle(model.terms, 2)
     if not search.is_full:
         search.add_round()
@@ -33,20 +38,30 @@ def run_search(search: Search, groups: np.ndarray | None) -> None:
 
 
 class _Trials:
-    def __init__(self, search: Search, groups: np.ndarray) -> None:
+    def __init__(self, search: Search, groups: np.ndarray | None) -> None:
         self.search, self.model = search, search.model
-        self.held = np.flatnonzero(
-            (search.rng.random(groups.max() + 1) < constants.HELD_OUT)[groups]
-        )
-        self.groups = groups[self.held]
-        self.weights = self.model.row_weights[self.held, 0].astype(np.float64)
-        self.model.row_weights[self.held] = 0
+        self.all_weights = self.model.row_weights.copy()
+        weights = self.all_weights[:, 0].astype(np.float64)
+        # How many independent draws each group is. A row's observations are held out one by one.
+        self.n_draws: np.ndarray | float = 1.0
+        if groups is None and self.model.are_frequencies:
+            held = thinned(weights, constants.HELD_OUT, search.rng)
+            self.held = np.flatnonzero(held)
+            self.groups = np.arange(len(self.held))
+            self.n_draws = (held * observations(weights))[self.held] / weights[self.held]
+        else:
+            groups = np.arange(len(weights)) if groups is None else groups
+            held = weights * (search.rng.random(groups.max() + 1) < constants.HELD_OUT)[groups]
+            self.held = np.flatnonzero(held)
+            self.groups = groups[self.held]
+        self.weights = held[self.held]
+        self.model.row_weights[:, 0] = np.maximum(weights - held, 0)
 
     def _gain_since(self, before: np.ndarray) -> tuple[float, bool]:
         """The fall of the held-out loss, scaled to all the rows, and whether it is clear."""
         gains = np.bincount(self.groups, self.weights * (before - self.model.losses(self.held)))
         least = max(
-            constants.STANDARD_ERRORS * math.sqrt(gains @ gains),
+            constants.STANDARD_ERRORS * math.sqrt(gains @ (gains / self.n_draws)),
             constants.LEAST_SHARE * self.weights @ before,
         )
         return float(gains.sum()) / constants.HELD_OUT, bool(gains.sum() > least)
@@ -92,7 +107,9 @@ class _Trials:
         wanted = search.allowed(list(combinations(sorted(term.views[0] for term in id_terms), 2)))
         pairs = [term for term in map(model.term, wanted) if search.admit(term)]
         fine = [
-            t for t in model.terms if constants.FEW_ROWS_PER_CELL * len(t.keys) > search.rows.n_rows
+            t
+            for t in model.terms
+            if constants.FEW_ROWS_PER_CELL * len(t.keys) > model.n_observations
         ]
         model.settle(fine, constants.TRIAL_SWEEPS if pairs else 0)
         before, best_gain, chosen = model.losses(self.held), 0.0, None

@@ -134,6 +134,7 @@ class Resolution:
     field: int
     size: int
     groups: np.ndarray | None  # of each of the field's columns; None if none are merged
+    centre: float = 0.0  # taken from the value of a field of one column, also where that is 0
 
 
 @dataclass(frozen=True, eq=False)

@@ -49,7 +49,8 @@ def _contents(block: blocks.Block) -> tuple[list[Any], list[Any]]:
             return [block.crosses], []
         case blocks.Term():
             members = [(member.field, member.size) for member in block.members]
-            return [members, block.keys], [block.scale, *(m.groups for m in block.members)]
+            movable = [value for m in block.members for value in (m.groups, m.centre)]
+            return [members, block.keys], [block.scale, *movable]
         case blocks.Copied():
             return [], [block.scales]
         case blocks.Folded():

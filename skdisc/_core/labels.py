@@ -160,6 +160,11 @@ def _term_labels(
         term.members, np.unravel_index(keys, [member.size for member in term.members]), strict=True
     ):
         name = fields.name(member.field) if short else None
+        if member.centre:
+            column = inputs(fields.columns_at(member.field, groups[:1]))
+            shift = f"{'-' if member.centre > 0 else '+'} {abs(member.centre):.15g}"
+            parts.append(np.array([f"({label} {shift})" for label in column], object)[groups])
+            continue
         if member.groups is None:
             distinct, inverse = np.unique(groups, return_inverse=True)
             parts.append(inputs(fields.columns_at(member.field, distinct), name)[inverse])

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from sklearn.utils import Bunch
 
-from skdisc._core.blocks import DATE_KINDS, Bins, Block, CalendarPart
+from skdisc._core.blocks import DATE_KINDS, Bins, Block, CalendarPart, Term
 from skdisc._core.labels import Labeller
 from skdisc.inspection._chain import OTHER, Chain, as_rows, push
 from skdisc.inspection._labels import output_labeller
@@ -128,6 +128,9 @@ class Effects:
         own = self.columns < n_own
         if not own.any() or not all(own[self.fields == member].all() for member in members):
             return None
+        terms = (b for step in self.chain.crossings for b in step.blocks if isinstance(b, Term))
+        if any(m.centre and m.field in members for term in terms for m in term.members):
+            return None  # its weights are slopes, which a row of ones would not show
         rows, sizes = self._source_rows, np.zeros(len(self.columns))
         by_row = np.abs(self._cross_effects(field, self.chain.rows)).mean(axis=1)
         sizes[own] = (abs(rows).T @ by_row)[self.columns[own]]

@@ -98,11 +98,14 @@ def _fold(step: Encoder, description: Description, effects: np.ndarray) -> np.nd
     if copied is None or copied.starts is None or copied.scales is None:
         return np.empty(0, np.int64)
     terms = [block for block in description.blocks if isinstance(block, Term)]
-    merged = [term.columns for term in terms if len(term.members) == 1]
+    merged = [
+        term.columns for term in terms if len(term.members) == 1 and not term.members[0].centre
+    ]
     coarse = np.concatenate([np.arange(own.start, own.stop) for own in [range(0), *merged]])
     inputs = np.arange(len(copied.columns))
     fine = np.flatnonzero(np.isin(layout.locate(inputs)[0], layout.locate(coarse)[0]))
-    summed = push([step], fine[:, None]) @ effects[: layout.n_columns] if len(fine) else 0
+    single = np.r_[inputs, coarse]  # a cross with a centred column has an entry even for its zero
+    summed = push([step], fine[:, None])[:, single] @ effects[single] if len(fine) else 0
     stretches = np.searchsorted(copied.starts, inputs, side="right") - 1
     effects[: len(inputs)] *= copied.scales[stretches, None]
     for term in terms:

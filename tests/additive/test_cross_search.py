@@ -10,7 +10,8 @@ from sklearn.datasets import load_diabetes, load_wine, make_friedman1
 from sklearn.model_selection import cross_val_score
 
 from skdisc import BatchOneHotEncoder, CrossSearch, TableEncoder, tabular_pipeline
-from skdisc._additive import term_gains
+from skdisc._additive import search as search_module
+from skdisc._additive import search_rows, term_gains, term_table
 from skdisc._additive.model import AdditiveModel
 from skdisc._additive.search_rows import SearchRows
 from skdisc._training.losses import SquaredError, classification_loss
@@ -141,6 +142,28 @@ def test_threads_do_not_change_the_search():
     one, two = (search(table, y, n_jobs=n_jobs) for n_jobs in (1, 2))
     assert_array_equal(one.gains_, two.gains_)
     assert_array_equal(one._term_state["term_scales"], two._term_state["term_scales"])
+
+
+def test_short_calls_do_not_change_the_result(awkward, monkeypatch, eager_threads):
+    X, y = awkward
+    whole = CrossSearch(random_state=0).fit(X, y)
+    expected = whole.transform(X)
+    monkeypatch.setattr(search_rows, "_ENTRIES_PER_CALL", 1000)
+    monkeypatch.setattr(search_module, "_VISITS_PER_CALL", 5000)
+    monkeypatch.setattr(term_table, "_ENTRIES_PER_CALL", 1000)
+    pieces = CrossSearch(random_state=0).fit(X, y)
+    assert_array_equal(pieces.gains_, whole.gains_)
+    assert (pieces.transform(X) != expected).nnz == 0
+
+
+def test_entries_are_grouped_by_cell():
+    rng = np.random.default_rng(0)
+    rows, cells = np.sort(rng.integers(0, 30, 200, "i4")), rng.integers(0, 7, 200, "i4")
+    values = rng.random(200)
+    expected = sparse.csc_array((values, (rows, cells)), (30, 8))
+    found = term_gains.group_by_cell(rows, cells, values, 8)
+    for array, name in zip(found, ("indptr", "indices", "data"), strict=True):
+        assert_allclose(array, getattr(expected, name), rtol=1e-6)
 
 
 def test_limits(awkward):

@@ -144,7 +144,7 @@ def row_entries(block, row, inputs):
         case blocks.Term():
             cells = np.array(block.scale)
             for member in block.members:
-                values = row[columns_of(inputs, member.field)]
+                values = row[columns_of(inputs, member.field)] - member.centre
                 if member.groups is not None:
                     values = np.bincount(member.groups, values, member.size)
                 cells = np.multiply.outer(cells, values)

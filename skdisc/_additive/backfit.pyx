@@ -245,13 +245,13 @@ cdef class Backfit:
                     move(model, rows[at], &changes[0])
         return totals[0], totals[1]
 
-    def derivatives(self, float[:, :, ::1] out):
-        """Each row's gradient and Hessian by output, for a weight of 1."""
+    def derivatives(self, float[:, :, ::1] out, int64_t first, int64_t last):
+        """These rows' gradients and Hessians by output, for a weight of 1."""
         cdef int64_t row
         cdef int k
         cdef Derivatives found
         self.flush()
-        for row in prange(self.model.n_rows, nogil=True, num_threads=self.n_threads):
+        for row in prange(first, last, nogil=True, num_threads=self.n_threads):
             for k in range(self.model.n_outputs):
                 found = derivatives_of(&self.model, row, k)
                 out[row, k, 0], out[row, k, 1] = found.gradient, found.hessian

@@ -15,9 +15,10 @@ from skdisc._additive.model import AdditiveModel, Term
 from skdisc._additive.row_weights import effective_weights, sample_rows
 from skdisc._additive.search import Search
 from skdisc._additive.search_rows import SearchRows
+from skdisc._additive.stretches import row_stretches
 from skdisc._additive.term_table import FIRST_COLUMN, TermTable, term_state
 from skdisc._additive.trials import run_search
-from skdisc._core.csr import Csr, check_dtype, to_scipy, wrap_arrays
+from skdisc._core.csr import Csr, allocate_rows, check_dtype, to_scipy, wrap_arrays
 from skdisc._core.description import Description
 from skdisc._core.encoder import Encoder
 from skdisc._core.fields import training_fields
@@ -301,5 +302,9 @@ def _standardised(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
 def _take(X: Csr, rows: np.ndarray) -> Csr:
     if len(rows) == X.shape[0]:
         return X
-    part = wrap_arrays(sparse.csr_array, X.data, X.indices, X.indptr, X.shape)[rows]
-    return Csr(part.data, part.indices, part.indptr, part.shape)
+    whole = wrap_arrays(sparse.csr_array, X.data, X.indices, X.indptr, X.shape)
+    taken = allocate_rows(np.diff(X.indptr)[rows], X.shape[1], X.data.dtype, "Lower sample_size.")
+    for first, last in row_stretches(len(rows), taken.nnz):
+        part, entries = whole[rows[first:last]], slice(taken.indptr[first], taken.indptr[last])
+        taken.data[entries], taken.indices[entries] = part.data, part.indices
+    return taken

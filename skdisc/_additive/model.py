@@ -12,6 +12,7 @@ import numpy as np
 from skdisc._additive import backfit, constants, term_gains
 from skdisc._additive.row_weights import DesignEffects, observations
 from skdisc._additive.search_rows import SearchRows, TermViews
+from skdisc._additive.stretches import row_stretches
 from skdisc._training.losses import Loss
 from skdisc._training.row_losses import IDENTITY
 
@@ -169,7 +170,8 @@ class AdditiveModel:
 
     def _unit_derivatives(self) -> np.ndarray:
         derivatives = np.empty((*self.predictions.shape, 2), np.float32)
-        self.kernel.derivatives(derivatives)
+        for first, last in row_stretches(len(derivatives), self.predictions.size):
+            self.kernel.derivatives(derivatives, first, last)
         return derivatives
 
     def derivatives(self) -> np.ndarray:

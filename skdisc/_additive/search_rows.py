@@ -10,6 +10,7 @@ import numpy as np
 from scipy import sparse
 
 from skdisc._additive import constants, term_gains
+from skdisc._additive.stretches import row_stretches
 from skdisc._core.csr import Csr, wrap_arrays
 from skdisc._core.ids import join_ranges
 from skdisc._core.layout import Layout
@@ -20,7 +21,6 @@ TermViews = tuple[int, ...]
 SOURCE, SIZE, MERGED = range(3)  # the columns of a table of views; see views.pxd
 _WIDEST_FIELD = 2**31 - 1
 _MOST_KEYS = 2**48
-_ENTRIES_PER_CALL = 1 << 21  # so that Ctrl-C gets through
 
 
 class Entries(NamedTuple):
@@ -237,8 +237,7 @@ def _split_by_field(
     shifts = np.where(fields < 0, 0, firsts - starts)
     fields = (fields % (n_fields + 1)).astype(X.indptr.dtype)
     parts: list[list[tuple[np.ndarray, np.ndarray, np.ndarray]]] = [[] for _ in range(n_fields + 1)]
-    cuts = np.searchsorted(X.indptr, np.arange(_ENTRIES_PER_CALL, X.nnz, _ENTRIES_PER_CALL))
-    for first, last in pairwise(np.unique(np.r_[0, cuts, X.shape[0]]).tolist()):
+    for first, last in row_stretches(X.shape[0], X.nnz):
         entries = slice(X.indptr[first], X.indptr[last])
         stretch = np.searchsorted(starts, X.indices[entries], side="right") - 1
         order = np.arange(len(stretch), dtype=X.indptr.dtype)

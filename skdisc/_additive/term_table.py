@@ -7,6 +7,7 @@ import numpy as np
 from skdisc._additive import terms as kernel
 from skdisc._additive.model import Term
 from skdisc._additive.search_rows import MERGED, SIZE, SOURCE, SearchRows, field_stretches
+from skdisc._additive.stretches import row_stretches
 from skdisc._core.csr import FEWER_ROWS, Csr, allocate_rows, overflow_error, tidy
 from skdisc._core.layout import Layout
 from skdisc._core.memory import check_memory
@@ -14,7 +15,6 @@ from skdisc._core.threads import thread_count
 
 FIRST_VIEW, FIRST_COLUMN, FIRST_KEY = range(3)  # the columns of "terms"; see terms.pyx
 _STEPS_PER_OCTAVE = 8
-_ENTRIES_PER_CALL = 1 << 23  # for each thread, so that Ctrl-C gets through
 
 
 def _rounded(scale: float) -> float:
@@ -156,22 +156,18 @@ class TermTable:
         n_threads = thread_count(n_jobs, X.nnz + X.shape[0] * len(self.widths))
         longest = int((X.indptr[1:] - X.indptr[:-1]).max(initial=0)) + len(self.state["fields"])
         lengths = np.empty(X.shape[0])
-        for first, last in _stretches(X.shape[0], X.nnz + X.shape[0] * len(self.widths), n_threads):
+        for first, last in row_stretches(
+            X.shape[0], X.nnz + X.shape[0] * len(self.widths), n_threads
+        ):
             lengths[first:last] = self.plan.count(X, first, last, longest, n_threads)
         remedy = f"{FEWER_ROWS} Fewer crosses (max_crosses) and shorter bags also help."
         check_memory(8 * lengths.sum(), "The result", remedy)
         result = allocate_rows(lengths.astype(np.int64), self.width, dtype, remedy)
         report, most = 0, int(lengths.max(initial=0))
-        for first, last in _stretches(X.shape[0], result.nnz, n_threads):
+        for first, last in row_stretches(X.shape[0], result.nnz, n_threads):
             report |= self.plan.fill(X, result, first, last, longest, most, n_threads)
         if report & kernel.OVERFLOW:
             raise overflow_error(result.row_of(int(np.isfinite(result.data).argmin())), dtype)
         if report & kernel.UNTIDY:
             tidy(result, n_jobs)
         return result
-
-
-def _stretches(n_rows: int, n_entries: int, n_threads: int) -> list[tuple[int, int]]:
-    """The first row of each call to a kernel, and the row after its last."""
-    step = n_rows * _ENTRIES_PER_CALL * n_threads // (n_entries + 1) + 1
-    return [(first, min(first + step, n_rows)) for first in range(0, n_rows, step)]

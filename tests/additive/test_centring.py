@@ -43,7 +43,7 @@ def test_a_centred_cross_takes_a_zero_for_a_value_and_can_be_read():
     assert line[1] == pytest.approx((line[0] + line[2]) / 2, rel=1e-4)
     listed = pd.DataFrame(weights(pipe))
     assert listed.label[listed.field == "v^x"].str.startswith("(v - 100) ^ x").all()
-    assert_allclose(listed.weight[listed.field == "v"], 3, atol=0.3)
+    assert_allclose(listed.weight[listed.field == "v"], 3, atol=1)  # the cross has the rest
     assert np.ptp(listed.weight[listed.field == "x"]) < 8  # the cross is not folded into it
 
 

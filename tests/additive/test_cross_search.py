@@ -11,7 +11,7 @@ from sklearn.model_selection import cross_val_score
 
 from skdisc import BatchOneHotEncoder, CrossSearch, TableEncoder, tabular_pipeline
 from skdisc._additive import search as search_module
-from skdisc._additive import search_rows, term_gains, term_table
+from skdisc._additive import stretches, term_gains
 from skdisc._additive.model import AdditiveModel
 from skdisc._additive.search_rows import SearchRows
 from skdisc._training.losses import SquaredError, classification_loss
@@ -146,12 +146,11 @@ def test_threads_do_not_change_the_search():
 
 def test_short_calls_do_not_change_the_result(awkward, monkeypatch, eager_threads):
     X, y = awkward
-    whole = CrossSearch(random_state=0).fit(X, y)
+    whole = CrossSearch(sample_size=2900, random_state=0).fit(X, y)
     expected = whole.transform(X)
-    monkeypatch.setattr(search_rows, "_ENTRIES_PER_CALL", 1000)
+    monkeypatch.setattr(stretches, "_ENTRIES_PER_CALL", 1000)
     monkeypatch.setattr(search_module, "_VISITS_PER_CALL", 5000)
-    monkeypatch.setattr(term_table, "_ENTRIES_PER_CALL", 1000)
-    pieces = CrossSearch(random_state=0).fit(X, y)
+    pieces = CrossSearch(sample_size=2900, random_state=0).fit(X, y)
     assert_array_equal(pieces.gains_, whole.gains_)
     assert (pieces.transform(X) != expected).nnz == 0
 

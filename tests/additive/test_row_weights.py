@@ -70,6 +70,8 @@ def test_grouped_rows_give_about_what_repeated_rows_give(task, effect):
     one, other = fit(task, *repeated, None), fit(task, *grouped, frequency_weights=True)
     assert one[1].crosses_ == other[1].crosses_ == [("x1", "x2")][: bool(effect)]
     assert_allclose(other[1].gains_, one[1].gains_, rtol=0.25)
+    # Ten passes over so few rows stop short of the optimum.
+    other[2].set_params(max_iter=300).fit(other[:2].transform(grouped[0]), *grouped[1:])
     method = "predict" if task == "regressor" else "predict_proba"
     differences = getattr(one, method)(grouped[0]) - getattr(other, method)(grouped[0])
     assert np.abs(differences).mean() < 0.01

@@ -40,6 +40,7 @@ BETWEEN = {
 }
 
 
+@pytest.mark.filterwarnings("ignore:In column .id.")
 @pytest.mark.parametrize("model", [SparseLinearRegressor, skdisc.SparseMLPRegressor])
 @pytest.mark.parametrize("ids", ["bcd", "abcd"])
 @pytest.mark.parametrize("between", BETWEEN)
@@ -141,3 +142,12 @@ def test_validation_rows_must_have_the_same_categories():
     X, other = (TableEncoder().fit_transform(day(ids)) for ids in ("abc", "bcd"))
     with pytest.raises(ValueError, match="X_val has another layout"):
         warm().fit(X, Y, X_val=other, y_val=Y)
+
+
+def test_an_encoder_that_goes_on_learning_shows_its_new_categories():
+    encoder = TableEncoder().partial_fit(day())
+    before, model = encoder.transform(day()), warm().fit(encoder.transform(day()), Y)
+    model.partial_fit(encoder.partial_fit(day()).transform(day()), Y)
+    with pytest.raises(ValueError, match="FrozenEstimator"):
+        model.partial_fit(encoder.partial_fit(day("abd")).transform(day()), Y)
+    model.predict(before)

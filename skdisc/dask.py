@@ -12,7 +12,15 @@ from skdisc._fitting import dask_source as _source
 __all__ = ["fit", "predict", "predict_proba", "transform"]
 
 
-def fit(pipeline: _t.Any, X: _t.Any, y: _t.Any = None, *, sample_size: int = 500_000) -> _t.Any:
+def fit(
+    pipeline: _t.Any,
+    X: _t.Any,
+    y: _t.Any = None,
+    *,
+    sample_weight: _t.Any = None,
+    offset: _t.Any = None,
+    sample_size: int = 500_000,
+) -> _t.Any:
     """Fit a pipeline on Dask's current scheduler, without gathering the rows.
 
     Encoders that learn are fitted from summaries of all the partitions. The model is trained by
@@ -21,11 +29,14 @@ def fit(pipeline: _t.Any, X: _t.Any, y: _t.Any = None, *, sample_size: int = 500
     Parameters
     ----------
     pipeline : Pipeline or estimator
-        Transformers, followed by at most one of skdisc's linear models or networks.
+        Transformers, followed by at most one of skdisc's linear models or networks. A
+        `FrozenEstimator` stays as it is.
     X : Dask frame or array of shape (n_samples, n_features)
         An array's blocks may be CSR matrices. The partitions may be empty, and in any order.
-    y : Dask series or array of shape (n_samples,), optional
-        Partitioned like X. Rows are paired by position.
+    y, sample_weight, offset : str, or Dask series or array of shape (n_samples,), optional
+        Each is best given as the name of a column of X, which is then left out of X. The rows of a
+        collection are paired with those of X by position; it is refused if Dask may order them
+        differently. With more than two classes, `offset` has a name or a column per class.
     sample_size : int, default=500_000
         Steps that cannot be summarised, such as `CrossSearch`, and the trials of ``alpha="auto"``
         run on one worker, on a uniform sample of at most this many rows.
@@ -45,7 +56,7 @@ def fit(pipeline: _t.Any, X: _t.Any, y: _t.Any = None, *, sample_size: int = 500
     >>> skdisc.dask.fit(model, da.from_array(X, (50, 4)), da.from_array(y, 50)).score(X, y) > 0.9
     True
     """
-    _source.fit_on_dask(pipeline, X, y, sample_size)
+    _source.fit_on_dask(pipeline, X, y, sample_weight, offset, sample_size)
     return pipeline
 
 
@@ -75,13 +86,15 @@ def transform(pipeline: _t.Any, X: _t.Any) -> _t.Any:
     return _mapping.map_method(pipeline, "transform", X)
 
 
-def predict(pipeline: _t.Any, X: _t.Any) -> _t.Any:
+def predict(pipeline: _t.Any, X: _t.Any, *, offset: _t.Any = None) -> _t.Any:
     """Predict for each partition, lazily.
 
     Parameters
     ----------
     pipeline : fitted Pipeline or model
     X : Dask frame or array of shape (n_samples, n_features)
+    offset : str, list of str, Dask series or array, or float, optional
+        As in `fit`; a collection must be partitioned like X. A number serves every row.
 
     Returns
     -------
@@ -96,16 +109,18 @@ def predict(pipeline: _t.Any, X: _t.Any) -> _t.Any:
     >>> skdisc.dask.predict(model, da.eye(2, chunks=1)).compute().tolist()
     ['no', 'yes']
     """
-    return _mapping.map_method(pipeline, "predict", X)
+    return _mapping.map_method(pipeline, "predict", X, offset)
 
 
-def predict_proba(pipeline: _t.Any, X: _t.Any) -> _t.Any:
+def predict_proba(pipeline: _t.Any, X: _t.Any, *, offset: _t.Any = None) -> _t.Any:
     """The classes' probabilities for each partition, lazily.
 
     Parameters
     ----------
     pipeline : fitted Pipeline or classifier
     X : Dask frame or array of shape (n_samples, n_features)
+    offset : str, list of str, Dask series or array, or float, optional
+        As in `fit`; a collection must be partitioned like X. A number serves every row.
 
     Returns
     -------
@@ -120,4 +135,4 @@ def predict_proba(pipeline: _t.Any, X: _t.Any) -> _t.Any:
     >>> skdisc.dask.predict_proba(model, da.eye(2, chunks=1)).shape
     (2, 2)
     """
-    return _mapping.map_method(pipeline, "predict_proba", X)
+    return _mapping.map_method(pipeline, "predict_proba", X, offset)

@@ -4,7 +4,7 @@ import os
 import pickle
 import tempfile
 import time
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any
 
@@ -30,6 +30,8 @@ class SavedRun:
     learner: dict[str, Any]
     history: dict[str, Any]
     batches_done: int  # of the pass that is under way
+    # By the number of its step, each `CrossFitted` as a tuple.
+    cross_fitted: dict[int, tuple[Any, ...]] = field(default_factory=dict)
 
 
 class Checkpoint:
@@ -64,7 +66,7 @@ class Checkpoint:
             if self.run not in self.runs:
                 raise ValueError(
                     f"{self.name} was written for another pipeline, or with other classes, "
-                    f"validation, sample_size or warm_start. {_AFRESH}"
+                    f"column names, validation, sample_size or warm_start. {_AFRESH}"
                 )
             try:
                 return SavedRun(**pickle.load(file))

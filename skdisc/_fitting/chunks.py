@@ -5,24 +5,33 @@ from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
-from narwhals import dependencies as libraries
 from scipy import sparse
 
 from skdisc._core.csr import LAYOUT_ATTRIBUTE
 from skdisc._core.matrix import carried_layout
 from skdisc._core.sparse_input import read_sparse
+from skdisc._fitting.frames import LARGEST_EXACT, is_records, stack_tables, take_frame, view_frame
 
 
 class Chunk(NamedTuple):
-    """Some examples, raw or encoded, with their y and weights checked for shape."""
+    """Some examples, raw or encoded, with their y, weights and offsets checked for shape."""
 
     X: Any
     y: np.ndarray | None
     weights: np.ndarray | None = None
+    offsets: np.ndarray | None = None
+    positions: np.ndarray | None = None  # among all the rows of the source
 
     @property
     def n_rows(self) -> int:
         return count_rows(self.X)
+
+    def weighted_rows(self) -> np.ndarray:
+        """The rows that a weight of zero does not leave out."""
+        return np.arange(self.n_rows) if self.weights is None else np.flatnonzero(self.weights)
+
+    def numbered(self, first: int) -> "Chunk":
+        return self._replace(positions=np.arange(first, first + self.n_rows))
 
     def take(self, rows: np.ndarray) -> "Chunk":
         others = (None if values is None else values[rows] for values in self[1:])
@@ -30,14 +39,10 @@ class Chunk(NamedTuple):
 
 
 def stack_chunks(parts: Sequence[Chunk]) -> Chunk:
-    y = weights = None
-    if parts[0].y is not None:
-        y = stack_rows([part.y for part in parts])
     if any(part.weights is not None for part in parts):
-        weights = np.concatenate(
-            [np.ones(part.n_rows) if part.weights is None else part.weights for part in parts]
-        )
-    return Chunk(stack_rows([part.X for part in parts]), y, weights)
+        parts = [p._replace(weights=np.ones(p.n_rows)) if p.weights is None else p for p in parts]
+    X, *others = zip(*parts, strict=True)
+    return Chunk(stack_rows(X), *(None if own[0] is None else stack_rows(own) for own in others))
 
 
 def count_rows(X: Any) -> int:
@@ -47,53 +52,55 @@ def count_rows(X: Any) -> int:
 def take_rows(X: Any, rows: np.ndarray) -> Any:
     """A copy of the rows at these positions, with the fields of X."""
     if sparse.issparse(X):
-        return _with_fields_of(X, _checked_csr(X)[rows])
+        return _with_fields_of(X, checked_csr(X)[rows])
     if isinstance(X, list | tuple):
         return [X[row] for row in rows.tolist()]
-    if hasattr(X, "iloc"):
-        return X.take(rows)
-    if libraries.is_polars_dataframe(X):
-        return X[rows]
-    if hasattr(X, "schema") and hasattr(X, "take"):  # an Arrow table or record batch
-        return X.take(rows)
-    return np.asanyarray(X)[rows]
+    frame = view_frame(X)
+    return np.asanyarray(X)[rows] if frame is None else take_frame(frame, rows)
 
 
 def stack_rows(parts: Sequence[Any]) -> Any:
-    """The rows of one or more parts of one kind, with their fields."""
-    first = parts[0]
+    """The rows of one or more parts, with their fields. No cell changes its value."""
     if len(parts) == 1:
-        return first
-    if sparse.issparse(first):
+        return parts[0]
+    if all(map(sparse.issparse, parts)):
         layouts = {layout.fingerprint for layout in map(carried_layout, parts) if layout}
         if len(layouts) > 1:
             raise ValueError("The batches have different layouts of fields. Encode all alike.")
-        return _with_fields_of(first, sparse.vstack(parts, format="csr"))
-    if isinstance(first, list | tuple):
+        return _with_fields_of(parts[0], sparse.vstack(parts, format="csr"))
+    if any(map(sparse.issparse, parts)) and all(map(_is_numeric, parts)):
+        if sparse.issparse(parts[0]):  # a step that learns from the stack sees the first kind
+            return stack_rows([sparse.csr_array(p) if type(p) is np.ndarray else p for p in parts])
+        parts = [part.toarray() if sparse.issparse(part) else part for part in parts]
+    lists = all(isinstance(part, list | tuple) for part in parts)
+    if lists and len(set(map(is_records, parts))) == 1:
         return list(chain.from_iterable(parts))
-    if isinstance(first, np.ndarray):
-        masked = any(isinstance(part, np.ma.MaskedArray) for part in parts)
-        return np.ma.concatenate(parts) if masked else np.concatenate(parts)
-    # A reader may choose other types for each batch, such as floats once a value is missing.
-    if hasattr(first, "iloc"):
-        return _stack_pandas(parts)
-    if libraries.is_polars_dataframe(first):
-        return libraries.get_polars().concat(parts, how="diagonal_relaxed", rechunk=True)
-    arrow = libraries.get_pyarrow()
-    tables = [arrow.table(part) for part in parts]
-    return arrow.concat_tables(tables, promote_options="permissive").combine_chunks()
+    arrays = all(isinstance(part, np.ndarray) for part in parts)
+    if arrays and len({part.dtype if part.dtype.names else () for part in parts}) == 1:
+        return _stack_arrays(parts)
+    return stack_tables(parts)
 
 
-def _stack_pandas(parts: Sequence[Any]) -> Any:
-    stacked = libraries.get_pandas().concat(parts, ignore_index=True)
-    if stacked.ndim == 1:
-        return stacked
-    # pandas drops the type where the parts' categories differ, and ids would pass for numbers.
-    names = [name for name, dtype in parts[0].dtypes.items() if dtype.name == "category"]
-    return stacked.astype(dict.fromkeys(names, "category")) if names else stacked
+def _is_numeric(part: Any) -> bool:
+    values = part.data if sparse.issparse(part) else part
+    return type(values) is np.ndarray and values.dtype.kind in "biuf" and _fits_floats(values)
 
 
-def _checked_csr(X: Any) -> Any:
+def _stack_arrays(parts: Sequence[np.ndarray]) -> np.ndarray:
+    kinds = {part.dtype.kind for part in parts}
+    # NumPy's own promotion would turn numbers to text, and merge large ids as floats.
+    if len(kinds) > 1 and not (kinds <= set("biuf") and all(map(_fits_floats, parts))):
+        parts = [part.astype("M8[us]") if part.dtype.kind == "M" else part for part in parts]
+        parts = [part.astype(object) for part in parts]
+    masked = any(isinstance(part, np.ma.MaskedArray) for part in parts)
+    return np.ma.concatenate(parts) if masked else np.concatenate(parts)
+
+
+def _fits_floats(part: np.ndarray) -> bool:
+    return part.dtype.kind not in "iu" or not (np.abs(part) > LARGEST_EXACT).any()
+
+
+def checked_csr(X: Any) -> Any:
     """SciPy's indexing trusts the structure, so it is checked first."""
     read_sparse(X, True, None, "X")
     return X.tocsr()

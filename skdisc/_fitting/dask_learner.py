@@ -46,6 +46,7 @@ class Shard:
             X=replace(X, data=data, indices=indices, indptr=indptr),
             y=_aligned(whole.y),
             weights=None if whole.weights is None else _aligned(whole.weights),
+            offsets=None if whole.offsets is None else _aligned(whole.offsets),
             rows=np.concatenate(rows),
         )
 
@@ -102,10 +103,10 @@ class ClusterLearner:
 
     def observe(self, batch: Spread) -> None:
         """One learner visits every shard, so all copies scale the columns and y alike."""
-        learner = shared(self.finished())
-        for number, (shard, worker) in enumerate(self.shards):
-            learner = task(_observe, learner, shard, batch.which, number > 0, near=worker)
-        self.local, self.sent = deserialise(compute([learner])[0]), None
+        visit: Any = (shared(self.finished()), False)
+        for shard, worker in self.shards:
+            visit = task(_observe, visit, shard, batch.which, near=worker)
+        self.local, self.sent = deserialise(compute([visit])[0][0]), None
         self.local.expect_any_column()
         (self.pattern,) = persist([shared(self.local)])
 
@@ -171,15 +172,16 @@ def _set_weights(learner: LocalLearner, weights: TrainedArrays) -> None:
         array[...] = weights[key]
 
 
-def _observe(serialised: bytes, shard: Shard, which: int, started: bool) -> bytes:
-    learner, batch = deserialise(serialised), shard.batch(which)
+def _observe(visit: tuple[bytes, bool], shard: Shard, which: int) -> tuple[bytes, bool]:
+    """`visit` is the learner, and whether it has seen any row yet."""
+    learner, started, batch = deserialise(visit[0]), visit[1], shard.batch(which)
     if not len(batch.rows):
-        return serialised
+        return visit
     steps = learner.state.steps
     learner.state.steps = max(steps, int(started))  # at 0, the weights would be started again
     learner.observe(batch)
     learner.state.steps = steps
-    return serialise(learner)
+    return serialise(learner), True
 
 
 def _train(pattern: bytes, start: _Trained, shard: Shard, part: _Slice) -> _Trained:
@@ -229,7 +231,8 @@ def _evaluate(pattern: bytes, current: _Trained, which: int, shard: Shard) -> tu
 @sizeof.register(Shard)
 def _shard_size(shard: Shard) -> int:
     batch, X = shard.training, shard.training.X
-    return sizeof([X.data, X.indices, X.indptr, batch.y, batch.weights, batch.rows, shard.held])
+    by_row = [batch.y, batch.weights, batch.offsets, batch.rows, shard.held]
+    return sizeof([X.data, X.indices, X.indptr, *by_row])
 
 
 @sizeof.register(_Trained)

@@ -4,14 +4,18 @@ import math
 from collections.abc import Callable
 from dataclasses import replace
 from functools import reduce
+from itertools import cycle, islice
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
+from dask.delayed import Delayed
 
 from skdisc._core.matrix import Matrix
 from skdisc._core.params import check_bool, check_int, draw_seed
 from skdisc._fitting.chunks import Chunk
+from skdisc._fitting.cross_fitting import CrossFitted
 from skdisc._fitting.dask_learner import ALL, HELD, TRAINING, ClusterLearner, Shard, Spread
+from skdisc._fitting.dask_pairing import Arguments
 from skdisc._fitting.dask_partitions import Partitions, naming_partition, read_partitions
 from skdisc._fitting.dask_tasks import (
     compute,
@@ -25,7 +29,8 @@ from skdisc._fitting.dask_tasks import (
 )
 from skdisc._fitting.driver import fit_steps
 from skdisc._fitting.job import Job, Start
-from skdisc._fitting.steps import read_steps
+from skdisc._fitting.protocols import SMALL_SAMPLE
+from skdisc._fitting.steps import is_frozen, read_steps
 from skdisc._training import loop
 from skdisc._training.batches import hold_out
 from skdisc._training.learner import LocalLearner
@@ -38,15 +43,20 @@ _SHARD_BYTES = 1 << 27  # larger shards need fewer merges, and more memory at on
 _BYTES_PER_ROW = 24  # besides its entries
 
 
-def fit_on_dask(pipeline: Any, X: Any, y: Any, sample_size: int) -> None:
+def fit_on_dask(
+    pipeline: Any, X: Any, y: Any, sample_weight: Any, offset: Any, sample_size: int
+) -> None:
     sample_size, steps = check_int("sample_size", sample_size, 1), read_steps(pipeline)
     if steps.model is not None and y is None:
         raise ValueError(f"{type(steps.model).__name__} requires y to be passed, but y is None.")
     warm = check_bool("warm_start", getattr(steps.model, "warm_start", False)) and steps.is_fitted()
     # Samples and shuffles follow the last step that has a seed.
-    states = [getattr(step, "random_state", None) for step in reversed(steps.listed())]
+    states = [
+        getattr(step, "random_state", None) for step in steps.listed()[::-1] if not is_frozen(step)
+    ]
     seed = draw_seed(next((state for state in states if state is not None), None))
-    source = DaskSource(read_partitions(X, y), sample_size, np.random.default_rng(seed))
+    arguments = Arguments.of(y=y, sample_weight=sample_weight, offset=offset)
+    source = DaskSource(X, arguments, sample_size, np.random.default_rng(seed))
     steps.adopt(fit_steps(steps, source, Start.WARM if warm else Start.AFRESH))
 
 
@@ -63,23 +73,35 @@ class DaskSource:
 
     is_local = False
 
-    def __init__(self, partitions: Partitions, sample_size: int, rng: np.random.Generator) -> None:
-        self._partitions, self.sample_size, self.rng = partitions, sample_size, rng
-        self._waiting: list[Any] = []
+    def __init__(
+        self, X: Any, arguments: Arguments, sample_size: int, rng: np.random.Generator
+    ) -> None:
+        self.first_threads = worker_threads()  # before any task can bring a worker down
+        self.has_offset = arguments.names.offset is not None or "offset" in arguments.collections
+        self._partitions = read_partitions(X, arguments)
+        self.sample_size, self.rng = sample_size, rng
+        self._waiting: list[tuple[Any, Delayed | None]] = []
         self.n_bytes = 0
 
     @property
     def partitions(self) -> Partitions:
         """A step is applied only once its output is needed."""
         while self._waiting:
-            self._partitions = self._partitions.transformed(self._waiting.pop(0))
+            self._partitions = self._partitions.transformed(*self._waiting.pop(0))
         return self._partitions
 
     def begin(self, job: Job | None, needs_sample: bool) -> None:
         """The workers hold the rows, so a pass saves nothing by serving several needs."""
 
     def add_step(self, transformer: Any) -> None:
-        self._waiting.append(transformer)
+        self._waiting.append((transformer, None))
+
+    def add_cross_fitted(self, fit: Callable[[Chunk], tuple[Any, CrossFitted | None]]) -> Any:
+        sample = self.partitions.sample(self.sample_size, self.rng)
+        fitted: Any = task(_cross_fit, shared(fit), sample)
+        step, known = persist([fitted[0], fitted[1]])
+        self._waiting.append((deserialise(compute([step])[0]), known))
+        return self._waiting[-1][0]
 
     def reduce(self, label: str, summarise: Callable[[Chunk], T], merge: Callable[[T, T], T]) -> T:
         leaf, joint = persist([shared(summarise), shared(merge)])
@@ -87,7 +109,13 @@ class DaskSource:
         return deserialise(compute([tree(_merge, summaries, joint)])[0])
 
     def on_sample(self, function: Callable[[Chunk], T]) -> T:
-        sample = self.partitions.sample(self.sample_size, self.rng)
+        return self._on_rows(function, self.sample_size)
+
+    def on_small_sample(self, function: Callable[[Chunk], T]) -> T:
+        return self._on_rows(function, SMALL_SAMPLE)
+
+    def _on_rows(self, function: Callable[[Chunk], T], size: int) -> T:
+        sample = self.partitions.sample(size, self.rng)
         return deserialise(compute([task(_call, shared(function), sample)])[0])
 
     def survey(self, job: Job) -> tuple[Matrix, ClassTotals | None]:
@@ -107,7 +135,7 @@ class DaskSource:
     def train(self, job: Job, learner: LocalLearner) -> tuple[LocalLearner, loop.History]:
         settings, n_rows = job.settings, sum(self.partitions.sizes)
         fraction = settings.validation_fraction if job.stops_early(n_rows) else 0.0
-        threads = worker_threads()[: max(1, n_rows // _FEWEST_ROWS)]
+        threads = self._threads()[: max(1, n_rows // _FEWEST_ROWS)]
         n_waves = min(math.ceil(self.n_bytes / len(threads) / _SHARD_BYTES), n_rows // len(threads))
         workers = threads * max(1, n_waves)
         (sent,), seed = persist([shared(job)]), learner.state.seed
@@ -135,9 +163,19 @@ class DaskSource:
             loop.absorb(cluster, lambda: [everything], held, settings, history)
         return cluster.finished(), history
 
+    def _threads(self) -> list[str | None]:
+        """The model depends on their number, so the living stand in for a worker that died."""
+        living = worker_threads()
+        return list(islice(cycle(living), max(len(living), len(self.first_threads))))
+
 
 def _call(function: bytes, chunk: Chunk) -> bytes:
     return serialise(deserialise(function)(chunk))
+
+
+def _cross_fit(function: bytes, sample: Chunk) -> tuple[bytes, CrossFitted | None]:
+    step, known = deserialise(function)(sample)
+    return serialise(step), known
 
 
 def _summarise(function: bytes, chunk: Chunk, number: int) -> bytes:
@@ -162,5 +200,7 @@ def _shard(sent: bytes, chunk: Chunk, fraction: float, seed: int) -> Shard:
     batch = job.read(chunk)
     batch.longest_row()  # measured once for all the rounds
     n_classes = 0 if job.task.classes is None else len(job.task.classes)
-    held = hold_out(batch, fraction, None, n_classes, seed) if fraction else None
+    held = (
+        hold_out(batch, fraction, None, n_classes, seed) if fraction and len(batch.rows) else None
+    )
     return Shard(batch, np.empty(0, np.int64) if held is None else held.rows)

@@ -1,18 +1,23 @@
 """The one driver that fits a pipeline from batches, whichever source they come from."""
 
+import warnings
 from dataclasses import replace
 from functools import partial
 from inspect import signature
 from typing import Any
 
 import numpy as np
+from sklearn import get_config
 from sklearn.base import clone
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils.metadata_routing import get_routing_for_object
 
-from skdisc._core.summaries import SummarisingEncoder
+from skdisc._core.summaries import SummarisingEncoder, Summary
 from skdisc._fitting.chunks import Chunk
+from skdisc._fitting.cross_fitting import CrossFitted, cross_fitting_part
 from skdisc._fitting.job import Job, Start
 from skdisc._fitting.protocols import Source
-from skdisc._fitting.steps import Steps
+from skdisc._fitting.steps import Steps, is_frozen
 
 
 def fit_steps(
@@ -27,16 +32,19 @@ def fit_steps(
 
     A `resumed` run comes with fitted transformers, and its source knows how far the model got.
     """
-    job = None if steps.model is None else Job(steps.model, start, classes)
+    job = None if steps.model is None else Job(steps.model, start, classes, source.has_offset)
     learning = not resumed and start is not Start.CONTINUED
     tuning = learning and job is not None and job.runs_trials
-    sampled = learning and not all(_reads_every_row(step, source) for step in steps.transformers)
-    source.begin(job, tuning or sampled)
+    learners = [step for step in steps.transformers if learning and not is_frozen(step)]
+    source.begin(job, tuning or not all(_reads_every_row(step, source) for step in learners))
 
     transformers = []
     for step in steps.transformers:
-        transformers.append(_fit_transformer(clone(step), source) if learning else step)
-        source.add_step(transformers[-1])
+        if learning and not is_frozen(step):
+            step = _add_fitted(clone(step), source)
+        else:
+            source.add_step(step)
+        transformers.append(step)
     if job is None:
         return Steps(transformers, None)
 
@@ -44,35 +52,72 @@ def fit_steps(
     if tuning:
         factor = source.on_sample(partial(job.tune, quietly=not source.is_local))
         job.settings = replace(job.settings, alpha_factor=factor)
-    return Steps(transformers, job.finish(*source.train(job, job.make_learner())))
+    model = job.finish(*source.train(job, job.make_learner()))
+    for message in source.on_small_sample(job.check):
+        warnings.warn(message, ConvergenceWarning, stacklevel=3)
+    return Steps(transformers, model)
 
 
 def _reads_every_row(step: Any, source: Source) -> bool:
     if isinstance(step, SummarisingEncoder):
         return step._can_summarise()
-    return source.is_local and hasattr(step, "partial_fit")
+    return source.is_local and hasattr(step, "partial_fit") and not cross_fitting_part(step)
 
 
-def _fit_transformer(step: Any, source: Source) -> Any:
-    if not _reads_every_row(step, source):
-        return source.on_sample(partial(_call, step, "fit"))
+def _add_fitted(step: Any, source: Source) -> Any:
+    """Fit a step, and let the source's rows pass through it from now on."""
     label = type(step).__name__
-    # Summaries spare the work of fitting after each chunk, but take no weights.
-    if source.is_local and (not isinstance(step, SummarisingEncoder) or _takes_weights(step.fit)):
-        return source.reduce(label, partial(_call, step, "partial_fit"), lambda _, last: last)
-    return step._fit_summary(source.reduce(label, partial(_summarise, step), step._merge))
-
-
-def _summarise(step: SummarisingEncoder, chunk: Chunk) -> Any:
-    return step._summarise(chunk.X)
-
-
-def _call(step: Any, method_name: str, chunk: Chunk) -> Any:
-    method = getattr(step, method_name)
-    weighted = chunk.weights is not None and _takes_weights(method)
-    method(chunk.X, chunk.y, **{"sample_weight": chunk.weights} if weighted else {})
+    if cross_fitting_part(step):
+        return source.add_cross_fitted(partial(_cross_fit, step, _wanted(step, "fit_transform")))
+    if not _reads_every_row(step, source):
+        step = source.on_sample(partial(_call, step, "fit", _wanted(step, "fit")))
+    elif isinstance(step, SummarisingEncoder):
+        summarise = partial(_summarise, step, source.is_local)
+        step = step._fit_summary(source.reduce(label, summarise, partial(_merge, step)))
+    else:
+        update = partial(_call, step, "partial_fit", _wanted(step, "partial_fit"))
+        step = source.reduce(label, update, lambda _, last: last)
+    source.add_step(step)
     return step
 
 
-def _takes_weights(method: Any) -> bool:
-    return "sample_weight" in signature(method).parameters
+def _summarise(step: SummarisingEncoder, in_order: bool, chunk: Chunk) -> Summary:
+    if in_order:
+        step._settle(chunk.X)
+    return step._summarise(chunk.X, chunk.weights)
+
+
+def _merge(step: SummarisingEncoder, first: Summary, second: Summary) -> Summary:
+    unnamed = first["names"] is None or second["names"] is None
+    if unnamed and first["n_columns"] == second["n_columns"]:  # by position, as in `partial_fit`
+        second = {**second, "names": first["names"]}
+    return step._merge(first, second)
+
+
+def _wanted(step: Any, method_name: str) -> set[str]:
+    """Which of the weights and offsets a method takes, for itself or for the steps inside."""
+    offered = {"sample_weight", "offset"}
+    wanted = offered & set(signature(getattr(step, method_name)).parameters)
+    if method_name == "fit_transform" and any(
+        parameter.kind is parameter.VAR_KEYWORD
+        for parameter in signature(step.fit_transform).parameters.values()
+    ):
+        wanted |= _wanted(step, "fit")
+    if get_config()["enable_metadata_routing"]:
+        wanted |= get_routing_for_object(step).consumes(method_name, offered)
+    return wanted
+
+
+def _metadata(chunk: Chunk, wanted: set[str]) -> dict[str, np.ndarray]:
+    given = {"sample_weight": chunk.weights, "offset": chunk.offsets}
+    return {name: values for name, values in given.items() if name in wanted and values is not None}
+
+
+def _call(step: Any, method_name: str, wanted: set[str], chunk: Chunk) -> Any:
+    getattr(step, method_name)(chunk.X, chunk.y, **_metadata(chunk, wanted))
+    return step
+
+
+def _cross_fit(step: Any, wanted: set[str], sample: Chunk) -> tuple[Any, CrossFitted | None]:
+    output = step.fit_transform(sample.X, sample.y, **_metadata(sample, wanted))
+    return step, None if sample.y is None else CrossFitted.of(sample, output)

@@ -31,10 +31,14 @@ class Job:
     task: Task  # from `set_task` on
     totals: np.ndarray | None
 
-    def __init__(self, model: Trainable, start: Start, classes: np.ndarray | None) -> None:
+    def __init__(
+        self, model: Trainable, start: Start, classes: np.ndarray | None, has_offset: bool
+    ) -> None:
         self.start, self.resuming = start, start is not Start.AFRESH
         self.model: Trainable = copy.copy(model) if self.resuming else clone(model)
-        self.classes = classes
+        self.classes, self.has_offset = classes, has_offset
+        if start is Start.CONTINUED:
+            self.has_offset |= model._has_offset
         if self.resuming and classes is None:
             self.classes = getattr(model, "classes_", None)
         self.settings = self.model._settings(None)  # before the long passes; the width comes later
@@ -66,6 +70,7 @@ class Job:
     def set_task(self, columns: Matrix, counted: ClassTotals | None) -> None:
         classes, self.totals = counted or (self.classes, None)
         self.task = self.model._make_task(classes, self.totals, self.resuming)
+        self.task.has_offset = self.has_offset
         self.columns, self.settings = columns, self.model._settings(columns.shape[1])
         if self.resuming:
             self.model._follow_moved_edges(columns.layout)
@@ -75,7 +80,7 @@ class Job:
     def read(self, chunk: Chunk) -> Batch:
         """From encoded rows. `class_weight` may leave it none."""
         csr, _ = self.model._read_training_matrix(chunk.X, True)
-        return self.model._make_batch(self.task, csr, chunk.y, chunk.weights, None)
+        return self.model._make_batch(self.task, csr, chunk.y, chunk.weights, chunk.offsets)
 
     def tune(self, sample: Chunk, quietly: bool) -> float | None:
         """The `alpha_factor` that trials on the sample choose."""
@@ -94,3 +99,8 @@ class Job:
     def finish(self, learner: LocalLearner, history: History) -> Trainable:
         self.model._keep(None, self.task, learner, history)
         return self.model
+
+    def check(self, sample: Chunk) -> list[str]:
+        """The warnings that the finished model earns on some of its rows."""
+        batch = self.read(sample)
+        return self.model._check_fit(self.task, batch) if len(batch.rows) else []

@@ -6,16 +6,17 @@ from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
 import numpy as np
-from sklearn.base import is_classifier
+from sklearn.base import clone, is_classifier
 
 from skdisc._additive.tabular import as_released
 from skdisc._core.params import check_bool, check_int, check_verbose
 from skdisc._fitting.checkpoint import Checkpoint
 from skdisc._fitting.chunks import Chunk
 from skdisc._fitting.driver import fit_steps
+from skdisc._fitting.examples import ColumnNames, names_columns
 from skdisc._fitting.job import Start
 from skdisc._fitting.run_identity import identify_run
-from skdisc._fitting.steps import Steps, read_steps
+from skdisc._fitting.steps import Steps, is_frozen, nested_estimators, read_steps, transform_through
 from skdisc._fitting.stream_batches import Stream, digest_rows, read_rows
 from skdisc._fitting.stream_source import StreamOptions, StreamSource
 from skdisc._training.targets import find_classes
@@ -27,6 +28,9 @@ def fit_stream(
     pipeline: PipelineT,
     batches: Callable[[], Iterable[Any]],
     *,
+    y: str | None = None,
+    sample_weight: str | None = None,
+    offset: str | list[str] | None = None,
     epochs: int = 1,
     classes: Any = None,
     validation: Any = None,
@@ -43,18 +47,23 @@ def fit_stream(
     Parameters
     ----------
     pipeline : Pipeline or estimator
-        Transformers, then one of skdisc's models. Either part may be absent.
+        Transformers, then one of skdisc's models. Either part may be absent. A
+        `FrozenEstimator` stays as it is.
     batches : callable
         Returns a fresh iterator of ``(X, y)`` or ``(X, y, sample_weight)``, with the same rows at
-        each call. Rows are shuffled only within a batch, so each batch should be a fair mix.
+        each call. Rows are shuffled only within a batch, so each batch should be a fair mix. If `y`
+        names a column, each batch is just a table.
+    y, sample_weight, offset : str, optional
+        The names of the columns that hold them, which are then left out of X. With more than two
+        classes, `offset` is a list of one name per class.
     epochs : int, default=1
         The model's passes over the batches. It takes the place of the model's `max_iter`. Unless
         there are millions of rows, about 3 are needed to match `fit`.
     classes : array-like, optional
         A classifier's labels. By default those that occur in the batches.
-    validation : tuple of (X, y) or (X, y, sample_weight), optional
-        Raw rows, scored after each epoch. Training stops after the model's `n_iter_no_change`
-        epochs without a gain, and keeps the best weights.
+    validation : tuple or table, optional
+        Raw rows in the form of a batch, scored after each epoch. Training stops after the model's
+        `n_iter_no_change` epochs without a gain, and keeps the best weights.
     sample_size : int, default=500_000
         The rows in a uniform sample, on which steps without `partial_fit` are fitted and a linear
         model's ``alpha="auto"`` is chosen.
@@ -87,6 +96,12 @@ def fit_stream(
     epochs = check_int("epochs", epochs, 1)
     sample_size = check_int("sample_size", sample_size, 1)
     verbose = check_verbose(verbose)
+    names = ColumnNames(y, sample_weight, offset)
+    for argument, name in names.by_argument().items():
+        if not names_columns(argument, name):
+            raise TypeError(
+                f"{argument} must be the name of a column of the batches; got {name!r:.60}."
+            )
     steps = read_steps(pipeline)
     model, warm = steps.model, check_bool("warm_start", warm_start) and steps.is_fitted()
     if classes is not None:
@@ -95,10 +110,11 @@ def fit_stream(
         classes = find_classes(np.asarray(classes).ravel(), "classes")
     if model is None and (warm_start or validation is not None or checkpoint is not None):
         raise ValueError(
-            "warm_start, validation and checkpoint need a pipeline that ends with a model."
+            "warm_start, validation and checkpoint need a pipeline that ends with a model that "
+            "is not frozen."
         )
-    held = _read_validation(validation, model, epochs)
-    stream = Stream(batches, needs_y=model is not None)
+    held = _read_validation(validation, model, epochs, names)
+    stream = Stream(batches, model is not None, names)
 
     file, saved, unfitted = None, None, steps
     if checkpoint is not None and model is not None:
@@ -107,6 +123,7 @@ def fit_stream(
             None if held is None else digest_rows(held),
             sample_size,
             model._saved_state() if warm else None,
+            *([names.by_argument()] if names.by_argument() else []),
         )
         forms = [steps.listed(), *as_released(steps.listed())]
         runs = {identify_run(form, *arguments): form for form in forms}
@@ -115,6 +132,7 @@ def fit_stream(
         stream.watch(None if saved is None else saved.stream)
         if saved is not None:  # it goes on with the settings that it began with
             unfitted = Steps(saved.transformers or steps.transformers, runs[file.run][-1])
+            _check_frozen(steps.transformers, unfitted.transformers, stream)
 
     source = StreamSource(stream, StreamOptions(epochs, held, sample_size, file, verbose), saved)
     start = Start.CONTINUED if warm else Start.AFRESH
@@ -128,7 +146,22 @@ def fit_stream(
     return pipeline
 
 
-def _read_validation(validation: Any, model: Any, epochs: int) -> Chunk | None:
+def _check_frozen(transformers: list[Any], saved: list[Any], stream: Stream) -> None:
+    """A run's digest knows only the parameters of a frozen step, and not what it had learnt."""
+    if transformers is saved or not any(map(is_frozen, nested_estimators(transformers))):
+        return
+    adopting = Steps([clone(step) for step in transformers], None)
+    adopting.adopt(Steps(saved, None))
+    X, stream.position = next(stream.read()).X, None
+    outputs = (transform_through(own, X) for own in (adopting.transformers, saved))
+    if len({digest_rows(Chunk(output, None)) for output in outputs}) > 1:
+        raise ValueError(
+            "The checkpoint was written with a FrozenEstimator that encodes the rows differently. "
+            "To resume, pass that one. To start afresh, delete the checkpoint."
+        )
+
+
+def _read_validation(validation: Any, model: Any, epochs: int, names: ColumnNames) -> Chunk | None:
     if validation is None:
         if epochs > 1 and getattr(model, "early_stopping", None) is True:
             warnings.warn(
@@ -137,7 +170,7 @@ def _read_validation(validation: Any, model: Any, epochs: int) -> Chunk | None:
                 stacklevel=3,
             )
         return None
-    rows = read_rows(validation, "validation", needs_y=True)
+    rows = read_rows(validation, "validation", True, names)
     if rows is None:
         raise ValueError("validation has no rows, or none with a weight above zero.")
     return rows

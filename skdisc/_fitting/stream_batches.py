@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from skdisc._core.params import check_row_values, check_sample_weight
 from skdisc._fitting.chunks import Chunk, count_rows, take_rows
-from skdisc._training.targets import read_column
+from skdisc._fitting.examples import ColumnNames, read_examples, split_columns
+from skdisc._fitting.frames import is_records
 
 _FRESH = (
     "batches must be a function that returns a fresh iterator at each call, as the data is read "
@@ -18,24 +18,32 @@ _FRESH = (
 _DIGESTED_ROWS = 100
 
 
-def read_rows(item: Any, name: str, needs_y: bool) -> Chunk | None:
-    """Check a tuple of the user's. None if it has no rows with any weight."""
-    if not isinstance(item, tuple | list) or len(item) not in (2, 3):
-        length = f" of length {len(item)}" if isinstance(item, tuple | list) else ""
+def read_rows(item: Any, name: str, needs_y: bool, names: ColumnNames) -> Chunk | None:
+    """Check a tuple or a table of the user's. None if it has no rows with any weight."""
+    is_sequence = isinstance(item, tuple | list)
+    if (names.y is not None or not needs_y) and (not is_sequence or is_records(item) or not item):
+        item = (item, None)
+    elif not is_sequence or len(item) not in (2, 3) or is_records(item):
+        length = f" of length {len(item)}" if is_sequence else ""
         raise TypeError(
-            f"{name} must be (X, y) or (X, y, sample_weight); got a {type(item).__name__}{length}."
+            f"{name} must be (X, y) or (X, y, sample_weight), or a table if y names one of its "
+            f"columns; got a {type(item).__name__}{length}."
         )
-    X, y, weights = (*item, None)[:3]
+    X, given = item[0], dict(zip(("y", "sample_weight"), item[1:], strict=False))
     if not (isinstance(X, list | tuple) or getattr(X, "shape", None)):
         raise TypeError(f"{name} must hold a table or matrix as X; got a {type(X).__name__}.")
-    n_rows = count_rows(X)
-    if n_rows == 0 and (y is None or len(y) == 0):
-        return None
-    if needs_y or y is not None:
-        y = read_column(y, n_rows, "y")
-    if weights is not None and not check_row_values("sample_weight", weights, n_rows).any():
-        return None
-    return Chunk(X, y, check_sample_weight(weights, n_rows))
+    for argument, column in names.by_argument().items():
+        if given.get(argument) is not None:
+            raise ValueError(
+                f"{name} holds {argument}, but {argument}={column!r} names a column too. Give "
+                "only one of them."
+            )
+    if count_rows(X):
+        X, named = split_columns(X, names)
+        given |= named
+        if needs_y and given["y"] is None:
+            raise ValueError(f"{name} needs a y: the model requires y to be passed, but y is None.")
+    return read_examples(X, **given)
 
 
 def digest_rows(rows: Chunk) -> str:
@@ -50,17 +58,18 @@ def digest_rows(rows: Chunk) -> str:
         X = X.rows() if hasattr(X, "rows") else X.to_pylist()
     elif not isinstance(X, list):
         X = np.asarray(X).tolist()
-    others = [None if values is None else values[first].tolist() for values in rows[1:]]
+    by_row = [rows.y, rows.weights, *([] if rows.offsets is None else [rows.offsets])]
+    others = [None if values is None else values[first].tolist() for values in by_row]
     return hashlib.sha256(ascii([n_rows, names, X, others]).encode()).hexdigest()
 
 
 class Stream:
     """Refuses a `batches` that does not give the same rows at each pass."""
 
-    def __init__(self, batches: Any, needs_y: bool) -> None:
+    def __init__(self, batches: Any, needs_y: bool, names: ColumnNames) -> None:
         if not callable(batches):
             raise TypeError(f"{_FRESH} Got a {type(batches).__name__}.")
-        self.batches, self.needs_y = batches, needs_y
+        self.batches, self.needs_y, self.names = batches, needs_y, names
         self.n_rows: int | None = None  # of a pass, once known
         self.position: int | None = None  # of the batch in hand, for errors
         self.was_read = False  # to its end, in this call
@@ -84,12 +93,12 @@ class Stream:
         n_rows = 0
         for position, item in enumerate(self._open()):
             self.position = position
-            rows = read_rows(item, "Each item of batches", self.needs_y)
+            rows = read_rows(item, "Each item of batches", self.needs_y, self.names)
             if rows is not None:
                 if self._watching:
                     self._identify(rows)
+                yield rows.numbered(n_rows)
                 n_rows += rows.n_rows
-                yield rows
             self.position = None
         if self.n_rows not in (None, n_rows):
             if self._resumed and not self.was_read and n_rows:

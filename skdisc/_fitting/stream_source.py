@@ -12,9 +12,10 @@ from tqdm import tqdm
 from skdisc._core.matrix import Matrix
 from skdisc._fitting.checkpoint import Checkpoint, SavedRun
 from skdisc._fitting.chunks import Chunk
+from skdisc._fitting.cross_fitting import CrossFitted, encode
 from skdisc._fitting.job import Job
+from skdisc._fitting.protocols import SMALL_SAMPLE
 from skdisc._fitting.sample import Sample
-from skdisc._fitting.steps import transform_through
 from skdisc._fitting.stream_batches import Stream
 from skdisc._training import loop
 from skdisc._training.batches import Batch
@@ -36,29 +37,40 @@ class StreamOptions:
 
 
 class StreamSource:
-    """Implements `Source`. Its first pass also draws the sample and counts the classes."""
+    """Implements `Source`. Its first pass also draws the samples and counts the classes."""
 
     is_local = True
 
     def __init__(self, stream: Stream, options: StreamOptions, saved: SavedRun | None) -> None:
         self.stream, self.options, self.saved = stream, options, saved
         self.transformers: list[Any] = []
+        kept = {} if saved is None else saved.cross_fitted
+        self.cross_fitted = {number: CrossFitted(*known) for number, known in kept.items()}
+        self.has_offset = stream.names.offset is not None
         self.counted: ClassTotals | None = None
         self.batches_done = 0  # of the model's current pass
 
     def begin(self, job: Job | None, needs_sample: bool) -> None:
-        # Where nothing learns from the sample, one row is enough to show the columns.
-        size = self.options.sample_size if needs_sample else 1
-        self.job, self.sample = job, Sample(size, 0 if job is None else job.seed)
+        self.job, seed = job, 0 if job is None else job.seed
+        self.sample = Sample(self.options.sample_size, seed) if needs_sample else None
+        self.small_sample = Sample(SMALL_SAMPLE, seed)
 
     def add_step(self, transformer: Any) -> None:
         self.transformers.append(transformer)
+
+    def add_cross_fitted(self, fit: Callable[[Chunk], tuple[Any, CrossFitted | None]]) -> Any:
+        step, known = self.on_sample(fit)
+        if known is not None:
+            self.cross_fitted[len(self.transformers)] = known
+        self.add_step(step)
+        return step
 
     def reduce(self, label: str, summarise: Callable[[Chunk], T], merge: Callable[[T, T], T]) -> T:
         return reduce(merge, map(summarise, map(self._encoded, self._read(label))))
 
     def on_sample(self, function: Callable[[Chunk], T]) -> T:
         self._read_once()
+        assert self.sample is not None
         sample = self.sample.rows()
         try:
             return function(self._encoded(sample))
@@ -69,6 +81,9 @@ class StreamSource:
             )
             raise
 
+    def on_small_sample(self, function: Callable[[Chunk], T]) -> T:
+        return function(self._encoded(self.small_sample.rows()))
+
     def survey(self, job: Job) -> tuple[Matrix, ClassTotals | None]:
         if self.saved is None and job.needs_count:
             self._read_once()
@@ -77,7 +92,7 @@ class StreamSource:
             self.counted = None if totals is None else ClassTotals(self.saved.classes, totals)
         if job.resuming:
             return Matrix(np.empty((0, job.model.n_features_in_)), None, None), self.counted
-        example = self.sample.rows() if self.saved is None else next(self.stream.read())
+        example = self.small_sample.rows() if self.saved is None else next(self.stream.read())
         columns, _ = job.measure(self._encoded(example.take(np.arange(1))).X)
         self.stream.position = None
         return columns, self.counted
@@ -108,7 +123,7 @@ class StreamSource:
                 options.checkpoint.save(self._progress(job, learner, history))
 
         def rest_of_pass() -> Iterator[Batch]:
-            for chunk in islice(self.stream.read(), self.batches_done, None):
+            for chunk in islice(self._chunks(), self.batches_done, None):
                 if len((batch := job.read(self._encoded(chunk))).rows):
                     yield batch
                 del batch  # before the next is allocated
@@ -134,19 +149,30 @@ class StreamSource:
             warn=False,
         )
         if not self.stream.was_read:  # a finished run must not pass for one on more data
-            for _ in self.stream.read():
+            for _ in self._chunks():
                 pass
         return learner, history
 
     def _encoded(self, chunk: Chunk) -> Chunk:
-        return chunk._replace(X=transform_through(self.transformers, chunk.X))
+        for number, step in enumerate(self.transformers):
+            is_training = chunk.positions is not None
+            chunk = encode(step, chunk, self.cross_fitted.get(number) if is_training else None)
+        return chunk
+
+    def _chunks(self) -> Iterator[Chunk]:
+        """One pass. The first, whatever it is for, draws the small sample."""
+        is_first = not self.stream.was_read
+        for chunk in self.stream.read():
+            yield chunk
+            if is_first and self.job is not None:
+                self.small_sample.add(chunk)
 
     def _read(self, label: str) -> Iterator[Chunk]:
         """One pass before the model's, with a progress bar if `verbose`."""
         is_first, quiet = not self.stream.was_read, not self.options.verbose
         n_rows = self.stream.n_rows
         with tqdm(desc=label, total=n_rows, unit=" rows", unit_scale=True, disable=quiet) as bar:
-            for chunk in self.stream.read():
+            for chunk in self._chunks():
                 yield chunk
                 if is_first:  # after the step, whose errors about X are the clearer
                     self._note(chunk)
@@ -158,7 +184,7 @@ class StreamSource:
                 pass
 
     def _note(self, chunk: Chunk) -> None:
-        if self.job is None or not self.job.resuming:
+        if self.sample is not None:
             self.sample.add(chunk)
         if self.job is not None and (counted := self.job.count(chunk)) is not None:
             self.counted = counted if self.counted is None else self.counted.merged(counted)
@@ -182,4 +208,5 @@ class StreamSource:
             learner=learner.state.saved(),
             history={key.name: getattr(history, key.name) for key in fields(history)},
             batches_done=self.batches_done,
+            cross_fitted={number: tuple(known) for number, known in self.cross_fitted.items()},
         )

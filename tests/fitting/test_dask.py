@@ -158,6 +158,28 @@ def test_methods_match_the_pipeline(client, local_fit):
     )
 
 
+def test_parquet_files_as_the_manual_reads_them(client, local_fit, tmp_path):
+    dd.from_pandas(X.assign(label=y, weight=2.0), npartitions=8).to_parquet(tmp_path)
+    frame = dd.read_parquet(tmp_path)
+    features = frame[list(X)]
+    named = skdisc.dask.fit(linear(), frame, y="label", sample_weight="weight")
+    apart = skdisc.dask.fit(linear(), features, frame["label"], sample_weight=frame["weight"])
+    np.testing.assert_array_equal(named[-1].coef_, apart[-1].coef_)
+    assert loss(named) < 1.01 * loss(local_fit)
+    predicted = skdisc.dask.predict(named, features)
+    assert predicted.numblocks == (8,)
+    np.testing.assert_array_equal(predicted.compute(), named.predict(X))
+
+
+def test_arrays_from_a_clusters_shuffle_stay_paired(client):
+    rows = pd.DataFrame({"row": ROWS, "key": ROWS % 7, "y": ROWS})
+    frame = dd.from_pandas(rows, npartitions=4).shuffle("key", shuffle_method="p2p")
+    for features, labels in [(frame[["row"]], frame.y), (frame[["row"]].values, frame.y.values)]:
+        model = skdisc.SparseLinearRegressor(alpha=1e-6, random_state=0)
+        skdisc.dask.fit(model, features, labels)
+        assert model.coef_[0] == pytest.approx(1, abs=0.01)
+
+
 def test_a_fit_survives_a_killed_worker(client, local_fit, monkeypatch):
     """The cluster's last test, as it may be left with one worker."""
     undisturbed = skdisc.dask.fit(linear(max_iter=5, tol=None), *frames(LAYOUTS["sorted"]))
@@ -230,6 +252,13 @@ class TestWithoutACluster:
         scaled = skdisc.dask.transform(scaler, values).compute()
         np.testing.assert_array_equal(scaled, scaler.transform(values.compute()))
 
+    def test_a_worker_that_dies_before_training_changes_nothing(self, monkeypatch):
+        expected = skdisc.dask.fit(linear(max_iter=2, tol=None), *frames(LAYOUTS["2"]))
+        counts = iter([12, 11])
+        monkeypatch.setattr(dask_source, "worker_threads", lambda: [None] * next(counts))
+        fitted = skdisc.dask.fit(linear(max_iter=2, tol=None), *frames(LAYOUTS["2"]))
+        np.testing.assert_array_equal(fitted[-1].coef_, expected[-1].coef_)
+
     def test_warm_start_continues(self):
         pipeline = linear(max_iter=1, warm_start=True).fit(X, y)
         skdisc.dask.fit(pipeline[-1], *self.encoded(pipeline))
@@ -256,8 +285,8 @@ class TestWithoutACluster:
             ((X, y), TypeError, "X must be a Dask frame or array"),
             ((frame, y), TypeError, "y must be a Dask frame or array"),
             ((frame, None), ValueError, "requires y"),
-            ((frame, frames(LAYOUTS["sorted"])[1]), ValueError, "2 partitions, but y has 8"),
-            ((frame, frames(np.split(ROWS, [5]))[1]), ValueError, "10000 rows in X, but"),
+            ((frame, frames(LAYOUTS["sorted"])[1]), ValueError, "indexes differ.*by name"),
+            ((frame, frames([ROWS[:5]])[1]), ValueError, "20,000 rows, but y has 5"),
             (frames([ROWS[:0]]), ValueError, "X is empty"),
             (frames([BY_LABEL[:50]]), ValueError, "at least two classes"),
             ((frame, frame["a"]), ValueError, "Unknown label type"),
@@ -271,6 +300,15 @@ class TestWithoutACluster:
             skdisc.dask.transform(pipeline, frame)
         with pytest.raises(TypeError, match="LogisticRegression cannot be trained"):
             skdisc.dask.fit(LogisticRegression(), frame, labels)
+
+    def test_a_broken_block_is_refused_before_it_is_stacked(self):
+        broken = sparse.csr_array(np.eye(3))
+        broken.indptr[1] = 10**8
+        block = da.from_delayed(
+            dask.delayed(lambda: broken)(), (3, 3), meta=sparse.csr_array((0, 0))
+        )
+        with pytest.raises(ValueError, match="indptr"):
+            skdisc.dask.fit(StandardScaler(with_mean=False), da.concatenate([block, block]))
 
     def test_a_bad_value_is_located(self):
         values = np.ones((20, 2))

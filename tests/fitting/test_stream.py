@@ -165,7 +165,7 @@ def test_the_sample_is_uniform():
     sample = Sample(2000, 0)
     for rows in np.split(np.arange(100_000), [10, 50_000, *range(50_100, 100_000, 100)]):
         sample.add(Chunk(rows[:, None], rows, None))
-    X, y, _ = sample.rows()
+    X, y, *_ = sample.rows()
     assert_array_equal(X[:, 0], y)
     assert len(set(y)) == 2000
     assert_allclose(np.bincount(y // 20_000), 400, atol=60)

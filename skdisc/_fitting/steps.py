@@ -44,7 +44,9 @@ def _adopt(step: Any, source: Any) -> None:
         kept.update(step.get_params(deep=False))
     state = {name: value for name, value in vars(source).items() if name not in kept}
     for name in set(vars(step)) - set(vars(source)):
-        if name.endswith("_") and not name.startswith("__"):  # left by an earlier fit
+        # Left by an earlier fit: a public attribute, or a private one that hides its default.
+        private = name.startswith("_") and hasattr(type(step), name) and name not in kept
+        if private or (name.endswith("_") and not name.startswith("__")):
             delattr(step, name)
     vars(step).update(state)
 

@@ -93,6 +93,13 @@ def test_tables_with_and_without_names():
         )
 
 
+def test_labels_that_are_not_strings_are_matched():
+    first = pd.DataFrame({5: [1, 2, 3], 0: ["a", "b", "c"]})
+    parts = [first, first[[0, 5]].astype({5: float})]
+    encoder = TableEncoder(min_frequency=1).partial_fit(parts[0]).partial_fit(parts[1])
+    assert_stack_is_encoded_like_its_parts(encoder, parts)
+
+
 def test_the_first_batch_settles_names_and_zeros():
     values = np.arange(8.0).reshape(4, 2)
     for parts in (

@@ -154,6 +154,13 @@ def test_steps_keep_all_that_is_not_fitted_state(fit):
     assert not hasattr(inner, "stale_")
 
 
+def test_nothing_of_an_earlier_fit_stays(fit):
+    used = TableEncoder().partial_fit(X[:5].add_prefix("old")).partial_fit(X[5:9].add_prefix("old"))
+    fresh = fit(TableEncoder(), TABLE)
+    for encoder in (fit(used, TABLE), pickle.loads(pickle.dumps(used))):
+        assert (encoder.transform(X) != fresh.transform(X)).nnz == 0
+
+
 def test_weights_reach_every_step_that_takes_them(fit):
     table = TABLE[["x", "y"]].assign(w=np.where(np.arange(N) < 700, 0, np.exp(TABLE.x)))
     values, weights = table[["x"]], table.w

@@ -18,12 +18,12 @@ def describe(
     bin_map: BinMap,
     layout: Layout,
     folds: bool,
-    above: Callable[[int], np.ndarray] | None = None,
+    training_values: Callable[[int], tuple[np.ndarray, np.ndarray]] | None = None,
     float_sizes: np.ndarray = NO_FLOAT_SIZES,
 ) -> Description:
     """Field n is input column n. With `folds`, columns that pass through may collide.
 
-    `above` gives `Bins.above` for the k-th calibrated column.
+    `training_values` gives `Bins.above` and `Bins.typical` for the k-th calibrated column.
     """
 
     def field_block(field: int) -> Bins | None:
@@ -31,13 +31,15 @@ def describe(
         if k == len(bin_map.columns) or bin_map.columns[k] != field:
             return None
         source, edges = Source(field, zeros=bin_map.zeros), bin_map.edges(k)
+        above, typical = (None, None) if training_values is None else training_values(k)
         if bin_map.bin_ids is None:
             columns = range(k * bin_map.stride, (k + 1) * bin_map.stride)
-            next_values = None if above is None else above(k)
             sizes = int(float_sizes[field if len(float_sizes) > 1 else 0])
-            return Bins(columns, source, edges, bin_map.n_bins, bin_map.special, next_values, sizes)
+            return Bins(
+                columns, source, edges, bin_map.n_bins, bin_map.special, above, sizes, typical
+            )
         ids = bin_map.bin_ids[bin_map.offsets[k] : bin_map.offsets[k + 1]]
-        return Bins(ids, source, edges, len(ids), bin_map.special)
+        return Bins(ids, source, edges, len(ids), bin_map.special, typical=typical)
 
     if not bin_map.n_passed:
         return Description(layout, field_block)

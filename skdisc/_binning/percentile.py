@@ -484,15 +484,20 @@ class PercentileDiscretizer(SummarisingEncoder):
 
     def _description(self) -> Description:
         return describe(
-            self._map(), self._output_layout(), self._folds(), self._above, self._float_sizes
+            self._map(),
+            self._output_layout(),
+            self._folds(),
+            self._training_values,
+            self._float_sizes,
         )
 
-    def _above(self, calibrated: int) -> np.ndarray:
+    def _training_values(self, calibrated: int) -> tuple[np.ndarray, np.ndarray]:
         start, stop = self._map().offsets[calibrated : calibrated + 2]
+        typical = self._typical[start:stop]
         if self._smallest is not None:
-            return self._smallest[start + 1 : stop]
+            return self._smallest[start + 1 : stop], typical
         edges = self._map().edges(calibrated)
-        return guess_above(edges, self._counts[start:stop], self._typical[start:stop])
+        return guess_above(edges, self._counts[start:stop], typical), typical
 
     def _digest_finder(self) -> Callable[[], Digest]:
         return self._map().digest  # in bulk, as there may be millions of fields

@@ -42,6 +42,9 @@ class Bins:
     above: np.ndarray | None = None
     # These and the input's own say how special values may be rounded (_binning/special_values.py).
     float_sizes: int = 0
+    # Each used bin's median in training. Without `above`, the number given for its lower edge: the
+    # edge is the next float if that number itself goes down.
+    typical: np.ndarray | None = None
 
 
 @dataclass(frozen=True, eq=False)

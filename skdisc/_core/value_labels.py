@@ -34,21 +34,26 @@ def without_name(label: str, name: str) -> str:
 
 def bin_labels(block: Bins, name: str, positions: np.ndarray, omit: str | None) -> list[str]:
     edges, n_bins, prefix = block.edges, block.n_bins, _prefix(name, " in ", omit)
+    goes_up = np.ones(len(edges), bool)
+    if block.above is None and block.typical is not None:
+        edges, goes_up = block.typical[1:], block.typical[1:] >= edges
     above = edges if block.above is None else block.above
     if block.source.kind in (*DATE_KINDS, "times of day"):
         inner = spell_times(edges, above, block.source)
     else:
         inner = spell_numbers(edges, above)
-    bounds = ["-inf", *inner, "inf"]
+    ends = [*zip(inner, goes_up.tolist(), strict=True)]
+    lows = ["[-inf", *(f"[{text}" if up else f"({text}" for text, up in ends)]
+    highs = [*(f"{text})" if up else f"{text}]" for text, up in ends), "inf)"]
     coded = ["missing", *map(spell_exactly, block.special_values.tolist())]
 
     def label(position: int) -> str:
         if isinstance(block.columns, np.ndarray):  # a table may give several bins one column
             own = np.r_[False, block.columns == block.columns[position], False]
-            ends = np.flatnonzero(np.diff(own)).reshape(-1, 2).tolist()
-            return prefix + " or ".join(f"[{bounds[low]}, {bounds[high]})" for low, high in ends)
+            runs = np.flatnonzero(np.diff(own)).reshape(-1, 2).tolist()
+            return prefix + " or ".join(f"{lows[start]}, {highs[stop - 1]}" for start, stop in runs)
         if position <= len(edges):
-            return f"{prefix}[{bounds[position]}, {bounds[position + 1]})"
+            return f"{prefix}{lows[position]}, {highs[position]}"
         if position < n_bins:
             return f"{name} unused bin {position}"
         return _is(name, coded[position - n_bins], omit)

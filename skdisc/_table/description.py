@@ -37,7 +37,9 @@ def _block(field: FieldState, columns: range) -> blocks.Block | None:
             if above is None:
                 above = guess_above(edges, field["counts"], field["typical"])
             float_sizes = field.get("float_sizes", 0)
-            return blocks.Bins(columns, source, edges, n_bins, special, above, float_sizes)
+            return blocks.Bins(
+                columns, source, edges, n_bins, special, above, float_sizes, field["typical"]
+            )
         case "categorical":
             return blocks.Categories(columns, source, field["categories"], field["handle_unknown"])
         case "hashed":

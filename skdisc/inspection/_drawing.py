@@ -1,19 +1,24 @@
-"""Draws the panels of the displays with matplotlib."""
+"""Draws the panels of the displays with matplotlib. Lengths are in points."""
 
+from collections.abc import Sequence
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
 from sklearn.utils import Bunch
 
-# Names come from users' data, so `$` and `\` in them must not start a formula.
-PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}
-BLUE, RED, GREY = "#2166ac", "#b2182b", "#8c8c8c"
+from skdisc.inspection._numeric_axis import on_screen, set_numeric_axis
+from skdisc.inspection._room import cell_of, make_room
+from skdisc.inspection._text import BLUE, GREY, RED, fit_texts, size_in_points, text_width
 
 _DENSITY_CELLS = 40
 _DENSITY_HEIGHT = 0.2  # of the panel
 _SUPPORT_CELLS = 24
-_SECONDS_PER_DAY = 86_400
+_PANEL_INCHES = (4.2, 3.2)
+_MOST_COLOURS = 10  # as many as matplotlib's cycle has
+_MOST_BARS_IN_A_ROW = 4  # more classes are drawn as dots
+_DWARFED = 30  # a bar this many times shorter than the longest needs its number
+_SIZES = ("small", "x-small", "xx-small")
 
 
 def pyplot() -> Any:
@@ -24,92 +29,128 @@ def pyplot() -> Any:
     return pyplot
 
 
-def shortened(text: object, length: int = 32) -> str:
-    line = "".join(letter if letter.isprintable() else " " for letter in str(text))
-    half = (length - 1) // 2
-    return line if len(line) <= length else f"{line[:half]}…{line[-half:]}"
+def label_inches(labels: Sequence[str]) -> float:
+    """How much wider than usual a panel should be for these labels."""
+    widest = max((text_width(str(label)[:200], 8) for label in labels), default=0)
+    return float(np.clip(widest / 72 - 1.5, 0, 2))
 
 
-def tidy_axes(ax: Any) -> None:
+def panel_inches(panel: Bunch, classes: list[Any] | None) -> tuple[float, float]:
+    labels = panel.get("y", {}).get("labels", ())
+    extra = label_inches(labels)
+    height = 0.9 + (0.28 if extra > 1 else 0.13) * len(labels)
+    return _PANEL_INCHES[0] + extra + 0.7 * (classes is not None), max(_PANEL_INCHES[1], height)
+
+
+def draw_effects(axes: Sequence[Any], panels: Sequence[Bunch], classes: list[Any] | None) -> None:
+    """`classes` names the last axis of the effects, if the model has several scores."""
+    kinds, cells = {"curve": _curve, "bars": _bars, "heat map": _heat_map}, [*map(cell_of, axes)]
+    titles = []
+    for ax, panel in zip(axes, panels, strict=True):
+        _tidy_axes(ax)
+        note = kinds[panel.kind](ax, panel, classes)
+        titles.append(f"{panel.name} ({note})" if note else panel.name)
+    _finish(axes, cells, titles)
+
+
+def draw_importances(ax: Any, names: list[str], importances: np.ndarray, title: str) -> Any:
+    cell = cell_of(ax)
+    _tidy_axes(ax)
+    bars = ax.barh(range(len(names)), importances, color=BLUE)
+    _label_rows(ax, names)
+    _number_dwarfed_bars(ax, importances)
+    ax.locator_params(axis="x", nbins=int(np.clip(size_in_points(ax)[0] / 70, 2, 5)))
+    ax.set_xlabel("mean absolute effect on the score")
+    _finish([ax], [cell], [title])
+    return bars
+
+
+def _finish(axes: Sequence[Any], cells: list[np.ndarray], titles: list[str]) -> None:
+    """Titles and the axes' names are fitted last, as the ticks' labels decide their room."""
+    names = [(ax.get_xlabel(), ax.get_ylabel()) for ax in axes]
+    for ax in axes:
+        ax.set(xlabel="", ylabel="")
+    for _ in range(2):  # wrapping a name takes room from the others
+        make_room(axes, cells)
+        for ax, title, (across, down) in zip(axes, titles, names, strict=True):
+            width, height = size_in_points(ax)
+            (text,), style = fit_texts([title], width, 28, ("medium", *_SIZES[:2]), "bold")
+            ax.set_title(text, **style)
+            for setter, name, room in (ax.set_xlabel, across, width), (ax.set_ylabel, down, height):
+                (text,), style = fit_texts([name], room, 22, _SIZES[:2])
+                setter(text, **style)
+    make_room(axes, cells)
+
+
+def _tidy_axes(ax: Any) -> None:
     ax.spines[["top", "right"]].set_visible(False)
     ax.tick_params(labelsize="small", color=GREY)
     ax.spines[:].set_color(GREY)
+    for axis in ax.xaxis, ax.yaxis:
+        axis.get_offset_text().set_fontsize("x-small")
 
 
-def label_rows(ax: Any, labels: list[str], length: int = 32) -> None:
-    """One row each, the first on top."""
-    ax.set_yticks(range(len(labels)), [shortened(label, length) for label in labels], **PLAIN)
-    ax.set_ylim(max(len(labels), 1) - 0.5, -0.5)
+def _label_rows(ax: Any, labels: list[str], share: float = 0.55) -> None:
+    """One row each, the first on top. The labels take at most `share` of the width."""
+    (width, height), n_rows = size_in_points(ax), max(len(labels), 1)
+    texts, style = fit_texts(labels, share * width, 0.95 * height / n_rows, _SIZES)
+    ax.set_yticks(range(len(labels)), texts, linespacing=1, **style)
+    ax.set_ylim(n_rows - 0.5, -0.5)
     ax.tick_params(axis="y", length=0)
 
 
-def draw(ax: Any, panel: Bunch, classes: list[Any] | None) -> None:
-    """`classes` names the last axis of the effects, if the model has several scores."""
-    tidy_axes(ax)
-    kinds = {"curve": _curve, "bars": _bars, "heat map": _heat_map}
-    note = kinds[panel.kind](ax, panel, classes)
-    title = shortened(panel.name, 56) + (f" ({note})" if note else "")
-    long = len(title) > 30  # may then reach over the labels, but not off the figure
-    place = {"x": 1, "ha": "right", "fontsize": "small"} if long else {"fontsize": "medium"}
-    ax.set_title(title, fontweight="bold", **place, **PLAIN)
+def _number_dwarfed_bars(ax: Any, lengths: np.ndarray) -> None:
+    sizes = np.abs(lengths[lengths != 0])
+    if len(sizes) > 1 and sizes.max() > _DWARFED * np.sort(sizes)[-2]:
+        for row, length in enumerate(lengths.tolist()):
+            box = {"facecolor": "white", "alpha": 0.75, "linewidth": 0, "pad": 0.5}
+            style = {"ha": "center", "va": "center", "fontsize": "x-small", "bbox": box}
+            ax.text(0.5, row, f"{length:.3g}", transform=ax.get_yaxis_transform(), **style)
 
 
-def _legend(ax: Any, handles: list[Any], classes: list[Any] | None) -> None:
-    if classes is not None:
-        names = [shortened(name, 16) for name in classes]
-        beside = {"loc": "upper left", "bbox_to_anchor": (1.02, 1), "ncols": 1 + len(names) // 16}
-        style = {"fontsize": "x-small", "frameon": False, "handlelength": 1, "borderpad": 0}
-        legend = ax.legend(handles, names, **beside, **style)
-        for text in legend.get_texts():
-            text.update(PLAIN)
+def _class_styles(effects: np.ndarray) -> list[dict[str, Any]]:
+    """Colours would repeat, so only the classes that move most get one; the others are grey."""
+    n_scores = effects.shape[1]
+    if n_scores <= _MOST_COLOURS:
+        return [{"color": f"C{i}" if n_scores > 1 else BLUE} for i in range(n_scores)]
+    styles: list[dict[str, Any]] = [{"color": "#cccccc", "zorder": 1.8}] * n_scores
+    colours = [f"C{i}" for i in range(_MOST_COLOURS) if i != 7]  # that one is grey
+    moved = np.argsort(-np.abs(effects).sum(axis=0), kind="stable")[: len(colours)]
+    for score, colour in zip(np.sort(moved).tolist(), colours, strict=True):
+        styles[score] = {"color": colour}
+    return styles
 
 
-def _numeric_axis(ax: Any, which: str, axis: Bunch) -> np.ndarray:
-    """Set the scale and limits, and return the edges in the axis's units."""
-    edges = axis.edges
-    if axis.dates:
-        from matplotlib import dates
-
-        edges = edges / _SECONDS_PER_DAY + dates.date2num(np.datetime64(0, "s"))
-        locator, drawn = dates.AutoDateLocator(minticks=3, maxticks=7), getattr(ax, f"{which}axis")
-        drawn.set_major_locator(locator)
-        drawn.set_major_formatter(dates.ConciseDateFormatter(locator))
-    elif threshold := _long_tail_threshold(axis):
-        ax.set(**{f"{which}lim": edges[[0, -1]]})
-        getattr(ax, f"set_{which}scale")("symlog", linthresh=threshold, linscale=0.5)
-        drawn = getattr(ax, f"{which}axis")
-        ticks = drawn.get_majorticklocs()  # those within the linear part would crowd the 0
-        drawn.set_ticks(ticks[(ticks == 0) | (np.abs(ticks) > 0.99 * threshold)])
-    else:
-        ax.locator_params(axis=which, nbins=6)
-    ax.set(**{f"{which}lim": edges[[0, -1]]})
-    return edges
+def _legend(
+    ax: Any, handles: list[Any], classes: list[Any] | None, styles: list[dict[str, Any]]
+) -> None:
+    if classes is None:
+        return
+    grey = [i for i, style in enumerate(styles) if "zorder" in style]
+    entries = [(handles[i], name) for i, name in enumerate(classes) if i not in grey]
+    entries += [(handles[i], f"{len(grey)} others") for i in grey[:1]]
+    width, height = size_in_points(ax)
+    row = 0.7 * height / len(entries)
+    names, style = fit_texts([name for _, name in entries], 0.24 * width, row, _SIZES[1:])
+    beside = {"loc": "upper left", "bbox_to_anchor": (1.02, 1), "borderaxespad": 0}
+    look = {"frameon": False, "handlelength": 1, "borderpad": 0, "labelspacing": 0.3}
+    shown = [handle for handle, _ in entries]
+    for text in ax.legend(shown, names, fontsize=style["fontsize"], **beside, **look).get_texts():
+        text.update(style)
 
 
-def _long_tail_threshold(axis: Bunch) -> float | None:
-    """Where a logarithmic scale should start, if a linear one would squeeze most of the bins."""
-    low, small, large, high = np.quantile(axis.edges, [0, 0.1, 0.8, 1])
-    sizes = np.abs(axis.edges[axis.edges != 0])
-    if len(axis.edges) < 8 or large - small > 0.2 * (high - low) or sizes.max() < 50 * sizes.min():
-        return None
-    return float(10 ** np.floor(np.log10(np.quantile(sizes, 0.05))))
-
-
-def _on_screen(ax: Any, which: str, values: np.ndarray, *, inverse: bool = False) -> np.ndarray:
-    scale = getattr(ax, f"{which}axis").get_transform()
-    return (scale.inverted() if inverse else scale).transform(values)
-
-
-def _density(ax: Any, edges: np.ndarray, counts: np.ndarray) -> None:
+def _density(ax: Any, edges: np.ndarray, bulk: np.ndarray, counts: np.ndarray) -> None:
     """On cells of equal width, as narrow bins would make a comb of it."""
-    shown = _on_screen(ax, "x", edges)
-    cells = np.linspace(shown[0], shown[-1], _DENSITY_CELLS + 1)
-    if len(counts) <= _DENSITY_CELLS:
-        cells = np.unique(shown)
+    shown, (low, high) = on_screen(ax, "x", edges), on_screen(ax, "x", bulk)
+    cells = shown
+    if len(counts) > _DENSITY_CELLS:
+        cells = np.r_[shown[0], np.linspace(low, high, _DENSITY_CELLS + 1), shown[-1]]
+    cells = np.unique(cells)
     heights = np.diff(np.interp(cells, shown, np.r_[0, np.cumsum(counts)])) / np.diff(cells)
-    heights *= _DENSITY_HEIGHT / (heights.max() or 1)
+    tallest = heights[(cells[1:] > low) & (cells[:-1] < high)].max(initial=0) or 1
+    heights = _DENSITY_HEIGHT * np.minimum(heights / tallest, 1)
     ax.fill_between(
-        _on_screen(ax, "x", cells, inverse=True),
+        on_screen(ax, "x", cells, inverse=True),
         np.r_[heights, heights[-1]],
         step="post",
         transform=ax.get_xaxis_transform(),
@@ -119,63 +160,83 @@ def _density(ax: Any, edges: np.ndarray, counts: np.ndarray) -> None:
 
 
 def _curve(ax: Any, panel: Bunch, classes: list[Any] | None) -> str:
-    edges, n_scores = _numeric_axis(ax, "x", panel.x), panel.effects.shape[1]
-    _density(ax, edges, panel.x.counts)
-    colors = [BLUE] if n_scores == 1 else [f"C{i}" for i in range(n_scores)]
+    earlier = () if ax.get_autoscaley_on() else ax.get_ylim()  # as on a shared axis
+    (edges, bulk), styles = set_numeric_axis(ax, "x", panel.x), _class_styles(panel.effects)
+    if "cut_off" in panel.x:  # a line would leave the panel in its margins
+        edges = np.clip(edges, *bulk)
+    _density(ax, edges, bulk, panel.x.counts)
     lines = [
-        ax.plot(edges, np.r_[effect, effect[-1]], drawstyle="steps-post", color=color, lw=1.2)[0]
-        for effect, color in zip(panel.effects.T, colors, strict=True)
+        ax.plot(edges, np.r_[effect, effect[-1]], drawstyle="steps-post", lw=1.2, **style)[0]
+        for effect, style in zip(panel.effects.T, styles, strict=True)
     ]
     ax.axhline(0, color=GREY, linewidth=0.6, zorder=1)
-    for number, (label, effects) in enumerate(panel.others.items()):
-        for effect, color in zip(effects, colors, strict=True):
-            ax.axhline(effect, color=color, linestyle=":", linewidth=1)
-            place = (1 - number % 5 / 5, effect)
-            style = {"ha": "right", "va": "bottom", "fontsize": "x-small", "color": color}
-            ax.text(*place, label, transform=ax.get_yaxis_transform(), **style, **PLAIN)
-    shown = np.concatenate([panel.effects.ravel(), *panel.others.values(), [0]])
+    _other_values(ax, panel.others, styles)
+    # A line's level is arbitrary, and may be far from 0.
+    shown = np.concatenate([panel.effects.ravel(), *panel.others.values()])
+    shown = shown if "cut_off" in panel.x else np.r_[shown, 0]
     span = np.ptp(shown) or 1.0
-    ax.set_ylim(shown.min() - 0.3 * span, shown.max() + 0.08 * span)  # room for the density
-    ax.set_ylabel("effect on the score", fontsize="small")
-    _legend(ax, lines, classes)
+    limits = [shown.min() - 0.3 * span, shown.max() + 0.12 * span, *earlier]  # room for the density
+    ax.set_ylim(min(limits), max(limits))
+    ax.set_ylabel("effect on the score")
+    _legend(ax, lines, classes, styles)
     return ""
 
 
+def _other_values(ax: Any, others: dict[str, np.ndarray], styles: list[dict[str, Any]]) -> None:
+    """Dotted lines for missing and special values, each named in its own stretch of the width."""
+    n_stretches = min(max(len(others), 3), 6)
+    names, style = fit_texts([*others], size_in_points(ax)[0] / n_stretches, 10, _SIZES[1:])
+    style |= {"ha": "right", "va": "bottom", "color": BLUE if len(styles) == 1 else "black"}
+    for number, (name, effects) in enumerate(zip(names, others.values(), strict=True)):
+        right = 1 - number % n_stretches / n_stretches
+        ends = (0, 1) if len(styles) == 1 else (right - 0.8 / n_stretches, right)
+        for effect, look in zip(effects, styles, strict=True):
+            ax.axhline(effect, *ends, linestyle=":", linewidth=1, **look)
+        ax.text(right, effects.max(), name, transform=ax.get_yaxis_transform(), **style)
+
+
 def _bars(ax: Any, panel: Bunch, classes: list[Any] | None) -> str:
-    n_bars, n_scores = panel.effects.shape
+    (n_bars, n_scores), styles = panel.effects.shape, _class_styles(panel.effects)
     height, groups = 0.8 / n_scores, []
-    for i, effect in enumerate(panel.effects.T):
-        color = f"C{i}" if classes else np.where(effect > 0, RED, BLUE).tolist() or None
+    for i, (effect, style) in enumerate(zip(panel.effects.T, styles, strict=True)):
         places = np.arange(n_bars) - 0.4 + (i + 0.5) * height
-        groups.append(ax.barh(places, effect, height, color=color))
-    label_rows(ax, panel.y.labels, 64)
-    if (longest := max(map(len, panel.y.labels), default=0)) > 24:
-        ax.tick_params(axis="y", labelsize="x-small" if longest < 40 else "xx-small")
+        if n_scores > _MOST_BARS_IN_A_ROW:
+            groups += ax.plot(effect, np.arange(n_bars), "o", markersize=3.5, **style)
+        else:
+            color = f"C{i}" if classes else np.where(effect > 0, RED, BLUE).tolist() or None
+            groups.append(ax.barh(places, effect, height, color=color))
+    _label_rows(ax, panel.y.labels, 0.55 if classes is None else 0.42)
+    ax.locator_params(axis="x", nbins=int(np.clip(size_in_points(ax)[0] / 70, 2, 5)))
+    if n_scores == 1:
+        _number_dwarfed_bars(ax, panel.effects[:, 0])
     ax.axvline(0, color=GREY, linewidth=0.6)
-    ax.locator_params(axis="x", nbins=5)
-    ax.set_xlabel("effect on the score", fontsize="small")
-    _legend(ax, groups, classes if n_bars else None)
+    ax.set_xlabel("effect on the score")
+    _legend(ax, groups, classes if n_bars else None, styles)
     return f"{n_bars} of {panel.y.n_reached:,}" if n_bars < panel.y.n_reached else ""
 
 
 def _heat_map_axis(ax: Any, which: str, axis: Bunch) -> tuple[np.ndarray, np.ndarray]:
     """The edges of the cells, and the first cell of each patch that is judged for having data."""
-    name = shortened(axis.name)
+    name = axis.name
     if "edges" in axis:
-        edges = _numeric_axis(ax, which, axis)
-        shown = _on_screen(ax, which, edges)
+        edges = set_numeric_axis(ax, which, axis)[0]
+        if left_out := [label.strip("()") for label in axis.get("left_out", ())]:
+            name += f" (without {', '.join(left_out)})"
+        shown = on_screen(ax, which, edges)
         patches = ((shown[:-1] - shown[0]) / np.ptp(shown) * _SUPPORT_CELLS).astype(int)
         firsts = np.unique(patches, return_index=True)[1]
     else:
         firsts, edges = np.arange(len(axis.labels)), np.arange(len(axis.labels) + 1) - 0.5
         if which == "y":
-            label_rows(ax, axis.labels, 20)
+            _label_rows(ax, axis.labels, 0.35)
         else:
-            ax.set_xticks(firsts, [shortened(text, 14) for text in axis.labels], **PLAIN)
+            width, height = size_in_points(ax)
+            texts, style = fit_texts(axis.labels, 0.35 * height, 0.6 * width / len(firsts), _SIZES)
+            ax.set_xticks(firsts, texts, linespacing=1, **style)
             ax.tick_params(axis="x", labelrotation=90, length=0)
         if len(axis.labels) < axis.n_reached:
             name += f" ({len(axis.labels)} of {axis.n_reached:,})"
-    getattr(ax, f"set_{which}label")(name, fontsize="small", **PLAIN)
+    getattr(ax, f"set_{which}label")(name)
     return edges, firsts
 
 
@@ -194,5 +255,6 @@ def _heat_map(ax: Any, panel: Bunch, classes: list[Any] | None) -> str:
     mesh.set_rasterized(True)
     bar = ax.figure.colorbar(mesh, cax=ax.inset_axes([1.03, 0, 0.04, 1]))
     bar.ax.tick_params(labelsize="small", color=GREY)
+    bar.ax.yaxis.get_offset_text().set(fontsize="x-small", ha="left")
     bar.outline.set_visible(False)
-    return "" if classes is None else f"class {shortened(classes[score], 16)}"
+    return "" if classes is None else f"class {classes[score]}"

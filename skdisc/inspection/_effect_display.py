@@ -8,19 +8,19 @@ from sklearn.utils import Bunch
 from skdisc._core.layout import suggest
 from skdisc._core.params import check_int
 from skdisc.inspection._chain import OTHER, Chain
-from skdisc.inspection._drawing import draw, pyplot
+from skdisc.inspection._drawing import draw_effects, panel_inches, pyplot
 from skdisc.inspection._effects import Effects
 from skdisc.inspection._explain import chain_with_rows, importances
 
 _DEFAULT_PANELS = 6
-_PANEL_INCHES = (4.2, 3.2)
 
 
 class FieldEffectDisplay:
     """Each field's effect on the score, a panel per field.
 
     A numeric field is a curve over its values, above the data's density. A categorical field is
-    bars. A pair is a heat map, grey where there is no data. Use `from_estimator` to make one.
+    bars. A pair is a heat map, grey where there is no data. Sentinels and outliers go in a
+    shaded margin that names them. Use `from_estimator` to make one.
 
     Parameters
     ----------
@@ -83,7 +83,8 @@ class FieldEffectDisplay:
         n_cols : int, default=3
             Panels side by side.
         ax : matplotlib Axes or array-like of them, optional
-            One per field. By default a new figure.
+            One per field. By default a new figure. On a figure without a layout engine, they
+            shrink to make room for their labels.
 
         Returns
         -------
@@ -114,7 +115,8 @@ class FieldEffectDisplay:
         n_cols : int, default=3
             Panels side by side.
         ax : matplotlib Axes or array-like of them, optional
-            One per field. By default a new figure.
+            One per field. By default a new figure. On a figure without a layout engine, they
+            shrink to make room for their labels.
 
         Returns
         -------
@@ -123,15 +125,16 @@ class FieldEffectDisplay:
         n_panels = len(self.effects)
         n_cols = min(check_int("n_cols", n_cols, 1), n_panels)
         if ax is None:
-            n_rows = -(-n_panels // n_cols)
-            size = np.multiply(_PANEL_INCHES, (n_cols, n_rows))
+            sizes = np.array([panel_inches(panel, self.classes) for panel in self.effects])
+            heights = np.maximum.reduceat(sizes[:, 1], range(0, n_panels, n_cols))
+            size = n_cols * sizes[:, 0].max(), heights.sum()
             figure = pyplot().figure(figsize=size, layout="constrained")
-            ax = [figure.add_subplot(n_rows, n_cols, i + 1) for i in range(n_panels)]
+            grid = figure.add_gridspec(len(heights), n_cols, height_ratios=heights)
+            ax = [figure.add_subplot(grid[i]) for i in range(n_panels)]
         axes = np.asarray(ax, dtype=object).ravel()
         if len(axes) != n_panels:
             raise ValueError(f"ax must hold one Axes per field, {n_panels}; it has {len(axes)}.")
-        for one, panel in zip(axes, self.effects, strict=True):
-            draw(one, panel, self.classes)
+        draw_effects(axes.tolist(), self.effects, self.classes)
         self.figure_, self.axes_ = axes[0].figure, axes
         return self
 

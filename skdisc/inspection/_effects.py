@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 from sklearn.utils import Bunch
 
-from skdisc._core.blocks import DATE_KINDS, Bins, Block, CalendarPart, Term
+from skdisc._core.blocks import DATE_KINDS, Bins, Block, CalendarPart, Passthrough, Term
 from skdisc._core.labels import Labeller
+from skdisc.inspection._bulk import find_bulk, landmarks
 from skdisc.inspection._chain import OTHER, Chain, as_rows, push
 from skdisc.inspection._labels import output_labeller
 from skdisc.inspection._weights import bounds, listed_columns
@@ -53,17 +54,24 @@ class Effects:
         """Where a numeric field's bins are listed, in order, and their axis."""
         places = np.flatnonzero(self.fields == field)
         lower, upper = bounds(self.chain, self.columns[places])
-        binned = np.flatnonzero((lower < np.inf) & (upper > -np.inf))
+        binned = np.flatnonzero(~np.isnan(lower) & (upper > -np.inf))
+        binned = binned[(lower[binned] < np.inf) | (self.counts[places[binned]] > 0)]
         binned = binned[np.lexsort([upper[binned], lower[binned]])]
         inner = lower[binned[1:]]
-        if not len(inner) or not np.isfinite(inner).all() or self._is_calendar(field):
+        if not np.isfinite(inner).any() or self._is_calendar(field):
             return None
-        widths = np.diff(np.unique(inner))  # the outer bins are endless, so borrow a width
-        first, last = widths[[0, -1]] if len(widths) else [2 * abs(inner[0]) or 1.0] * 2
-        edges = np.r_[inner[0] - first, inner, inner[-1] + last]
-        block = self._block(field)
-        dates = isinstance(block, Bins) and block.source.kind in DATE_KINDS
-        return places[binned], Bunch(edges=edges, counts=self.counts[places[binned]], dates=dates)
+        widths = np.diff(finite := np.unique(inner[np.isfinite(inner)]))
+        # The outer bins are endless, so they borrow a width.
+        first, last = (
+            widths[[0, -1]].tolist() if len(widths) else [2 * abs(float(finite[0])) or 1.0] * 2
+        )
+        edges = np.r_[float(inner[0]) - first, inner, float(inner[-1]) + last]
+        axis = Bunch(edges=edges, counts=self.counts[places[binned]], dates=False)
+        if isinstance(block := self._block(field), Bins):
+            axis.update(dates=block.source.kind in DATE_KINDS, zone=block.source.zone)
+            if block.above is not None:
+                axis.update(landmarks=landmarks(block), medians=block.typical)
+        return places[binned], axis
 
     def _names(self, field: int, places: np.ndarray) -> list[str]:
         """Labels without the names of the fields, which the title has."""
@@ -71,11 +79,15 @@ class Effects:
         nested = any(member in self.chain.crosses for member in self.chain.crosses.get(name, ()))
         return [*map(str, self._labels(self.columns[places], None if nested else name))]
 
+    def _unbinned(self, field: int, bins: np.ndarray) -> np.ndarray:
+        """Where the missing and special values that the rows reach are listed."""
+        return np.setdiff1d(np.flatnonzero((self.fields == field) & (self.counts > 0)), bins)
+
     def _curve(self, field: int) -> dict[str, Any] | None:
         if (found := self._bins(field)) is None:
             return None
         places, axis = found
-        rest = np.setdiff1d(np.flatnonzero((self.fields == field) & (self.counts > 0)), places)
+        rest = self._unbinned(field, places)
         others = dict(zip(self._names(field, rest), self.effects[rest], strict=True))
         return {"kind": "curve", "x": axis, "effects": self.effects[places], "others": others}
 
@@ -87,9 +99,18 @@ class Effects:
         values = self._source_rows[:, self.columns[places]].toarray().ravel().astype(np.float64)
         if np.isin(values, (0, 1)).all() or values.min() == values.max():
             return None
-        edges = np.linspace(values.min(), values.max(), _LINE_STEPS + 1)
-        places_in_edges = np.searchsorted(edges[1:-1], values, side="right")
-        axis = Bunch(edges=edges, counts=np.bincount(places_in_edges), dates=False)
+        distinct = np.unique(values)
+        sample = np.quantile(distinct, np.linspace(0, 1, _LINE_STEPS + 1), method="nearest")
+        low, high = find_bulk(sample, logarithmic=False).values[[0, -1]]
+        reach = (high - low) / 4  # the sample skips values next to the bulk's ends
+        near = (distinct >= low - reach) & (distinct <= high + reach)
+        edges = np.linspace(distinct[near][0], distinct[near][-1], _LINE_STEPS + 1)
+        steps = np.searchsorted(
+            edges[1:-1], values[(values >= edges[0]) & (values <= edges[-1])], "right"
+        )
+        axis = Bunch(edges=edges, counts=np.bincount(steps), dates=False, cut_off=distinct[~near])
+        if isinstance(block := self._block(field), Passthrough):
+            axis.update(dates=block.source.kind in DATE_KINDS, zone=block.source.zone)
         effects = (edges[:-1] / 2 + edges[1:] / 2)[:, None] * self.effects[places]
         return {"kind": "curve", "x": axis, "effects": effects, "others": {}}
 
@@ -135,8 +156,10 @@ class Effects:
         by_row = np.abs(self._cross_effects(field, self.chain.rows)).mean(axis=1)
         sizes[own] = (abs(rows).T @ by_row)[self.columns[own]]
         sides = [self._bins(member) or self._categories(member, sizes) for member in members]
-        for member, (_, axis) in zip(members, sides, strict=True):
+        for member, (places, axis) in zip(members, sides, strict=True):
             axis.name = self.chain.layout.name(member)
+            if "edges" in axis:
+                axis.left_out = self._names(member, self._unbinned(member, places))
         sides.sort(key=lambda side: "labels" in side[1])  # labels read best down the side
         (x_places, x), (y_places, y) = sides
         across, down = self.columns[x_places], self.columns[y_places]

@@ -5,7 +5,7 @@ from typing import Any, Self
 import numpy as np
 
 from skdisc._core.params import check_int
-from skdisc.inspection._drawing import BLUE, label_rows, pyplot, tidy_axes
+from skdisc.inspection._drawing import draw_importances, label_inches, pyplot
 from skdisc.inspection._explain import chain_with_rows, importances
 
 
@@ -85,13 +85,14 @@ class FieldImportanceDisplay:
         self
         """
         n_bars = min(check_int("max_fields", max_fields, 1), len(self.names))
+        names = self.names[:n_bars]
         if ax is None:
-            ax = pyplot().subplots(figsize=(6, 1.2 + 0.22 * n_bars), layout="constrained")[1]
-        tidy_axes(ax)
-        self.bars_ = ax.barh(range(n_bars), self.importances[:n_bars], color=BLUE)
-        label_rows(ax, self.names[:n_bars], 44)
-        ax.set_xlabel("mean absolute effect on the score", fontsize="small")
+            extra = label_inches(names)
+            size = (6 + extra, 1.2 + (0.3 if extra > 1 else 0.22) * n_bars)
+            ax = pyplot().subplots(figsize=size, layout="constrained")[1]
         note = f" ({n_bars} of {len(self.names):,})" if n_bars < len(self.names) else ""
-        ax.set_title(f"Fields{note}", fontsize="medium", fontweight="bold")
+        self.bars_ = draw_importances(
+            ax, names, np.asarray(self.importances[:n_bars]), f"Fields{note}"
+        )
         self.figure_, self.ax_ = ax.figure, ax
         return self

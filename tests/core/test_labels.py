@@ -154,6 +154,8 @@ def test_given_edges_and_special_values(seed):
 def test_given_numbers_are_spelled_as_given():
     names = BucketOneHotEncoder([0.1, 12345.67, 12345.670001]).fit([[0]]).get_feature_names_out()
     assert names[1:3].tolist() == ["x0 in (0.1, 12345.67]", "x0 in (12345.67, 12345.670001]"]
+    tables = PercentileDiscretizer.from_tables([0], [0], [0, 1, 2], [0.1, 0.1, 7], [0], out_bits=2)
+    assert tables.get_feature_names_out()[:2].tolist() == ["x0 in [-inf, 0.1]", "x0 in (0.1, 7)"]
 
 
 @pytest.mark.parametrize("crosser", [CrossSearch(random_state=0), SparseKernelExpander()])

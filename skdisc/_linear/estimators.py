@@ -136,10 +136,15 @@ class SparseLinearRegressor(Regressor, LinearModel):
 
     Parameters
     ----------
-    loss : {"squared_error", "huber", "poisson", "logistic"}, default="squared_error"
-        "poisson" is for counts, and "logistic" for rates in [0, 1].
+    loss : str, default="squared_error"
+        Or "huber" against outliers, "quantile" for a quantile of y, "poisson" for counts, "gamma"
+        for amounts above 0, "tweedie" for amounts that may be 0, "logistic" for rates in [0, 1].
     epsilon : float or "auto", default="auto"
         The residual beyond which Huber's loss is linear. "auto" follows the spread of y.
+    power : float, default=1.5
+        For "tweedie", the power of the mean that the variance follows, between 1 and 2.
+    quantile : float, default=0.5
+        For "quantile", the share of y that is to lie below the prediction, between 0 and 1.
     optimizer : {"adagrad", "ftrl", "adam", "sgd"}, default="adagrad"
         The update rule. With each, a step costs the row's entries, never the width.
     learning_rate : float or "auto", default="auto"
@@ -207,11 +212,15 @@ class SparseLinearRegressor(Regressor, LinearModel):
     [2.0]
     """
 
+    _added_parameters = (*LinearModel._added_parameters, "power", "quantile")
+
     def __init__(
         self,
         *,
         loss: str = "squared_error",
         epsilon: float | str = "auto",
+        power: float = 1.5,
+        quantile: float = 0.5,
         optimizer: str = "adagrad",
         learning_rate: float | str = "auto",
         alpha: Any = "auto",
@@ -234,6 +243,8 @@ class SparseLinearRegressor(Regressor, LinearModel):
     ) -> None:
         self.loss = loss
         self.epsilon = epsilon
+        self.power = power
+        self.quantile = quantile
         self.optimizer = optimizer
         self.learning_rate = learning_rate
         self.alpha = alpha

@@ -2,7 +2,7 @@
 
 from contextlib import nullcontext
 from dataclasses import replace
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from sklearn.base import ClassifierMixin
@@ -34,7 +34,7 @@ class LinearModel(Model):
     alpha_: float | np.ndarray
     _sgd: SgdState | None = None
     _takes_unit_prior = True
-    _added_parameters = ("frequency_weights",)
+    _added_parameters: ClassVar[tuple[str, ...]] = ("frequency_weights",)
 
     def __getstate__(self) -> dict[str, Any]:
         state = super().__getstate__()

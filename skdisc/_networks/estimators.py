@@ -140,7 +140,7 @@ class NetworkRegressor(Regressor, _GivenNetwork):
         Train on several threads without locks, at the cost of reproducibility.
     random_state : int or NumPy generator, optional
         Seeds the first weights, dropout, the shuffles and the validation split.
-    loss, epsilon, l1_ratio, max_iter, tol, validation_fraction, n_iter_no_change
+    loss, epsilon, power, quantile, l1_ratio, max_iter, tol, validation_fraction, n_iter_no_change
         As in `SparseLinearRegressor`.
     shuffle, warm_start, n_jobs, verbose
         Likewise.
@@ -165,6 +165,8 @@ class NetworkRegressor(Regressor, _GivenNetwork):
     [0, 1, 1, 0]
     """
 
+    _added_parameters = ("power", "quantile")
+
     def __init__(
         self,
         network: Any,
@@ -173,6 +175,8 @@ class NetworkRegressor(Regressor, _GivenNetwork):
         batch_size: int | str = "auto",
         loss: str = "squared_error",
         epsilon: float | str = "auto",
+        power: float = 1.5,
+        quantile: float = 0.5,
         optimizer: str = "adagrad",
         learning_rate: float | str = "auto",
         alpha: Any = "auto",
@@ -195,6 +199,8 @@ class NetworkRegressor(Regressor, _GivenNetwork):
         self.batch_size = batch_size
         self.loss = loss
         self.epsilon = epsilon
+        self.power = power
+        self.quantile = quantile
         self.optimizer = optimizer
         self.learning_rate = learning_rate
         self.alpha = alpha

@@ -5,10 +5,11 @@ Below, s is a row's score: the model's output plus any offset.
 
 import math
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, field, fields, replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
+from scipy.special import logsumexp
 
 from skdisc._core.params import check_choice
 from skdisc._training import row_losses
@@ -17,6 +18,8 @@ from skdisc._training.batches import Batch
 _HUBER_SPREADS = 1.35  # 95% efficient on normal noise; fewer would resist more outliers
 _SPREADS_PER_MAD = 1.4826  # of a normal distribution
 _ROWS_FOR_A_MEDIAN = 8
+_CORNER_SPREADS = 1e-3  # wider is easier for Newton steps, and moves the quantile further
+_LEAST_RATIO_CEILING = 100.0  # lower would bias the mean of a long tail; higher stalls AdaGrad
 _NATS_PER_ROW = 0.5  # of a normal likelihood whose variance is fitted
 
 
@@ -52,11 +55,16 @@ class Loss(ABC):
     n_outputs: int = 1
     score_unit: float = 1.0
     gradient_unit: float = 1.0
-    hessian_bound: float = 1.0
+    hessian_bound: float = 1.0  # as a gradient step feels it, which is wider than a corner
 
     @property
     def parameter(self) -> float:
-        """The one number that the inline function takes besides s and y."""
+        """The number that the inline function takes after s and y: a threshold or a limit."""
+        return 0.0
+
+    @property
+    def shape(self) -> float:
+        """The number that it takes after that, which picks one loss of a family."""
         return 0.0
 
     @property
@@ -86,6 +94,10 @@ class Loss(ABC):
 
     def scaled(self, targets: TargetSummary, has_intercept: bool) -> Self:
         """This loss in the units of these targets."""
+        return self
+
+    def unclipped(self) -> Self:
+        """This loss without any limit that only keeps gradient steps stable."""
         return self
 
     @abstractmethod
@@ -144,12 +156,26 @@ class SquaredError(_Measured):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Huber(_Measured):
+class _Robust(_Measured):
+    """A loss that grows only linearly in the tails."""
+
+    is_robust = True
+
+    def summarise(self, batch: Batch, earlier: TargetSummary | None) -> TargetSummary:
+        summary, n_rows = super().summarise(batch, earlier), len(batch.rows)
+        if n_rows >= _ROWS_FOR_A_MEDIAN:
+            spread = _robust_spread(self._unexplained(batch))
+            summary.robust_rows += n_rows
+            summary.robust_spread += (spread - summary.robust_spread) * n_rows / summary.robust_rows
+        return summary
+
+
+@dataclass(frozen=True, kw_only=True)
+class Huber(_Robust):
     """r² / 2 while the residual r = |s - y| is within ε, then ε (r - ε / 2) (Huber, 1964)."""
 
     name = "huber"
     kernel, link = row_losses.HUBER, row_losses.IDENTITY
-    is_robust = True
 
     epsilon: float | None = None  # as asked for; None is "auto"
     threshold: float = 0.0  # ε
@@ -160,14 +186,6 @@ class Huber(_Measured):
 
     def fitted_options(self) -> dict[str, float]:
         return {"epsilon": self.threshold}
-
-    def summarise(self, batch: Batch, earlier: TargetSummary | None) -> TargetSummary:
-        summary, n_rows = super().summarise(batch, earlier), len(batch.rows)
-        if n_rows >= _ROWS_FOR_A_MEDIAN:
-            spread = _robust_spread(self._unexplained(batch))
-            summary.robust_rows += n_rows
-            summary.robust_spread += (spread - summary.robust_spread) * n_rows / summary.robust_rows
-        return summary
 
     def scaled(self, targets: TargetSummary, has_intercept: bool) -> Self:
         unit = _score_unit(targets, has_intercept)
@@ -181,18 +199,68 @@ class Huber(_Measured):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Poisson(_Measured):
-    """Half the deviance: μ - y + y log(y / μ), with μ = exp(s)."""
+class Quantile(_Robust):
+    """The pinball loss (Koenker and Bassett, 1978), with a parabola in place of its corner.
 
-    name = "poisson"
-    kernel, link = row_losses.POISSON, row_losses.EXP
-    y_range, y_range_text = (0, math.inf), "values of at least 0"
+    Its slope is (s - y) / width, kept between -quantile and 1 - quantile.
+    """
 
-    ceiling: float = math.inf  # of μ in the derivatives, so that one overshoot cannot ruin a fit
+    name = "quantile"
+    kernel, link = row_losses.QUANTILE, row_losses.IDENTITY
+
+    quantile: float = 0.5
+    width: float = _CORNER_SPREADS
+
+    @property
+    def parameter(self) -> float:
+        return self.width
+
+    @property
+    def shape(self) -> float:
+        return self.quantile
+
+    def scaled(self, targets: TargetSummary, has_intercept: bool) -> Self:
+        unit = _score_unit(targets, has_intercept)
+        slope = math.sqrt(self.quantile * (1 - self.quantile))  # its root mean square at the best
+        width = _CORNER_SPREADS * _spread(targets)
+        return replace(
+            self, score_unit=unit, gradient_unit=slope, hessian_bound=1 / unit, width=width
+        )
+
+    def first_intercept(self, batch: Batch) -> np.ndarray:
+        values, weights = self._unexplained(batch), batch.row_weights()
+        return np.quantile(
+            values, [self.quantile], method="inverted_cdf", weights=weights, overwrite_input=True
+        )
+
+    def nats_per_row(self, mean_loss: float) -> float:
+        return 1.0  # of an asymmetric Laplace likelihood whose scale is fitted
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Deviance(_Measured):
+    """Half the deviance of a y whose variance grows as a power of its mean μ = exp(s)."""
+
+    link = row_losses.EXP
+    y_range, y_range_text = (0.0, math.inf), "values of at least 0"
+
+    # Of each term of the derivatives, so that one overshoot cannot ruin a fit.
+    ceiling: float = math.inf
 
     @property
     def parameter(self) -> float:
         return self.ceiling
+
+    def unclipped(self) -> Self:
+        return replace(self, ceiling=math.inf)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Poisson(_Deviance):
+    """μ - y + y log(y / μ)."""
+
+    name = "poisson"
+    kernel = row_losses.POISSON
 
     def scaled(self, targets: TargetSummary, has_intercept: bool) -> Self:
         largest = targets.largest or 1.0
@@ -206,6 +274,45 @@ class Poisson(_Measured):
             return np.log([rate])
         offsets, top = batch.offsets, batch.offsets[batch.rows].max()
         return np.log([rate / batch.mean(lambda part: np.exp(offsets[part.rows, 0] - top))]) - top
+
+
+@dataclass(frozen=True, kw_only=True)
+class Tweedie(_Deviance):
+    """μ^(2 - p) / (2 - p) + y μ^(1 - p) / (p - 1), less its value at μ = y (Jørgensen, 1987)."""
+
+    name = "tweedie"
+    kernel = row_losses.TWEEDIE
+
+    power: float = 1.5  # p
+
+    @property
+    def shape(self) -> float:
+        return self.power
+
+    def scaled(self, targets: TargetSummary, has_intercept: bool) -> Self:
+        mean = targets.mean or 1.0
+        unit, ratio = mean ** (2 - self.power), max(targets.largest / mean, 1.0)
+        ceiling = unit * max(10 * ratio, _LEAST_RATIO_CEILING)
+        return replace(self, gradient_unit=unit, hessian_bound=unit * ratio, ceiling=ceiling)
+
+    def first_intercept(self, batch: Batch) -> np.ndarray:
+        if batch.offsets is None or not batch.y[batch.rows].any():
+            return np.log([batch.mean(self._unexplained) or 1 / len(batch.rows)])
+        offsets, weights = batch.offsets[batch.rows, 0], batch.row_weights()
+        weights = np.ones(len(offsets)) if weights is None else weights / weights.max()
+        observed = logsumexp((1 - self.power) * offsets, b=weights * batch.y[batch.rows])
+        return np.array([observed - logsumexp((2 - self.power) * offsets, b=weights)])
+
+
+@dataclass(frozen=True, kw_only=True)
+class Gamma(Tweedie):
+    """y / μ - 1 - log(y / μ), which is Tweedie's limit at p = 2."""
+
+    name = "gamma"
+    kernel = row_losses.GAMMA
+    y_range, y_range_text = (math.ulp(0), math.inf), "values above 0 ('tweedie' allows zeros)"
+
+    power: float = field(default=2.0, init=False)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -255,14 +362,15 @@ class Softmax(_CrossEntropy):
 
 
 REGRESSION_LOSSES: dict[str, type[Loss]] = {
-    loss.name: loss for loss in (SquaredError, Huber, Poisson, Logistic)
+    loss.name: loss for loss in (SquaredError, Huber, Quantile, Poisson, Gamma, Tweedie, Logistic)
 }
 
 
 def regression_loss(name: Any, **options: Any) -> Loss:
     """The loss that a user names, with those of the checked `options` that it takes."""
     loss = REGRESSION_LOSSES[check_choice("loss", name, REGRESSION_LOSSES)]
-    return loss(**{key.name: options[key.name] for key in fields(loss) if key.name in options})
+    taken = {key.name for key in fields(loss) if key.init}
+    return loss(**{key: value for key, value in options.items() if key in taken})
 
 
 def classification_loss(n_classes: int) -> Loss:

@@ -1,11 +1,11 @@
 # The kernels' half of losses.py: each loss of one row, with its derivatives by the row's score s.
 # Every loss is zero at a perfect fit. A caller that needs no Hessian does not pay for it, as these
 # functions are inlined.
-from libc.math cimport NAN, exp, fabs, log, log1p
+from libc.math cimport NAN, exp, expm1, fabs, log, log1p
 
 
 cpdef enum:
-    SQUARED_ERROR, HUBER, POISSON, LOGISTIC, SOFTMAX
+    SQUARED_ERROR, HUBER, POISSON, LOGISTIC, SOFTMAX, GAMMA, TWEEDIE, QUANTILE
 
 
 cpdef enum:  # from scores to predictions
@@ -16,6 +16,7 @@ cdef struct Loss:
     int kernel
     int n_outputs
     double parameter
+    double shape
 
 
 cdef struct Derivatives:
@@ -25,7 +26,7 @@ cdef struct Derivatives:
 
 
 cdef inline Loss loss_of(object loss) except *:
-    cdef Loss out = Loss(loss.kernel, loss.n_outputs, loss.parameter)
+    cdef Loss out = Loss(loss.kernel, loss.n_outputs, loss.parameter, loss.shape)
     if out.n_outputs < 1 or (out.kernel == SOFTMAX) != (out.n_outputs > 1):
         raise ValueError("The loss does not suit the number of outputs.")
     return out
@@ -45,6 +46,41 @@ cdef inline Derivatives poisson(double score, double y, double ceiling) noexcept
     cdef double mean = exp(score)
     cdef double value = mean + (y * (log(y) - score - 1) if y > 0 else 0)
     return Derivatives(value, min(mean, ceiling) - y, min(mean, ceiling))
+
+
+cdef inline Derivatives gamma(double score, double y, double ceiling) noexcept nogil:
+    cdef double log_ratio = log(y) - score, ratio = exp(log_ratio)
+    cdef double value = max(ratio - 1 - log_ratio, 0.0)
+    return Derivatives(value, 1 - min(ratio, ceiling), min(ratio, ceiling))
+
+
+cdef inline Derivatives tweedie(
+    double score, double y, double ceiling, double power
+) noexcept nogil:
+    """Written in μ / y, as the textbook's three terms cancel when the power nears 1 or 2."""
+    cdef double up = 2 - power, down = power - 1
+    cdef double rising, falling = 0, value, log_y, size
+    if y > 0:
+        log_y = log(y)
+        size = exp(up * log_y)
+        rising, falling = expm1(up * (score - log_y)), expm1(down * (log_y - score))
+        value = size * max(rising / up + falling / down, 0.0)
+        rising, falling = size * (rising + 1), size * (falling + 1)
+    else:
+        rising = exp(up * score)
+        value = rising / up
+    rising, falling = min(rising, ceiling), min(falling, ceiling)
+    return Derivatives(value, rising - falling, up * rising + down * falling)
+
+
+cdef inline Derivatives pinball(
+    double score, double y, double width, double quantile
+) noexcept nogil:
+    cdef double residual = score - y, steepness = residual / width
+    cdef double slope = max(-quantile, min(1 - quantile, steepness))
+    return Derivatives(
+        slope * (residual - 0.5 * width * slope), slope, 1 / width if slope == steepness else 0
+    )
 
 
 cdef inline Derivatives logistic(double score, double y) noexcept nogil:
@@ -67,6 +103,12 @@ cdef inline Derivatives derivatives(const Loss* loss, double score, double y) no
         return huber(score, y, loss.parameter)
     if loss.kernel == POISSON:
         return poisson(score, y, loss.parameter)
+    if loss.kernel == GAMMA:
+        return gamma(score, y, loss.parameter)
+    if loss.kernel == TWEEDIE:
+        return tweedie(score, y, loss.parameter, loss.shape)
+    if loss.kernel == QUANTILE:
+        return pinball(score, y, loss.parameter, loss.shape)
     return Derivatives(NAN, NAN, NAN)  # so that a loss without its function cannot train
 
 

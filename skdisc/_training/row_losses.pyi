@@ -7,6 +7,9 @@ HUBER: int
 POISSON: int
 LOGISTIC: int
 SOFTMAX: int
+GAMMA: int
+TWEEDIE: int
+QUANTILE: int
 
 IDENTITY: int
 EXP: int

@@ -7,7 +7,7 @@ from scipy.special import log_expit, log_softmax
 from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.metrics import accuracy_score, r2_score
 
-from skdisc._core.params import check_row_values
+from skdisc._core.params import check_real, check_row_values
 from skdisc._training import targets
 from skdisc._training.losses import REGRESSION_LOSSES, Loss, classification_loss, regression_loss
 from skdisc._training.model import Model, Task
@@ -145,6 +145,8 @@ class Regressor(RegressorMixin, Model):
 
     loss: str
     epsilon: float | str
+    power: float
+    quantile: float
 
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> Self:
         """Make one pass over these rows, keeping the optimizer's state.
@@ -189,7 +191,19 @@ class Regressor(RegressorMixin, Model):
         return Task(loss)
 
     def _loss(self) -> Loss:
-        return regression_loss(self.loss, epsilon=check_auto_or_positive("epsilon", self.epsilon))
+        return regression_loss(
+            self.loss,
+            epsilon=check_auto_or_positive("epsilon", self.epsilon),
+            power=check_real(
+                "power (1 is loss='poisson', and 2 is loss='gamma')",
+                self.power,
+                1,
+                2,
+                open_low=True,
+                open_high=True,
+            ),
+            quantile=check_real("quantile", self.quantile, 0, 1, open_low=True, open_high=True),
+        )
 
     def _read_targets(
         self, task: Task, y: Any, weights: np.ndarray | None, n_rows: int, name: str

@@ -10,7 +10,23 @@ from skdisc._core.matrix import read_csr
 from skdisc._training.batches import make_batch
 from skdisc._training.losses import REGRESSION_LOSSES, Softmax
 
+
+def smoothed_pinball(loss, s, y):
+    residual = s[:, 0] - y
+    slope = np.where(residual > 0, 1 - loss.quantile, loss.quantile)
+    return special.huber(slope * loss.width, residual) / loss.width
+
+
+def half_deviance(loss, s, y):
+    p, mean = loss.power, np.exp(s[:, 0])
+    saturated = y ** (2 - p) / (1 - p) / (2 - p)
+    return saturated - y * mean ** (1 - p) / (1 - p) + mean ** (2 - p) / (2 - p)
+
+
 FORMULAS = {
+    "quantile": smoothed_pinball,
+    "gamma": lambda loss, s, y: y / np.exp(s[:, 0]) - 1 + s[:, 0] - np.log(y),
+    "tweedie": half_deviance,
     "squared_error": lambda loss, s, y: (s[:, 0] - y) ** 2 / 2,
     "huber": lambda loss, s, y: special.huber(loss.threshold, s[:, 0] - y),
     "poisson": lambda loss, s, y: special.kl_div(y, np.exp(s[:, 0])),

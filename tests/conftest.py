@@ -7,6 +7,9 @@ from skdisc._core import runtime, threads
 # A shell starts background jobs with Ctrl-C ignored, and the tests that send it would never end.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
+# Otherwise a busy machine would take away the threads that the tests are meant to run on.
+threads._LONG_REGION = 0
+
 
 @pytest.fixture(params=threads.INSTRUCTION_SETS[: runtime.best_instruction_set() + 1])
 def each_instruction_set(request, monkeypatch):

@@ -116,7 +116,7 @@ def interrupts():
 
 
 def forks():
-    threads._ENTRIES_PER_THREAD = 1
+    threads._ENTRIES_PER_THREAD, threads._LONG_REGION = 1, 0
     pipeline = make_pipeline(
         skdisc.TableEncoder(n_jobs=2),
         skdisc.SparseKernelExpander(n_jobs=2),

@@ -1,8 +1,15 @@
+from collections.abc import Callable
+
 import numpy as np
 
 class Backfit:
     def __init__(
-        self, link: int, predictions: np.ndarray, y: np.ndarray, weights: np.ndarray, n_threads: int
+        self,
+        link: int,
+        predictions: np.ndarray,
+        y: np.ndarray,
+        weights: np.ndarray,
+        thread_count: Callable[..., int],
     ) -> None: ...
     def flush(self) -> None: ...
     def step_coded(

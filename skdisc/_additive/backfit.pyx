@@ -142,15 +142,15 @@ cdef inline float share_of(float hessian, float total, float penalty) noexcept n
 cdef class Backfit:
     """A coded term gives each row's cell, from 1, or 0 for none. A listed one is a CSC matrix.
 
-    A term's `weights` and `hessians` are float32, cells x outputs.
+    A term's `weights` and `hessians` are float32, cells x outputs. `thread_count` is called
+    before each pass over the rows, with the number of its parts if that is fixed.
     """
 
     cdef Model model
-    cdef int n_threads
-    cdef object held, moved, changes
+    cdef object thread_count, held, moved, changes
 
-    def __init__(self, int link, predictions, y, weights, int n_threads):
-        self.held, self.n_threads = (predictions, y, weights), n_threads
+    def __init__(self, int link, predictions, y, weights, thread_count):
+        self.held, self.thread_count = (predictions, y, weights), thread_count
         n_rows, n_outputs = predictions.shape
         self.model = Model(
             link, n_outputs, n_rows, <float*>pointer(predictions, cnp.NPY_FLOAT32, 0),
@@ -163,11 +163,11 @@ cdef class Backfit:
         cdef const int32_t* moved = NULL
         cdef const float* changes = NULL
         cdef int64_t n_rows = self.model.n_rows
-        cdef int part
+        cdef int part, n_threads = self.thread_count(n_parts)
         if self.moved is not None:
             moved = <int32_t*>pointer(self.moved, cnp.NPY_INT32, n_rows)
             changes = <float*>pointer(self.changes, cnp.NPY_FLOAT32, 0)
-        for part in prange(n_parts, nogil=True, num_threads=min(n_parts, self.n_threads)):
+        for part in prange(n_parts, nogil=True, num_threads=n_threads):
             sweep_part(
                 &self.model, share_start(n_rows, part, n_parts),
                 share_start(n_rows, part + 1, n_parts), moved, changes, cells, sums + part * size,
@@ -251,7 +251,8 @@ cdef class Backfit:
         cdef int k
         cdef Derivatives found
         self.flush()
-        for row in prange(first, last, nogil=True, num_threads=self.n_threads):
+        cdef int n_threads = self.thread_count()
+        for row in prange(first, last, nogil=True, num_threads=n_threads):
             for k in range(self.model.n_outputs):
                 found = derivatives_of(&self.model, row, k)
                 out[row, k, 0], out[row, k, 1] = found.gradient, found.hessian
@@ -262,8 +263,8 @@ cdef class Backfit:
     ):
         """Add a coded term's share of each row, whose Hessian is `row_hessians`."""
         cdef int64_t row
-        cdef int k
-        for row in prange(self.model.n_rows, nogil=True, num_threads=self.n_threads):
+        cdef int k, n_threads = self.thread_count()
+        for row in prange(self.model.n_rows, nogil=True, num_threads=n_threads):
             for k in range(row_hessians.shape[1]):
                 leverage[row, k] += share_of(row_hessians[row, k], hessians[cells[row], k], penalty)
 

@@ -32,7 +32,6 @@ from skdisc._core.params import (
     check_verbose,
     draw_seed,
 )
-from skdisc._core.threads import thread_count
 from skdisc._training import targets
 from skdisc._training.batches import check_groups
 from skdisc._training.losses import Loss, SquaredError, classification_loss
@@ -186,9 +185,8 @@ class CrossSearch(Encoder):
         rows.mark_copies(csr, layout)
         for field in rows.fields:
             field.crossable &= field.number not in excluded
-        n_threads = thread_count(self.n_jobs, 64 * len(kept))
         model = AdditiveModel(
-            rows, signal if is_regression else values, loss, weights, n_threads, are_frequencies
+            rows, signal if is_regression else values, loss, weights, self.n_jobs, are_frequencies
         )
         rest = model.listed_term((), *rows.rest)
         model.terms.append(rest)
@@ -196,7 +194,7 @@ class CrossSearch(Encoder):
             groups = groups[kept].astype(np.int64)
             model.terms.append(model.coded_term((), groups))  # fitted, but never written out
         with tqdm(desc="searching", unit=" rounds") if verbose else nullcontext() as bar:
-            search = Search(model, max_order, max_crosses, most_cells, rng, n_threads, bar)
+            search = Search(model, max_order, max_crosses, most_cells, rng, self.n_jobs, bar)
             own = search.add_fields()
             run_search(search, groups)
         self._keep(rows, layout, own, rest, model)

@@ -6,6 +6,7 @@ its weights, d their effective degrees of freedom, and σ² the noise's variance
 
 import math
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -13,8 +14,11 @@ from skdisc._additive import backfit, constants, term_gains
 from skdisc._additive.row_weights import DesignEffects, observations
 from skdisc._additive.search_rows import SearchRows, TermViews
 from skdisc._additive.stretches import row_stretches
+from skdisc._core.threads import thread_count
 from skdisc._training.losses import Loss
 from skdisc._training.row_losses import IDENTITY
+
+_ENTRIES_PER_SCORE = 8  # what a pass over the rows costs, in a scan's entries
 
 
 @dataclass
@@ -46,7 +50,7 @@ class AdditiveModel:
         y: np.ndarray,
         loss: Loss,
         weights: np.ndarray,
-        n_threads: int,
+        n_jobs: int | None,
         are_frequencies: bool = False,
     ) -> None:
         self.rows, self.row_weights = rows, weights.astype(np.float32)[:, None]
@@ -64,8 +68,9 @@ class AdditiveModel:
             shares = np.bincount(y.astype(np.intp), weights, max(self.n_outputs, 2)) + 0.5
             first = shares / shares.sum() if self.n_outputs > 1 else shares[1:] / shares[0]
             self.predictions = np.tile(first.astype(np.float32), (len(y), 1))
+        threads = partial(thread_count, n_jobs, _ENTRIES_PER_SCORE * self.predictions.size)
         self.kernel = backfit.Backfit(
-            loss.link, self.predictions, y.astype(np.float32), self.row_weights, n_threads
+            loss.link, self.predictions, y.astype(np.float32), self.row_weights, threads
         )
         self.y, self.noise = y, 1.0
         self.optimism = 1.0  # times that leverage counts against a row's Hessian

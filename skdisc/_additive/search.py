@@ -12,6 +12,7 @@ from skdisc._additive import constants, term_gains
 from skdisc._additive.model import AdditiveModel, Term
 from skdisc._additive.row_weights import thinned
 from skdisc._additive.search_rows import TermViews
+from skdisc._core.threads import most_threads, thread_count
 
 _VISITS_PER_CALL = 3e7  # so that Ctrl-C gets through
 
@@ -26,7 +27,7 @@ class Search:
         max_crosses: float,
         most_cells: int,
         rng: np.random.Generator,
-        n_threads: int,
+        n_jobs: int | None,
         bar: tqdm | None,
     ) -> None:
         self.model, self.rows, self.rng = model, model.rows, rng
@@ -36,6 +37,7 @@ class Search:
         self.max_crosses, self.cells_left = max_crosses, most_cells
         self.bits = min(self.rows.n_rows.bit_length() + 1, 22 - model.n_outputs.bit_length())
         self.bits = max(self.bits, 12)
+        self.n_jobs, n_threads = n_jobs, most_threads(n_jobs, 64 * self.rows.n_rows)
         self.sums = np.zeros((n_threads, 2 * model.n_outputs * (2**self.bits + 8)))
         self.taken: set[TermViews] = set()
         self.crosses: Counter[tuple[int, ...]] = Counter()  # how many terms each has
@@ -173,9 +175,12 @@ class Search:
         gains = np.empty((len(terms), 2))
         for start in range(0, len(terms), size):
             part = table[start : start + size]
+            sums = self.sums[: len(part)]
+            if step == n_rows:  # otherwise each term keeps its row of sums between calls
+                sums = sums[: thread_count(self.n_jobs, visits * len(part), len(sums))]
             for first in range(0, n_rows, step):
                 gains[start : start + size] = rows.gains(
-                    part, derivatives, self.sums[: len(part)], bits, first, first + step
+                    part, derivatives, sums, bits, first, first + step
                 )
         return gains
 

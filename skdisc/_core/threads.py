@@ -1,6 +1,7 @@
 """How many threads a kernel gets, and which vector code it runs."""
 
 import os
+import time
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
@@ -10,6 +11,7 @@ from typing import Any, TypeVar
 import joblib
 
 from skdisc._core import runtime
+from skdisc._core.contention import Backoff
 
 T = TypeVar("T")
 
@@ -17,6 +19,10 @@ INSTRUCTION_SETS = ("portable", "avx2", "avx512")
 
 # Waking a thread costs about as much as handling this many entries.
 _ENTRIES_PER_THREAD = 1 << 15
+# Work on this many entries outlasts a time slice, so a thread that must wait still helps.
+_LONG_REGION = 1 << 23
+
+_backoff = Backoff()
 
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(before=runtime.release_threads)
@@ -35,8 +41,25 @@ def check_n_jobs(n_jobs: object) -> None:
         )
 
 
-def thread_count(n_jobs: int | None, n_entries: float = float("inf")) -> int:
-    """The threads to use for work on `n_entries` entries."""
+def thread_count(n_jobs: int | None, n_entries: float = float("inf"), n_parts: int = 0) -> int:
+    """The threads for a kernel call whose parallel regions each handle `n_entries` entries.
+
+    It is fewer while other work holds the cores, so ask again before each call. If the work
+    comes in `n_parts` parts, say so, as libgomp ends and starts threads when a team changes size.
+    """
+    wanted = most_threads(n_jobs, n_entries)
+    wanted = min(wanted, n_parts or wanted)
+    if wanted == 1 or n_entries >= _LONG_REGION:
+        return wanted
+    n_threads = _backoff.grant(wanted, n_entries, time.perf_counter())
+    if n_threads == 1:
+        return 1
+    delay = runtime.gathering_time(n_threads)
+    return _backoff.record(n_threads, delay, time.perf_counter())
+
+
+def most_threads(n_jobs: int | None, n_entries: float = float("inf")) -> int:
+    """The threads on an idle machine: for hogwild, for scratch, and for `map_in_threads`."""
     if n_jobs is not None:
         check_n_jobs(n_jobs)
     if n_entries < 2 * _ENTRIES_PER_THREAD or not runtime.openmp_version():

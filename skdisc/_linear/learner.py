@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from skdisc._core.threads import instruction_set, thread_count
+from skdisc._core.threads import instruction_set, most_threads, thread_count
 from skdisc._linear import predict, sgd
 from skdisc._linear.hogwild import PrivateWeights, ThreadCopies
 from skdisc._linear.state import LinearWeights, SgdState, allocate, copied
@@ -190,7 +190,7 @@ class LinearLearner:
         row_cost = (batch.X.nnz / batch.X.shape[0] + _ROW_COST) * self.loss.n_outputs
         n_threads = 1
         if settings.hogwild and len(batch.rows) >= _ROWS_FOR_HOGWILD:
-            n_threads = thread_count(settings.n_jobs, len(batch.rows) * row_cost)
+            n_threads = most_threads(settings.n_jobs, len(batch.rows) * row_cost)
         n = min(n_threads * math.ceil(_STRETCH / row_cost), len(batch.rows) - position)
         copies = None
         if n_threads > 1:

@@ -189,7 +189,7 @@ class NetworkLearner:
         stop = min(position + network.rows_per_call(size), len(batch.rows))
         n_threads = 1
         if self.settings.hogwild:
-            n_threads = network.threads_for(self.settings.n_jobs, stop - position)
+            n_threads = network.threads_for(self.settings.n_jobs, stop - position, hogwild=True)
         steps = {number: self._step(network, number, epoch) for number in self.blocks}
         training = Training(self.loss, steps, size, targets.rows / targets.weight)
         with network.running(-1, n_threads) as runner:

@@ -9,7 +9,7 @@ import numpy as np
 from skdisc._core.csr import Csr
 from skdisc._core.layout import suggest
 from skdisc._core.memory import TooLargeError, physical_memory
-from skdisc._core.threads import instruction_set, thread_count
+from skdisc._core.threads import instruction_set, most_threads, thread_count
 from skdisc._crosses.cross_layout import CrossLayout
 from skdisc._networks import runner as kernel
 from skdisc._networks.graph import BIAS, DENSE_PRODUCT, LOOKUP, SPARSE_PRODUCT, TABLES, Node
@@ -54,8 +54,9 @@ class Network:
             1 + int(min(_TERMS_PER_CALL / self.terms_per_row(), 1 << 16)) // multiple
         )
 
-    def threads_for(self, n_jobs: int | None, n_rows: int) -> int:
-        return thread_count(n_jobs, n_rows * self.terms_per_row() / _TERMS_PER_ENTRY)
+    def threads_for(self, n_jobs: int | None, n_rows: int, hogwild: bool = False) -> int:
+        count = most_threads if hogwild else thread_count
+        return count(n_jobs, n_rows * self.terms_per_row() / _TERMS_PER_ENTRY)
 
     @contextmanager
     def running(self, last: int = -1, n_threads: int = 1) -> Iterator[kernel.Runner]:

@@ -21,7 +21,7 @@ from skdisc._core.matrix import check_not_empty
 from skdisc._core.params import check_choice, check_int
 from skdisc._core.per_column import split_by_column
 from skdisc._core.summaries import Deferred, SeenColumns, SummarisingEncoder, Summary, pair_columns
-from skdisc._core.threads import map_in_threads, thread_count
+from skdisc._core.threads import map_in_threads, most_threads
 from skdisc._core.user_warnings import warn_user
 from skdisc._table.categories import (
     HANDLE_UNKNOWN,
@@ -132,7 +132,7 @@ class BatchOneHotEncoder(SummarisingEncoder):
         table = read_table(X, self.n_jobs, flatten=True)
         check_not_empty(table.shape)
         columns = _read_columns(table)
-        n_threads = thread_count(self.n_jobs, table.shape[0] * table.shape[1])
+        n_threads = most_threads(self.n_jobs, table.shape[0] * table.shape[1])
         learning = self.values is None
         self._adopt(table, map_in_threads(self._learn, columns, n_threads) if learning else [])
         self._summary = None
@@ -193,7 +193,7 @@ class BatchOneHotEncoder(SummarisingEncoder):
     def _count(self, table: Table, described: Summary) -> Summary:
         self._check_settings()
         columns = _read_columns(table) if table.shape[0] else []
-        n_threads = thread_count(self.n_jobs, table.shape[0] * table.shape[1])
+        n_threads = most_threads(self.n_jobs, table.shape[0] * table.shape[1])
         return {**described, "columns": map_in_threads(self._count_column, columns, n_threads)}
 
     def _count_column(self, column: Column) -> Summary:

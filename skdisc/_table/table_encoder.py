@@ -15,7 +15,7 @@ from skdisc._core.labels import HashedContents, Labeller
 from skdisc._core.layout import Layout
 from skdisc._core.matrix import check_not_empty
 from skdisc._core.summaries import Deferred, SeenColumns, SummarisingEncoder, Summary, pair_columns
-from skdisc._core.threads import map_in_threads, thread_count
+from skdisc._core.threads import map_in_threads, most_threads
 from skdisc._core.user_warnings import warn_user
 from skdisc._table.description import describe, hashed_values
 from skdisc._table.familiarity import FEWEST_ROWS, Familiarity, with_tallies
@@ -250,7 +250,7 @@ class TableEncoder(SummarisingEncoder):
         fitted = map_in_threads(
             lambda i: fit_column(columns[i], i, settings[i], table.where(i)),
             range(len(columns)),
-            thread_count(self.n_jobs, table.shape[0] * table.shape[1]),
+            most_threads(self.n_jobs, table.shape[0] * table.shape[1]),
         )
         fields, ready = [field for field, _ in fitted], {}
         _warn_of(table, settings, [(_texts_of(field), warning) for field, warning in fitted])
@@ -297,7 +297,7 @@ class TableEncoder(SummarisingEncoder):
         summaries = map_in_threads(
             lambda i: summarise_column(columns[i], settings[i], table.where(i)),
             range(len(columns)),
-            thread_count(self.n_jobs, table.shape[0] * table.shape[1]),
+            most_threads(self.n_jobs, table.shape[0] * table.shape[1]),
         )
         return {**described, "columns": summaries}
 

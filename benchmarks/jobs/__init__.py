@@ -1,9 +1,19 @@
 """Every speed job, by name. To add one, list it in its module's JOBS."""
 
-from benchmarks.jobs import binning, crosses, linear, lookups, networks, one_hot, serving, svmlight
+from benchmarks.jobs import (
+    binning,
+    busy,
+    crosses,
+    linear,
+    lookups,
+    networks,
+    one_hot,
+    serving,
+    svmlight,
+)
 
 JOBS = {
     job.name: job
-    for group in (binning, one_hot, crosses, lookups, linear, networks, serving, svmlight)
+    for group in (binning, one_hot, crosses, lookups, linear, networks, serving, svmlight, busy)
     for job in group.JOBS
 }

@@ -41,7 +41,8 @@ class Job:
             self.has_offset |= model._has_offset
         if self.resuming and classes is None:
             self.classes = getattr(model, "classes_", None)
-        self.settings = self.model._settings(None)  # before the long passes; the width comes later
+        # Checked before the long passes; the width comes later.
+        self.settings = self.model._settings(None).for_batches()
         self.seed = 0 if self.resuming else draw_seed(self.model.random_state)
 
     @property
@@ -71,7 +72,7 @@ class Job:
         classes, self.totals = counted or (self.classes, None)
         self.task = self.model._make_task(classes, self.totals, self.resuming)
         self.task.has_offset = self.has_offset
-        self.columns, self.settings = columns, self.model._settings(columns.shape[1])
+        self.columns, self.settings = columns, self.model._settings(columns.shape[1]).for_batches()
         if self.resuming:
             self.model._follow_moved_edges(columns.layout)
         else:

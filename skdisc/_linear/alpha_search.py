@@ -44,10 +44,11 @@ def search_factor(learner: LinearLearner, splits: Splits, n_rows: int, seed: int
     """
     shown = learner.settings.verbose
     with tqdm(desc="choosing alpha", unit=" fits", leave=False) if shown else nullcontext() as bar:
-        return _walk(_Trials(learner, splits, n_rows, seed, bar), learner.loss)
+        return walk(_Trials(learner, splits, n_rows, seed, bar), learner.loss, _TRIAL_ERROR)
 
 
-def _walk(trial: "_Trials", loss: Loss) -> float:
+def walk(trial: Callable[[float], tuple[float, float]], loss: Loss, trial_error: float) -> float:
+    """The best factor. `trial` gives one's held-out loss, and how many rows that is worth."""
     first, n_held = trial(1.0)
     if not 0 < first < math.inf:
         return 1.0
@@ -63,7 +64,7 @@ def _walk(trial: "_Trials", loss: Loss) -> float:
             except loop.DivergenceError:  # only this candidate is at fault, as the first was not
                 ratio = math.inf
             costs[step] = math.log(max(ratio, 1e-30)) + step**2 / 2 / evidence
-            costs[step] += _TRIAL_ERROR * abs(step)
+            costs[step] += trial_error * abs(step)
         return costs[step]
 
     direction = 1 if cost(1) < 0 else -1

@@ -11,6 +11,7 @@ import numpy as np
 
 from skdisc._core.threads import instruction_set, most_threads, thread_count
 from skdisc._linear import predict, sgd
+from skdisc._linear.alpha_rule import rule_of_thumb
 from skdisc._linear.hogwild import PrivateWeights, ThreadCopies
 from skdisc._linear.state import LinearWeights, SgdState, allocate, copied
 from skdisc._training import column_moments
@@ -29,6 +30,7 @@ from skdisc._training.optimizers import (
     AVERAGE,
     MOST_GAIN,
     SHARE,
+    SQUARES,
     WEIGHT,
     Merge,
     Rule,
@@ -95,6 +97,25 @@ class LinearLearner:
         self.start(weights.coef.shape[1], seed)
         self.set_weights(weights)
         self.state.steps = 1  # at 0, the intercept would be started again
+
+    def take_over(
+        self, batch: Batch, weights: LinearWeights, alpha: float | np.ndarray, squares: np.ndarray
+    ) -> None:
+        """Stand where a pass over the batch would have left a started learner, at these weights.
+
+        `squares` is each output's mean squared gradient there.
+        """
+        state = self.state
+        self.observe(batch)
+        self.set_weights(weights)
+        state.steps, state.intercept[:, SQUARES] = len(batch.rows), len(batch.rows) * squares
+        for columns in seen_chunks(state.moments, slice(None)):
+            sums = state.moments[columns, :1]
+            if state.scaling is not None:
+                sums = sums * state.scaling[columns, :1].astype(np.float64) ** 2
+            state.slots[columns, :, SQUARES] = sums * squares
+        if self.settings.alpha is None and not self.settings.unit_prior:
+            state.alpha_factor = float(alpha) / self._auto_alpha()
 
     def resume(self, known: SgdState, *, copy: bool) -> None:
         """Continue from a state, in place where that is allowed and possible."""
@@ -397,13 +418,10 @@ class LinearLearner:
         return max(1.0, self.state.entries / self.state.observed.rows)
 
     def _auto_alpha(self) -> float:
-        """A prior under which a row's score is a few units, however many entries share it."""
-        state, loss, l1_ratio = self.state, self.loss, self.settings.l1_ratio
-        # The harmonic mean follows the smallest columns, which a penalty would silence first.
+        state, l1_ratio = self.state, self.settings.l1_ratio
         square = state.entries / state.inverse_squares if state.entries else 1.0
-        l2 = self._row_length() / 6 * square * loss.gradient_unit / loss.score_unit
-        l1 = math.sqrt(square) * loss.gradient_unit
-        return 1 / (l1_ratio / l1 + (1 - l1_ratio) / l2) / state.observed.observations
+        n_observations = state.observed.observations
+        return rule_of_thumb(self.loss, l1_ratio, n_observations, self._row_length(), square)
 
     def _auto_learning_rate(self) -> float:
         optimizer, targets = self.settings.optimizer, self.state.observed

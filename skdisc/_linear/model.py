@@ -1,6 +1,6 @@
 """What the two linear models share: their weights, in and out of training."""
 
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from typing import Any, ClassVar
 
@@ -12,12 +12,14 @@ from skdisc._core.matrix import Matrix
 from skdisc._core.params import check_bool, draw_seed
 from skdisc._core.threads import thread_count
 from skdisc._linear import alpha_search, predict
+from skdisc._linear.exact import ExactProblem
+from skdisc._linear.exact_fit import alpha_by_trials, fit_exactly
 from skdisc._linear.learner import LinearLearner
 from skdisc._linear.shortfall import shortfall_warning
 from skdisc._linear.state import LinearWeights, SgdState
 from skdisc._training.batches import Batch
 from skdisc._training.fit_check import ScoredSample
-from skdisc._training.model import Model, Task
+from skdisc._training.model import FitRows, Model, Task
 from skdisc._training.settings import Settings, check_finite_array
 
 
@@ -32,8 +34,9 @@ class LinearModel(Model):
     coef_: np.ndarray
     intercept_: np.ndarray
     alpha_: float | np.ndarray
+    learning_rate_: float | None
     _sgd: SgdState | None = None
-    _takes_unit_prior = True
+    _takes_unit_prior = _has_exact_solver = True
     _added_parameters: ClassVar[tuple[str, ...]] = ("frequency_weights",)
 
     def __getstate__(self) -> dict[str, Any]:
@@ -80,6 +83,35 @@ class LinearModel(Model):
         learner.start(matrix.shape[1], seed)
         return learner
 
+    def _fit_rows(self, settings: Settings, task: Task, rows: FitRows, resuming: bool) -> None:
+        if not settings.is_exact:
+            return super()._fit_rows(settings, task, rows, resuming)
+        matrix, batch, validation, groups = rows
+        learner = self._learner(settings, task, matrix.shape[1])
+        problem = ExactProblem(settings, task.loss, learner.positive, learner.prior, batch)
+        alpha = 1 / batch.n_observations() if settings.unit_prior else settings.alpha
+        if alpha is None and (learner.positive or settings.l1_ratio):
+            alpha = problem.first_alpha(batch)
+            if len(batch.rows) >= alpha_search.FEWEST_ROWS:
+                seed = draw_seed(self.random_state)
+                with _splits(task, batch, seed, groups, validation) as splits:
+                    alpha = alpha_by_trials(problem, alpha, splits)
+        start = self._weights() if resuming else None
+        is_regression = task.classes is None
+        history = fit_exactly(
+            problem, batch, validation, start, alpha, has_dispersion=is_regression
+        )
+        weights, alpha, loss = problem.weights(), problem.alpha, problem.loss
+        if settings.takes_batches:  # so that partial_fit can go on from here
+            squares = problem.mean_squared_gradients()
+            del problem
+            learner.start(matrix.shape[1], draw_seed(self.random_state))
+            learner.take_over(batch, weights, alpha, squares)
+        self._keep_weights(weights, learner.state if settings.takes_batches else None)
+        self.alpha_ = alpha.copy() if isinstance(alpha, np.ndarray) else alpha
+        self.learning_rate_ = None
+        return self._keep_run(matrix, task, loss, history)
+
     def _runs_trials(self, settings: Settings) -> bool:
         return settings.alpha is None and not settings.unit_prior and settings.can_stop
 
@@ -97,12 +129,7 @@ class LinearModel(Model):
             return settings
         pattern = self._learner(settings, task, batch.X.shape[1])
         batch.longest_row()  # measured once for all the trials
-        n_classes = 0 if task.classes is None else len(task.classes)
-        with (
-            alpha_search.folds(batch, groups, n_classes, seed)
-            if held is None
-            else nullcontext(lambda: [(lambda: [batch], held)])
-        ) as splits:
+        with _splits(task, batch, seed, groups, held) as splits:
             factor = alpha_search.search_factor(pattern, splits, n_rows, seed)
         return replace(settings, alpha_factor=factor)
 
@@ -157,3 +184,12 @@ class LinearModel(Model):
         weights = self._weights()
         n_threads = thread_count(self.n_jobs, len(X.indices) * len(weights.intercept))
         predict.predict(X, weights, offsets, link, out, n_threads)
+
+
+def _splits(
+    task: Task, batch: Batch, seed: int, groups: np.ndarray | None, held: Batch | None
+) -> AbstractContextManager[alpha_search.Splits]:
+    """For trial fits: the user's validation rows, or else folds of the batch."""
+    if held is not None:
+        return nullcontext(lambda: [(lambda: [batch], held)])
+    return alpha_search.folds(batch, groups, 0 if task.classes is None else len(task.classes), seed)

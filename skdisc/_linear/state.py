@@ -10,7 +10,7 @@ from skdisc._core.memory import aligned_array, reserving
 from skdisc._training.learner import Progress, load_progress
 from skdisc._training.optimizers import AVERAGE
 
-_NARROWER = "Use fewer columns, for example with a smaller out_bits or hash_bits."
+NARROWER = "Use fewer columns, for example with a smaller out_bits or hash_bits."
 
 
 class LinearWeights(NamedTuple):
@@ -54,7 +54,7 @@ class SgdState(Progress):
 def allocate(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
     """Zeros, with a row per column of the model."""
     n_bytes = math.prod(shape) * np.dtype(dtype).itemsize
-    with reserving(n_bytes, f"A model of {shape[0]:,} columns", _NARROWER):
+    with reserving(n_bytes, f"A model of {shape[0]:,} columns", NARROWER):
         return aligned_array(shape, dtype, zeroed=True)
 
 

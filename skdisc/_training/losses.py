@@ -96,13 +96,13 @@ class Loss(ABC):
         """This loss in the units of these targets."""
         return self
 
-    def unclipped(self) -> Self:
-        """This loss without any limit that only keeps gradient steps stable."""
-        return self
-
     @abstractmethod
     def first_intercept(self, batch: Batch) -> np.ndarray:
         """About the best constant score."""
+
+    def unclipped(self) -> Self:
+        """Without any limit that only serves to keep gradient steps stable."""
+        return self
 
     def nats_per_row(self, mean_loss: float) -> float:
         """The log likelihood that a row gains when the mean loss falls by a factor of e."""
@@ -267,6 +267,9 @@ class Poisson(_Deviance):
         return replace(
             self, gradient_unit=targets.mean or 1.0, hessian_bound=largest, ceiling=10 * largest
         )
+
+    def unclipped(self) -> Self:
+        return replace(self, ceiling=math.inf)
 
     def first_intercept(self, batch: Batch) -> np.ndarray:
         rate = batch.mean(lambda part: part.y[part.rows]) or 1 / len(batch.rows)

@@ -1,10 +1,9 @@
 """What all models share: from the arguments of `fit` to the training loop, and back."""
 
-import warnings
 from abc import ABCMeta, abstractmethod
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
@@ -16,6 +15,7 @@ from skdisc._core.layout import categories_differ
 from skdisc._core.matrix import Matrix, check_not_empty, read_csr
 from skdisc._core.memory import reserving
 from skdisc._core.params import check_bool, check_sample_weight, draw_seed
+from skdisc._core.user_warnings import warn_user
 from skdisc._training import loop
 from skdisc._training.batches import Batch, check_groups, hold_out, make_batch
 from skdisc._training.fit_check import SAMPLE_SIZES, ScoredSample, sample_of
@@ -38,6 +38,15 @@ class Task:
     has_offset: bool = False  # once any batch had one
 
 
+class FitRows(NamedTuple):
+    """The checked data of one call of `fit`."""
+
+    matrix: Matrix
+    batch: Batch
+    validation: Batch | None  # if the user passed any
+    groups: np.ndarray | None
+
+
 class Model(Estimator, metaclass=ABCMeta):
     """A model is one kind of task (tasks.py) combined with one kind of learner.
 
@@ -52,6 +61,7 @@ class Model(Estimator, metaclass=ABCMeta):
     _has_offset = False
     _rows_for_early_stopping = 10_000
     _takes_unit_prior = False
+    _has_exact_solver = False
     # Unless they are asked for, routed groups are meant for the splitter.
     __metadata_request__fit: ClassVar[dict[str, Any]] = {"groups": False}
 
@@ -159,25 +169,31 @@ class Model(Estimator, metaclass=ABCMeta):
 
         if resuming:
             self._warn_of_moved_edges(matrix.layout)
+        self._fit_rows(settings, task, FitRows(matrix, batch, validation, groups), resuming)
+        return self
+
+    def _fit_rows(self, settings: Settings, task: Task, rows: FitRows, resuming: bool) -> None:
+        """By stochastic gradient steps."""
+        matrix, batch, validation, groups = rows
+        if resuming:
             learner = self._resumed_learner(settings, task, new_data=True)
         else:
             seed = draw_seed(self.random_state)
             settings = self._tune(settings, task, batch, seed, groups, validation)
             learner = self._new_learner(settings, task, matrix, seed)
-        if X_val is None:
+        if rows.validation is None:
             seed, enough = learner.state.seed, self._rows_for_early_stopping
             validation = _split(batch, settings, groups, task, seed, enough)
 
         history = loop.train(
             learner, lambda: [batch], settings, validation=validation, n_rows=len(batch.rows)
         )
-        if X_val is None and validation is not None and settings.absorbs_held_rows:
+        if rows.validation is None and validation is not None and settings.absorbs_held_rows:
             batch.rejoin(validation)
             loop.absorb(learner, lambda: [batch], validation, settings, history)
         self._keep(matrix, task, learner, history)
         for message in self._check_fit(task, batch):
-            warnings.warn(message, ConvergenceWarning, stacklevel=2)
-        return self
+            warn_user(message, ConvergenceWarning)
 
     def _check_fit(self, task: Task, batch: Batch) -> list[str]:
         """The warnings that the fitted model earns on some of its training rows."""
@@ -215,7 +231,7 @@ class Model(Estimator, metaclass=ABCMeta):
     def _partial_fit(self, X: Any, y: Any, classes: Any, sample_weight: Any, offset: Any) -> Self:
         resuming = hasattr(self, "n_features_in_")
         csr, matrix = self._read_training_matrix(X, resuming)
-        settings = replace(self._settings(csr.shape[1]), max_iter=1)
+        settings = replace(self._settings(csr.shape[1]).for_batches(), max_iter=1)
         task, y = self._read_task(y, csr.shape[0], classes, resuming)
         batch = self._read_batch(task, csr, y, sample_weight, offset)
         if resuming:
@@ -239,8 +255,13 @@ class Model(Estimator, metaclass=ABCMeta):
         self, matrix: Matrix | None, task: Task, learner: Learner, history: loop.History
     ) -> None:
         """Set the fitted attributes. Without `matrix`, the known columns stay."""
-        self._keep_task(task, learner.loss)
         self._keep_learner(learner)
+        self._keep_run(matrix, task, learner.loss, history)
+
+    def _keep_run(
+        self, matrix: Matrix | None, task: Task, loss: Loss, history: loop.History
+    ) -> None:
+        self._keep_task(task, loss)
         self._loss_name, self._has_offset = task.loss.name, task.has_offset
         self.n_iter_ = len(history.losses)
         self.loss_curve_ = history.losses
@@ -287,13 +308,11 @@ class Model(Estimator, metaclass=ABCMeta):
         csr, _ = self._read_known_columns(X)
         n_rows, n_outputs = csr.shape[0], self._n_outputs()
         if offset is None and self._has_offset:
-            warnings.warn(
+            warn_user(
                 f"This {type(self).__name__} was fitted with an offset, but is asked to predict "
                 "without one. Pass offset, or offset=0 for the rate per unit. scikit-learn's named "
                 "scorers never pass it: score with the model's own score method, or with a "
-                "function of (estimator, X, y).",
-                UserWarning,
-                stacklevel=3,
+                "function of (estimator, X, y)."
             )
         offsets = None if offset is None else read_offsets(offset, n_rows, n_outputs, "offset")
         shape = (n_rows, 2 if link == TWO_CLASSES else n_outputs)

@@ -1,6 +1,6 @@
 """The checked training arguments that all models share."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -29,6 +29,8 @@ class Settings:
     hogwild: bool
     n_jobs: int | None
     verbose: int
+    is_exact: bool = False  # `fit` uses the Newton solver
+    takes_batches: bool = True
     alpha_factor: float | None = None  # on the rule for alpha="auto", if trials chose one
 
     @property
@@ -40,6 +42,15 @@ class Settings:
     def absorbs_held_rows(self) -> bool:
         """Whether the rows that early stopping set aside are learnt from afterwards."""
         return self.alpha_factor is not None and self.early_stopping is None
+
+    def for_batches(self) -> "Settings":
+        """For rows that come in batches, which only gradient steps can learn from."""
+        if not self.takes_batches:
+            raise ValueError(
+                "optimizer='newton' needs all the rows at once, so it works only in fit. Pass "
+                "optimizer='auto', which is 'newton' in fit and AdaGrad on batches."
+            )
+        return replace(self, is_exact=False)
 
     def stops_early(self, n_rows: int, enough: int) -> bool:
         """Whether to set rows aside for early stopping; "auto" does from `enough` of them."""
@@ -58,8 +69,11 @@ def check_settings(model: Any, n_columns: int | None) -> Settings:
     unit_prior = model._takes_unit_prior and isinstance(alpha, str) and not is_auto(alpha)
     if unit_prior and alpha != "1/n":
         raise ValueError(f"alpha must be 'auto', '1/n', a number or an array; got {alpha!r}.")
-    return Settings(
-        optimizer=check_choice("optimizer", model.optimizer, OPTIMIZERS),
+    choices = (*OPTIMIZERS, "newton", "auto") if model._has_exact_solver else OPTIMIZERS
+    optimizer = check_choice("optimizer", model.optimizer, choices)
+    settings = Settings(
+        optimizer=optimizer if optimizer in OPTIMIZERS else "adagrad",
+        takes_batches=optimizer != "newton",
         learning_rate=check_auto_or_positive("learning_rate", model.learning_rate),
         alpha=None if unit_prior else check_alpha(alpha, n_columns),
         unit_prior=unit_prior,
@@ -77,6 +91,9 @@ def check_settings(model: Any, n_columns: int | None) -> Settings:
         n_jobs=model.n_jobs,
         verbose=check_verbose(verbose),
     )
+    wants_steps = settings.learning_rate or settings.hogwild or settings.early_stopping
+    is_exact = optimizer == "newton" or (optimizer == "auto" and not wants_steps)
+    return replace(settings, is_exact=is_exact)
 
 
 def is_auto(value: Any) -> bool:

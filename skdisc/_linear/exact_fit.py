@@ -1,0 +1,71 @@
+"""`fit` under optimizer="newton": choosing alpha, sweeping, and reporting."""
+
+import math
+
+import numpy as np
+from sklearn.exceptions import ConvergenceWarning
+from tqdm import tqdm
+
+from skdisc._core.user_warnings import warn_user
+from skdisc._linear import alpha_search
+from skdisc._linear.exact import ExactProblem
+from skdisc._linear.state import LinearWeights
+from skdisc._training.batches import Batch
+from skdisc._training.loop import History
+
+DEFAULT_TOL = 1e-4
+_TRIAL_TOL, _TRIAL_SWEEPS = 1e-3, 30  # candidates rank long before they converge
+_TRIAL_ERROR = 0.0005  # what a step from the rule must gain, as trials are not quite exact
+
+
+def fit_exactly(
+    problem: ExactProblem,
+    batch: Batch,
+    validation: Batch | None,
+    start: LinearWeights | None,
+    alpha: float | np.ndarray | None,
+    *,
+    has_dispersion: bool,
+) -> History:
+    """Leaves the problem at its optimum. Without `alpha`, the evidence chooses it."""
+    settings, history = problem.settings, History()
+    tol = DEFAULT_TOL if settings.tol is None else settings.tol
+    with tqdm(desc="solving", unit=" sweeps", disable=not settings.verbose) as bar:
+        problem.begin(batch, problem.first_alpha(batch) if alpha is None else alpha, start)
+        if alpha is None:
+            problem.choose_alpha(has_dispersion, bar.update)
+        for loss in problem.sweeps(tol, settings.max_iter):
+            history.losses.append(loss)
+            if validation is not None:
+                history.validation_losses.append(problem.mean_loss(validation))
+            if settings.verbose:
+                bar.set_postfix_str(f"loss={loss:.6g}, gap={problem.solver.gap():.1e}", False)
+                bar.update()
+    if not problem.has_converged:
+        remedy = f"Raise max_iter from {settings.max_iter}, or raise tol or alpha."
+        if problem.solver.is_stuck:
+            remedy = "No step lowers it any more: look for extreme values in X, y and offset."
+        warn_user(
+            f"After {len(history.losses)} sweeps, the objective is not known to be within "
+            f"tol={tol:g} of its optimum. {remedy}",
+            ConvergenceWarning,
+        )
+    return history
+
+
+def alpha_by_trials(problem: ExactProblem, rule: float, splits: alpha_search.Splits) -> float:
+    """For L1 or a bound, where the evidence does not apply. Each trial starts from the last."""
+    reached: dict[int, LinearWeights] = {}
+
+    def trial(factor: float) -> tuple[float, float]:
+        total = n_held = 0.0
+        for number, (source, held) in enumerate(splits()):
+            (training,) = source()
+            problem.begin(training, factor * rule, reached.get(number))
+            for _ in problem.sweeps(_TRIAL_TOL, _TRIAL_SWEEPS):
+                pass
+            reached[number], worth = problem.weights(), held.effective_rows()
+            total, n_held = total + worth * problem.mean_loss(held), n_held + worth
+        return (total / n_held if n_held else math.nan), n_held
+
+    return rule * alpha_search.walk(trial, problem.loss, _TRIAL_ERROR)

@@ -1,0 +1,1 @@
+"""The exact solver: Newton steps on blocks of columns."""

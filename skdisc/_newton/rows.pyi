@@ -1,0 +1,11 @@
+import numpy as np
+
+from skdisc._newton.problem import Parabola, Problem
+
+def advance(
+    problem: Problem, direction: np.ndarray, length: float, damping: float, n_threads: int
+) -> float: ...
+def measure(
+    parabola: Parabola, directions: list[np.ndarray], n_threads: int
+) -> tuple[np.ndarray, np.ndarray]: ...
+def combine(out: np.ndarray, length: float, other: np.ndarray, other_length: float) -> None: ...

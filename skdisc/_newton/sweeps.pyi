@@ -1,0 +1,21 @@
+import numpy as np
+
+from skdisc._newton.design import Design
+from skdisc._newton.problem import Parabola, Penalty
+
+class Sweeper:
+    diagonal: np.ndarray
+    def __init__(
+        self, design: Design, n_outputs: int, has_intercept: bool, relaxation: float
+    ) -> None: ...
+    def there_and_back(
+        self,
+        parabola: Parabola,
+        penalty: Penalty,
+        weights: np.ndarray,
+        changes: np.ndarray,
+        n_threads: int,
+    ) -> None: ...
+    def multiply(
+        self, parabola: Parabola, weights: np.ndarray, changes: np.ndarray, n_threads: int
+    ) -> None: ...

@@ -82,9 +82,11 @@ def test_metadata_routing(table):
 def test_the_html_repr_does_not_name_millions_of_columns(monkeypatch):
     wide = PercentileDiscretizer(out_bits=24).fit([[1.0]])
     named = []
-    monkeypatch.setattr(PercentileDiscretizer, "_labels", lambda *args: named.append(args))
+    monkeypatch.setattr("skdisc._core.encoder.output_labels", lambda *args: named.append(args))
     assert "PercentileDiscretizer" in estimator_html_repr(make_pipeline(wide))
     assert not named
+    PercentileDiscretizer().fit([[1.0]]).get_feature_names_out()
+    assert named
 
 
 @pytest.mark.parametrize("name", ["CrossSearch", "SparseLinearRegressor", "SparseMLPRegressor"])

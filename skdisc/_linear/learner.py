@@ -28,13 +28,13 @@ from skdisc._training.losses import Loss
 from skdisc._training.merging import merge_arrays
 from skdisc._training.optimizers import (
     AVERAGE,
-    MOST_GAIN,
     SHARE,
     SQUARES,
     WEIGHT,
     Merge,
     Rule,
     make_rule,
+    most_gain,
     slot_count,
 )
 from skdisc._training.settings import Settings
@@ -203,7 +203,7 @@ class LinearLearner:
         optimizer, l1_ratio = self.settings.optimizer, self.settings.l1_ratio
         rule = make_rule(optimizer, self.learning_rate, self.loss, l1_ratio, self.positive, epoch)
         guarded = self.state.guarded and self.settings.learning_rate is None
-        return replace(rule, most_gain=MOST_GAIN) if guarded else rule
+        return replace(rule, most_gain=most_gain(self.loss)) if guarded else rule
 
     def train(self, batch: Batch, position: int, epoch: int) -> tuple[int, float, float]:
         state, settings, alpha, rule = self.state, self.settings, self.alpha, self._rule(epoch)

@@ -30,6 +30,7 @@ class LinearModel(Model):
     """
 
     positive: bool
+    fit_intercept: bool
     prior_coef: Any
     coef_: np.ndarray
     intercept_: np.ndarray
@@ -179,6 +180,10 @@ class LinearModel(Model):
                 f"{coef.shape} and {intercept.shape}. Restore them, or fit the model again."
             )
         return LinearWeights(coef, intercept)
+
+    def _shift_intercept(self, change: np.ndarray) -> None:
+        if self.fit_intercept:
+            self.intercept_ = self.intercept_ + change
 
     def _fill_outputs(self, X: Csr, offsets: np.ndarray | None, link: int, out: np.ndarray) -> None:
         weights = self._weights()

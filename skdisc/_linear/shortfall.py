@@ -28,7 +28,8 @@ def shortfall_warning(sample: ScoredSample, learner: LinearLearner) -> str | Non
     if learner.settings.fit_intercept:
         design = np.column_stack([design - weights @ design, np.ones(len(design))])
     coef = learner.state.coef[:, columns].astype(np.float64)
-    steps = _newton_steps(sample, design, coef, learner, columns)
+    with np.errstate(over="ignore"):  # Huber's loss may leave a column without curvature
+        steps = _newton_steps(sample, design, coef, learner, columns)
 
     def objective(length: float) -> float:
         step = length * steps
@@ -57,6 +58,8 @@ def _newton_steps(
 ) -> np.ndarray:
     """For each output by itself. They leave L1 out, which can only understate the gain."""
     _, gradients, hessians = sample.loss.evaluate(sample.scores, sample.batch.y)
+    if sample.loss.has_corner:  # its mean Hessian is the residuals' density, here as if Laplace's
+        hessians[:] = sample.loss.gradient_unit**2 / sample.constant_loss
     l2, pull = np.zeros(design.shape[1]), np.zeros((len(coef), design.shape[1]))
     l2[: len(columns)] = (1 - learner.settings.l1_ratio) * learner.alphas(columns)
     pull[:, : len(columns)] = coef if learner.prior is None else coef - learner.prior[:, columns]

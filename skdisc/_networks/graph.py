@@ -307,6 +307,11 @@ def describe(layer: Layer) -> str:
     return f"{kind} layer" + ("" if layer.name is None else f" {layer.name!r}")
 
 
+def has_intercept(nodes: list[Node]) -> bool:
+    """Whether the last layer has one."""
+    return bool("bias" in nodes[-1] and nodes[nodes[-1]["bias"]]["intercept"])
+
+
 def compile_graph(network: Any, graph: Graph) -> Graph:
     """Add the network's layers to an empty graph, or say which of them cannot work."""
     if not isinstance(network, Layer):

@@ -11,7 +11,16 @@ import numpy as np
 from skdisc._core.memory import aligned_array, check_memory, reserving
 from skdisc._core.threads import thread_count
 from skdisc._networks import runner as kernel
-from skdisc._networks.graph import BIAS, LOOKUP, SCALE, SPARSE_PRODUCT, TABLES, Block, Graph
+from skdisc._networks.graph import (
+    BIAS,
+    LOOKUP,
+    SCALE,
+    SPARSE_PRODUCT,
+    TABLES,
+    Block,
+    Graph,
+    has_intercept,
+)
 from skdisc._networks.inputs import observe_inputs, touched_inputs
 from skdisc._networks.network import Network, cross_layouts
 from skdisc._networks.state import (
@@ -29,11 +38,11 @@ from skdisc._training.losses import Loss
 from skdisc._training.merging import merge_arrays
 from skdisc._training.optimizers import (
     AVERAGE,
-    MOST_GAIN,
     WEIGHT,
     Merge,
     Rule,
     make_rule,
+    most_gain,
     slot_count,
 )
 
@@ -306,8 +315,7 @@ class NetworkLearner:
         return penalty * self._loss_unit() / (self.state.observed.rows + _TEMPERING_ROWS)
 
     def _has_intercept(self) -> bool:
-        output = self.graph.nodes[-1]
-        return bool("bias" in output and self.graph.nodes[output["bias"]]["intercept"])
+        return has_intercept(self.graph.nodes)
 
     def _scale_loss(self) -> None:
         self.loss = self.loss.scaled(self.state.observed, self._has_intercept())
@@ -324,7 +332,7 @@ class NetworkLearner:
         rule = make_rule(block.optimizer, rate, None, block.l1_ratio, block.positive, epoch)
         most_shift = math.inf
         if self.state.guarded and block.learning_rate is None:
-            rule, most_shift = replace(rule, most_gain=MOST_GAIN), _MOST_SHIFT * size
+            rule, most_shift = replace(rule, most_gain=most_gain(self.loss)), _MOST_SHIFT * size
         penalty = self.state.observed.rows / self._loss_unit()
         return Step(
             replace(rule, floor=(_SMALLEST_GRADIENT * size) ** 2),

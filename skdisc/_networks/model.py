@@ -12,7 +12,7 @@ from skdisc._core.layout import Layout
 from skdisc._core.matrix import Matrix
 from skdisc._core.memory import reserving
 from skdisc._core.params import check_int, draw_seed
-from skdisc._networks.graph import DENSIFY, Graph, Node, compile_graph
+from skdisc._networks.graph import DENSIFY, Graph, Node, compile_graph, has_intercept
 from skdisc._networks.learner import NetworkLearner
 from skdisc._networks.network import LayerArrays, Network, cross_layouts, unknown_layer
 from skdisc._networks.state import NetworkState, NetworkWeights
@@ -157,6 +157,10 @@ class NetworkModel(Model):
             network, settings.optimizer
         )
         self.batch_size_ = learner.batch_size()
+
+    def _shift_intercept(self, change: np.ndarray) -> None:
+        if has_intercept(self._graph["nodes"]):
+            self._weights.base[:] += change  # in place, as the optimizer's state shares it
 
     def _fill_outputs(self, X: Csr, offsets: np.ndarray | None, link: int, out: np.ndarray) -> None:
         self._fitted_network().predict(X, offsets, link, out, self.n_jobs)

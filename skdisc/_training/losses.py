@@ -19,6 +19,7 @@ _HUBER_SPREADS = 1.35  # 95% efficient on normal noise; fewer would resist more 
 _SPREADS_PER_MAD = 1.4826  # of a normal distribution
 _ROWS_FOR_A_MEDIAN = 8
 _CORNER_SPREADS = 1e-3  # wider is easier for Newton steps, and moves the quantile further
+_SHARP_CORNER_SPREADS = 1e-12
 _LEAST_RATIO_CEILING = 100.0  # lower would bias the mean of a long tail; higher stalls AdaGrad
 _NATS_PER_ROW = 0.5  # of a normal likelihood whose variance is fitted
 
@@ -51,6 +52,7 @@ class Loss(ABC):
     y_range: ClassVar[tuple[float, float]] = (-math.inf, math.inf)
     y_range_text: ClassVar[str] = ""
     is_robust: ClassVar[bool] = False  # its units leave the outliers out
+    has_corner: ClassVar[bool] = False  # so its gradient does not fade near the optimum
 
     n_outputs: int = 1
     score_unit: float = 1.0
@@ -101,7 +103,7 @@ class Loss(ABC):
         """About the best constant score."""
 
     def unclipped(self) -> Self:
-        """Without any limit that only serves to keep gradient steps stable."""
+        """This loss for Newton steps: without what only keeps gradient steps stable."""
         return self
 
     def nats_per_row(self, mean_loss: float) -> float:
@@ -202,14 +204,18 @@ class Huber(_Robust):
 class Quantile(_Robust):
     """The pinball loss (Koenker and Bassett, 1978), with a parabola in place of its corner.
 
-    Its slope is (s - y) / width, kept between -quantile and 1 - quantile.
+    Its slope is (s - y) / width, kept between -quantile and 1 - quantile. Gradient steps get a
+    width of next to nothing: they are longer than any that would be harmless, and a step that
+    starts on a steep parabola magnifies rounding errors.
     """
 
     name = "quantile"
     kernel, link = row_losses.QUANTILE, row_losses.IDENTITY
+    has_corner = True
 
     quantile: float = 0.5
-    width: float = _CORNER_SPREADS
+    corner: float = _SHARP_CORNER_SPREADS  # the width, in spreads of y
+    width: float = _SHARP_CORNER_SPREADS
 
     @property
     def parameter(self) -> float:
@@ -222,10 +228,14 @@ class Quantile(_Robust):
     def scaled(self, targets: TargetSummary, has_intercept: bool) -> Self:
         unit = _score_unit(targets, has_intercept)
         slope = math.sqrt(self.quantile * (1 - self.quantile))  # its root mean square at the best
-        width = _CORNER_SPREADS * _spread(targets)
+        width = self.corner * _spread(targets)
         return replace(
             self, score_unit=unit, gradient_unit=slope, hessian_bound=1 / unit, width=width
         )
+
+    def unclipped(self) -> Self:
+        width = self.width * (_CORNER_SPREADS / self.corner)
+        return replace(self, corner=_CORNER_SPREADS, width=width)
 
     def first_intercept(self, batch: Batch) -> np.ndarray:
         values, weights = self._unexplained(batch), batch.row_weights()
@@ -268,9 +278,6 @@ class Poisson(_Deviance):
             self, gradient_unit=targets.mean or 1.0, hessian_bound=largest, ceiling=10 * largest
         )
 
-    def unclipped(self) -> Self:
-        return replace(self, ceiling=math.inf)
-
     def first_intercept(self, batch: Batch) -> np.ndarray:
         rate = batch.mean(lambda part: part.y[part.rows]) or 1 / len(batch.rows)
         if batch.offsets is None:
@@ -294,9 +301,16 @@ class Tweedie(_Deviance):
 
     def scaled(self, targets: TargetSummary, has_intercept: bool) -> Self:
         mean = targets.mean or 1.0
-        unit, ratio = mean ** (2 - self.power), max(targets.largest / mean, 1.0)
-        ceiling = unit * max(10 * ratio, _LEAST_RATIO_CEILING)
-        return replace(self, gradient_unit=unit, hessian_bound=unit * ratio, ceiling=ceiling)
+        hessian, ratio = mean ** (2 - self.power), max(targets.largest / mean, 1.0)
+        # A y that varies by a thousandth of its mean needs scores that vary as little.
+        unit = min(_spread(targets) / mean, 1.0) if has_intercept else 1.0
+        return replace(
+            self,
+            score_unit=unit,
+            gradient_unit=hessian * unit,
+            hessian_bound=hessian * ratio,
+            ceiling=hessian * max(10 * ratio, _LEAST_RATIO_CEILING),
+        )
 
     def first_intercept(self, batch: Batch) -> np.ndarray:
         if batch.offsets is None or not batch.y[batch.rows].any():

@@ -117,6 +117,10 @@ class Model(Estimator, metaclass=ABCMeta):
     def _fill_outputs(self, X: Csr, offsets: np.ndarray | None, link: int, out: np.ndarray) -> None:
         """Write each row's scores, passed through `link`."""
 
+    @abstractmethod
+    def _shift_intercept(self, change: np.ndarray) -> None:
+        """Add this to the fitted model's scores, if it has an intercept."""
+
     def fit(
         self,
         X: Any,
@@ -192,8 +196,16 @@ class Model(Estimator, metaclass=ABCMeta):
             batch.rejoin(validation)
             loop.absorb(learner, lambda: [batch], validation, settings, history)
         self._keep(matrix, task, learner, history)
+        if task.loss.has_corner and settings.can_stop:
+            self._settle_intercept(task.loss, batch)
         for message in self._check_fit(task, batch):
             warn_user(message, ConvergenceWarning)
+
+    def _settle_intercept(self, loss: Loss, batch: Batch) -> None:
+        """Steps jitter more widely on a corner's flatter side, so their average lies off it."""
+        scores = np.empty((batch.X.shape[0], 1))
+        self._fill_outputs(batch.X, batch.offsets, IDENTITY, scores)
+        self._shift_intercept(loss.first_intercept(replace(batch, offsets=scores)))
 
     def _check_fit(self, task: Task, batch: Batch) -> list[str]:
         """The warnings that the fitted model earns on some of its training rows."""

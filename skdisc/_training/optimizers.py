@@ -40,6 +40,11 @@ class Merge:
     learning_rate: float
 
 
+def most_gain(loss: Loss) -> float:
+    """At a corner the limit would cut the steeper side's steps most, and so move the optimum."""
+    return math.inf if loss.has_corner else MOST_GAIN
+
+
 def slot_count(optimizer: str, bounded: bool) -> int:
     return 4 + 2 * (optimizer == "adam") + 2 * bounded
 

@@ -16,7 +16,7 @@ def explain(pipeline: Any, X: Any) -> Bunch:
     """Each field's contribution to each row's score.
 
     A row's contributions and the intercept add up to its score: `decision_function` for a
-    classifier and `predict` for a regressor, before the link of a "poisson" or "logistic" loss.
+    classifier and `predict` for a regressor, before any exp or sigmoid of its loss.
 
     Parameters
     ----------

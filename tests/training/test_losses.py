@@ -7,8 +7,9 @@ from scipy import special
 from scipy.optimize import minimize
 
 from skdisc._core.matrix import read_csr
+from skdisc._training import row_losses
 from skdisc._training.batches import make_batch
-from skdisc._training.losses import REGRESSION_LOSSES, Softmax
+from skdisc._training.losses import REGRESSION_LOSSES, Gamma, Poisson, Softmax, Tweedie
 
 
 def smoothed_pinball(loss, s, y):
@@ -48,7 +49,7 @@ def problem(request):
         loss = REGRESSION_LOSSES[request.param]()
         y = np.clip(rng.normal(0.6, 0.5, 2000), *loss.y_range)
     batch = make_batch(read_csr(np.ones((len(y), 1)), 1)[0], y, rng.random(len(y)), None)
-    return loss.scaled(loss.summarise(batch, None), True), batch
+    return loss.scaled(loss.summarise(batch, None), True).unclipped(), batch
 
 
 def test_value_gradient_and_hessian(problem):
@@ -71,3 +72,30 @@ def test_the_first_intercept_is_about_the_best_constant(problem):
 
     best = minimize(mean_loss, np.zeros(loss.n_outputs)).fun
     assert mean_loss(loss.first_intercept(batch)) == pytest.approx(best, rel=2e-3)
+
+
+@pytest.mark.parametrize("name", REGRESSION_LOSSES)
+def test_a_loss_is_zero_at_a_perfect_fit_and_never_negative(name):
+    loss, y = REGRESSION_LOSSES[name](), np.geomspace(1e-9, 0.99, 500)
+    links = {row_losses.EXP: np.log, row_losses.SIGMOID: special.logit}
+    perfect = links.get(loss.link, np.array)(y)[:, None]
+    assert_allclose(loss.evaluate(perfect, y)[0], 0, atol=1e-14)
+    for change in (-500, -1, -1e-9, 1e-9, 1, 500):
+        assert loss.evaluate(perfect + change, y)[0].min() >= -1e-15
+
+
+@pytest.mark.parametrize(("power", "limit"), [(1 + 1e-12, Poisson()), (2 - 1e-12, Gamma())])
+def test_tweedie_keeps_its_digits_near_both_ends(power, limit):
+    scores, y = np.linspace(-3, 3, 50)[:, None], np.geomspace(30, 0.1, 50)
+    both = Tweedie(power=power).evaluate(scores, y), limit.evaluate(scores, y)
+    for ours, expected in zip(*both, strict=True):
+        assert_allclose(ours, expected, rtol=1e-9)
+
+
+@pytest.mark.parametrize("loss", [Poisson(), Gamma(), Tweedie(power=1.2)], ids=lambda x: x.name)
+def test_the_first_intercept_counts_offsets(loss):
+    rng = np.random.default_rng(0)
+    y, weights, offsets = rng.random(50), rng.random(50), rng.normal(900, 2, (50, 1))
+    batch = make_batch(read_csr(np.ones((50, 1)), 1)[0], y, weights, offsets)
+    gradients = loss.evaluate(offsets + loss.first_intercept(batch), y)[1]
+    assert weights @ gradients[:, 0] == pytest.approx(0, abs=1e-9)

@@ -129,7 +129,7 @@ class SparseLinearClassifier(Classifier, LinearModel):
 
 
 class SparseLinearRegressor(Regressor, LinearModel):
-    """Linear, robust, quantile or generalised linear regression, trained by stochastic gradient steps.
+    """Linear, robust, quantile or log-link regression, trained by stochastic gradient steps.
 
     It minimises the weighted mean loss plus
     ``alpha * (l1_ratio * |w|_1 + (1 - l1_ratio) / 2 * |w - prior_coef|**2)``.

@@ -158,6 +158,14 @@ def cases():
         "tabular_pipeline": case(tabular, narrow, scores > 0.5),
         "tabular_regressor": case(tabular_steps("regressor"), narrow, scores),
         "linear_poisson": case([regressor(loss="poisson", **TRAINING)], X, np.exp(SCORE / 9)),
+        "linear_gamma": case([regressor(loss="gamma", **TRAINING)], X, np.exp(SCORE / 9)),
+        "linear_tweedie": case([regressor(loss="tweedie", power=1.3, **adam)], X, SCORE.clip(0)),
+        "linear_quantile": case([regressor(loss="quantile", quantile=0.9, **TRAINING)], X, SCORE),
+        "mlp_quantile": case(
+            [skdisc.SparseMLPRegressor((6,), loss="quantile", quantile=0.2, random_state=0)],
+            X,
+            SCORE,
+        ),
         "linear_rates": case([regressor(loss="logistic", positive=True, **adam)], X, BINARY / 2),
         "linear_float64": case([regressor(random_state=0)], (X + 1) * 1e8, SCORE),
     }

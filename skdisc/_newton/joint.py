@@ -107,7 +107,7 @@ class JointBlock:
             np.zeros((n_parts, n_outputs, width, width)) if refresh else None,
             np.zeros((n_parts, size, size)) if refresh and self.couples else None,
         )
-        n_threads = thread_count(self.problem.n_jobs, n_rows * row_cost / 30)
+        n_threads = thread_count(self.problem.n_jobs, n_rows * row_cost / 30, n_parts)
         for rows in self._row_ranges(row_cost):
             gram.add_sums(design, parabola, changes, rows, sums, n_threads)
         if sums.hessians is not None:

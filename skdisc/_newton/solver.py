@@ -48,7 +48,6 @@ class Descent:
             block.values is None for block in design.coded
         )
 
-    @property
     def n_threads(self) -> int:
         problem = self.problem
         return thread_count(problem.n_jobs, 4 * problem.scores.size)
@@ -93,7 +92,7 @@ class Descent:
         """L1 is taken as linear, with the signs that the sweep found. Overwrites `out`."""
         penalty, directions = self.problem.penalty, [swept, *self.earlier]
         changes = [direction.changes for direction in directions]
-        gradient, hessian = rows.measure(self.parabola, changes, self.n_threads)
+        gradient, hessian = rows.measure(self.parabola, changes, self.n_threads())
         moved = penalty.moved(weights)
         for i, direction in enumerate(directions):
             gradient[i] += penalty.inner(moved, direction.weights)
@@ -137,7 +136,7 @@ class Descent:
     def _model(self, weights: np.ndarray, step: Direction) -> tuple[float, float]:
         """The step's change of the objective on the parabola: all but its square, and that."""
         penalty = self.problem.penalty
-        gradient, hessian = rows.measure(self.parabola, [step.changes], self.n_threads)
+        gradient, hessian = rows.measure(self.parabola, [step.changes], self.n_threads())
         square = penalty.inner(step.weights, step.weights) / 2
         slope = gradient[0] + penalty.inner(penalty.moved(weights), step.weights)
         if penalty.l1 is not None:
@@ -226,4 +225,4 @@ class Solver:
         return _SAFETY * last * ratio / (1 - ratio) / self.scale
 
     def _advance(self, changes: np.ndarray, length: float) -> float:
-        return rows.advance(self.problem, changes, length, self.damping, self.descent.n_threads)
+        return rows.advance(self.problem, changes, length, self.damping, self.descent.n_threads())

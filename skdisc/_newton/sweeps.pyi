@@ -1,3 +1,5 @@
+from collections.abc import Callable
+
 import numpy as np
 
 from skdisc._newton.design import Design
@@ -14,8 +16,12 @@ class Sweeper:
         penalty: Penalty,
         weights: np.ndarray,
         changes: np.ndarray,
-        n_threads: int,
+        thread_count: Callable[[], int],
     ) -> None: ...
     def multiply(
-        self, parabola: Parabola, weights: np.ndarray, changes: np.ndarray, n_threads: int
+        self,
+        parabola: Parabola,
+        weights: np.ndarray,
+        changes: np.ndarray,
+        thread_count: Callable[[], int],
     ) -> None: ...

@@ -18,7 +18,10 @@ from libc.string cimport memset
 
 import numpy as np
 
+from skdisc._core import contention
+
 from skdisc._core.arrays cimport pointer
+from skdisc._core.clock cimport wall_time
 from skdisc._core.interrupts cimport Pulse, interrupted, raise_pending
 from skdisc._core.machine cimport prefetch, share_start
 from skdisc._newton.quadratic cimport (
@@ -172,7 +175,8 @@ cdef void pass_part(
 cdef void pass_rows(const Sweep* sweep, const Coded* stepped, const Coded* block) noexcept nogil:
     """Apply the step of one block and sum the next by cell. Either may be NULL."""
     cdef int part, lane, n_parts = block.n_parts if block else stepped.n_parts
-    cdef int n_threads = min(n_parts, sweep.n_threads)
+    # Spare threads idle, as libgomp would end them and start them again for the next block.
+    cdef int n_threads = sweep.n_threads if n_parts > 1 else 1
     if n_threads == 1:
         for part in range(n_parts):
             pass_part(sweep, stepped, block, part, n_parts)
@@ -424,7 +428,8 @@ cdef class Sweeper:
     cdef Listed listed
     cdef int64_t n_coded, n_positions
     cdef double* scratch
-    cdef double relaxation
+    cdef double relaxation, stall
+    cdef object thread_count
     cdef list held
     cdef readonly object diagonal
 
@@ -470,35 +475,46 @@ cdef class Sweeper:
         self.held.append(np.zeros(size + 1))
         return <double*>pointer(self.held[len(self.held) - 1], cnp.NPY_FLOAT64, 0)
 
-    cdef int begin(self, parabola, weights, changes, int n_threads) except -1:
+    cdef int begin(self, parabola, weights, changes, thread_count) except -1:
         cdef int n = self.sweep.at.n_outputs
         if changes.shape != (
             self.held[0].X.shape[0], n
         ) or parabola.gradients.shape != changes.shape:
             raise ValueError("The parabola does not suit the design.")
-        self.sweep.at, self.sweep.n_threads = parabola_of(parabola, changes), n_threads
+        self.sweep.at, self.sweep.n_threads = parabola_of(parabola, changes), thread_count()
+        self.thread_count, self.stall = thread_count, contention.STALL
         self.sweep.weights = <double*>pointer(weights, cnp.NPY_FLOAT64, (self.n_positions + 1) * n)
         self.sweep.intercept = self.sweep.weights + self.n_positions * n
         self.sweep.pulse = Pulse(0, False)
         return 0
 
-    cdef void step_blocks(self, int64_t first, int64_t n, int64_t stride) noexcept nogil:
+    cdef int paced_pass(self, const Coded* stepped, const Coded* block) except -1 nogil:
+        """A call holds hundreds of passes, so after one that may have stalled it asks again."""
+        cdef double start = wall_time()
+        pass_rows(&self.sweep, stepped, block)
+        if self.sweep.n_threads > 1 and wall_time() - start >= self.stall:
+            with gil:
+                self.sweep.n_threads = self.thread_count()
+        return 0
+
+    cdef int step_blocks(self, int64_t first, int64_t n, int64_t stride) except -1 nogil:
         cdef const Coded* stepped = NULL
         cdef const Coded* block
         cdef int64_t i, turn = self.n_coded - 1
         for i in range(first, first + n):
             if interrupted(&self.sweep.pulse, 2.0 * self.sweep.at.n_rows * self.sweep.at.n_outputs):
-                return
+                return 0
             block = self.coded + (i if i <= turn else 2 * turn + stride - i)
-            pass_rows(&self.sweep, stepped, block)
+            self.paced_pass(stepped, block)
             step_coded(&self.sweep, block)
             stepped = block
         if stepped:
-            pass_rows(&self.sweep, stepped, NULL)
+            self.paced_pass(stepped, NULL)
+        return 0
 
-    def there_and_back(self, parabola, penalty, weights, changes, int n_threads):
+    def there_and_back(self, parabola, penalty, weights, changes, thread_count):
         """Step every block in order and then in reverse, moving `weights` and `changes`."""
-        self.begin(parabola, weights, changes, n_threads)
+        self.begin(parabola, weights, changes, thread_count)
         self.sweep.penalty = penalty_of(penalty, self.n_positions, self.sweep.at.n_outputs)
         # A share of a step would never reach zero, so with L1 or a bound a larger Hessian serves.
         self.sweep.damping, self.sweep.relaxation = 1, self.relaxation
@@ -518,9 +534,9 @@ cdef class Sweeper:
                 self.step_blocks(self.n_coded, self.n_coded, 1)
         raise_pending()
 
-    def multiply(self, parabola, weights, changes, int n_threads):
+    def multiply(self, parabola, weights, changes, thread_count):
         """Add these blocks times `weights` to `changes`."""
-        self.begin(parabola, weights, changes, n_threads)
+        self.begin(parabola, weights, changes, thread_count)
         cdef Sweep* sweep = &self.sweep
         cdef const Coded* block
         cdef int64_t i, k, cell, n = sweep.at.n_outputs
@@ -535,7 +551,7 @@ cdef class Sweeper:
                     sweep.cell_steps[k] = sweep.weights[(block.start - 1) * n + k] * (
                         1 if is_valued(block.values) else sweep.scales[cell]
                     )
-                pass_rows(sweep, block, NULL)
+                self.paced_pass(block, NULL)
                 if interrupted(&sweep.pulse, <double>sweep.at.n_rows * n):
                     break
             for i in range(self.listed.n_columns):

@@ -1,4 +1,5 @@
 import itertools
+import sys
 from types import SimpleNamespace
 
 import numpy as np
@@ -8,6 +9,7 @@ from sklearn.pipeline import make_pipeline
 import skdisc
 from skdisc._core import contention, runtime, threads
 from skdisc._core.contention import ENTRIES_PER_TRIAL, LONGEST_PAUSE, Backoff
+from skdisc._newton import solver
 
 QUICK, SLICE = 2e-6, 6e-3
 ENTRIES, STEP = 200_000, 2e-4  # of each call
@@ -144,3 +146,48 @@ def test_a_fit_is_the_same_while_its_threads_come_and_go(readings):
     asked = readings(QUICK, SLICE, SLICE, SLICE, QUICK)
     np.testing.assert_array_equal(fitted(4).predict_proba(X), fitted(1).predict_proba(X))
     assert {2, 3, 4} <= set(asked)
+
+
+@pytest.fixture
+def changing_counts(monkeypatch):
+    """The Newton solver gets 3, 2, 4 and 1 threads in turn, and takes every pass for a stall."""
+    counts, callers = itertools.cycle([3, 2, 4, 1]), []
+
+    def thread_count(*_):
+        callers.append(sys._getframe(2).f_code.co_name)
+        return next(counts)
+
+    monkeypatch.setattr(contention, "STALL", 0.0)
+    monkeypatch.setattr(solver, "thread_count", thread_count)
+    return callers
+
+
+def _fields():
+    rng = np.random.default_rng(0)
+    ids = rng.integers(0, 400, (17_000, 6))
+    y = rng.normal(size=400)[ids].sum(axis=1) + rng.logistic(size=len(ids)) > 0
+    return skdisc.BatchOneHotEncoder().fit_transform(ids), y
+
+
+@pytest.mark.parametrize("l1_ratio", [0, 0.5])
+def test_a_sweep_asks_again_after_a_stall_and_gives_the_same_weights(l1_ratio, request):
+    X, y = _fields()
+    model = skdisc.SparseLinearClassifier(optimizer="newton", alpha=1e-4, l1_ratio=l1_ratio)
+    expected = model.set_params(n_jobs=1).fit(X, y).coef_.copy()
+    callers = request.getfixturevalue("changing_counts")
+    np.testing.assert_array_equal(model.fit(X, y).coef_, expected)
+    assert ("_sweep", "_sweep") in set(itertools.pairwise(callers))
+
+
+def test_an_interrupt_while_a_sweep_asks_again_is_raised(monkeypatch):
+    def thread_count(*_):
+        if sys._getframe(2).f_code.co_name == "_sweep" and next(calls):
+            raise KeyboardInterrupt
+        return 2
+
+    calls = itertools.count()
+    monkeypatch.setattr(contention, "STALL", 0.0)
+    monkeypatch.setattr(solver, "thread_count", thread_count)
+    with pytest.raises(KeyboardInterrupt):
+        skdisc.SparseLinearClassifier(optimizer="newton", alpha=1e-4).fit(*_fields())
+    assert next(calls) == 2

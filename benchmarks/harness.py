@@ -41,11 +41,13 @@ class Options:
 
 @dataclass(frozen=True)
 class Side:
-    """A call to time. `loss` gives the held-out loss of what it returns."""
+    """A call to time. `loss` gives the held-out loss of what it returns, and `objective` what an
+    exact fit minimised."""
 
     settings: str
     call: Callable[[], Any]
     loss: Callable[[Any], float] | None = None
+    objective: Callable[[Any], float] | None = None
 
 
 @dataclass(frozen=True)
@@ -140,7 +142,8 @@ def run_job(job: Job, options: Options) -> Result:
 def _measure(name: str, side: Side, options: Options) -> tuple[Timing, Any]:
     seconds, output = best_time(side.call, options.repeats)
     loss = None if side.loss is None else side.loss(output)
-    return Timing(name, side.settings, seconds, loss), output
+    objective = None if side.objective is None else side.objective(output)
+    return Timing(name, side.settings, seconds, loss, objective=objective), output
 
 
 def _run_rival(rival: Rival, ours: Any, options: Options) -> Timing:

@@ -80,13 +80,14 @@ def _speed(results: list[Result]) -> Cells:
 
 
 def _sides(results: list[Result]) -> Cells:
-    return [["Job", "Side", "Time", "Over ours", "Held-out loss", "Settings"]] + [
+    return [["Job", "Side", "Time", "Over ours", "Held-out loss", "Objective", "Settings"]] + [
         [
             f"`{result.job}`",
             side.name if side.sets_ratio else f"{side.name} (shown only)",
             duration(side.seconds),
             "-" if side is result.ours else times(result.ratio_to(side)),
             "-" if side.loss is None else f"{side.loss:.4f}",
+            "-" if side.objective is None else f"{side.objective:.6f}",
             "; ".join(filter(None, [side.settings, side.note])),
         ]
         for result in results

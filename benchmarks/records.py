@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 
 # A training job counts only if our held-out loss is at most this times the rival's.
 LOSS_ALLOWANCE = 1.01
+OBJECTIVE_ALLOWANCE = 1 + 1e-4  # the same for the objective of an exact fit
 ONE_THREAD = "skdisc on one thread"  # the rival of hogwild
 
 
@@ -18,6 +19,7 @@ class Timing:
     agrees: bool = True  # with our result
     sets_ratio: bool = True
     note: str = ""
+    objective: float | None = None
 
 
 @dataclass
@@ -63,6 +65,9 @@ class Result:
             return "no rival"
         if loss is not None and rival.loss and not loss <= self.loss_allowance * rival.loss:
             return "void: loss too high"
+        objective = self.ours.objective
+        if objective and rival.objective and not objective <= OBJECTIVE_ALLOWANCE * rival.objective:
+            return "void: not at the optimum"
         if ratio >= self.goal:
             return "meets goal"
         return "meets must" if ratio >= self.must else "below must"

@@ -14,7 +14,7 @@ from benchmarks.records import Limit, Result, SmallCall, Timing
 from skdisc._core.memory import physical_memory
 from skdisc._core.threads import INSTRUCTION_SETS, instruction_set, thread_count
 
-_PACKAGES = ("numpy", "scipy", "scikit-learn", "pandas", "torch", "vowpalwabbit")
+_PACKAGES = ("numpy", "scipy", "scikit-learn", "pandas", "glum", "torch", "vowpalwabbit")
 
 
 def environment() -> dict[str, Any]:
@@ -60,8 +60,9 @@ def details(result: Result) -> str:
 
 def _line(timing: Timing, ratio: float | None) -> str:
     loss = "" if timing.loss is None else f"held-out loss {timing.loss:.4f}"
+    objective = "" if timing.objective is None else f"objective {timing.objective:.6f}"
     role = "" if timing.sets_ratio else "shown only"
-    remarks = "; ".join(filter(None, [timing.settings, loss, role, timing.note]))
+    remarks = "; ".join(filter(None, [timing.settings, loss, objective, role, timing.note]))
     return f"  {timing.name:28}{duration(timing.seconds):>10}{times(ratio):>10}  {remarks}"
 
 

@@ -17,8 +17,10 @@ from benchmarks.records import Limit
 MOST_OF_OUTPUT = 1.2
 MOST_OF_INPUT = 2
 MOST_BYTES_A_ROW = 16
+MOST_OF_MATRIX = 1
 MOST_GROWTH = 12
 _CROSSED_FIELDS = 10
+_PENALTY = 11  # alpha times the rows, which matches the spread of the planted weights
 
 
 @dataclass(frozen=True)
@@ -28,7 +30,7 @@ class Case:
     name: str
     call: Callable[[Any], Any]
     X: Any
-    bound: Literal["output", "input", "rows"] = "output"
+    bound: Literal["output", "input", "rows", "matrix"] = "output"
 
 
 def _cases(n_rows: int) -> Iterator[Case]:
@@ -59,6 +61,12 @@ def _cases(n_rows: int) -> Iterator[Case]:
 
     yield Case("SparseLinearClassifier.fit, clicks", fit_linear, clicks.X, "rows")
 
+    def fit_exactly(X: Any) -> Any:
+        model = skdisc.SparseLinearClassifier(optimizer="newton", alpha=_PENALTY / X.shape[0])
+        return model.fit(X, clicks.y[: X.shape[0]])
+
+    yield Case('The same with optimizer="newton"', fit_exactly, clicks.X, "matrix")
+
 
 def _memory_of(case: Case) -> Limit:
     case.call(case.X)  # builds the search tables, which belong to the fitted encoder
@@ -73,6 +81,11 @@ def _memory_of(case: Case) -> Limit:
         basis = f"peak {peak / 1e6:.1f} MB, model {kept / 1e6:.1f} MB"
         per_row = (peak - kept) / case.X.shape[0]
         return Limit(case.name, basis, per_row, MOST_BYTES_A_ROW, " bytes a row")
+    if case.bound == "matrix":
+        size, left_out = size_in_bytes(case.X), kept + 8 * case.X.shape[0]
+        basis = f"peak {peak / 1e6:.1f} MB, model and scores {left_out / 1e6:.1f} MB"
+        basis += f", matrix {size / 1e6:.1f} MB"
+        return Limit(case.name, basis, (peak - left_out) / size, MOST_OF_MATRIX)
     size, most = size_in_bytes(output), MOST_OF_OUTPUT
     if case.bound == "input":
         size, most = size_in_bytes(case.X), MOST_OF_INPUT

@@ -5,6 +5,7 @@ import sys
 from pathlib import Path
 from xml.etree import ElementTree
 
+import numpy as np
 import pytest
 
 from benchmarks import page, report
@@ -14,12 +15,26 @@ from benchmarks.records import Limit, Result, Run, Timing
 from benchmarks.speed import main
 
 
+def write_policies(folder):
+    rng = np.random.default_rng(0)
+    columns = {"expo": rng.uniform(0.1, 1, 500), "nclaims": rng.poisson(0.5, 500)}
+    columns |= {"coverage": rng.choice(["a", "b"], 500), "postcode": rng.integers(0, 20, 500)}
+    (folder / "bemtpl97").mkdir()
+    pytest.importorskip("pandas").DataFrame(columns).to_csv(folder / "bemtpl97/bemtpl97.csv.gz")
+
+
 @pytest.mark.parametrize("job", JOBS)
 def test_each_job_agrees_with_scikit_learn_and_skips_missing_rivals(job, tmp_path, monkeypatch):
     for package in ("torch", "vowpalwabbit"):
         monkeypatch.setitem(sys.modules, package, None)
     path = tmp_path / "results.json"
-    assert main([job, "--scale", "0.005", "--repeats", "1", "--json", str(path)]) == 0
+    arguments = [job, "--scale", "0.005", "--repeats", "1", "--json", str(path)]
+    assert main(arguments) == 0
+    if job == "exact-poisson":
+        assert json.loads(path.read_text())["skipped"] == [job]
+        pytest.importorskip("glum")
+        write_policies(tmp_path)
+        assert main([*arguments, "--data", str(tmp_path)]) == 0
     (result,) = json.loads(path.read_text())["results"]
     for rival in result["rivals"]:
         missing = rival["name"] in (
@@ -57,6 +72,15 @@ def test_the_fastest_rival_sets_the_ratio_and_the_loss(seconds, loss, verdict):
     ]
     result = Result("job", "", "", 3, 6, Timing("skdisc", seconds=seconds, loss=loss), rivals)
     assert (result.ratio, result.verdict) == (6 / seconds, verdict)
+
+
+@pytest.mark.parametrize(
+    ("objective", "verdict"),
+    [(0.9, "meets goal"), (1.00009, "meets goal"), (1.00011, "void: not at the optimum")],
+)
+def test_an_exact_fit_must_reach_the_rivals_objective(objective, verdict):
+    ours, rival = Timing("", seconds=1, objective=objective), Timing("", seconds=9, objective=1)
+    assert Result("job", "", "", 3, 6, ours, [rival]).verdict == verdict
 
 
 def test_hogwild_has_its_own_allowance_for_the_loss():

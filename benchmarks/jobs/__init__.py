@@ -4,6 +4,7 @@ from benchmarks.jobs import (
     binning,
     busy,
     crosses,
+    exact,
     linear,
     lookups,
     networks,
@@ -14,6 +15,17 @@ from benchmarks.jobs import (
 
 JOBS = {
     job.name: job
-    for group in (binning, one_hot, crosses, lookups, linear, networks, serving, svmlight, busy)
+    for group in (
+        binning,
+        one_hot,
+        crosses,
+        lookups,
+        exact,
+        linear,
+        networks,
+        serving,
+        svmlight,
+        busy,
+    )
     for job in group.JOBS
 }

@@ -20,6 +20,7 @@ from skdisc._core.arrays cimport (
     set_value,
     value_at,
 )
+from skdisc._crosses.complete_pairs cimport SLACK, TILE, complete_pairs, complete_tile
 from skdisc._crosses.crossing cimport (
     OVERFLOWED,
     UNTIDY,
@@ -41,18 +42,6 @@ from skdisc._crosses.crossing cimport (
 from skdisc._core.machine cimport share_start, thread_number
 
 cnp.import_array()
-
-
-cdef extern from "skdisc/_crosses/complete_pairs.h" nogil:
-    const int SLACK "SKDISC_PAIRS_SLACK"
-    void complete_pairs "skdisc_complete_pairs" (
-        int instruction_set, const int32_t* row, int64_t n, const int64_t* table, int32_t* out
-    )
-    const int TILE "SKDISC_PAIRS_TILE"
-    void complete_tile "skdisc_complete_tile" (
-        int instruction_set, const int32_t* rows, int64_t n, const int64_t* table, int32_t* out,
-        int64_t out_stride,
-    )
 
 
 cdef enum:

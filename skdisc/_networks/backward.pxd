@@ -7,17 +7,29 @@ from skdisc._networks cimport nodes as graph
 from skdisc._core.arrays cimport Csr
 from skdisc._core.interrupts cimport Pulse, interrupted
 from skdisc._core.machine cimport prefetch
+from skdisc._networks.column_sums cimport (
+    GRADIENTS,
+    N_ENTRIES,
+    VALUES,
+    ColumnSums,
+    hash_bits,
+    sum_by_column,
+)
 from skdisc._networks.forward cimport SELU_ALPHA, SELU_LAMBDA, add_undropped, dropout_key
 from skdisc._networks.nodes cimport Net, Node, Output, Worker, reserve
 from skdisc._networks.sparse_nodes cimport columns_of, size_of, starts_of, values_of
 from skdisc._training.updates cimport (
     ADAGRAD,
     ADAM,
+    AVERAGE,
     MOMENTUM,
     SGD,
     SHARE,
+    SQUARES,
+    WEIGHT,
     Rule,
     amend_step,
+    descend,
     inverse_step_of,
     sgd_slowdown,
     update,
@@ -36,6 +48,8 @@ from skdisc._networks.weight_rows cimport (
 
 cdef enum:
     COLUMNS_AHEAD = 6  # whose weights are prefetched
+    NARROW_COLUMNS_AHEAD = 24
+    NARROW_TABLE = 8  # units, up to which a batch is summed by column_sums.pxd
 
 
 cdef struct ByColumn:  # a batch's entries, grouped by column
@@ -44,6 +58,30 @@ cdef struct ByColumn:  # a batch's entries, grouped by column
     int64_t* starts
     int64_t* bags
     double* factors
+
+
+cdef inline double factor_of(const Net* net, const Node* node, int64_t row) noexcept nogil:
+    """From a stored weight to the user's."""
+    cdef const double* scaling = net.nodes[max(node.a, 0)].scaling
+    if node.kind == graph.SPARSE_PRODUCT and scaling and scaling[2 * row]:
+        return node.gain * scaling[2 * row]
+    return node.gain
+
+
+cdef inline double penalty_of(
+    const Node* node, int64_t row, double factor, double* l1_ratio
+) noexcept nogil:
+    """On the row's stored weights. `l1_ratio` is changed to go with it."""
+    cdef double l1, penalty = node.penalty * (node.alphas[row] if node.alphas else 1)
+    if node.raw and penalty > 0 and factor != 1:
+        l1 = penalty * l1_ratio[0] * factor
+        penalty = l1 + penalty * (1 - l1_ratio[0]) * factor * factor
+        l1_ratio[0] = l1 / penalty if l1 else 0
+    return min(penalty, 1e25)  # within float32
+
+
+cdef inline bint is_plain_adagrad(const Node* node) noexcept nogil:
+    return node.rule.optimizer == ADAGRAD and not node.rule.bounded and not node.priors
 
 
 cdef inline void step_weights(
@@ -57,24 +95,16 @@ cdef inline void step_weights(
     """
     cdef float* stored = node.slots + row * node.row_stride
     cdef int64_t j, slot, apart = node.slot_stride
-    cdef double penalty = node.penalty * (node.alphas[row] if node.alphas else 1)
-    cdef double l1, factor = node.gain  # from a stored weight to the user's
-    cdef const double* scaling = net.nodes[max(node.a, 0)].scaling
     cdef Rule rule = node.rule
+    cdef double factor = factor_of(net, node, row)
+    cdef double penalty = penalty_of(node, row, factor, &rule.l1_ratio)
     cdef float[8] slots
     cdef float prior = 0, direction
-    if node.kind == graph.SPARSE_PRODUCT and scaling and scaling[2 * row]:
-        factor *= scaling[2 * row]
-    if node.raw and penalty > 0 and factor != 1:
-        l1 = penalty * rule.l1_ratio * factor
-        penalty = l1 + penalty * (1 - rule.l1_ratio) * factor * factor
-        rule.l1_ratio = l1 / penalty if l1 else 0
-    penalty = min(penalty, 1e25)  # within float32
     cdef RowStep plain = RowStep(
         <float>rule.floor, <float>rule.inverse_step, <float>penalty * <float>share,
         min(<float>rule.averaging * <float>share, <float>1),
     )
-    if rule.optimizer == ADAGRAD and not rule.bounded and not node.priors:
+    if is_plain_adagrad(node):
         if excess:
             for j in range(size):  # `amend_step`, in a form that compilers vectorise
                 changes[j] = excess * gradients[j] / (
@@ -117,12 +147,10 @@ cdef inline bint group_by_column(
     Worker* worker, const Csr* rows, bint normalise, ByColumn* out
 ) noexcept nogil:
     """Transpose a batch through a hash table. `normalise` makes each bag's factors sum to 1."""
-    cdef int64_t k, bag, cell, group, size = size_of(rows), n = 0, bits = 4
+    cdef int64_t k, bag, cell, group, size = size_of(rows), n = 0, bits = hash_bits(size)
     cdef const int64_t* columns = columns_of(rows)
     cdef const double* values = values_of(rows)
     cdef double factor = 1
-    while (<int64_t>1 << bits) < 4 * size:
-        bits += 1
     if bits > 32:
         worker.failure = graph.NO_MEMORY
         return False
@@ -182,6 +210,10 @@ cdef inline void add_pooled(
             incoming[j] = 0  # a tie has one winner
 
 
+cdef inline double share_of(double n_entries, double n_in_pass) noexcept nogil:
+    return n_entries / max(n_in_pass, n_entries)
+
+
 cdef inline void step_columns(
     const Net* net, const Node* node, const Output* out, const ByColumn* entries, float* scratch,
     int64_t step, float excess, Pulse* pulse,
@@ -214,13 +246,75 @@ cdef inline void step_columns(
                 )
         step_weights(
             net, node, column, width, total, changes,
-            (stop - start) / max(node.counts[column * node.count_stride], <double>(stop - start)),
-            step, excess,
+            share_of(stop - start, node.counts[column * node.count_stride]), step, excess,
         )
         column_sum = 0
         for k in range(start, stop):
             column_sum += <float>entries.factors[k]
         note_changes(net.simd, total, changes, column_sum, gains, shifts, width)
+
+
+cdef inline void step_single_weights(
+    const Net* net, const Node* node, const ColumnSums* summed, float* scratch
+) noexcept nogil:
+    """`step_sums` for plain AdaGrad on one unit, with no call per column. It rounds alike."""
+    cdef int64_t i, column, n = summed.n_columns, count_stride = node.count_stride
+    cdef const int64_t* columns = summed.columns
+    cdef const double* counts = node.counts
+    cdef const float* sums = summed.sums
+    cdef float* table = node.slots
+    cdef float* slots
+    cdef double l1_ratio = 0
+    cdef bint varies = node.alphas or (node.raw and net.nodes[node.a].scaling)
+    cdef float penalty = <float>penalty_of(node, 0, node.gain, &l1_ratio)
+    cdef float floor = <float>node.rule.floor, inverse_step = <float>node.rule.inverse_step
+    cdef float averaging = <float>node.rule.averaging, one = 1, gain = 0, shift = 0
+    cdef float share, l2, gradient, squares, before, weight
+    for i in range(n):
+        column = columns[min(i + NARROW_COLUMNS_AHEAD, n - 1)]
+        prefetch(table + 3 * column)
+        prefetch(table + 3 * column + 2)
+        prefetch(counts + column * count_stride)
+        column = columns[i]
+        if varies:
+            penalty = <float>penalty_of(node, column, factor_of(net, node, column), &l1_ratio)
+        share = <float>share_of(sums[<int>N_ENTRIES], counts[column * count_stride])
+        slots, gradient, l2 = table + 3 * column, sums[<int>GRADIENTS], penalty * share
+        before, squares = slots[<int>WEIGHT], slots[<int>SQUARES] + gradient * gradient
+        weight = descend[float](before, gradient, inverse_step * sqrtf(squares + floor) + l2, l2, 0)
+        slots[<int>AVERAGE] += min(averaging * share, one) * (weight - slots[<int>AVERAGE])
+        slots[<int>WEIGHT], slots[<int>SQUARES] = weight, squares
+        gain += gradient * (before - weight)
+        shift += sums[<int>VALUES] * (before - weight)
+        sums += GRADIENTS + 1
+    scratch[2], scratch[3] = gain, shift
+
+
+cdef inline void step_sums(
+    const Net* net, const Node* node, const ColumnSums* summed, float* scratch, int64_t step,
+    float excess,
+) noexcept nogil:
+    """`step_columns` for a narrow table."""
+    cdef int64_t i, j, column, width = node.n_units
+    cdef float* changes = scratch + width
+    cdef const float* sums
+    if width == 1 and is_plain_adagrad(node) and not excess:
+        step_single_weights(net, node, summed, scratch)
+        return
+    memset(scratch, 0, 16 * width)
+    for i in range(summed.n_columns):
+        column = summed.columns[min(i + NARROW_COLUMNS_AHEAD, summed.n_columns - 1)]
+        prefetch_row(node.slots + column * node.row_stride, node.row_stride)
+        prefetch(node.slots + (column + 1) * node.row_stride - 1)
+        prefetch(node.counts + column * node.count_stride)
+        column, sums = summed.columns[i], summed.sums + i * (GRADIENTS + width)
+        step_weights(
+            net, node, column, width, sums + <int>GRADIENTS, changes,
+            share_of(sums[<int>N_ENTRIES], node.counts[column * node.count_stride]), step, excess,
+        )
+        for j in range(width):
+            scratch[2 * width + j] += sums[GRADIENTS + j] * changes[j]
+            scratch[3 * width + j] += sums[<int>VALUES] * changes[j]
 
 
 cdef inline void step_table(
@@ -232,14 +326,19 @@ cdef inline void step_table(
     the units for all rows at once, which would leave them saturated or dead.
     """
     cdef ByColumn entries
+    cdef ColumnSums summed
     cdef const Csr* bags = &worker.outputs[node.a].rows
     cdef int reducer = node.reducer if node.kind == graph.LOOKUP else SUM
     cdef int64_t j, width = node.n_units
     cdef double gain = 0, squares = 0
     cdef float* scratch = <float*>reserve(worker, &worker.buffers[2], 16.0 * width)
-    if not group_by_column(worker, bags, reducer in (MEAN, LOGMEANEXP), &entries):
+    cdef bint narrow = reducer == SUM and width <= NARROW_TABLE
+    if narrow and sum_by_column(worker, bags, out.gradients, width, &summed):
+        step_sums(net, node, &summed, scratch, step, 0)
+    elif not narrow and group_by_column(worker, bags, reducer in (MEAN, LOGMEANEXP), &entries):
+        step_columns(net, node, out, &entries, scratch, step, 0, &worker.pulse)
+    else:
         return
-    step_columns(net, node, out, &entries, scratch, step, 0, &worker.pulse)
     for j in range(width):
         gain += scratch[2 * width + j]
         squares += <double>scratch[3 * width + j] * scratch[3 * width + j]
@@ -247,7 +346,9 @@ cdef inline void step_table(
         gain / (node.rule.most_gain * worker.batch_loss),
         sqrt(squares / width) / bags.n_rows / node.most_shift,
     )
-    if reducer == SUM and ratio > 1:
+    if narrow and ratio > 1:
+        step_sums(net, node, &summed, scratch, step, <float>(1 - 1 / ratio))
+    elif reducer == SUM and ratio > 1:
         step_columns(net, node, out, &entries, scratch, step, <float>(1 - 1 / ratio), &worker.pulse)
 
 

@@ -188,7 +188,7 @@ cdef inline bint forward(
         elif node.kind == graph.DROP_SPARSE:
             out.rows = a[0]
         elif node.kind == graph.EXPAND:
-            sparse.expand(worker, node, a, out)
+            sparse.expand(worker, node, net.simd, a, out)
         elif node.kind == graph.SCALE:
             sparse.scale(worker, node, a, out)
         elif node.kind == graph.SPLIT:

@@ -1,10 +1,12 @@
 """Running statistics of the sparse rows that reach a node's weights."""
 
+import math
 from collections.abc import Iterator
 
 import numpy as np
 
 from skdisc._core.memory import aligned_array
+from skdisc._core.threads import thread_count
 from skdisc._networks.graph import DROP_SPARSE, SCALE, SELECT, SPLIT
 from skdisc._networks.network import Network
 from skdisc._networks.state import SETTLED, UNSEEN, YOUNG, NetworkState, Scaling
@@ -20,6 +22,7 @@ from skdisc._training.columns import (
 
 _SETTLING_VALUES = 100  # after which a column's scale stays, as the weights depend on it
 _PART_ROWS, _PART_ENTRIES = 2048, 1 << 21
+_COUNTED_ROWS, _COUNTED_ENTRIES = 2**16 - 1, 1 << 24  # what uint16 holds; one kernel call
 
 
 def touched_inputs(network: Network, number: int, batch: Batch) -> Selection:
@@ -35,12 +38,19 @@ def touched_inputs(network: Network, number: int, batch: Batch) -> Selection:
 
 
 def observe_inputs(
-    network: Network, state: NetworkState, number: int, batch: Batch, touched: Selection
+    network: Network,
+    state: NetworkState,
+    number: int,
+    batch: Batch,
+    touched: Selection,
+    n_jobs: int | None,
 ) -> np.ndarray:
     """Count and scale a node's input columns. Returns those that are seen for the first time."""
     counts, source = state.counts[number], network.nodes[number]["a"]
     scales, scaling = network.nodes[source]["kind"] == SCALE, state.scalings.get(source)
     known = counts.moments[touched, 0].sum()
+    if batch.X.binary and counts.moments.shape[1] == 1 and isinstance(touched, slice):
+        batch = _count_ones(network, number, batch, counts.moments[:, 0], n_jobs)
     for part in _inputs(network, number, batch):
         if scales and not part.X.binary and scaling is None:
             counts.moments = _with_sizes(counts.moments[:, 0])
@@ -80,12 +90,41 @@ def _with_sizes(counts: np.ndarray) -> np.ndarray:
     return moments
 
 
-def _inputs(network: Network, number: int, batch: Batch) -> Iterator[Batch]:
-    """The node's unscaled input, a few rows at a time."""
+def _source(network: Network, number: int, n_columns: int) -> int | None:
+    """The node that gives a table's unscaled input; None if that is X itself."""
     nodes, source = network.nodes, network.nodes[number]["a"]
     while nodes[source]["kind"] in (SCALE, SPLIT, DROP_SPARSE):
         source = nodes[source]["a"]
-    if nodes[source]["kind"] == SELECT and nodes[source]["width"] == batch.X.shape[1]:
+    is_whole = nodes[source]["kind"] == SELECT and nodes[source]["width"] == n_columns
+    return None if is_whole else source
+
+
+def _count_ones(
+    network: Network, number: int, batch: Batch, counts: np.ndarray, n_jobs: int | None
+) -> Batch:
+    """Count the node's input where it is made, while all its values are 1. Returns the rows left."""
+    source = _source(network, number, batch.X.shape[1])
+    if source is None:
+        return batch
+    n_threads, size = thread_count(n_jobs, batch.X.nnz), 1
+    with network.running(source, n_threads) as runner:
+        for first in range(0, len(batch.rows), _COUNTED_ROWS):
+            rows = batch.rows[first : first + _COUNTED_ROWS]
+            shares = np.zeros((n_threads, len(counts)), np.uint16)
+            while len(rows):
+                n_entries = runner.count_ones(batch.X, rows[:size], shares)
+                if math.isnan(n_entries):
+                    return batch.with_rows(batch.rows[first:])
+                n_rows, rows = min(size, len(rows)), rows[size:]
+                size = min(16 * size, 1 + int(_COUNTED_ENTRIES * n_rows / max(n_entries, 1)))
+            counts += shares.sum(axis=0, dtype=np.uint16)
+    return batch.with_rows(batch.rows[:0])
+
+
+def _inputs(network: Network, number: int, batch: Batch) -> Iterator[Batch]:
+    """The node's unscaled input, a few rows at a time."""
+    source = _source(network, number, batch.X.shape[1])
+    if source is None:
         yield from batch.parts()
         return
     start, size = 0, 1 if network.crosses else _PART_ROWS  # crosses may make a row of any length

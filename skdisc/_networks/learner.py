@@ -183,7 +183,9 @@ class NetworkLearner:
         new, network = {}, self.network()
         for number in self.tables:
             self.touched[number] = touched_inputs(network, number, batch)
-            new[number] = observe_inputs(network, state, number, batch, self.touched[number])
+            new[number] = observe_inputs(
+                network, state, number, batch, self.touched[number], self.settings.n_jobs
+            )
         network = self.network()
         for number, block in self.blocks.items():
             if state.steps == 0 and block.prior is not None:

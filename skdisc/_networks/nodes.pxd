@@ -5,7 +5,7 @@ from libc.stdlib cimport calloc, free, realloc
 
 from skdisc._core.arrays cimport Csr, Grid, grid_of, pointer
 from skdisc._core.interrupts cimport Pulse
-from skdisc._crosses.crossing cimport Plan, plan_of
+from skdisc._crosses.crossing cimport Plan, plan_of, table_of
 from skdisc._training.examples cimport optional
 from skdisc._training.updates cimport Rule, rule_of
 
@@ -35,6 +35,7 @@ cdef struct Node:
     int64_t n_runs
     double rate
     Plan plan
+    const int64_t* complete_table  # NULL unless complete rows can take complete_pairs.h
     bint keep_inputs
     const double* scaling  # each column's factor (0 stands for 1) and centre; may be NULL
     const int64_t* centred
@@ -204,6 +205,8 @@ cdef inline void read_node(Node* nodes, int64_t number, object network) except *
         require(crosses.fields.n_columns == nodes[node.a].width)
         require(crosses.output.n_columns == node.width)
         node.plan, node.keep_inputs = plan_of(crosses.tables), crosses.keep_inputs
+        if crosses.tables.complete is not None and max(node.width, nodes[node.a].width) < 2**31:
+            node.complete_table = table_of(crosses.tables.complete)
     elif node.kind == SCALE and number in weights.scalings:
         table, centred = weights.scalings[number]
         node.scaling = optional(table, 2 * node.width)

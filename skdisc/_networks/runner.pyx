@@ -3,8 +3,8 @@
 cimport cython
 cimport numpy as cnp
 from cython.parallel cimport prange
-from libc.math cimport isfinite
-from libc.stdint cimport int64_t, uint64_t
+from libc.math cimport NAN, isfinite
+from libc.stdint cimport int64_t, uint16_t, uint64_t
 from libc.stdlib cimport calloc, free
 from libc.string cimport memcpy, memset
 
@@ -20,7 +20,7 @@ from skdisc._core.machine cimport thread_number
 from skdisc._networks.backward cimport backward
 from skdisc._networks.forward cimport forward
 from skdisc._networks.nodes cimport Net, Node, Output, Worker, require, reserve
-from skdisc._networks.sparse_nodes cimport size_of
+from skdisc._networks.sparse_nodes cimport columns_of, size_of, values_of
 from skdisc._networks.weight_rows cimport FLUSH_TO_ZERO, float_mode, set_float_mode
 
 cnp.import_array()
@@ -30,6 +30,7 @@ NO_MEMORY, NEGATIVE_WEIGHT, NOT_FINITE = graph.NO_MEMORY, graph.NEGATIVE_WEIGHT,
 
 cdef enum:
     CHUNK = 128  # rows that are scored at once; fixed, so that threads change no rounding
+    COUNTED_CHUNK = 16  # few, so that their crosses stay in the cache
 
 
 cdef struct Head:  # from the last node's output to scores, and from their gradients back
@@ -97,6 +98,23 @@ cdef void predict_chunk(
                 return
         fill_scores(head, data, data.order[i], values, width, out + i * stride)
         link_row(out + i * stride, <int>width, link)
+
+
+cdef double count_chunk(
+    const Net* net, Worker* worker, const Examples* data, int64_t first, uint16_t* counts
+) noexcept nogil:
+    """The number of entries, or NaN if one is not 1."""
+    if not forward(net, worker, data, first, min(<int64_t>COUNTED_CHUNK, data.size - first), 0):
+        return 0
+    cdef const Csr* rows = &worker.outputs[net.n_nodes - 1].rows
+    cdef const int64_t* columns = columns_of(rows)
+    cdef const double* values = values_of(rows)
+    cdef int64_t k, size = size_of(rows)
+    for k in range(size):
+        if values[k] != 1:
+            return NAN
+        counts[columns[k]] += 1
+    return size
 
 
 cdef Examples unlabelled(X, rows, offsets, int64_t width) except *:
@@ -216,6 +234,24 @@ cdef class Runner:
                 scores, stride,
             )
         raise_pending()
+
+    def count_ones(self, X, rows, counts):
+        """Count the columns that the last node gives for `rows`, in a row of `counts` per thread.
+
+        Returns the number of entries. It is NaN, and the counts are void, if a value is not 1.
+        """
+        cdef Examples data = unlabelled(X, rows, None, 0)
+        cdef int64_t i, n_chunks = (data.size + COUNTED_CHUNK - 1) // COUNTED_CHUNK
+        require(not self.is_dense() and counts.shape == (self.n_threads, self.width))
+        cdef uint16_t* first = <uint16_t*>pointer(counts, cnp.NPY_UINT16, 0)
+        cdef double n_entries = 0
+        for i in prange(n_chunks, nogil=True, num_threads=self.n_threads, schedule="guided"):
+            n_entries += count_chunk(
+                &self.net, self.workers + thread_number(), &data, i * COUNTED_CHUNK,
+                first + thread_number() * self.width,
+            )
+        raise_pending()
+        return n_entries
 
     def sparse_rows(self, X, rows):
         """The data, indices and indptr that the last node gives for `rows`; None on a failure."""

@@ -3,6 +3,7 @@ from libc.stdint cimport int32_t, int64_t, uint64_t
 from libc.string cimport memset
 
 from skdisc._core.arrays cimport Csr, column_at, row_start, value_at
+from skdisc._crosses.complete_pairs cimport SLACK, complete_pairs
 from skdisc._crosses.crossing cimport (
     UNTIDY,
     CrossRow,
@@ -12,6 +13,7 @@ from skdisc._crosses.crossing cimport (
     cross_row_on,
     emit_crosses,
     gather_row,
+    is_moderate,
     scratch_bytes,
     sort_by_field,
 )
@@ -158,24 +160,66 @@ cdef inline int64_t tidy_row(
     return start
 
 
+cdef inline bint is_complete(const Node* node, const Csr* a, int64_t row) noexcept nogil:
+    """Whether the row has one entry, of moderate value, in each field, and no others."""
+    cdef int64_t k, first = starts_of(a)[row]
+    if not node.complete_table or starts_of(a)[row + 1] - first != node.plan.n_fields:
+        return False
+    for k in range(node.plan.n_fields):
+        if not node.plan.spans[k].start <= columns_of(a)[first + k] < node.plan.spans[k].stop:
+            return False
+        if not is_moderate(values_of(a)[first + k]):
+            return False
+    return True
+
+
+cdef inline void emit_complete_pairs(
+    const Node* node, int simd, const Csr* a, int64_t row, int32_t* scratch, Sink* sink
+) noexcept nogil:
+    """`scratch` has room for the row, its pairs and SLACK."""
+    cdef int64_t i, j, n = node.plan.n_fields, n_pairs = node.plan.n_crosses
+    cdef const double* factors = values_of(a) + starts_of(a)[row]
+    cdef int64_t* columns = columns_of(&sink.rows) + sink.at
+    cdef double* values = values_of(&sink.rows) + sink.at
+    cdef bint binary = True
+    for i in range(n):
+        scratch[i] = <int32_t>columns_of(a)[starts_of(a)[row] + i]
+        binary &= factors[i] == 1
+    complete_pairs(simd, scratch, n, node.complete_table, scratch + n)
+    for i in range(n_pairs):
+        columns[i], values[i] = scratch[n + i], 1
+    for i in range(0 if binary else n):
+        for j in range(n - i - 1):
+            values[j] = factors[i] * factors[i + 1 + j]
+        values += n - i - 1
+    sink.at += n_pairs
+
+
 cdef inline void expand(
-    Worker* worker, const Node* node, const Csr* a, Output* out
+    Worker* worker, const Node* node, int simd, const Csr* a, Output* out
 ) noexcept nogil:
     cdef int64_t i, longest = 0
     cdef double size
+    cdef bint complete
     cdef Sink sink
     for i in range(a.n_rows):
         longest = max(longest, starts_of(a)[i + 1] - starts_of(a)[i])
     cdef size_t n_bytes = scratch_bytes(&node.plan, longest)
     cdef char* scratch = <char*>reserve(worker, &worker.buffers[0], n_bytes)
-    if not scratch:
+    cdef int32_t* pairs = <int32_t*>reserve(
+        worker, &worker.buffers[2], 4.0 * (node.plan.n_fields + node.plan.n_crosses + SLACK)
+    )
+    if worker.failure:
         return
     memset(scratch, 0, n_bytes)
     cdef CrossRow row = cross_row_on(scratch, &node.plan, longest)
     sink.at = 0
     for i in range(a.n_rows):
-        gather_row(&node.plan, a, i, &row)
-        size = sink.at + longest + count_crosses(&node.plan, &row)
+        complete = is_complete(node, a, i)
+        if not complete:
+            gather_row(&node.plan, a, i, &row)
+        size = sink.at + longest
+        size += node.plan.n_crosses if complete else count_crosses(&node.plan, &row)
         if not reserve_rows(worker, out, a.n_rows, size):
             return
         if interrupted(&worker.pulse, 20 * (size - sink.at)):
@@ -183,7 +227,10 @@ cdef inline void expand(
         sink.rows, sink.flags = out.rows, 0
         if node.keep_inputs:
             sink.at = copy_row(a, i, 0, &out.rows, sink.at)
-        emit_crosses(&node.plan, &row, &sink)
+        if complete:
+            emit_complete_pairs(node, simd, a, i, pairs, &sink)
+        else:
+            emit_crosses(&node.plan, &row, &sink)
         if sink.flags & UNTIDY:
             sink.at = tidy_row(worker, &out.rows, starts_of(&out.rows)[i], sink.at)
         starts_of(&out.rows)[i + 1] = sink.at

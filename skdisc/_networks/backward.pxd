@@ -10,10 +10,12 @@ from skdisc._core.machine cimport prefetch
 from skdisc._networks.column_sums cimport (
     GRADIENTS,
     N_ENTRIES,
+    STRIP_COLUMNS,
     VALUES,
-    ColumnSums,
-    hash_bits,
-    sum_by_column,
+    Strip,
+    start_strips,
+    suits_strips,
+    sum_strip,
 )
 from skdisc._networks.forward cimport SELU_ALPHA, SELU_LAMBDA, add_undropped, dropout_key
 from skdisc._networks.nodes cimport Net, Node, Output, Worker, reserve
@@ -48,8 +50,6 @@ from skdisc._networks.weight_rows cimport (
 
 cdef enum:
     COLUMNS_AHEAD = 6  # whose weights are prefetched
-    NARROW_COLUMNS_AHEAD = 24
-    NARROW_TABLE = 8  # units, up to which a batch is summed by column_sums.pxd
 
 
 cdef struct ByColumn:  # a batch's entries, grouped by column
@@ -147,10 +147,12 @@ cdef inline bint group_by_column(
     Worker* worker, const Csr* rows, bint normalise, ByColumn* out
 ) noexcept nogil:
     """Transpose a batch through a hash table. `normalise` makes each bag's factors sum to 1."""
-    cdef int64_t k, bag, cell, group, size = size_of(rows), n = 0, bits = hash_bits(size)
+    cdef int64_t k, bag, cell, group, size = size_of(rows), n = 0, bits = 4
     cdef const int64_t* columns = columns_of(rows)
     cdef const double* values = values_of(rows)
     cdef double factor = 1
+    while (<int64_t>1 << bits) < 4 * size:
+        bits += 1
     if bits > 32:
         worker.failure = graph.NO_MEMORY
         return False
@@ -255,14 +257,15 @@ cdef inline void step_columns(
 
 
 cdef inline void step_single_weights(
-    const Net* net, const Node* node, const ColumnSums* summed, float* scratch
+    const Net* net, const Node* node, const Strip* strip, float* scratch
 ) noexcept nogil:
-    """`step_sums` for plain AdaGrad on one unit, with no call per column. It rounds alike."""
-    cdef int64_t i, column, n = summed.n_columns, count_stride = node.count_stride
-    cdef const int64_t* columns = summed.columns
+    """`step_strip` for plain AdaGrad on one unit, with no call per column. It rounds alike."""
+    cdef int64_t i, column, start = strip.start, count_stride = node.count_stride
+    cdef const int32_t* visited = strip.visited
     cdef const double* counts = node.counts
-    cdef const float* sums = summed.sums
+    cdef float* all_sums = strip.sums
     cdef float* table = node.slots
+    cdef float* sums
     cdef float* slots
     cdef double l1_ratio = 0
     cdef bint varies = node.alphas or (node.raw and net.nodes[node.a].scaling)
@@ -270,12 +273,8 @@ cdef inline void step_single_weights(
     cdef float floor = <float>node.rule.floor, inverse_step = <float>node.rule.inverse_step
     cdef float averaging = <float>node.rule.averaging, one = 1, gain = 0, shift = 0
     cdef float share, l2, gradient, squares, before, weight
-    for i in range(n):
-        column = columns[min(i + NARROW_COLUMNS_AHEAD, n - 1)]
-        prefetch(table + 3 * column)
-        prefetch(table + 3 * column + 2)
-        prefetch(counts + column * count_stride)
-        column = columns[i]
+    for i in range(strip.n_visited):
+        column, sums = start + visited[i], all_sums + visited[i] * (GRADIENTS + 1)
         if varies:
             penalty = <float>penalty_of(node, column, factor_of(net, node, column), &l1_ratio)
         share = <float>share_of(sums[<int>N_ENTRIES], counts[column * count_stride])
@@ -286,28 +285,20 @@ cdef inline void step_single_weights(
         slots[<int>WEIGHT], slots[<int>SQUARES] = weight, squares
         gain += gradient * (before - weight)
         shift += sums[<int>VALUES] * (before - weight)
-        sums += GRADIENTS + 1
-    scratch[2], scratch[3] = gain, shift
+        memset(sums, 0, 4 * (GRADIENTS + 1))
+    scratch[2] += gain
+    scratch[3] += shift
 
 
-cdef inline void step_sums(
-    const Net* net, const Node* node, const ColumnSums* summed, float* scratch, int64_t step,
-    float excess,
+cdef inline void step_strip(
+    const Net* net, const Node* node, const Strip* strip, float* scratch, int64_t step, float excess
 ) noexcept nogil:
-    """`step_columns` for a narrow table."""
     cdef int64_t i, j, column, width = node.n_units
     cdef float* changes = scratch + width
-    cdef const float* sums
-    if width == 1 and is_plain_adagrad(node) and not excess:
-        step_single_weights(net, node, summed, scratch)
-        return
-    memset(scratch, 0, 16 * width)
-    for i in range(summed.n_columns):
-        column = summed.columns[min(i + NARROW_COLUMNS_AHEAD, summed.n_columns - 1)]
-        prefetch_row(node.slots + column * node.row_stride, node.row_stride)
-        prefetch(node.slots + (column + 1) * node.row_stride - 1)
-        prefetch(node.counts + column * node.count_stride)
-        column, sums = summed.columns[i], summed.sums + i * (GRADIENTS + width)
+    cdef float* sums
+    for i in range(strip.n_visited):
+        column = strip.start + strip.visited[i]
+        sums = strip.sums + strip.visited[i] * (GRADIENTS + width)
         step_weights(
             net, node, column, width, sums + <int>GRADIENTS, changes,
             share_of(sums[<int>N_ENTRIES], node.counts[column * node.count_stride]), step, excess,
@@ -315,6 +306,28 @@ cdef inline void step_sums(
         for j in range(width):
             scratch[2 * width + j] += sums[GRADIENTS + j] * changes[j]
             scratch[3 * width + j] += sums[<int>VALUES] * changes[j]
+        memset(sums, 0, 4 * (GRADIENTS + width))
+
+
+cdef inline void step_strips(
+    const Net* net, Worker* worker, const Node* node, const Output* out, float* scratch,
+    int64_t step, float excess,
+) noexcept nogil:
+    """`step_columns` for a narrow table."""
+    cdef const Output* inputs = worker.outputs + node.a
+    cdef Strip strip
+    cdef int64_t i
+    if not start_strips(worker, node, &inputs.rows, &strip):
+        return
+    memset(scratch, 0, 16 * node.n_units)
+    for i in range((node.n_inputs + STRIP_COLUMNS - 1) // STRIP_COLUMNS):
+        sum_strip(node, inputs, out.gradients, i * STRIP_COLUMNS, &strip)
+        if node.n_units == 1 and is_plain_adagrad(node) and not excess:
+            step_single_weights(net, node, &strip, scratch)
+        else:
+            step_strip(net, node, &strip, scratch, step, excess)
+        if interrupted(&worker.pulse, 20.0 * strip.n_visited):
+            return
 
 
 cdef inline void step_table(
@@ -326,18 +339,17 @@ cdef inline void step_table(
     the units for all rows at once, which would leave them saturated or dead.
     """
     cdef ByColumn entries
-    cdef ColumnSums summed
     cdef const Csr* bags = &worker.outputs[node.a].rows
     cdef int reducer = node.reducer if node.kind == graph.LOOKUP else SUM
     cdef int64_t j, width = node.n_units
     cdef double gain = 0, squares = 0
     cdef float* scratch = <float*>reserve(worker, &worker.buffers[2], 16.0 * width)
-    cdef bint narrow = reducer == SUM and width <= NARROW_TABLE
-    if narrow and sum_by_column(worker, bags, out.gradients, width, &summed):
-        step_sums(net, node, &summed, scratch, step, 0)
-    elif not narrow and group_by_column(worker, bags, reducer in (MEAN, LOGMEANEXP), &entries):
+    cdef bint narrow = reducer == SUM and suits_strips(node, bags)
+    if narrow:
+        step_strips(net, worker, node, out, scratch, step, 0)
+    elif group_by_column(worker, bags, reducer in (MEAN, LOGMEANEXP), &entries):
         step_columns(net, node, out, &entries, scratch, step, 0, &worker.pulse)
-    else:
+    if worker.failure:
         return
     for j in range(width):
         gain += scratch[2 * width + j]
@@ -347,7 +359,7 @@ cdef inline void step_table(
         sqrt(squares / width) / bags.n_rows / node.most_shift,
     )
     if narrow and ratio > 1:
-        step_sums(net, node, &summed, scratch, step, <float>(1 - 1 / ratio))
+        step_strips(net, worker, node, out, scratch, step, <float>(1 - 1 / ratio))
     elif reducer == SUM and ratio > 1:
         step_columns(net, node, out, &entries, scratch, step, <float>(1 - 1 / ratio), &worker.pulse)
 

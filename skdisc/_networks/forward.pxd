@@ -76,8 +76,8 @@ cdef inline void multiply(
     cdef RowSum terms
     if node.kind == graph.SPARSE_PRODUCT:
         terms = RowSum(
-            weights, node.row_stride, width, columns_of(&a.rows), values_of(&a.rows),
-            size_of(&a.rows),
+            weights, node.row_stride, width, columns_of(&a.rows),
+            NULL if a.binary else values_of(&a.rows), size_of(&a.rows),
         )
         for i in range(n):
             if interrupted(pulse, width * (starts_of(&a.rows)[i + 1] - starts_of(&a.rows)[i])):
@@ -179,18 +179,21 @@ cdef inline bint forward(
             continue
         if node.kind == graph.SELECT:
             sparse.select(worker, node, data, first, n, out)
+            out.binary = data.binary
         elif node.kind == graph.JOIN_SPARSE:
             sparse.join_sparse(
                 worker, a, &worker.outputs[node.b].rows, net.nodes[node.a].width, out
             )
+            out.binary = worker.outputs[node.a].binary and worker.outputs[node.b].binary
         elif node.kind == graph.DROP_SPARSE and net.training:
             sparse.drop_sparse(worker, node.rate, dropout_key(net, number, step), a, out)
         elif node.kind == graph.DROP_SPARSE:
             out.rows = a[0]
         elif node.kind == graph.EXPAND:
-            sparse.expand(worker, node, net.simd, a, out)
+            sparse.expand(worker, node, net.simd, worker.outputs + node.a, out)
         elif node.kind == graph.SCALE:
             sparse.scale(worker, node, a, out)
+            out.binary = worker.outputs[node.a].binary and not node.scaling
         elif node.kind == graph.SPLIT:
             sparse.split(worker, node, a, out)
         else:

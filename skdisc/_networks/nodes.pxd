@@ -69,13 +69,16 @@ cdef struct Buffer:
 
 cdef struct Output:  # of one node, for one batch
     Csr rows  # int64 and float64
+    bint binary  # if set, every value of `rows` is 1
+    int64_t n_ones  # the leading values of its own buffer that are known to be 1
     float* values
     float* gradients
     Buffer[3] buffers
 
 cdef struct Worker:
     Output* outputs
-    Buffer[3] buffers  # for use within one node
+    Buffer[4] buffers  # for use within one node; the last is for column_sums.pxd alone
+    size_t n_zero_bytes  # at the start of the last
     double most_bytes
     Pulse pulse
     double batch_loss  # in the units of the gradients
@@ -116,8 +119,9 @@ cdef inline Worker* new_workers(const Net* net, int n_workers) except NULL:
 cdef inline void free_workers(const Net* net, Worker* workers, int n_workers) noexcept:
     cdef int64_t i, node, buffer
     for i in range(n_workers):
-        for buffer in range(3):
+        for buffer in range(4):
             free(workers[i].buffers[buffer].data)
+        for buffer in range(3):
             for node in range(net.n_nodes):
                 free(workers[i].outputs[node].buffers[buffer].data)
         free(workers[i].outputs)

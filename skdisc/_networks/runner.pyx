@@ -16,7 +16,7 @@ from skdisc._training.examples cimport Examples, examples_of, optional, target_o
 from skdisc._core.hashing cimport mix64
 from skdisc._core.interrupts cimport raise_pending
 from skdisc._training.row_losses cimport TWO_CLASSES, Loss, link_row, loss_and_gradient, loss_of
-from skdisc._core.machine cimport thread_number
+from skdisc._core.machine cimport prefetch, thread_number
 from skdisc._networks.backward cimport backward
 from skdisc._networks.forward cimport forward
 from skdisc._networks.nodes cimport Net, Node, Output, Worker, require, reserve
@@ -31,6 +31,7 @@ NO_MEMORY, NEGATIVE_WEIGHT, NOT_FINITE = graph.NO_MEMORY, graph.NEGATIVE_WEIGHT,
 cdef enum:
     CHUNK = 128  # rows that are scored at once; fixed, so that threads change no rounding
     COUNTED_CHUNK = 16  # few, so that their crosses stay in the cache
+    COUNTS_AHEAD = 64
 
 
 cdef struct Head:  # from the last node's output to scores, and from their gradients back
@@ -110,9 +111,11 @@ cdef double count_chunk(
     cdef const int64_t* columns = columns_of(rows)
     cdef const double* values = values_of(rows)
     cdef int64_t k, size = size_of(rows)
-    for k in range(size):
+    for k in range(0 if worker.outputs[net.n_nodes - 1].binary else size):
         if values[k] != 1:
             return NAN
+    for k in range(size):
+        prefetch(counts + columns[min(k + COUNTS_AHEAD, size - 1)])
         counts[columns[k]] += 1
     return size
 

@@ -1,9 +1,9 @@
 # The nodes that give sparse rows. Each fills `out.rows` for a batch of n rows, or notes a failure.
 from libc.stdint cimport int32_t, int64_t, uint64_t
-from libc.string cimport memset
+from libc.string cimport memcpy, memset
 
 from skdisc._core.arrays cimport Csr, column_at, row_start, value_at
-from skdisc._crosses.complete_pairs cimport SLACK, complete_pairs
+from skdisc._crosses.complete_pairs cimport SLACK, TILE, complete_pairs, complete_tile
 from skdisc._crosses.crossing cimport (
     UNTIDY,
     CrossRow,
@@ -195,7 +195,48 @@ cdef inline void emit_complete_pairs(
     sink.at += n_pairs
 
 
+cdef inline void expand_complete_ones(
+    Worker* worker, const Node* node, int simd, const Csr* a, Output* out
+) noexcept nogil:
+    """A batch of complete rows of ones, TILE rows at a time."""
+    cdef int64_t first, i, k, n = node.plan.n_fields, n_kept = node.keep_inputs * n
+    cdef int64_t length = n_kept + node.plan.n_crosses, size = a.n_rows * length
+    cdef int32_t* tile = <int32_t*>reserve(worker, &worker.buffers[0], 4.0 * TILE * (n + length))
+    if not reserve_rows(worker, out, a.n_rows, size) or interrupted(&worker.pulse, 2 * size):
+        return
+    cdef int32_t* crossed = tile + TILE * n
+    cdef int64_t* columns = columns_of(&out.rows)
+    for first in range((a.n_rows + TILE - 1) // TILE):
+        first *= TILE
+        for i in range(TILE):  # the last row fills a short tile
+            for k in range(n):
+                tile[i * n + k] = <int32_t>columns_of(a)[min(first + i, a.n_rows - 1) * n + k]
+            memcpy(crossed + i * length, tile + i * n, 4 * n_kept)
+        complete_tile(simd, tile, n, node.complete_table, crossed + n_kept, length)
+        for k in range(min(<int64_t>TILE, a.n_rows - first) * length):
+            columns[first * length + k] = crossed[k]
+    for i in range(a.n_rows + 1):
+        starts_of(&out.rows)[i] = i * length
+    for k in range(out.n_ones, size):
+        values_of(&out.rows)[k] = 1
+    out.binary, out.n_ones = True, max(out.n_ones, size)
+
+
 cdef inline void expand(
+    Worker* worker, const Node* node, int simd, const Output* parent, Output* out
+) noexcept nogil:
+    cdef const Csr* a = &parent.rows
+    cdef int64_t i = 0
+    while parent.binary and i < a.n_rows and is_complete(node, a, i):
+        i += 1
+    if 0 < i == a.n_rows:
+        expand_complete_ones(worker, node, simd, a, out)
+    else:
+        out.binary, out.n_ones = parent.binary, 0
+        expand_rows(worker, node, simd, a, out)
+
+
+cdef inline void expand_rows(
     Worker* worker, const Node* node, int simd, const Csr* a, Output* out
 ) noexcept nogil:
     cdef int64_t i, longest = 0
@@ -232,6 +273,7 @@ cdef inline void expand(
         else:
             emit_crosses(&node.plan, &row, &sink)
         if sink.flags & UNTIDY:
+            out.binary = False
             sink.at = tidy_row(worker, &out.rows, starts_of(&out.rows)[i], sink.at)
         starts_of(&out.rows)[i + 1] = sink.at
 

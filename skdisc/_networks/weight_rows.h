@@ -10,7 +10,7 @@ typedef struct {
     const float *table;
     int64_t stride, width;
     const int64_t *ids;
-    const double *factors;
+    const double *factors; /* NULL for ones */
     int64_t n_ahead; /* the rows of ids before this position are prefetched */
 } skdisc_row_sum;
 
@@ -22,13 +22,15 @@ typedef struct {
 SKDISC_INLINE void skdisc_add_strip(const skdisc_row_sum *sum, int64_t start, int64_t stop,
                                     int64_t at, int n, float *__restrict out) {
     const float *table = sum->table + at;
+    const int ahead = n > 16 ? 24 : 96; /* about a hundred cache lines hide the wait for memory */
     float totals[64];
     for (int j = 0; j < n; j++) totals[j] = out[at + j];
     for (int64_t k = start; k < stop; k++) {
-        const float *row = table + sum->ids[k] * sum->stride, factor = (float)sum->factors[k];
-        if (k + 24 < sum->n_ahead)
+        const float *row = table + sum->ids[k] * sum->stride;
+        const float factor = sum->factors ? (float)sum->factors[k] : 1;
+        if (k + ahead < sum->n_ahead)
             for (int j = 0; j < n; j += 16)
-                skdisc_prefetch(table + sum->ids[k + 24] * sum->stride + j);
+                skdisc_prefetch(table + sum->ids[k + ahead] * sum->stride + j);
         for (int j = 0; j < n; j++) totals[j] += factor * row[j];
     }
     for (int j = 0; j < n; j++) out[at + j] = totals[j];

@@ -60,13 +60,13 @@ cdef inline int64_t fetch_row(const Examples* data, int64_t position) noexcept n
     cdef int64_t row, start, length
     cdef int index_size = sizeof(int64_t) if data.X.is_int64 else sizeof(int32_t)
     cdef int value_size = sizeof(double) if data.X.is_float64 else sizeof(float)
-    if position + 16 < data.size:
-        row = data.order[position + 16]
+    if position + 40 < data.size:
+        row = data.order[position + 40]
         prefetch(<char*>data.X.indptr + row * index_size)
         prefetch(<char*>data.y + row * (8 if data.y_is_float64 else 4))
         if data.weights:
             prefetch(data.weights + row)
-        row = data.order[position + 8]
+        row = data.order[position + 24]
         start = row_start(&data.X, row)
         length = row_start(&data.X, row + 1) - start
         prefetch_bytes(<char*>data.X.indices + start * index_size, length * index_size)

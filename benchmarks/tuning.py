@@ -34,15 +34,13 @@ def _loss(learner: Learner, model: Any, splits: Splits, split: str) -> float:
     return float(log_loss(getattr(splits, split).y, learner.probabilities(model, split)))
 
 
-def best_step(learner: Learner, splits: Splits) -> float:
+def best_step(learner: Learner, splits: Splits, steps: tuple[float, ...] = STEP_SIZES) -> float:
     """The step size with the lowest validation loss."""
-    return min(
-        STEP_SIZES, key=lambda step: _loss(learner, learner.train(step), splits, "validation")
-    )
+    return min(steps, key=lambda step: _loss(learner, learner.train(step), splits, "validation"))
 
 
-def tuned(learner: Learner, splits: Splits) -> Side:
-    return at_step(learner, splits, best_step(learner, splits))
+def tuned(learner: Learner, splits: Splits, steps: tuple[float, ...] = STEP_SIZES) -> Side:
+    return at_step(learner, splits, best_step(learner, splits, steps))
 
 
 def at_step(learner: Learner, splits: Splits, step: float) -> Side:

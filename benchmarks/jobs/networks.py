@@ -1,16 +1,25 @@
 """Training a network."""
 
 from contextlib import ExitStack
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
+import numpy as np
+
 import skdisc
+from benchmarks import workloads
 from benchmarks.harness import Contest, Job, Options, Rival
 from benchmarks.records import ONE_THREAD
-from benchmarks.rivals import pytorch
+from benchmarks.rivals import pytorch, vowpal_wabbit
 from benchmarks.tuning import Learner, Splits, at_step, best_step, click_splits, expect_alike, tuned
+from skdisc import nn
 
 ROWS = 300_000
 HIDDEN = 64
+PAIR_ROWS = 200_000
+PAIR_BITS = 20  # the layer's default
+PAIR_STEPS = (0.001, 0.003, 0.01, 0.03)  # hundreds of entries in a row rule out larger ones
 
 
 def _our_learner(splits: Splits, hogwild: bool) -> Learner:
@@ -41,4 +50,49 @@ def one_pass(options: Options, stack: ExitStack) -> Contest:
     return Contest(f"{options.rows(ROWS):,} rows of clicks", at_step(ours, splits, step), rivals)
 
 
-JOBS = [Job("mlp", "SparseMLPClassifier((64,)), one pass with hogwild=True", 5, 15, one_pass)]
+def _our_pairs(splits: Splits, hogwild: bool) -> Learner:
+    fields = np.arange(splits.train.X.shape[1]) // workloads.IDS_PER_FIELD
+    pairs = nn.SparseKernelExpander(nn.SparseData(), "pairs", fields=fields, out_bits=PAIR_BITS)
+    threads: dict[str, Any] = {"hogwild": True} if hogwild else {"n_jobs": 1}
+
+    def train(step: float) -> Any:
+        once: dict[str, Any] = {"max_iter": 1, "tol": None, "early_stopping": False}
+        model = skdisc.NetworkClassifier(
+            nn.Linear(pairs), learning_rate=step, random_state=0, **once, **threads
+        )
+        return model.fit(splits.train.X, splits.train.y)
+
+    return Learner(
+        f"AdaGrad, shuffled, out_bits={PAIR_BITS}, learning_rate={{}}",
+        train,
+        lambda model, split: model.predict_proba(getattr(splits, split).X)[:, 1],
+    )
+
+
+def unstored_pairs(options: Options, stack: ExitStack) -> Contest:
+    n_rows = options.rows(PAIR_ROWS)
+    splits = click_splits(n_rows, options)
+    folder = Path(stack.enter_context(TemporaryDirectory()))
+    ours, serial = _our_pairs(splits, hogwild=True), _our_pairs(splits, hogwild=False)
+    step = best_step(ours, splits, PAIR_STEPS)
+    rivals = [
+        Rival(
+            "Vowpal Wabbit",
+            lambda: tuned(vowpal_wabbit.one_pass(splits, folder, PAIR_BITS), splits, PAIR_STEPS),
+            expect_alike,
+        ),
+        Rival(ONE_THREAD, lambda: at_step(serial, splits, step), expect_alike, sets_ratio=False),
+    ]
+    return Contest(f"{n_rows:,} rows of clicks", at_step(ours, splits, step), rivals)
+
+
+JOBS = [
+    Job("mlp", "SparseMLPClassifier((64,)), one pass with hogwild=True", 5, 25, one_pass),
+    Job(
+        "unstored-pairs",
+        "NetworkClassifier on all pairs, never stored, one pass with hogwild=True",
+        5,
+        15,
+        unstored_pairs,
+    ),
+]

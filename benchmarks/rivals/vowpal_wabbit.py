@@ -20,11 +20,15 @@ def _write_examples(path: Path, rows: Labelled) -> None:
             file.write(f"{label} | {' '.join(words[indices[start:end]])}\n")
 
 
-def one_pass(splits: Splits, folder: Path) -> Learner:
-    """It cannot shuffle, so it is spared that: the rows are already in random order."""
+def one_pass(splits: Splits, folder: Path, pair_bits: int | None = None) -> Learner:
+    """It cannot shuffle, so it is spared that: the rows are already in random order.
+
+    With `pair_bits`, it also crosses every two of a row's entries, in a table of that many bits.
+    """
     vowpalwabbit = require("vowpalwabbit")
-    bits = (splits.train.X.shape[1] - 1).bit_length()
+    bits = pair_bits or (splits.train.X.shape[1] - 1).bit_length()
     settings = ["--loss_function", "logistic", "--adaptive", "-b", str(bits)]
+    settings += ["-q", "::"] if pair_bits else []
 
     def run(*arguments: object) -> Any:
         return vowpalwabbit.Workspace(arg_list=["--quiet", *map(str, arguments)])

@@ -16,7 +16,7 @@ from skdisc._core.arrays cimport (
     set_column,
     set_value,
 )
-from skdisc._core.machine cimport share_start
+from skdisc._core.machine cimport prefetch, share_start
 
 cnp.import_array()
 
@@ -40,13 +40,15 @@ cpdef enum:
 
 cdef enum:
     BLOCK_ROWS = 256  # few enough that their indices stay in the cache
+    PIECE = 256  # items between two rounds of prefetches
+    BYTES_AHEAD = 4096  # the processor does not look far enough ahead by itself
 
 
 cdef int structure_flags(
     const index_t* indptr, const index_t* indices, int64_t first, int64_t last,
     int64_t n_entries, index_t top,
 ) noexcept nogil:
-    cdef int64_t row, k, block, stop, start, end
+    cdef int64_t row, k, piece, block, stop, start, end
     cdef index_t outside = 0, descents = 0
     cdef int flags = 0
     if indptr[first] < 0 or indptr[last] > n_entries:
@@ -65,9 +67,13 @@ cdef int structure_flags(
         # A flat loop vectorises; the descents that it counts between rows are taken off after.
         outside |= (indices[start] < 0) | (indices[start] > top)
         descents = 0
-        for k in range(start + 1, end):
-            outside |= (indices[k] < 0) | (indices[k] > top)
-            descents += indices[k] <= indices[k - 1]
+        for piece in range((end - start + PIECE - 2) // PIECE):
+            piece = start + 1 + piece * PIECE
+            for k in range(PIECE * <int>sizeof(index_t) // 64):
+                prefetch(<char*>(indices + piece) + BYTES_AHEAD + 64 * k)
+            for k in range(piece, min(piece + PIECE, end)):
+                outside |= (indices[k] < 0) | (indices[k] > top)
+                descents += indices[k] <= indices[k - 1]
         for row in range(block + 1, stop):
             k = indptr[row]
             if start < k < indptr[row + 1]:
@@ -78,14 +84,20 @@ cdef int structure_flags(
 
 
 cdef int value_flags(const value_t* data, int64_t start, int64_t end) noexcept nogil:
-    cdef int64_t k
+    cdef int64_t k, stop
     cdef int zero = 0, not_finite = 0, not_one = 0
     cdef value_t value, nothing = 0, one = 1
-    for k in range(start, end):
-        value = data[k]
-        zero |= value == nothing
-        not_finite |= value - value != nothing
-        not_one |= value != one
+    while start < end:
+        stop = min(start + PIECE, end)
+        for k in range(PIECE * <int>sizeof(value_t) // 64):
+            prefetch(<char*>(data + start) + BYTES_AHEAD + 64 * k)
+        for k in range(start, start if not_one else stop):
+            not_one |= data[k] != one
+        for k in range(start, stop if not_one else start):
+            value = data[k]
+            zero |= value == nothing
+            not_finite |= value - value != nothing
+        start = stop
     return zero * HAS_ZERO | not_finite * NOT_FINITE | not_one * NOT_ONE
 
 

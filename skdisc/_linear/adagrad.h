@@ -6,7 +6,7 @@
 
 typedef struct {
     float floor, inverse_step, penalty, averaging;
-    float *before, *gains;
+    float *before, *gains; /* NULL unless steps are limited */
 } skdisc_adagrad_step;
 
 #if SKDISC_X86
@@ -34,10 +34,12 @@ SKDISC_TARGET_AVX2 SKDISC_INLINE void skdisc_transpose_halves(__m256 *r) {
 
 /* Each of `slots`, plus `offset`, points at the four slots of a weight. The arrays are padded to a
  * multiple of eight with copies of their last item. `values` and `scales` are NULL for ones.
- * Writes each weight's old value and promised gain, and returns the gains' sum with the padding. */
-SKDISC_TARGET_AVX2 static float skdisc_adagrad_row(float *const *slots, int64_t offset, int64_t n,
-                                                   const float *values, const float *scales,
-                                                   float row_gradient, skdisc_adagrad_step step) {
+ * If `limited`, it writes each weight's old value and promised gain, and returns the gains' sum with
+ * the padding. */
+SKDISC_TARGET_AVX2 SKDISC_INLINE float skdisc_adagrad_lanes(float *const *slots, int64_t offset,
+                                                            int64_t n, const float *values,
+                                                            const float *scales, float row_gradient,
+                                                            skdisc_adagrad_step step, int limited) {
     const __m256 one = _mm256_set1_ps(1);
     __m256 total = _mm256_setzero_ps();
     for (int64_t k = 0; k < n; k += 8) {
@@ -53,19 +55,33 @@ SKDISC_TARGET_AVX2 static float skdisc_adagrad_row(float *const *slots, int64_t 
         squares += gradient * gradient;
         __m256 norm = _mm256_sqrt_ps(squares + step.floor * scale * scale);
         __m256 inverse_step = step.inverse_step * scale * norm + l2;
-        __m256 gain = gradient * gradient / inverse_step;
-        _mm256_storeu_ps(step.before + k, weight), _mm256_storeu_ps(step.gains + k, gain);
-        total += gain;
+        __m256 before = weight;
         weight -= (gradient + l2 * weight) / inverse_step;
         average += _mm256_min_ps(step.averaging * share, one) * (weight - average);
 
         r[0] = average, r[1] = weight, r[2] = squares;
         skdisc_transpose_halves(r);
         for (int j = 0; j < 4; j++) skdisc_store_halves(at[j], at[j + 4], r[j]);
+        if (limited) { /* last, as the next row waits for the weights */
+            __m256 gain = gradient * gradient / inverse_step;
+            _mm256_storeu_ps(step.before + k, before), _mm256_storeu_ps(step.gains + k, gain);
+            total += gain;
+        }
     }
+    if (!limited) return 0;
     __m128 half = _mm256_castps256_ps128(total) + _mm256_extractf128_ps(total, 1);
     half += _mm_movehl_ps(half, half);
     return half[0] + half[1];
+}
+
+/* Rows of ones are compiled apart, with and without the limit. */
+SKDISC_TARGET_AVX2 static float skdisc_adagrad_row(float *const *slots, int64_t offset, int64_t n,
+                                                   const float *values, const float *scales,
+                                                   float gradient, const skdisc_adagrad_step *step) {
+    if (values)
+        return skdisc_adagrad_lanes(slots, offset, n, values, scales, gradient, *step, !!step->gains);
+    if (step->gains) return skdisc_adagrad_lanes(slots, offset, n, 0, 0, gradient, *step, 1);
+    return skdisc_adagrad_lanes(slots, offset, n, 0, 0, gradient, *step, 0);
 }
 #else
 #define skdisc_prefetch_to_write(address) skdisc_prefetch(address)

@@ -7,6 +7,7 @@ all of a small model, and the copies are merged at the end.
 
 cimport numpy as cnp
 from cython.parallel cimport parallel, prange
+from libc.math cimport INFINITY
 from libc.stdint cimport int64_t, intptr_t
 from libc.string cimport memcpy
 
@@ -49,15 +50,23 @@ cdef extern from "skdisc/_linear/adagrad.h" nogil:
     void prefetch_to_write "skdisc_prefetch_to_write" (const void* address)
     float adagrad_row "skdisc_adagrad_row" (
         float** slots, int64_t offset, int64_t n, const float* values, const float* scales,
-        float gradient, AdagradStep step,
+        float gradient, const AdagradStep* step,
     )
 
 
 cdef enum:
-    RING = 4  # rows whose weights are located: the current one, and those being prefetched
+    RING = 8  # rows whose weights are located: the current one, and those being prefetched
     LANES = 8
     N_BUFFERS = 4  # the centred values, their scales, the old weights and their promised gains
     MARGIN = 16  # doubles, which keep threads off each other's cache lines
+
+
+# Only to compile the loop twice. The usual case is AdaGrad for one output on int32 rows of ones.
+ctypedef char Usual
+ctypedef int General
+ctypedef fused variant_t:
+    Usual
+    General
 
 
 cdef struct Model:
@@ -106,6 +115,8 @@ cdef inline void locate_row(
     cdef int64_t k, column, stride = model.stride, mask = model.mask
     cdef const int64_t* common = model.common
     cdef int64_t shift, to_copy = <intptr_t>copy - <intptr_t>slots
+    cdef real* one
+    cdef real* other
     if common:
         for k in range(n):
             column = column_at(X, start + k)
@@ -115,13 +126,23 @@ cdef inline void locate_row(
             out[k] = <real*>(<intptr_t>(slots + column * stride) + shift)
             prefetch_to_write(out[k])
     else:
-        for k in range(n):
+        k = 0
+        while k + 2 <= n:  # two at a time, which halves the loop's own cost
+            one = slots + column_at(X, start + k) * stride
+            other = slots + column_at(X, start + k + 1) * stride
+            out[k], out[k + 1] = one, other
+            prefetch(one)
+            prefetch(other)
+            k += 2
+        if k < n:
             out[k] = slots + column_at(X, start + k) * stride
             prefetch(out[k])
     for k in range(n if scaling else 0):
         prefetch(scaling + 2 * column_at(X, start + k))
-    for k in range(LANES - 1 if n else 0):
-        out[n + k] = out[n - 1]
+    if n:
+        one = out[n - 1]
+        for k in range(LANES):
+            out[n + k] = one
 
 
 cdef inline void scale_row(
@@ -172,8 +193,11 @@ cdef inline void update_row(
         if model.priors:
             prior = <real>model.priors[output * X.n_cols + column_at(X, start + k)]
         slots = found[k] + output * rule.n_slots
-        before[k] = slots[<int>WEIGHT]
-        gains[k] = update(slots, &rule, gradient * value, scale, penalty, prior)
+        if gains:
+            before[k] = slots[<int>WEIGHT]
+            gains[k] = update(slots, &rule, gradient * value, scale, penalty, prior)
+        else:
+            update(slots, &rule, gradient * value, scale, penalty, prior)
 
 
 cdef void limit_step(
@@ -190,21 +214,45 @@ cdef void limit_step(
         amend_step(found[k] + at, rule, excess * (before[k] - found[k][at + <int>WEIGHT]))
 
 
+cdef inline bint has_vectors(const real* slots, const Stretch* stretch) noexcept nogil:
+    return (
+        stretch.model.vectors and sizeof(real) == sizeof(float)
+        and stretch.rule.optimizer == ADAGRAD
+        and not (stretch.rule.bounded or stretch.model.alphas or stretch.model.priors)
+    )
+
+
 cdef void run(
     real* slots, const real* scaling, const real* copy, const Stretch* stretch, int thread,
     int64_t first, int64_t last,
+) noexcept nogil:
+    if (
+        has_vectors(slots, stretch) and stretch.model.n_outputs == 1 and not scaling
+        and not stretch.data.X.is_int64
+    ):
+        run_rows(<Usual>0, slots, scaling, copy, stretch, thread, first, last)
+    else:
+        run_rows(<General>0, slots, scaling, copy, stretch, thread, first, last)
+
+
+cdef void run_rows(
+    variant_t variant, real* slots, const real* scaling, const real* copy, const Stretch* stretch,
+    int thread, int64_t first, int64_t last,
 ) noexcept nogil:
     cdef Model model = stretch.model  # copies, so that the compiler keeps them in registers
     cdef Examples data = stretch.data
     cdef Loss loss = stretch.loss
     cdef Rule rule = stretch.rule
     cdef Worker worker = worker_of(stretch, thread)
-    cdef bint vectors = (
-        model.vectors and sizeof(real) == sizeof(float) and rule.optimizer == ADAGRAD
-        and not (rule.bounded or model.alphas or model.priors)
-    )
+    cdef bint vectors = has_vectors(slots, stretch)
+    if variant_t is Usual:  # as constants, these take their branches out of the loop
+        vectors, scaling, data.binary, data.X.is_int64 = True, NULL, True, False
+        model.n_outputs, model.stride, rule.n_slots = 1, 4, 4
+        rule.optimizer, rule.bounded = ADAGRAD, False
     cdef real* before = <real*>(worker.row_buffers + 2 * worker.capacity)
-    cdef real* gains = <real*>(worker.row_buffers + 3 * worker.capacity)
+    cdef real* gains = NULL
+    if rule.most_gain < INFINITY:
+        gains = <real*>(worker.row_buffers + 3 * worker.capacity)
     cdef AdagradStep step = AdagradStep(
         <float>rule.floor, <float>rule.inverse_step, <float>model.penalty, <float>rule.averaging,
         <float*>before, <float*>gains,
@@ -259,10 +307,11 @@ cdef void run(
                 )
             elif adagrad_row(
                 <float**>found, 4 * output, n, <float*>values, <float*>scales,
-                <float>scores[output], step,
+                <float>scores[output], &step,
             ) < 0.99 * limit:  # its sum is rough, so the exact test is the portable code's
                 continue
-            limit_step(found, output * rule.n_slots, n, before, gains, &rule, limit)
+            if gains:
+                limit_step(found, output * rule.n_slots, n, before, gains, &rule, limit)
     worker.totals[0] += total
     worker.totals[1] += total_weight
 

@@ -13,6 +13,10 @@ from skdisc._core.machine cimport prefetch, share_start
 cnp.import_array()
 
 
+cdef enum:
+    ENTRIES_AHEAD = 1024  # the processor does not look far enough ahead by itself
+
+
 cdef inline void count_row(const Csr* X, int64_t row, double* counts) noexcept nogil:
     cdef int64_t k
     for k in range(row_start(X, row), row_start(X, row + 1)):
@@ -23,10 +27,24 @@ cdef void count_share(
     const Examples* data, int64_t first, int64_t last, uint16_t* counts
 ) noexcept nogil:
     cdef Csr X = data.X
-    cdef int64_t position, row, k
-    for position in range(first, last):
+    cdef int64_t row, k, end, a, b, c, d, position = first
+    cdef int index_size = 8 if X.is_int64 else 4
+    while position < last:
         row = data.order[position]
-        for k in range(row_start(&X, row), row_start(&X, row + 1)):
+        k = row_start(&X, row)
+        while position < last and data.order[position] == row:  # neighbours make one flat loop
+            position, row = position + 1, row + 1
+        end = row_start(&X, row)
+        while k + 4 <= end:
+            prefetch(<char*>X.indices + (k + ENTRIES_AHEAD) * index_size)
+            a, b = column_at(&X, k), column_at(&X, k + 1)
+            c, d = column_at(&X, k + 2), column_at(&X, k + 3)
+            counts[a] += 1
+            counts[b] += 1
+            counts[c] += 1
+            counts[d] += 1
+            k += 4
+        for k in range(k, end):
             counts[column_at(&X, k)] += 1
 
 

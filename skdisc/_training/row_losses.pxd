@@ -1,7 +1,7 @@
 # The kernels' half of losses.py: each loss of one row, with its derivatives by the row's score s.
 # Every loss is zero at a perfect fit. A caller that needs no Hessian does not pay for it, as these
 # functions are inlined.
-from libc.math cimport NAN, exp, expm1, fabs, log, log1p
+from libc.math cimport NAN, copysign, exp, expm1, fabs, log, log1p
 
 
 cpdef enum:
@@ -86,11 +86,10 @@ cdef inline Derivatives pinball(
 cdef inline Derivatives logistic(double score, double y) noexcept nogil:
     cdef double tail = exp(-fabs(score))
     cdef double value = log(1 + tail) + max(score, 0.0) - y * score
-    if 0 < y < 1:
+    if y * (1 - y) > 0:  # a rate; unlike 0 < y < 1, this is no mispredicted branch on labels
         value += y * log(y) + (1 - y) * log1p(-y)
-    return Derivatives(
-        value, (1 if score >= 0 else tail) / (1 + tail) - y, tail / ((1 + tail) * (1 + tail))
-    )
+    cdef double mean = max(tail, copysign(1, score)) / (1 + tail)
+    return Derivatives(value, mean - y, tail / ((1 + tail) * (1 + tail)))
 
 
 cdef inline Derivatives derivatives(const Loss* loss, double score, double y) noexcept nogil:

@@ -1,5 +1,5 @@
 # A batch's way back through a network. Each node steps its weights as soon as it is done with them.
-from libc.math cimport expf, sqrt, sqrtf
+from libc.math cimport INFINITY, expf, sqrt, sqrtf
 from libc.stdint cimport int32_t, int64_t, uint64_t
 from libc.string cimport memset
 
@@ -49,7 +49,7 @@ from skdisc._networks.weight_rows cimport (
 
 
 cdef enum:
-    COLUMNS_AHEAD = 6  # whose weights are prefetched
+    COLUMNS_AHEAD = 10  # whose weights are prefetched
 
 
 cdef struct ByColumn:  # a batch's entries, grouped by column
@@ -250,6 +250,8 @@ cdef inline void step_columns(
             net, node, column, width, total, changes,
             share_of(stop - start, node.counts[column * node.count_stride]), step, excess,
         )
+        if node.rule.most_gain == node.most_shift == INFINITY:
+            continue
         column_sum = 0
         for k in range(start, stop):
             column_sum += <float>entries.factors[k]

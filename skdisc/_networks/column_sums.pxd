@@ -4,7 +4,7 @@
 # is cheaper to add each entry straight to its column's sum. Sums for all the columns would not stay
 # in the cache, so the table is taken a strip of columns at a time. As rows are sorted, a cursor in
 # each row finds a strip's entries.
-from libc.stdint cimport int32_t, int64_t
+from libc.stdint cimport int32_t, int64_t, uint64_t
 from libc.string cimport memcpy, memset
 
 from skdisc._core.arrays cimport Csr
@@ -20,7 +20,7 @@ cdef enum:  # what is summed for a column
 
 cdef enum:
     MOST_UNITS = 8
-    STRIP_COLUMNS = 32768  # more leave the cache; fewer mean more visits to each row
+    STRIP_COLUMNS = 16384  # more leave the cache; fewer mean more visits to each row
 
 
 cdef struct Strip:
@@ -75,9 +75,10 @@ cdef inline void add_entries(
         k, end = strip.cursors[bag], starts_of(rows)[bag + 1]
         while k < end:
             place = columns[k] - start
-            if place >= STRIP_COLUMNS:
+            if <uint64_t>place >= STRIP_COLUMNS:
                 break
-            prefetch(slots + place * row_stride + n_units)  # the step follows soon
+            prefetch(slots + place * row_stride)  # the step follows soon
+            prefetch(slots + (place + 1) * row_stride - 1)
             prefetch(counts + place * count_stride)
             own, value = sums + place * (GRADIENTS + n_units), <float>values[k] if values else one
             n_entries = own[<int>N_ENTRIES]
@@ -89,8 +90,7 @@ cdef inline void add_entries(
                 own[GRADIENTS + j] += value * gradients[bag * n_units + j]
             k += 1
         strip.cursors[bag] = k
-        prefetch(columns + k + 8)
-        prefetch(columns + k + 16)
+        prefetch(columns + k + 12)
     strip.n_visited = n
 
 

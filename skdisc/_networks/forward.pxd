@@ -76,9 +76,11 @@ cdef inline void multiply(
     cdef RowSum terms
     if node.kind == graph.SPARSE_PRODUCT:
         terms = RowSum(
-            weights, node.row_stride, width, columns_of(&a.rows),
-            NULL if a.binary else values_of(&a.rows), size_of(&a.rows),
+            weights, node.row_stride, width, columns_of(&a.rows), values_of(&a.rows),
+            size_of(&a.rows),
         )
+        if a.binary:
+            terms.factors = NULL
         for i in range(n):
             if interrupted(pulse, width * (starts_of(&a.rows)[i + 1] - starts_of(&a.rows)[i])):
                 return

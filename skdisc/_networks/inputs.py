@@ -102,7 +102,7 @@ def _source(network: Network, number: int, n_columns: int) -> int | None:
 def _count_ones(
     network: Network, number: int, batch: Batch, counts: np.ndarray, n_jobs: int | None
 ) -> Batch:
-    """Count the node's input where it is made, while all its values are 1. Returns the rows left."""
+    """Count the node's input where it is made, while its values are 1. Returns the rows left."""
     source = _source(network, number, batch.X.shape[1])
     if source is None:
         return batch

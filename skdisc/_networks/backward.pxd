@@ -10,10 +10,10 @@ from skdisc._core.machine cimport prefetch
 from skdisc._networks.column_sums cimport (
     GRADIENTS,
     N_ENTRIES,
-    STRIP_COLUMNS,
     VALUES,
     Strip,
-    start_strips,
+    Strips,
+    sort_into_strips,
     suits_strips,
     sum_strip,
 )
@@ -50,6 +50,7 @@ from skdisc._networks.weight_rows cimport (
 
 cdef enum:
     COLUMNS_AHEAD = 10  # whose weights are prefetched
+    BLOCK = 64  # single weights that are gathered, so that compilers can step them in vectors
 
 
 cdef struct ByColumn:  # a batch's entries, grouped by column
@@ -262,32 +263,50 @@ cdef inline void step_single_weights(
     const Net* net, const Node* node, const Strip* strip, float* scratch
 ) noexcept nogil:
     """`step_strip` for plain AdaGrad on one unit, with no call per column. It rounds alike."""
-    cdef int64_t i, column, start = strip.start, count_stride = node.count_stride
-    cdef const int32_t* visited = strip.visited
-    cdef const double* counts = node.counts
+    cdef int64_t first, i, n, count_stride = node.count_stride
+    cdef const double* all_counts = node.counts + strip.start * count_stride
+    cdef float* table = node.slots + 3 * strip.start
     cdef float* all_sums = strip.sums
-    cdef float* table = node.slots
+    cdef const int32_t* places
     cdef float* sums
     cdef float* slots
     cdef double l1_ratio = 0
     cdef bint varies = node.alphas or (node.raw and net.nodes[node.a].scaling)
-    cdef float penalty = <float>penalty_of(node, 0, node.gain, &l1_ratio)
     cdef float floor = <float>node.rule.floor, inverse_step = <float>node.rule.inverse_step
     cdef float averaging = <float>node.rule.averaging, one = 1, gain = 0, shift = 0
-    cdef float share, l2, gradient, squares, before, weight
-    for i in range(strip.n_visited):
-        column, sums = start + visited[i], all_sums + visited[i] * (GRADIENTS + 1)
-        if varies:
-            penalty = <float>penalty_of(node, column, factor_of(net, node, column), &l1_ratio)
-        share = <float>share_of(sums[<int>N_ENTRIES], counts[column * count_stride])
-        slots, gradient, l2 = table + 3 * column, sums[<int>GRADIENTS], penalty * share
-        before, squares = slots[<int>WEIGHT], slots[<int>SQUARES] + gradient * gradient
-        weight = descend[float](before, gradient, inverse_step * sqrtf(squares + floor) + l2, l2, 0)
-        slots[<int>AVERAGE] += min(averaging * share, one) * (weight - slots[<int>AVERAGE])
-        slots[<int>WEIGHT], slots[<int>SQUARES] = weight, squares
-        gain += gradient * (before - weight)
-        shift += sums[<int>VALUES] * (before - weight)
-        memset(sums, 0, 4 * (GRADIENTS + 1))
+    cdef float l2, weight, penalty = <float>penalty_of(node, 0, node.gain, &l1_ratio)
+    cdef float[<int>BLOCK] n_entries, gradients, penalties, weights, squares, changes, rates
+    cdef double[<int>BLOCK] counts
+    for first in range((strip.n_visited + BLOCK - 1) // BLOCK):
+        first *= BLOCK
+        places, n = strip.visited + first, min(<int64_t>BLOCK, strip.n_visited - first)
+        for i in range(n):
+            sums, slots = all_sums + places[i] * (GRADIENTS + 1), table + 3 * places[i]
+            n_entries[i], gradients[i] = sums[<int>N_ENTRIES], sums[<int>GRADIENTS]
+            weights[i], squares[i] = slots[<int>WEIGHT], slots[<int>SQUARES]
+            counts[i], penalties[i] = all_counts[places[i] * count_stride], penalty
+        for i in range(n if varies else 0):
+            penalties[i] = <float>penalty_of(
+                node, strip.start + places[i], factor_of(net, node, strip.start + places[i]),
+                &l1_ratio,
+            )
+        for i in range(n):
+            rates[i] = <float>share_of(n_entries[i], counts[i])
+        for i in range(n):
+            l2 = penalties[i] * rates[i]
+            squares[i] += gradients[i] * gradients[i]
+            weight = descend[float](
+                weights[i], gradients[i], inverse_step * sqrtf(squares[i] + floor) + l2, l2, 0
+            )
+            changes[i], weights[i] = weights[i] - weight, weight
+            rates[i] = min(averaging * rates[i], one)
+        for i in range(n):
+            sums, slots = all_sums + places[i] * (GRADIENTS + 1), table + 3 * places[i]
+            slots[<int>AVERAGE] += rates[i] * (weights[i] - slots[<int>AVERAGE])
+            slots[<int>WEIGHT], slots[<int>SQUARES] = weights[i], squares[i]
+            gain += gradients[i] * changes[i]
+            shift += sums[<int>VALUES] * changes[i]
+            memset(sums, 0, 4 * (GRADIENTS + 1))
     scratch[2] += gain
     scratch[3] += shift
 
@@ -316,14 +335,14 @@ cdef inline void step_strips(
     int64_t step, float excess,
 ) noexcept nogil:
     """`step_columns` for a narrow table."""
-    cdef const Output* inputs = worker.outputs + node.a
+    cdef Strips strips
     cdef Strip strip
     cdef int64_t i
-    if not start_strips(worker, node, &inputs.rows, &strip):
+    if not sort_into_strips(worker, node, worker.outputs + node.a, &strips, &strip):
         return
     memset(scratch, 0, 16 * node.n_units)
-    for i in range((node.n_inputs + STRIP_COLUMNS - 1) // STRIP_COLUMNS):
-        sum_strip(node, inputs, out.gradients, i * STRIP_COLUMNS, &strip)
+    for i in range(strips.size):
+        sum_strip(node, &strips, i, out.gradients, &strip)
         if node.n_units == 1 and is_plain_adagrad(node) and not excess:
             step_single_weights(net, node, &strip, scratch)
         else:

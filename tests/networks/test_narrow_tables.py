@@ -42,9 +42,9 @@ def test_strips_step_as_the_transposition_does(values, n_classes, options):
         wide = sparse.csr_array((X.data, columns[X.indices], X.indptr), (500, n_columns))
         return weights(nn.SparseData(), wide, y, alpha=1e-3, **options)[columns]
 
-    expected = spread_over(600_000)  # too many strips for six entries in a row
+    expected = spread_over(600_000)  # more strips than a batch has entries
     assert np.abs(expected).max() > 0.01
-    for n_columns in (X.shape[1], 2 * 16_384, 2 * 16_384 + 1):
+    for n_columns in (X.shape[1], 2 * 4096, 2 * 4096 + 1):
         assert_allclose(spread_over(n_columns), expected, atol=1e-5)
 
 

@@ -80,7 +80,10 @@ cdef void search_tile(
             tree_of(plan, calibrated + j), depth_of(plan, calibrated + j), keys + j * TILE_ROWS, n,
             base, plan.n_bins, ids + j * TILE_ROWS, simd,
         )
-        refine_run(&table, values, grid.row_stride, grid.is_float64, n, base, ids + j * TILE_ROWS)
+        refine_run(
+            &table, values, grid.row_stride, grid.is_float64, keys + j * TILE_ROWS, n, base,
+            ids + j * TILE_ROWS,
+        )
 
 
 cdef int fill_dense_rows(

@@ -8,7 +8,14 @@ from skdisc._binning.bin_dense import count_dense, fill_dense
 from skdisc._binning.bin_plan import OVERFLOW, UNTIDY, BinPlan
 from skdisc._binning.bin_sparse import count_calibrated, fill_sparse
 from skdisc._binning.special_values import codes_as_held
-from skdisc._core.csr import Csr, allocate_rows, overflow_error, tidy
+from skdisc._core.csr import (
+    Csr,
+    allocate_csr,
+    allocate_even_rows,
+    allocate_rows,
+    overflow_error,
+    tidy,
+)
 from skdisc._core.digests import digest_values
 from skdisc._core.fields import layout_of_groups
 from skdisc._core.layout import Digest, Layout
@@ -107,25 +114,28 @@ class BinMap:
     def _apply_dense(self, X: np.ndarray, dtype: np.dtype, n_jobs: int | None) -> tuple[Csr, int]:
         plan, n_threads = self._plan(X.dtype), thread_count(n_jobs, X.size)
         skip_zeros = self.zeros == "absent"
-        lengths = np.broadcast_to(len(self.columns), len(X))
         if skip_zeros or self.passes(X.shape[1]):
             lengths = np.empty(len(X), np.int64)
             count_dense(plan, X, lengths, skip_zeros, n_threads)
-        result = allocate_rows(lengths, self.width, dtype)
+            result = allocate_rows(lengths, self.width, dtype)
+        else:
+            result = allocate_even_rows((len(X), self.width), len(self.columns), dtype)
         return result, fill_dense(plan, X, result, skip_zeros, instruction_set(), n_threads)
 
     def _apply_sparse(self, X: Csr, dtype: np.dtype, n_jobs: int | None) -> tuple[Csr, int]:
         plan, fill_zeros = self._plan(X.data.dtype), self.zeros == "value"
         n_threads = thread_count(n_jobs, X.nnz + fill_zeros * X.shape[0] * len(self.columns))
-        lengths = X.indptr[1:] - X.indptr[:-1]  # most entries give one entry
-        remedy = "Transform fewer rows at a time"
         if fill_zeros or self.keep_inputs:
-            calibrated = np.empty(X.shape[0], np.int64)
+            lengths, calibrated = np.diff(X.indptr), np.empty(X.shape[0], np.int64)
             count_calibrated(plan, X, calibrated, n_threads)
             passed = lengths.astype(np.int64) if self.keep_inputs else lengths - calibrated
             lengths = passed + (len(self.columns) if fill_zeros else calibrated)
-        remedy += ', or fit with zeros="absent".' if fill_zeros else "."
-        result = allocate_rows(lengths, self.width, dtype, remedy)
+            remedy = ', or fit with zeros="absent".' if fill_zeros else "."
+            remedy = "Transform fewer rows at a time" + remedy
+            result = allocate_rows(lengths, self.width, dtype, remedy)
+        else:  # each entry gives one entry
+            result = allocate_csr((X.shape[0], self.width), X.nnz, dtype)
+            result.indptr[:] = X.indptr
         return result, fill_sparse(plan, X, result, fill_zeros, instruction_set(), n_threads)
 
     def layout(self, n_columns: int, names: list[str] | None, folded: bool) -> Layout:

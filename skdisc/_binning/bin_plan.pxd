@@ -74,7 +74,7 @@ cdef inline int64_t n_edges(const Plan* plan, int64_t calibrated) noexcept nogil
 cdef inline BinTable table_of(const Plan* plan, int64_t calibrated) noexcept nogil:
     return BinTable(
         plan.lower + plan.offsets[calibrated] + 1, n_edges(plan, calibrated), plan.special,
-        plan.n_special, plan.n_bins,
+        plan.n_special, plan.n_special, plan.n_bins,
     )
 
 

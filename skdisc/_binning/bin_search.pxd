@@ -12,9 +12,12 @@ from libc.string cimport memcpy
 cdef extern from "skdisc/_binning/tree_search.h" nogil:
     enum:
         TREES_AHEAD "SKDISC_TREES_AHEAD"
+    ctypedef struct Streams "skdisc_streams":
+        const char* at[4]
     int32_t descend "skdisc_descend" (const float* tree, int depth, float key)
     void search_each "skdisc_search_each" (
-        const float** trees, int depth, const float* keys, int n, int32_t* out, int simd
+        const float* trees, int depth, const int32_t* numbers, const float* keys, int n,
+        int32_t* out, const Streams* streams, int simd,
     )
     void search "skdisc_search" (
         const float* tree, int depth, const float* keys, int n, int32_t base, int32_t missing,
@@ -27,6 +30,7 @@ cdef struct BinTable:
     int64_t n_edges
     const double* special
     int64_t n_special
+    int64_t n_codes  # any special values after these stand for them, in the same order
     int32_t n_bins
 
 
@@ -50,7 +54,7 @@ cdef inline bint find_reserved_id(const BinTable* table, double x, int32_t* id) 
         return True
     for i in range(table.n_special):
         if x == table.special[i]:
-            id[0] = table.n_bins + 1 + <int32_t>i
+            id[0] = table.n_bins + 1 + <int32_t>(i % table.n_codes)
             return True
     return False
 
@@ -122,31 +126,38 @@ cdef inline void load_keys(
 
 
 cdef inline void refine_run(
-    const BinTable* table, const char* values, int64_t stride, bint is_float64, int n, int32_t base,
-    int32_t* ids,
+    const BinTable* table, const char* values, int64_t stride, bint is_float64, const float* keys,
+    int n, int32_t base, int32_t* ids,
 ) noexcept nogil:
     cdef int i
-    if is_float64 or table.n_special:
+    cdef int64_t j
+    cdef int32_t id
+    cdef float special
+    if is_float64:
         for i in range(n):
-            ids[i] = base + refine(table, strided(values, stride, is_float64, i), ids[i] - base)
+            ids[i] = base + refine(table, strided(values, stride, True, i), ids[i] - base)
+        return
+    for j in range(table.n_special - 1, -1, -1):  # backwards, as the first match counts
+        special = <float>table.special[j]
+        id = base + table.n_bins + 1 + <int32_t>(j % table.n_codes)
+        for i in range(n if special == table.special[j] else 0):
+            ids[i] = id if keys[i] == special else ids[i]
 
 
 cdef inline void bin_run(
-    const BinTable* table, const char* values, int64_t stride, bint is_float64, int64_t n,
-    int32_t* out, int simd,
+    const BinTable* table, const float* tree, const char* values, int64_t stride, bint is_float64,
+    int64_t n, int32_t base, int32_t* out, int simd,
 ) noexcept nogil:
-    """`bin_of` for n values, `stride` bytes apart."""
-    cdef float[1024] tree
+    """`base + bin_of` for n values, `stride` bytes apart. `tree` is of their type, or NULL."""
     cdef float[256] keys
     cdef int depth = tree_depth(table.n_edges), size
     cdef int64_t done = 0, i
-    if depth <= 10 and n >= table.n_edges:  # else building the tree costs more than it saves
-        build_tree(table.edges, table.n_edges, is_float64, depth, tree)
-        while n - done >= 16:
-            size = <int>min(256, (n - done) & ~15)
-            load_keys(values + done * stride, stride, is_float64, size, keys)
-            search(tree, depth, keys, size, 0, table.n_bins, out + done, simd)
-            refine_run(table, values + done * stride, stride, is_float64, size, 0, out + done)
-            done += size
+    cdef const char* at
+    while tree and n - done >= 16:
+        size, at = <int>min(256, (n - done) & ~15), values + done * stride
+        load_keys(at, stride, is_float64, size, keys)
+        search(tree, depth, keys, size, base, table.n_bins, out + done, simd)
+        refine_run(table, at, stride, is_float64, keys, size, base, out + done)
+        done += size
     for i in range(done, n):
-        out[i] = bin_of(table, strided(values, stride, is_float64, i))
+        out[i] = base + bin_of(table, strided(values, stride, is_float64, i))

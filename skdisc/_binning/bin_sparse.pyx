@@ -19,6 +19,7 @@ from skdisc._binning.bin_plan cimport (
 from skdisc._binning.bin_search cimport (
     TREES_AHEAD,
     BinTable,
+    Streams,
     bin_of,
     descend,
     load_keys,
@@ -43,82 +44,106 @@ cnp.import_array()
 
 cdef enum:
     BLOCK_ROWS = 512  # after an entry without a bin, rows go one by one until the next block
-    CHUNK = 512  # entries that are searched together, to overlap their cache misses
+    CHUNK = 1024  # entries that are searched together, to overlap their cache misses
 
 cdef enum:  # in place of an id
     NOT_CALIBRATED = -1
     DROPPED = -2  # NaN, where `bin_ids` has no id for it
 
 
-cdef inline int64_t find_trees(
-    const Plan* plan, const Csr* rows, int64_t first, int n, int64_t* calibrated,
-    const float** trees,
+cdef struct Searched:  # a chunk of stored entries
+    const int32_t* calibrated  # each one's number, or -1; the input's own indices, or `numbers`
+    int32_t[CHUNK + TREES_AHEAD] numbers
+    int32_t[CHUNK] found
+
+
+cdef inline bint find_numbers(
+    const Plan* plan, const Csr* rows, int64_t first, int n, Searched* chunk
 ) noexcept nogil:
-    """The calibrated columns and trees of n stored entries. Negative if any is not calibrated."""
+    """Number n entries, and TREES_AHEAD more. Returns whether they are all calibrated."""
     cdef const int32_t* columns = <int32_t*>rows.indices + first
-    cdef int32_t outside = 0, last = <int32_t>min(plan.n_calibrated - 1, 0x7FFFFFFF)
-    cdef int64_t i, signs = 0
-    if plan.gapless and plan.depth >= 0 and not rows.is_int64:  # this loop vectorises
-        for i in range(n):
-            outside |= last - columns[i]
-            calibrated[i] = columns[i]
-            trees[i] = <float*>(<size_t>plan.trees + (<size_t>columns[i] << (plan.depth + 2)))
-        if outside >= 0:
-            return 0
-    for i in range(n):
-        calibrated[i] = find_calibrated(plan, column_at(rows, first + i))
-        signs |= calibrated[i]
-        trees[i] = tree_of(plan, calibrated[i]) if calibrated[i] >= 0 else plan.trees
-    return signs
+    cdef int32_t signs = 0, last = <int32_t>min(plan.n_calibrated - 1, 0x7FFFFFFF)
+    cdef int i, n_stored = <int>min(<int64_t>n + TREES_AHEAD, row_start(rows, rows.n_rows) - first)
+    if plan.gapless and not rows.is_int64 and n_stored == n + TREES_AHEAD:
+        for i in range(n_stored):
+            signs |= last - columns[i]
+        if signs >= 0:
+            chunk.calibrated = columns
+            return True
+    chunk.calibrated, signs = chunk.numbers, 0
+    for i in range(n_stored):
+        chunk.numbers[i] = <int32_t>find_calibrated(plan, column_at(rows, first + i))
+        signs |= chunk.numbers[i]
+    for i in range(n_stored, n + TREES_AHEAD):
+        chunk.numbers[i] = 0
+    return signs >= 0
 
 
 cdef bint search_entries(
-    const Plan* shared, const Csr* source, int64_t first, int n, int64_t* calibrated,
-    int64_t* ids, int simd,
+    const Plan* shared, const Csr* source, int64_t first, int n, Searched* chunk, const Csr* out,
+    int simd,
 ) noexcept nogil:
-    """The calibrated columns and ids of n stored entries. Returns whether each has a bin."""
+    """Search the trees of n stored entries. Returns whether that alone gives each one's id."""
     # Copies, so that the compiler keeps their fields in registers.
     cdef Plan local_plan = shared[0]
     cdef Csr rows = source[0]
     cdef const Plan* plan = &local_plan
-    cdef const float* trees[CHUNK + TREES_AHEAD]
-    cdef float[CHUNK] keys
-    cdef int32_t[CHUNK] found
-    cdef int any_nan = 0
-    cdef int64_t i, signs, item_size = 8 if rows.is_float64 else 4
-    cdef double value
-    cdef BinTable table
-    cdef int64_t[TREES_AHEAD] next_calibrated
-    cdef int n_next = <int>min(<int64_t>TREES_AHEAD, row_start(&rows, rows.n_rows) - first - n)
-    signs = find_trees(plan, &rows, first, n, calibrated, trees)
-    find_trees(plan, &rows, first + n, n_next, next_calibrated, trees + n)
-    for i in range(n + n_next, n + TREES_AHEAD):
-        trees[i] = plan.trees
-    load_keys(<char*>rows.data + first * item_size, item_size, rows.is_float64, n, keys)
+    cdef float[CHUNK] rounded
+    cdef int32_t[CHUNK + TREES_AHEAD] clipped
+    cdef const float* keys = <float*>rows.data + first
+    cdef int i, any_nan = 0
+    cdef bint all_calibrated = find_numbers(plan, &rows, first, n, chunk)
+    cdef const int32_t* numbers = chunk.calibrated
+    if not all_calibrated:  # those without a tree search the first, in vain
+        for i in range(n + TREES_AHEAD):
+            clipped[i] = max(numbers[i], 0)
+        numbers = clipped
+    if rows.is_float64:
+        load_keys(<char*>rows.data + 8 * first, 8, True, n, rounded)
+        keys = rounded
+    cdef Streams streams  # the next chunk's input, and the output if it is written in place
+    streams.at[0] = <char*>rows.indices + (first + n + TREES_AHEAD) * (8 if rows.is_int64 else 4)
+    streams.at[1] = <char*>rows.data + (first + n) * (8 if rows.is_float64 else 4)
+    streams.at[2] = <char*>out.indices + first * (8 if out.is_int64 else 4)
+    streams.at[3] = <char*>out.data + first * (8 if out.is_float64 else 4)
     if plan.depth >= 0:
-        search_each(trees, plan.depth, keys, n, found, simd)
+        search_each(plan.trees, plan.depth, numbers, keys, n, chunk.found, &streams, simd)
     for i in range(n if plan.depth < 0 else 0):
-        prefetch(trees[i + TREES_AHEAD])
-        found[i] = (
-            descend(trees[i], depth_of(plan, calibrated[i]), keys[i]) if calibrated[i] >= 0 else 0
-        )
+        prefetch(tree_of(plan, numbers[i + TREES_AHEAD]))
+        chunk.found[i] = descend(tree_of(plan, numbers[i]), depth_of(plan, numbers[i]), keys[i])
     for i in range(n):
         any_nan |= keys[i] != keys[i]
-    for i in range(n):
-        ids[i] = <uint64_t><uint32_t>calibrated[i] * <uint32_t>plan.stride + found[i]
-    if not (signs < 0 or any_nan or plan.is_float64 or plan.n_special or plan.bin_ids):
+    return all_calibrated and not (any_nan or plan.is_float64 or plan.n_special or plan.bin_ids)
+
+
+cdef bint find_ids(
+    const Plan* shared, const Csr* source, int64_t first, int n, const Searched* chunk, bint exact,
+    int64_t* ids,
+) noexcept nogil:
+    """`exact` is what `search_entries` returned. Returns whether each entry has a bin."""
+    cdef Plan local_plan = shared[0]
+    cdef Csr rows = source[0]
+    cdef const Plan* plan = &local_plan
+    cdef const int32_t* calibrated = chunk.calibrated
+    cdef int32_t i, found, signs = 0
+    cdef double value
+    cdef BinTable table
+    if exact:
+        for i in range(n):
+            ids[i] = <uint64_t><uint32_t>calibrated[i] * <uint32_t>plan.stride + chunk.found[i]
         return True
     for i in range(n):
+        signs |= calibrated[i]
         if calibrated[i] < 0:
             ids[i] = NOT_CALIBRATED
             continue
         value = value_at(&rows, first + i)
         table = table_of(plan, calibrated[i])
-        found[i] = refine(&table, value, found[i])
+        found = refine(&table, value, chunk.found[i])
         if not plan.bin_ids:
-            ids[i] = calibrated[i] * plan.stride + found[i]
+            ids[i] = calibrated[i] * plan.stride + found
         elif value == value:
-            ids[i] = plan.bin_ids[plan.offsets[calibrated[i]] + found[i]]
+            ids[i] = plan.bin_ids[plan.offsets[calibrated[i]] + found]
         else:
             ids[i] = DROPPED
     return signs >= 0 and not plan.bin_ids
@@ -129,15 +154,24 @@ cdef int64_t bin_in_place(
 ) noexcept nogil:
     """Bin entries from k on, regardless of rows, until one has no bin. Returns how far it got."""
     cdef Csr out = target[0]
-    cdef int64_t[CHUNK] calibrated
+    cdef Searched chunk
     cdef int64_t[CHUNK] ids
+    cdef const int32_t* calibrated
+    cdef int32_t stride = <int32_t>plan.stride
     cdef int i, n
+    cdef bint exact
     while k < stop:
         n = <int>min(CHUNK, stop - k)
-        if not search_entries(plan, rows, k, n, calibrated, ids, simd):
+        exact = search_entries(plan, rows, k, n, &chunk, &out, simd)
+        if exact and not out.is_int64:
+            calibrated = chunk.calibrated
+            for i in range(n):
+                (<int32_t*>out.indices)[k + i] = calibrated[i] * stride + chunk.found[i]
+        elif find_ids(plan, rows, k, n, &chunk, exact, ids):
+            for i in range(n):
+                set_column(&out, k + i, ids[i])
+        else:
             break
-        for i in range(n):
-            set_column(&out, k + i, ids[i])
         fill_ones(&out, k, k + n)
         k += n
     return k
@@ -168,12 +202,13 @@ cdef int fill_sparse_rows(
 ) noexcept nogil:
     """Bins are written from a row's front and the rest from its back, then turned round."""
     cdef Csr rows = source[0], out = target[0]
-    cdef int64_t[CHUNK] calibrated
+    cdef Searched searched
     cdef int64_t[CHUNK] ids
     cdef int64_t row, k, i, j, front, back, end, column
     cdef int64_t chunk = row_start(&rows, first), chunk_end = chunk, stop = row_start(&rows, last)
     cdef int report = UNTIDY if plan.bin_ids or plan.mix else 0
-    cdef bint keep_inputs = plan.keep_inputs
+    cdef int n
+    cdef bint exact, keep_inputs = plan.keep_inputs
     cdef double value
     for row in range(first, last):
         front = row_start(&out, row)
@@ -185,10 +220,12 @@ cdef int fill_sparse_rows(
         for k in range(row_start(&rows, row), row_start(&rows, row + 1)):
             if k == chunk_end:
                 chunk, chunk_end = k, min(k + CHUNK, stop)
-                search_entries(plan, &rows, chunk, <int>(chunk_end - chunk), calibrated, ids, simd)
+                n = <int>(chunk_end - chunk)
+                exact = search_entries(plan, &rows, chunk, n, &searched, &out, simd)
+                find_ids(plan, &rows, chunk, n, &searched, exact, ids)
             i = k - chunk
             if ids[i] >= 0 and zero_ids:
-                set_column(&out, front + calibrated[i], ids[i])
+                set_column(&out, front + searched.calibrated[i], ids[i])
             elif ids[i] >= 0:
                 set_column(&out, front, ids[i])
                 front += 1

@@ -25,7 +25,7 @@ from skdisc._core.arrays cimport (
     set_row_start,
     value_at,
 )
-from skdisc._binning.bin_search cimport BinTable, bin_of, bin_run
+from skdisc._binning.bin_search cimport BinTable, bin_of, bin_run, build_tree, tree_depth
 from skdisc._core.machine cimport share_start
 from skdisc._core.transpose cimport transpose
 
@@ -45,12 +45,25 @@ cdef struct Edges:
     const int64_t* offsets  # of each input column's edges
 
 
+cdef inline void bucket_run(
+    const BinTable* table, const char* values, int64_t stride, bint is_float64, int64_t n,
+    int32_t* out, int simd,
+) noexcept nogil:
+    cdef float[1024] nodes
+    cdef float* tree = NULL
+    cdef int depth = tree_depth(table.n_edges)
+    if depth <= 10 and n >= table.n_edges:  # else building the tree costs more than it saves
+        tree = nodes
+        build_tree(table.edges, table.n_edges, is_float64, depth, tree)
+    bin_run(table, tree, values, stride, is_float64, n, 0, out, simd)
+
+
 cdef void number_run(
     const BinTable* table, const char* values, bint is_float64, int64_t n, int64_t* out, int simd
 ) noexcept nogil:
     cdef int32_t[RUN] ids
     cdef int64_t i
-    bin_run(table, values, 8 if is_float64 else 4, is_float64, n, ids, simd)
+    bucket_run(table, values, 8 if is_float64 else 4, is_float64, n, ids, simd)
     for i in range(n):
         out[i] = ids[i]
 
@@ -64,7 +77,8 @@ def bucket_numbers(cnp.ndarray values, edges, result, int simd, int n_threads):
     )
     cdef int64_t* out = <int64_t*>pointer(result, cnp.NPY_INT64, n)
     cdef BinTable table = BinTable(
-        <double*>pointer(edges, cnp.NPY_FLOAT64, n_edges), n_edges, NULL, 0, <int32_t>n_edges + 1
+        <double*>pointer(edges, cnp.NPY_FLOAT64, n_edges), n_edges, NULL, 0, 0,
+        <int32_t>n_edges + 1,
     )
     for run in prange((n + RUN - 1) // RUN, nogil=True, num_threads=n_threads, schedule="static"):
         number_run(
@@ -75,7 +89,7 @@ def bucket_numbers(cnp.ndarray values, edges, result, int simd, int n_threads):
 
 cdef inline BinTable table_of(const Edges* edges, int64_t column) noexcept nogil:
     cdef int64_t start = edges.offsets[column]
-    return BinTable(edges.values + start, edges.offsets[column + 1] - start, NULL, 0, MISSING)
+    return BinTable(edges.values + start, edges.offsets[column + 1] - start, NULL, 0, 0, MISSING)
 
 
 cdef inline int64_t output_column(
@@ -102,9 +116,9 @@ cdef bint fill_tile(
     for j in range(n_columns):
         table, found = table_of(edges, column + j), &ids[j * PITCH]
         if transposed:
-            bin_run(&table, <char*>&keys[j * PITCH], 4, False, n, found, simd)
+            bucket_run(&table, <char*>&keys[j * PITCH], 4, False, n, found, simd)
         else:
-            bin_run(
+            bucket_run(
                 &table, corner + j * grid.col_stride, grid.row_stride, grid.is_float64, n, found,
                 simd,
             )

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from skdisc._binning import quantiles
+from skdisc._core.threads import instruction_set
 
 MOST_BINS = 2**24
 # Of the mean spacing, taken to be clear around an edge. Less makes a wrong label rarer, but adds
@@ -67,18 +68,6 @@ def check_special_values(special_values: Any) -> np.ndarray:
     return values
 
 
-def calibrate(
-    values: np.ndarray, n_bins: int, special_values: np.ndarray, weights: np.ndarray | None = None
-) -> Bins:
-    """The bins of one column of floats, leaving out NaN and the special values."""
-    if weights is None:
-        values = values.copy()
-    else:
-        values, weights = values[weights > 0], weights[weights > 0]
-    bounds = np.array([0, len(values)])
-    return calibrate_segments(values, weights, bounds, n_bins, special_values, 1).column(0)
-
-
 def calibrate_segments(
     values: np.ndarray,
     weights: np.ndarray | None,
@@ -92,7 +81,9 @@ def calibrate_segments(
     capacity = np.clip(np.diff(segments.bounds), 1, n_bins)
     out_bounds = np.r_[0, np.cumsum(capacity)]
     out, used = np.empty((4, out_bounds[-1])), np.empty(len(capacity), np.int64)
-    quantiles.cut_segments(segments, out_bounds, out, used, segments.scratch(capacity, n_threads))
+    scratch = segments.scratch(capacity, n_threads)
+    quantiles.cut_segments(segments, out_bounds, out, used, scratch, instruction_set())
+    del scratch
     offsets = np.r_[0, np.cumsum(used)]
     if offsets[-1] < out_bounds[-1]:
         runs = np.column_stack([used, capacity - used]).ravel()

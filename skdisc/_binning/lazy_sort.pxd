@@ -9,6 +9,7 @@
 #     at first        | 7 2 9 4 2 8 3 2 |
 #     one split       | 2 2 3 2 | 7 4 | 9 8 |
 #     settle(1)       | 2 2 2 | 3 | 7 4 | 9 8 |      gives the positions 0 to 2
+from libc.math cimport INFINITY
 from libc.stdint cimport int32_t, int64_t, uint64_t
 from libc.string cimport memcpy, memset
 
@@ -37,6 +38,11 @@ cdef struct Sample:
     uint64_t* splits
     uint64_t* ties
     Span last  # the tie found last, as a long one is slow to find in the bitmap
+    Keys column  # the floats as they came, which become the keys
+    int64_t column_length
+    const double* left_out  # values that are skipped, as NaN is
+    int64_t n_left_out
+    uint64_t* gaps  # NULL, or marks the pieces that preselect.pxd has left out of `keys`
 
 
 cdef enum:
@@ -92,11 +98,18 @@ cdef inline void accumulate_weights(const Sample* s, Span span, double most) noe
         s.cumulative[i] = total
 
 
-cdef inline void make_keys(
-    Sample* s, key_t* keys, const double* left_out, int64_t n_left_out
-) noexcept nogil:
+cdef inline void reset_marks(Sample* s) noexcept nogil:
+    memset(s.splits, 0, 8 * bitmap_words(s.n))
+    memset(s.ties, 0, 8 * bitmap_words(s.n))
+    mark(s.splits, 0)
+    mark(s.splits, s.n)
+    s.last = Span(0, 0)
+
+
+cdef inline void make_keys(Sample* s, key_t* keys) noexcept nogil:
     """Turn the floats into keys in place, dropping NaN and the `left_out` values."""
-    cdef int64_t i, j, n = s.n, kept = 0
+    cdef int64_t i, j, n = s.n, kept = 0, n_left_out = s.n_left_out
+    cdef const double* left_out = s.left_out
     cdef key_t key, infinity, any_nan = 0
     cdef double value
     cdef bint wanted
@@ -119,11 +132,20 @@ cdef inline void make_keys(
                 s.weights[kept] = s.weights[i]
             kept += wanted
         s.n = kept
-    memset(s.splits, 0, 8 * bitmap_words(s.n))
-    memset(s.ties, 0, 8 * bitmap_words(s.n))
-    mark(s.splits, 0)
-    mark(s.splits, s.n)
-    s.last = Span(0, 0)
+
+
+cdef inline void take_column(Sample* s) noexcept nogil:
+    """Start, or start again, with the whole column as one piece."""
+    if s.gaps:  # the keys lay in the scratch
+        s.scratch, s.gaps = <char*>s.keys.int32, NULL
+    s.keys, s.n = s.column, s.column_length
+    if s.is_float64:
+        make_keys(s, s.keys.int64)
+    else:
+        make_keys(s, s.keys.int32)
+    reset_marks(s)
+    if s.weights:
+        accumulate_weights(s, Span(0, s.n), INFINITY)
 
 
 cdef inline void sort_few(const Sample* s, key_t* keys, Span span) noexcept nogil:
@@ -201,6 +223,9 @@ cdef inline Span settle(Sample* s, int64_t i) noexcept nogil:
         if is_marked(s.ties, span.start):
             s.last = span
             break
+        if s.gaps and is_marked(s.gaps, span.start):
+            take_column(s)
+            continue
         total = weight_before(s, span.stop)
         if span.stop - span.start > FEW and s.is_float64:
             split(s, s.keys.int64, span)

@@ -9,6 +9,7 @@ def cut_segments(
     out: np.ndarray,
     used: np.ndarray,
     scratch: np.ndarray,
+    simd: int,
 ) -> None: ...
 def copy_columns(
     dense: np.ndarray, columns: np.ndarray, out: np.ndarray, simd: int, n_threads: int

@@ -17,10 +17,12 @@ from skdisc._binning.lazy_sort cimport (
     Span,
     bitmap_words,
     settle,
+    take_column,
     tie_at_weight,
     value_of,
     weight_before,
 )
+from skdisc._binning.preselect cimport preselect, preselect_words
 from skdisc._binning.samples cimport Segments, sample_of, segments_of
 from skdisc._core.arrays cimport Grid, cell, grid_of, pointer
 from skdisc._core.machine cimport thread_number
@@ -158,9 +160,15 @@ cdef int64_t cut(
 
 cdef int64_t cut_segment(
     const Segments* segments, int64_t k, int64_t n_bins, int64_t* scratch, double* out,
-    int64_t row_length,
+    int64_t row_length, int simd,
 ) noexcept nogil:
-    cdef Sample s = sample_of(segments, k, scratch + 7 * n_bins + 1)  # `cut` takes the front
+    cdef int64_t* room = scratch + 7 * n_bins + 1  # `cut` takes the front
+    cdef int64_t n = segments.bounds[k + 1] - segments.bounds[k]
+    cdef Sample s = sample_of(
+        segments, k, room + preselect_words(n, 8 if segments.is_float64 else 4)
+    )
+    if not preselect(&s, n_bins, room, simd):
+        take_column(&s)
     return cut(
         &s, n_bins, scratch, out, out + row_length, out + 2 * row_length, out + 3 * row_length
     )
@@ -168,11 +176,13 @@ cdef int64_t cut_segment(
 
 def scratch_size(int64_t n_bins, int64_t longest, int item_size, bint weighted):
     """The int64 items that one thread of `cut_segments` needs."""
-    return 7 * n_bins + 2 + 2 * bitmap_words(longest) + longest * (8 * weighted + item_size) // 8
+    cdef int64_t sample = 2 * bitmap_words(longest) + longest * (8 * weighted + item_size) // 8 + 1
+    return 7 * n_bins + 1 + preselect_words(longest, item_size) + sample
 
 
 def cut_segments(
-    given, const int64_t[::1] out_bounds, out, int64_t[::1] used, int64_t[:, ::1] scratch
+    given, const int64_t[::1] out_bounds, out, int64_t[::1] used, int64_t[:, ::1] scratch,
+    int simd,
 ):
     """Cut each of the `Segments`, overwriting its values and weights.
 
@@ -189,7 +199,7 @@ def cut_segments(
     ):
         used[k] = cut_segment(
             &segments, k, out_bounds[k + 1] - out_bounds[k], &scratch[thread_number(), 0],
-            lower + out_bounds[k], row_length,
+            lower + out_bounds[k], row_length, simd,
         )
 
 

@@ -1,24 +1,16 @@
 # Turns each segment of a `calibration.Segments` into a sample for lazy_sort.pxd.
 # A module that uses this file calls `cnp.import_array()`.
 cimport numpy as cnp
-from libc.math cimport INFINITY
 from libc.stdint cimport int64_t, uint64_t
 
-from skdisc._binning.lazy_sort cimport (
-    Keys,
-    Sample,
-    Span,
-    accumulate_weights,
-    bitmap_words,
-    make_keys,
-)
+from skdisc._binning.lazy_sort cimport Keys, Sample, bitmap_words
 from skdisc._core.arrays cimport has_type, pointer
 
 
 cdef struct Segments:
     int64_t n
     const int64_t* bounds
-    Keys values  # floats, until `sample_of` makes keys of them
+    Keys values  # floats, until `take_column` makes keys of them
     bint is_float64
     double* weights  # NULL if all are 1
     const double* left_out
@@ -44,7 +36,7 @@ cdef inline Segments segments_of(object given) except *:
 
 
 cdef inline Sample sample_of(const Segments* segments, int64_t k, int64_t* scratch) noexcept nogil:
-    """Segment k, in place. `scratch` takes two bitmaps, the cumulative weights and n keys."""
+    """Segment k, not yet started. `scratch` takes two bitmaps, cumulative weights and n keys."""
     cdef Sample s
     cdef int64_t start = segments.bounds[k]
     s.is_float64, s.n = segments.is_float64, segments.bounds[k + 1] - start
@@ -53,12 +45,7 @@ cdef inline Sample sample_of(const Segments* segments, int64_t k, int64_t* scrat
     s.ties = s.splits + bitmap_words(s.n)
     s.cumulative = <double*>(s.ties + bitmap_words(s.n))
     s.scratch = <char*>(s.cumulative + (s.n if s.weights else 0))
-    if s.is_float64:
-        s.keys.int64 = segments.values.int64 + start
-        make_keys(&s, s.keys.int64, segments.left_out, segments.n_left_out)
-    else:
-        s.keys.int32 = segments.values.int32 + start
-        make_keys(&s, s.keys.int32, segments.left_out, segments.n_left_out)
-    if s.weights:
-        accumulate_weights(&s, Span(0, s.n), INFINITY)
+    s.column.int32 = segments.values.int32 + start * (2 if s.is_float64 else 1)
+    s.column_length, s.gaps = s.n, NULL
+    s.left_out, s.n_left_out = segments.left_out, segments.n_left_out
     return s

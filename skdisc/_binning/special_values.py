@@ -45,6 +45,19 @@ def codes_as_held(special: np.ndarray, dtype: Any) -> np.ndarray:
     return np.array([held.get(code, code) for code in special.tolist()], np.float64)
 
 
+def has_clashes(special: np.ndarray, float_sizes: int) -> bool:
+    """Whether two codes round to one number, which only `restore_codes` can report."""
+    return any(len(meant) > 1 for meant in stand_ins(special, float_sizes).values())
+
+
+def with_rounded_forms(special: np.ndarray, float_sizes: int) -> np.ndarray:
+    """The codes, and then all of them again as each narrow type holds them, unless they clash."""
+    if not stand_ins(special, float_sizes) or has_clashes(special, float_sizes):
+        return special
+    sizes = [size for size in (_FLOAT16, _FLOAT32) if size & float_sizes]
+    return np.concatenate([special, *(codes_as_held(special, f"f{size}") for size in sizes)])
+
+
 def restore_codes(values: np.ndarray, special: np.ndarray, float_sizes: int) -> np.ndarray:
     """One column's values with exact codes: a float64 copy if any was rounded."""
     return _restore(values, special, {float_sizes: True})

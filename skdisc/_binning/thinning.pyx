@@ -10,7 +10,15 @@ from cython.parallel cimport prange
 from libc.math cimport INFINITY
 from libc.stdint cimport int64_t, uint8_t
 
-from skdisc._binning.lazy_sort cimport Sample, Span, settle, tie_at_weight, value_of, weight_before
+from skdisc._binning.lazy_sort cimport (
+    Sample,
+    Span,
+    settle,
+    take_column,
+    tie_at_weight,
+    value_of,
+    weight_before,
+)
 from skdisc._binning.samples cimport Segments, sample_of, segments_of
 from skdisc._core.arrays cimport pointer
 from skdisc._core.machine cimport thread_number
@@ -89,6 +97,7 @@ cdef int64_t thin_segment(
     int64_t row_length, uint8_t* whole,
 ) noexcept nogil:
     cdef Sample s = sample_of(segments, k, scratch + capacity + 1)  # `thin` takes the front
+    take_column(&s)
     return thin(&s, capacity, scratch, out, out + row_length, whole) if s.n else 0
 
 

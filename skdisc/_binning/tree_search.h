@@ -22,7 +22,22 @@
 
 #include "skdisc/_core/machine.h"
 
-enum { SKDISC_TREES_AHEAD = 64 }; /* enough loads in flight to hide a trip to memory */
+/* Enough to hide a trip to memory, even where most entries' trees are cached already. */
+enum { SKDISC_TREES_AHEAD = 256 };
+
+/* Where the caller will soon read and write 4 bytes an entry. Fetching those lines a few at a time
+ * during a search lets their misses overlap with the trees'. */
+typedef struct {
+    const char *at[4];
+} skdisc_streams;
+
+SKDISC_INLINE void skdisc_fetch_streams(const skdisc_streams *streams, int i) {
+    for (int j = 0; j < 4; j++) skdisc_prefetch(streams->at[j] + 4 * i);
+}
+
+SKDISC_INLINE const float *skdisc_tree(const float *trees, int depth, int32_t number) {
+    return trees + ((int64_t)number << depth);
+}
 
 SKDISC_INLINE int32_t skdisc_descend(const float *tree, int depth, float key) {
     uint32_t node = 1;
@@ -119,44 +134,84 @@ SKDISC_TARGET_AVX512 static void skdisc_search_avx512(const float *tree, int dep
 }
 
 /* A count needs no order, so a small tree is simply compared whole. */
-SKDISC_TARGET_AVX2 SKDISC_INLINE void skdisc_count_avx2(const float *const *trees, int depth,
-                                                        const float *keys, int n, int32_t *out) {
+SKDISC_TARGET_AVX2 SKDISC_INLINE void skdisc_count_avx2(const float *trees, int depth,
+                                                        const int32_t *numbers, const float *keys,
+                                                        int n, int32_t *out,
+                                                        const skdisc_streams *streams) {
     for (int i = 0; i < n; i++) {
-        for (int j = 0; j < 1 << depth; j += 16) skdisc_prefetch(trees[i + SKDISC_TREES_AHEAD] + j);
+        const float *tree = skdisc_tree(trees, depth, numbers[i]);
+        if (i % 16 == 0) skdisc_fetch_streams(streams, i);
+        for (int j = 0; j < 1 << depth; j += 16)
+            skdisc_prefetch(skdisc_tree(trees, depth, numbers[i + SKDISC_TREES_AHEAD]) + j);
         __m256 key = _mm256_set1_ps(keys[i]);
         uint32_t reached = 0;
         for (int j = 0; j < 1 << depth; j += 8)
             reached |= (uint32_t)_mm256_movemask_ps(
-                           _mm256_cmp_ps(_mm256_loadu_ps(trees[i] + j), key, _CMP_LE_OQ))
+                           _mm256_cmp_ps(_mm256_loadu_ps(tree + j), key, _CMP_LE_OQ))
                        << j;
         out[i] = __builtin_popcount(reached);
     }
 }
 
-SKDISC_TARGET_AVX2 static void skdisc_search_each_avx2(const float *const *trees, int depth,
-                                                       const float *keys, int n, int32_t *out) {
-    if (depth == 3) skdisc_count_avx2(trees, 3, keys, n, out);
-    if (depth == 4) skdisc_count_avx2(trees, 4, keys, n, out);
-    if (depth == 5) skdisc_count_avx2(trees, 5, keys, n, out);
+SKDISC_TARGET_AVX2 static void skdisc_search_each_avx2(const float *trees, int depth,
+                                                       const int32_t *numbers, const float *keys,
+                                                       int n, int32_t *out,
+                                                       const skdisc_streams *streams) {
+    if (depth == 3) skdisc_count_avx2(trees, 3, numbers, keys, n, out, streams);
+    if (depth == 4) skdisc_count_avx2(trees, 4, numbers, keys, n, out, streams);
+    if (depth == 5) skdisc_count_avx2(trees, 5, numbers, keys, n, out, streams);
+}
+
+SKDISC_TARGET_AVX512 SKDISC_INLINE void skdisc_count_avx512(const float *trees, int depth,
+                                                            const int32_t *numbers,
+                                                            const float *keys, int n, int32_t *out,
+                                                            const skdisc_streams *streams) {
+    for (int i = 0; i < n; i++) {
+        const float *tree = skdisc_tree(trees, depth, numbers[i]);
+        if (i % 16 == 0) skdisc_fetch_streams(streams, i);
+        __m512 key = _mm512_set1_ps(keys[i]);
+        int32_t count = 0;
+        for (int j = 0; j < 1 << depth; j += 16) {
+            skdisc_prefetch(skdisc_tree(trees, depth, numbers[i + SKDISC_TREES_AHEAD]) + j);
+            count += __builtin_popcount(
+                _mm512_cmp_ps_mask(key, _mm512_loadu_ps(tree + j), _CMP_GE_OQ));
+        }
+        out[i] = count;
+    }
+}
+
+SKDISC_TARGET_AVX512 static void skdisc_search_each_avx512(const float *trees, int depth,
+                                                           const int32_t *numbers,
+                                                           const float *keys, int n, int32_t *out,
+                                                           const skdisc_streams *streams) {
+    if (depth == 4) skdisc_count_avx512(trees, 4, numbers, keys, n, out, streams);
+    if (depth == 5) skdisc_count_avx512(trees, 5, numbers, keys, n, out, streams);
 }
 #endif
 
-/* out[i] = the count for keys[i] in trees[i]; 0 for NaN. All the trees have this depth.
- * SKDISC_TREES_AHEAD more pointers follow them, which are only prefetched. */
-static inline void skdisc_search_each(const float *const *trees, int depth, const float *keys,
-                                      int n, int32_t *out, int simd) {
+/* out[i] = the count for keys[i] in tree numbers[i]; 0 for NaN. The trees have one depth and lie
+ * end to end. SKDISC_TREES_AHEAD more numbers follow, whose trees are only prefetched. */
+static inline void skdisc_search_each(const float *trees, int depth, const int32_t *numbers,
+                                      const float *keys, int n, int32_t *out,
+                                      const skdisc_streams *streams, int simd) {
 #if SKDISC_X86
+    if (simd == SKDISC_AVX512 && depth >= 4 && depth <= 5) {
+        skdisc_search_each_avx512(trees, depth, numbers, keys, n, out, streams);
+        return;
+    }
     if (simd >= SKDISC_AVX2 && depth >= 3 && depth <= 5) {
-        skdisc_search_each_avx2(trees, depth, keys, n, out);
+        skdisc_search_each_avx2(trees, depth, numbers, keys, n, out, streams);
         return;
     }
 #endif
     for (int i = 0; i < n; i++) {
-        skdisc_prefetch(trees[i + SKDISC_TREES_AHEAD]);
+        skdisc_prefetch(skdisc_tree(trees, depth, numbers[i + SKDISC_TREES_AHEAD]));
+        if (i % 16 == 0) skdisc_fetch_streams(streams, i);
         out[i] = 1;
     }
     for (int level = 0; level < depth; level++)
-        for (int i = 0; i < n; i++) out[i] = 2 * out[i] + (trees[i][out[i]] <= keys[i]);
+        for (int i = 0; i < n; i++)
+            out[i] = 2 * out[i] + (skdisc_tree(trees, depth, numbers[i])[out[i]] <= keys[i]);
     for (int i = 0; i < n; i++) out[i] -= 1 << depth;
 }
 

@@ -4,6 +4,7 @@ import numpy as np
 
 cimport cython
 cimport numpy as cnp
+from libc.math cimport NAN
 from libc.stdint cimport (
     INT64_MIN,
     int8_t,
@@ -17,7 +18,7 @@ from libc.stdint cimport (
     uintptr_t,
 )
 from libc.stdlib cimport free, realloc
-from libc.string cimport memset
+from libc.string cimport memcpy, memset
 
 from skdisc._core.arrays cimport pointer
 from skdisc._columns.keys cimport (
@@ -146,6 +147,34 @@ cdef class Cells:
                 read_numbers(&self.source, row, min(RUN, self.source.length - row), out + row)
                 row += RUN
         return floats
+
+    def to_own_floats(self):
+        """Like `to_floats`, but float32 if every chunk is."""
+        cdef const Chunk* chunk
+        cdef int64_t number, i
+        for number in range(self.source.n_chunks):
+            chunk = &self.source.chunks[number]
+            if chunk.storage != FLOAT32 or chunk.stored_rows:
+                return self.to_floats()
+        floats = np.empty(self.source.length, np.float32)
+        cdef float* out = <float*>pointer(floats, cnp.NPY_FLOAT32, 0)
+        with nogil:
+            for number in range(self.source.n_chunks):
+                chunk = &self.source.chunks[number]
+                load_floats(chunk.data, chunk.stride, chunk.length, out)
+                for i in range(chunk.length if chunk.valid else 0):
+                    out[i] = NAN if is_null(chunk, i) else out[i]
+                out += chunk.length
+        return floats
+
+
+cdef inline void load_floats(const char* at, int64_t stride, int64_t n, float* out) noexcept nogil:
+    cdef int64_t i
+    if stride == 4:
+        memcpy(out, at, 4 * n)
+        return
+    for i in range(n):
+        out[i] = (<const float*>(at + i * stride))[0]
 
 
 cdef Chunk* add_array(Cells cells, cnp.ndarray values, int64_t length, object owner) except NULL:
@@ -328,16 +357,29 @@ cdef void read_keys(const Source* source, int64_t row, int64_t n, Key* keys) noe
 cdef void read_numbers(const Source* source, int64_t row, int64_t n, double* out) noexcept nogil:
     """At most RUN cells as float64."""
     cdef Key[RUN] keys
-    cdef const Chunk* chunk = plain_chunk(source, row, n)
+    cdef const Chunk* chunk = chunk_at(source, row)
+    cdef Storage storage = chunk.storage
+    cdef int64_t i, first = row - chunk.start, stride = chunk.stride
     cdef const char* at
-    cdef int64_t i
-    if chunk != NULL and (chunk.storage == INT64 or chunk.storage == FLOAT64):
-        at = chunk.data + (row - chunk.start) * chunk.stride
-        for i in range(n):
-            if chunk.storage == INT64:
-                out[i] = <double>(<const int64_t*>(at + i * chunk.stride))[0]
-            else:
-                out[i] = (<const double*>(at + i * chunk.stride))[0]
+    if storage in (INT32, INT64, FLOAT32, FLOAT64) and first + n <= chunk.length and not (
+        chunk.ticks or chunk.stored_rows or chunk.dictionary
+    ):
+        at = chunk.data + first * stride
+        if storage == INT32:
+            for i in range(n):
+                out[i] = (<const int32_t*>(at + i * stride))[0]
+        elif storage == INT64:
+            for i in range(n):
+                out[i] = <double>(<const int64_t*>(at + i * stride))[0]
+        elif storage == FLOAT32:
+            for i in range(n):
+                out[i] = (<const float*>(at + i * stride))[0]
+        else:
+            for i in range(n):
+                out[i] = (<const double*>(at + i * stride))[0]
+        for i in range(n if chunk.valid else 0):
+            if is_null(chunk, first + i):
+                out[i] = NAN
         return
     read_keys(source, row, n, keys)
     for i in range(n):

@@ -54,6 +54,8 @@ def plain_numbers(values: np.ndarray) -> np.ndarray:
     dtype = values.dtype
     if dtype.kind == "b":
         return values.view(np.uint8)
+    if dtype.isnative and dtype.char not in "eg" and values.flags.aligned:
+        return values
     size = min(max(dtype.itemsize, 4), 8) if dtype.kind == "f" else dtype.itemsize
     values = values.astype(f"{dtype.kind}{size}", copy=False)
     return values if values.flags.aligned else values.copy()

@@ -103,16 +103,18 @@ def read_table(
 
 
 def _from_frame(frame: Any) -> Table:
-    native, labels = frame.to_native(), frame.columns
+    native, labels, library = frame.to_native(), frame.columns, frame.implementation
+    # pandas hands out all its columns several times faster than it finds them one by one.
+    listed = [series for _, series in native.items()] if library.is_pandas() else []
 
     def read(position: int, where: str) -> Column:
-        if frame.implementation.is_pandas():
-            return read_pandas(native.iloc[:, position], where)
+        if listed:
+            return read_pandas(listed[position], where)
+        if library.is_polars():
+            return read_arrow(native.to_series(position), where)
+        if library.is_pyarrow():
+            return read_arrow(native.column(position), where, native.field(position))
         series = frame.get_column(labels[position])
-        if frame.implementation.is_pyarrow():
-            return read_arrow(series.to_native(), where, native.field(position))
-        if frame.implementation.is_polars():
-            return read_arrow(series.to_native(), where)
         return read_array(series.to_numpy(), where)
 
     names, plain = split_labels(labels)

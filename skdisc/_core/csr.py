@@ -75,6 +75,13 @@ def allocate_rows(lengths: np.ndarray, n_cols: int, dtype: Any, remedy: str = FE
     return csr
 
 
+def allocate_even_rows(shape: tuple[int, int], length: int, dtype: Any) -> Csr:
+    """Like `allocate_rows`, for rows that all have this length."""
+    csr = allocate_csr(shape, shape[0] * length, dtype)
+    np.multiply(np.arange(shape[0] + 1, dtype=csr.indptr.dtype), length, out=csr.indptr)
+    return csr
+
+
 def overflow_error(row: int, dtype: Any) -> ValueError:
     return ValueError(
         f"A value in row {row} of the result overflows {np.dtype(dtype)}. "

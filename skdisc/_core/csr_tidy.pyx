@@ -18,7 +18,8 @@ from skdisc._core.arrays cimport (
     set_value,
     value_at,
 )
-from skdisc._core.machine cimport thread_number
+from skdisc._core.interrupts cimport Pulse, interrupted, raise_pending
+from skdisc._core.machine cimport share_start
 
 cnp.import_array()
 
@@ -30,6 +31,7 @@ cdef struct Entry:
 
 cdef enum:
     SHORT = 32  # up to here insertion beats merging
+    STRETCH = 1 << 12  # entries between two looks at the pulse, which the threads share
 
 
 cdef void sort_entries(Entry* entries, Entry* scratch, int64_t n) noexcept nogil:
@@ -91,6 +93,18 @@ cdef int64_t tidy_row(const Csr* rows, int64_t row, Entry* entries) noexcept nog
     return kept
 
 
+cdef void tidy_share(
+    const Csr* rows, int64_t first, int64_t last, Entry* entries, int64_t* kept, Pulse* pulse
+) noexcept nogil:
+    cdef int64_t row, counted = row_start(rows, first)
+    for row in range(first, last):
+        if row_start(rows, row) - counted > STRETCH:
+            if interrupted(pulse, 30.0 * (row_start(rows, row) - counted)):
+                return
+            counted = row_start(rows, row)
+        kept[row] = tidy_row(rows, row, entries)
+
+
 def tidy_rows(csr, lengths, scratch, int n_threads):
     """Tidy every row and close the gaps. Returns the first row that overflows, or -1.
 
@@ -101,9 +115,18 @@ def tidy_rows(csr, lengths, scratch, int n_threads):
     cdef int64_t per_thread = scratch.shape[1], row, start, end = 0
     cdef int64_t* entries = <int64_t*>pointer(scratch, cnp.NPY_INT64, n_threads * per_thread)
     cdef size_t index_size = 8 if rows.is_int64 else 4, value_size = 8 if rows.is_float64 else 4
-    for row in prange(rows.n_rows, nogil=True, num_threads=n_threads, schedule="static"):
-        kept[row] = tidy_row(&rows, row, <Entry*>(entries + thread_number() * per_thread))
+    cdef Pulse pulse = Pulse(0, False)
+    cdef int part
+    for part in prange(n_threads, nogil=True, num_threads=n_threads, schedule="static"):
+        tidy_share(
+            &rows, share_start(rows.n_rows, part, n_threads),
+            share_start(rows.n_rows, part + 1, n_threads), <Entry*>(entries + part * per_thread),
+            kept, &pulse,
+        )
+    raise_pending()
     for row in range(rows.n_rows):
+        if interrupted(&pulse, 10 + kept[row]):
+            raise_pending()
         if kept[row] < 0:
             return row
         start = row_start(&rows, row)

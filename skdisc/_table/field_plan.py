@@ -26,7 +26,8 @@ class FieldRule(NamedTuple):
     table: CategoryTable | None = None
     handle_unknown: str = "ignore"
     edges: np.ndarray | None = None
-    special_values: np.ndarray | None = None
+    special_values: np.ndarray | None = None  # the codes, and then any rounded forms of them
+    n_codes: int = 0
     zone: tzinfo | None = None
 
 

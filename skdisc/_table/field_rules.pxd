@@ -49,6 +49,7 @@ cdef struct Rule:
     int kinds  # of value that it takes
     const Table* table
     BinTable bins
+    const float* trees[2]  # of the edges, for float32 and for float64 values; or NULL
 
 
 cdef inline int64_t calendar_position(Method method, double seconds) noexcept nogil:
@@ -118,17 +119,20 @@ cdef inline void find_keys(
 
 
 cdef inline void find_bins(
-    const Rule* rule, const Source* source, int64_t row, int64_t n, Found* found, int simd
+    const Rule* rule, const Source* source, int64_t row, int64_t n, int32_t base, int32_t* bins,
+    int simd,
 ) noexcept nogil:
+    """`base` plus the position of each cell."""
     cdef double[RUN] numbers
-    cdef int32_t[RUN] bins
     cdef const Chunk* chunk = plain_chunk(source, row, n)
-    cdef int64_t i
+    cdef const char* values = <const char*>numbers
+    cdef int64_t line, stride = sizeof(double)
+    cdef bint is_float64 = True
     if chunk != NULL and (chunk.storage == FLOAT32 or chunk.storage == FLOAT64):
-        bin_run(&rule.bins, chunk.data + (row - chunk.start) * chunk.stride, chunk.stride,
-                chunk.storage == FLOAT64, n, bins, simd)
+        stride, is_float64 = chunk.stride, chunk.storage == FLOAT64
+        values = chunk.data + (row - chunk.start) * stride
+        for line in range((n * stride + 63) // 64 if stride <= 8 else 0):
+            prefetch(values + n * stride + 64 * line)  # the next tile's cells
     else:
         read_numbers(source, row, n, numbers)
-        bin_run(&rule.bins, <const char*>numbers, sizeof(double), True, n, bins, simd)
-    for i in range(n):
-        found[i].position = bins[i]
+    bin_run(&rule.bins, rule.trees[is_float64], values, stride, is_float64, n, base, bins, simd)

@@ -4,8 +4,8 @@ from typing import Any, NotRequired, TypedDict
 
 import numpy as np
 
-from skdisc._binning.calibration import Bins, calibrate
-from skdisc._binning.special_values import restore_codes
+from skdisc._binning.calibration import Bins, calibrate_segments
+from skdisc._binning.special_values import has_clashes, restore_codes, with_rounded_forms
 from skdisc._columns.column import DATE_KINDS, Column
 from skdisc._core.estimator import Columns
 from skdisc._core.layout import Layout
@@ -51,14 +51,21 @@ def fit_column(
     field, warning = choose_field(column, position, settings, where), None
     if column is not None and field["method"] == "numeric":
         special, field["float_sizes"] = special_values_of(field, settings), column.float_sizes
-        values = restore_codes(column.to_floats(), special, column.float_sizes)
-        set_bins(field, calibrate(values, settings.n_bins, special), column.zone, settings)
+        set_bins(field, _calibrate(column, settings.n_bins, special), column.zone, settings)
     elif column is not None and field["method"] == "categorical":
         seen = count_categories(column, settings.hash_above)
         if has_unlisted_text(field["kind"], settings):
             warning = text_warning(seen, len(column.cells), where, is_plain(column))
         set_categories(field, seen, settings)
     return field, warning
+
+
+def _calibrate(column: Column, n_bins: int, special: np.ndarray) -> Bins:
+    values, sizes = column.cells.to_own_floats(), column.float_sizes
+    if has_clashes(special, sizes):
+        values = restore_codes(values, special, sizes)
+    bounds, left_out = np.array([0, len(values)]), with_rounded_forms(special, sizes)
+    return calibrate_segments(values, None, bounds, n_bins, left_out, 1).column(0)
 
 
 def choose_field(

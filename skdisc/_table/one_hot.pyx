@@ -9,13 +9,16 @@ cimport numpy as cnp
 from cpython.dict cimport PyDict_GetItemWithError
 from cpython.object cimport PyObject
 from cython.parallel cimport prange
+from libc.math cimport INFINITY
 from libc.stdint cimport int32_t, int64_t
 from libc.stdlib cimport calloc, free
 from libc.string cimport memmove
 
+from skdisc._binning.bin_search cimport build_tree, tree_depth
 from skdisc._core.arrays cimport (
     Csr,
     column_at,
+    fill_ones,
     overflows,
     pointer,
     row_start,
@@ -46,6 +49,8 @@ from skdisc._table.field_rules cimport (
     position_of,
 )
 from skdisc._columns.keys cimport Key, number_of, set_real
+from skdisc._core.interrupts cimport Pulse, interrupted, raise_pending
+from skdisc._core.transpose cimport transpose
 from skdisc._core.machine cimport share_start
 from skdisc._columns.objects cimport ZONED_DATE, read_object
 
@@ -67,6 +72,11 @@ cdef dict METHODS = {
 cdef dict LEAST_WIDTHS = {HASH: 1, MONTH: 12, WEEKDAY: 7, HOUR: 24, VALUE: 1}
 
 
+cdef enum:
+    DEEPEST_TREE = 12  # more edges than that are searched as they are, to save the trees' memory
+    CELL_NANOSECONDS = 10  # about, for text; it only spaces the looks for Ctrl-C
+
+
 cdef struct Task:  # a field and its input, for one call
     Rule rule
     const Source* source
@@ -80,6 +90,7 @@ cdef struct Share:  # one thread's rows
     int64_t stop_entry
     int64_t bad_row
     int64_t bad_task
+    Pulse* pulse  # of all the shares
 
 
 @cython.auto_pickle(False)
@@ -91,6 +102,7 @@ cdef class Plan:
     cdef readonly int64_t width
     cdef tuple keys
     cdef int64_t n_keys
+    cdef list trees  # they own what the rules point to
 
     def __cinit__(self, fields):
         self.fields = tuple(fields)
@@ -99,8 +111,10 @@ cdef class Plan:
         self.rules = <Rule*>calloc(len(self.fields) + 1, sizeof(Rule))
         if self.rules == NULL:
             raise MemoryError
+        self.trees = []
         for number, field in enumerate(self.fields):
             set_rule(&self.rules[<int64_t>number], field, self.width)
+            self.trees.append(set_trees(&self.rules[<int64_t>number]))
             self.width = <object>self.width + field.width
 
     def __dealloc__(self):
@@ -128,6 +142,7 @@ cdef class Plan:
         """
         cdef int64_t n_fields = len(self.fields), n_tasks = 0, field, part, nnz = 0
         cdef bint ones = True
+        cdef Pulse pulse = Pulse(0, False)
         if len(inputs) != n_fields:
             raise ValueError(DAMAGED)
         # Rows are taken in tiles whose positions stay in the cache until they are written.
@@ -148,13 +163,14 @@ cdef class Plan:
         for part in range(n_threads):
             shares[part].first_row = share_start(n_rows, part, n_threads)
             shares[part].stop_row = share_start(n_rows, part + 1, n_threads)
-            shares[part].first_entry = 0
+            shares[part].first_entry, shares[part].pulse = 0, &pulse
             shares[part].stop_entry = most_entries(tasks, n_tasks, &shares[part])
         # Allocating an entry per cell saves a pass, unless many would stay unused.
         if often_empty(tasks, n_tasks, n_rows, scratch, tile, simd):
             for part in prange(n_threads, nogil=True, num_threads=n_threads, schedule="static"):
                 count_share(tasks, n_tasks, &shares[part], scratch + part * n_tasks * tile, tile,
                             simd)
+            raise_pending()
         for part in range(n_threads):
             shares[part].first_entry = nnz
             nnz += shares[part].stop_entry
@@ -167,6 +183,7 @@ cdef class Plan:
         for part in prange(n_threads, nogil=True, num_threads=n_threads, schedule="static"):
             write_share(tasks, n_tasks, &shares[part], scratch + part * n_tasks * tile, tile,
                         simd, ones, &out)
+        raise_pending()
         for part in range(n_threads):
             if shares[part].bad_row >= 0:
                 return None, (shares[part].bad_row, active[shares[part].bad_task])
@@ -238,11 +255,27 @@ cdef int set_rule(Rule* rule, object field, int64_t first_column) except -1:
         rule.bins.special = <double*>pointer(
             field.special_values, cnp.NPY_FLOAT64, rule.bins.n_special
         )
-        rule.bins.n_bins = field.width - 1 - rule.bins.n_special
-        needed = rule.bins.n_edges + 2 + rule.bins.n_special
+        rule.bins.n_codes = max(field.n_codes, rule.bins.n_special > 0)
+        rule.bins.n_bins = field.width - 1 - rule.bins.n_codes
+        needed = rule.bins.n_edges + 2 + rule.bins.n_codes
     if rule.width < needed:
         raise ValueError(DAMAGED)
     return 0
+
+
+cdef object set_trees(Rule* rule):
+    """Returns the array that holds them."""
+    cdef int is_float64, depth = tree_depth(rule.bins.n_edges)
+    if rule.method != BINS or depth > DEEPEST_TREE:
+        return None
+    cdef int64_t size = max(16, 1 << depth)  # a search reads that many nodes
+    nodes = np.zeros(2 * size, np.float32)
+    cdef float* tree = <float*>cnp.PyArray_DATA(nodes)
+    for is_float64 in range(2):
+        build_tree(rule.bins.edges, rule.bins.n_edges, is_float64, depth, tree)
+        rule.trees[is_float64] = tree
+        tree += size
+    return nodes
 
 
 cdef int set_task(Task* task, const Rule* rule, object given, int64_t n_rows) except -1:
@@ -270,8 +303,12 @@ cdef int64_t most_entries(const Task* tasks, int64_t n_tasks, const Share* share
 
 
 cdef void find(const Task* task, int64_t row, int64_t n, Found* found, int simd) noexcept nogil:
+    cdef int32_t[RUN] bins
+    cdef int64_t i
     if task.rule.method == BINS:
-        find_bins(&task.rule, task.source, row, n, found, simd)
+        find_bins(&task.rule, task.source, row, n, 0, bins, simd)
+        for i in range(n):
+            found[i].position = bins[i]
     elif task.rule.method == VALUE:
         read_numbers(task.source, row, n, &found.value)
     elif task.rule.method != READY:
@@ -283,7 +320,7 @@ cdef void count_share(
 ) noexcept nogil:
     """Take the cells that give no entry off the share's size."""
     cdef int64_t t, i, n, row = share.first_row
-    while row < share.stop_row:
+    while row < share.stop_row and not interrupted(share.pulse, CELL_NANOSECONDS * tile * n_tasks):
         n = min(tile, share.stop_row - row)
         for t in range(n_tasks):
             if tasks[t].rule.method == CATEGORIES:
@@ -298,10 +335,11 @@ cdef bint often_empty(
 ) noexcept nogil:
     """Whether over a tenth of the cells give no entry, going by a sample of the rows."""
     cdef Share sample
+    cdef Pulse unheeded = Pulse(-INFINITY, False)
     cdef int64_t part, n_parts = 32, rows_per_part = 8
     if n_rows < n_parts * rows_per_part:
         return False
-    sample.stop_entry = 0
+    sample.stop_entry, sample.pulse = 0, &unheeded
     for part in range(n_parts):
         sample.first_row = share_start(n_rows, part, n_parts)
         sample.stop_row = sample.first_row + rows_per_part
@@ -317,35 +355,35 @@ cdef inline int64_t put(const Csr* out, int64_t k, int64_t column, double value)
     return k + 1
 
 
-cdef bint write_full_tile(
-    const Task* tasks, int64_t n_tasks, const Found* found, int64_t tile, int64_t n,
-    int32_t* indices,
+cdef bint find_columns(
+    const Task* task, int64_t row, int64_t n, int32_t* columns, int simd
 ) noexcept nogil:
-    """The columns of `n` rows, if each has one in every field. That needs no branch per cell."""
-    cdef int64_t t, i, position, first_column, signs = 0
-    for t in range(n_tasks):
-        first_column = tasks[t].rule.first_column
-        for i in range(n):
-            position = found[t * tile + i].position
-            signs |= position
-            indices[i * n_tasks + t] = <int32_t>(first_column + position)
-        if signs < 0:
-            return False
-    return True
+    """Each cell's output column, NO_ENTRY or REFUSED. Returns whether they all have one."""
+    cdef Found[RUN] found
+    cdef int32_t position, signs = 0, first_column = <int32_t>task.rule.first_column
+    cdef int64_t i
+    if task.rule.method == BINS:
+        find_bins(&task.rule, task.source, row, n, first_column, columns, simd)
+        return True
+    find_keys(&task.rule, task.source, row, n, found)
+    for i in range(n):
+        position = <int32_t>found[i].position
+        signs |= position
+        columns[i] = position + (first_column if position >= 0 else 0)
+    return signs >= 0
 
 
 cdef inline int64_t write_ones(
-    const Task* tasks, int64_t n_tasks, const Found* found, int64_t tile, const Csr* out, int64_t k
+    int64_t n_tasks, const int32_t* columns, int64_t tile, const Csr* out, int64_t k
 ) noexcept nogil:
     """One row's int32 columns. Returns its end, or -1 - the task that refuses it."""
     cdef int32_t* indices = <int32_t*>out.indices
-    cdef int64_t t, position
+    cdef int64_t t
     for t in range(n_tasks):
-        position = found[t * tile].position
-        if position >= 0:
-            indices[k] = <int32_t>(tasks[t].rule.first_column + position)
+        if columns[t * tile] >= 0:
+            indices[k] = columns[t * tile]
             k += 1
-        elif position == REFUSED:
+        elif columns[t * tile] == REFUSED:
             return -1 - t
     return k
 
@@ -383,21 +421,25 @@ cdef void write_share(
 ) noexcept nogil:
     cdef Csr out = rows[0]
     cdef int64_t t, i, n, tile_start, row = share.first_row, k = share.first_entry
+    cdef int32_t* columns = <int32_t*>found
     cdef bint full
     ones = ones and not out.is_int64
     share.bad_row = -1
-    while row < share.stop_row:
+    while row < share.stop_row and not interrupted(share.pulse, CELL_NANOSECONDS * tile * n_tasks):
         n, tile_start = min(tile, share.stop_row - row), k
+        full = ones and k + n * n_tasks <= share.stop_entry
         for t in range(n_tasks):
-            find(&tasks[t], row, n, found + t * tile, simd)
-        full = ones and k + n * n_tasks <= share.stop_entry and write_full_tile(
-            tasks, n_tasks, found, tile, n, <int32_t*>out.indices + k
-        )
+            if ones:
+                full &= find_columns(&tasks[t], row, n, columns + t * tile, simd)
+            else:
+                find(&tasks[t], row, n, found + t * tile, simd)
+        if full:  # every row has an entry in every field, which needs no branch per cell
+            transpose(columns, 4 * tile, <int32_t*>out.indices + k, 4 * n_tasks, n_tasks, n, simd)
         for i in range(n):
             if full:
                 k += n_tasks
             elif ones:
-                k = write_ones(tasks, n_tasks, found + i, tile, &out, k)
+                k = write_ones(n_tasks, columns + i, tile, &out, k)
             else:
                 k = write_row(tasks, n_tasks, found + i, tile, &out, k, row + i)
             if k < 0:
@@ -405,8 +447,7 @@ cdef void write_share(
                 return
             set_row_start(&out, row + i + 1, k)
         if ones:
-            for i in range(tile_start, k):
-                set_value(&out, i, 1)
+            fill_ones(&out, tile_start, k)
         row += n
     share.stop_entry = k
 

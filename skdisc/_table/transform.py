@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from skdisc._binning.special_values import restore_codes, stand_ins
+from skdisc._binning.special_values import has_clashes, restore_codes, stand_ins, with_rounded_forms
 from skdisc._columns.category_cells import as_categories
 from skdisc._columns.cells import Cells
 from skdisc._columns.column import KINDS, Column
@@ -42,9 +42,11 @@ def _field_rule(field: FieldState, column_name: str) -> FieldRule:
         return rule._replace(table=table, handle_unknown=field["handle_unknown"])
     if method == "numeric":
         edges, special = np.array(field["edges"], float), np.array(field["special_values"], float)
-        if stand_ins(special, field.get("float_sizes", 0)):
+        sizes = field.get("float_sizes", 0)
+        if has_clashes(special, sizes):
             rule = rule._replace(kinds=0)  # dicts go through `_with_exact_codes` too
-        return rule._replace(edges=edges, special_values=special)
+        forms = with_rounded_forms(special, sizes)
+        return rule._replace(edges=edges, special_values=forms, n_codes=len(special))
     zone = field.get("zone")
     return rule._replace(zone=find_zone(zone)) if zone else rule
 
@@ -103,7 +105,11 @@ def encode_table(
 
 
 def _with_exact_codes(column: Column, field: FieldState) -> Cells:
-    special, sizes = field.get("special_values"), column.float_sizes | field.get("float_sizes", 0)
-    if special is None or not stand_ins(special, sizes):
+    """The plan knows the codes as the floats of `fit` round them; others are restored here."""
+    special, fitted = field.get("special_values"), field.get("float_sizes", 0)
+    if special is None or not len(special):
+        return column.cells
+    sizes = column.float_sizes | fitted
+    if stand_ins(special, sizes) == stand_ins(special, fitted) and not has_clashes(special, sizes):
         return column.cells
     return Cells().add_numbers(restore_codes(column.to_floats(), special, sizes))

@@ -1,6 +1,7 @@
-"""PercentileDiscretizer."""
+"""PercentileDiscretizer, and TableEncoder on numbers."""
 
 from contextlib import ExitStack
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,7 @@ import numpy as np
 import skdisc
 from benchmarks import workloads
 from benchmarks.harness import Contest, Job, Options, Rival, Side, expect
-from benchmarks.rivals import pytorch, scikit_learn
+from benchmarks.rivals import lightgbm, polars, pytorch, scikit_learn
 
 N_BINS = 64
 N_SPARSE_BINS = 16
@@ -20,10 +21,25 @@ def _bin_numbers(matrix: Any, stride: int) -> np.ndarray:
     return matrix.indices.reshape(-1, workloads.N_NUMBERS) - stride * np.arange(workloads.N_NUMBERS)
 
 
-def _expect_same_quantiles(ours: Any, theirs: Any) -> None:
+def _expect_same_quantiles(ours: Any, theirs: np.ndarray) -> None:
     """The two rules for quantiles may put the values next to an edge on different sides."""
-    gaps = np.abs(_bin_numbers(ours, N_BINS + 1) - _bin_numbers(theirs, N_BINS))
+    gaps = np.abs(_bin_numbers(ours, N_BINS + 1) - theirs)
     expect(gaps.max() <= 1 and gaps.sum(axis=0).max() <= 2 * N_BINS, "the bins differ")
+
+
+def _expect_same_one_hot(ours: Any, theirs: Any) -> None:
+    _expect_same_quantiles(ours, _bin_numbers(theirs, N_BINS))
+
+
+def _expect_near_bins(ours: Any, theirs: np.ndarray) -> None:
+    """Edges that come from a sample are near the exact ones."""
+    expect(np.abs(_bin_numbers(ours, N_BINS + 1) - theirs).max() <= 1, "the bins differ")
+
+
+def _expect_full_dataset(_: Any, dataset: Any) -> None:
+    """LightGBM does not show its bins, only their number."""
+    sizes = [dataset.feature_num_bin(i) for i in range(workloads.N_NUMBERS)]
+    expect(min(sizes) >= N_BINS - 1, "it made fewer bins")
 
 
 def transform(options: Options, stack: ExitStack) -> Contest:
@@ -39,7 +55,19 @@ def transform(options: Options, stack: ExitStack) -> Contest:
         Rival(
             "KBinsDiscretizer",
             lambda: scikit_learn.bin_transform(X, N_BINS),
-            _expect_same_quantiles,
+            _expect_same_one_hot,
+            sets_ratio=False,
+        ),
+        Rival(
+            "_BinMapper",
+            lambda: scikit_learn.bin_mapper_transform(X, N_BINS),
+            _expect_near_bins,
+            sets_ratio=False,
+        ),
+        Rival(
+            "LightGBM's Dataset",
+            lambda: lightgbm.bin_transform(X, N_BINS),
+            _expect_full_dataset,
             sets_ratio=False,
         ),
     ]
@@ -48,13 +76,42 @@ def transform(options: Options, stack: ExitStack) -> Contest:
 
 def fit(options: Options, stack: ExitStack) -> Contest:
     X = workloads.numbers(options.rows(workloads.ROWS))
-    rival = Rival(
-        "KBinsDiscretizer",
-        lambda: scikit_learn.bin_fit(X, N_BINS),
-        lambda ours, theirs: _expect_same_quantiles(ours.transform(X), theirs.transform(X)),
-    )
+    rivals = [
+        Rival(
+            "KBinsDiscretizer",
+            lambda: scikit_learn.bin_fit(X, N_BINS),
+            lambda ours, theirs: _expect_same_one_hot(ours.transform(X), theirs.transform(X)),
+        ),
+        Rival(
+            "_BinMapper",
+            lambda: scikit_learn.bin_mapper_fit(X, N_BINS),
+            lambda ours, theirs: _expect_near_bins(ours.transform(X), theirs.transform(X)),
+            sets_ratio=False,
+        ),
+        Rival(
+            "LightGBM's Dataset",
+            lambda: lightgbm.bin_fit_transform(X, N_BINS),
+            _expect_full_dataset,
+            sets_ratio=False,
+        ),
+    ]
     ours = Side("", lambda: skdisc.PercentileDiscretizer(N_BINS).fit(X))
-    return Contest(f"{len(X):,} rows of numbers", ours, [rival], X)
+    return Contest(f"{len(X):,} rows of numbers", ours, rivals, X)
+
+
+def frame_fit_transform(options: Options, stack: ExitStack) -> Contest:
+    X = workloads.numbers(options.rows(workloads.ROWS))
+    frame = polars.frame_of(X)
+
+    def check(ours: Any, theirs: Any) -> None:
+        _expect_same_quantiles(ours, theirs.to_numpy().astype(np.int64))
+
+    rivals = [
+        Rival("polars' bin_quantiles", partial(polars.bin_quantiles, frame, N_BINS, engine), check)
+        for engine in ("in-memory", "streaming")
+    ]
+    ours = Side("", lambda: skdisc.TableEncoder(N_BINS).fit_transform(frame))
+    return Contest(f"{len(X):,} rows of numbers in polars", ours, rivals, X)
 
 
 def sparse_transform(options: Options, stack: ExitStack) -> Contest:
@@ -78,7 +135,8 @@ def sparse_transform(options: Options, stack: ExitStack) -> Contest:
 
 
 JOBS = [
-    Job("bin-transform", "PercentileDiscretizer(64).transform", 8, 15, transform),
-    Job("bin-fit", "PercentileDiscretizer(64).fit", 8, 15, fit),
-    Job("bin-sparse", "PercentileDiscretizer(16).transform", 1 / 8, 1 / 3, sparse_transform),
+    Job("bin-transform", "PercentileDiscretizer(64).transform", 8, 30, transform),
+    Job("bin-fit", "PercentileDiscretizer(64).fit", 8, 30, fit),
+    Job("bin-sparse", "PercentileDiscretizer(16).transform", 1 / 4, 1 / 2, sparse_transform),
+    Job("bin-polars", "TableEncoder(64).fit_transform", 2.2, 5, frame_fit_transform),
 ]

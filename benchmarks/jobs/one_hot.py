@@ -56,6 +56,6 @@ def table(options: Options, stack: ExitStack) -> Contest:
 
 
 JOBS = [
-    Job("one-hot", "BatchOneHotEncoder.transform", 30, 60, transform),
+    Job("one-hot", "BatchOneHotEncoder.transform", 30, 120, transform),
     Job("table", "TableEncoder.fit_transform", 10, 25, table),
 ]

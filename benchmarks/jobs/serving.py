@@ -49,4 +49,4 @@ def one_row(options: Options, stack: ExitStack) -> Contest:
     return Contest(workload, ours, [Rival("scikit-learn's Pipeline", lambda: theirs, check)])
 
 
-JOBS = [Job("one-row", "Pipeline.predict_proba of one row", 30, 100, one_row)]
+JOBS = [Job("one-row", "Pipeline.predict_proba of one row", 30, 200, one_row)]

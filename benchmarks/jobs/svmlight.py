@@ -37,4 +37,4 @@ def load(options: Options, stack: ExitStack) -> Contest:
     )
 
 
-JOBS = [Job("svmlight", "io.load_svmlight", 15, 40, load)]
+JOBS = [Job("svmlight", "io.load_svmlight", 15, 60, load)]

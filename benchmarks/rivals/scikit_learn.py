@@ -1,4 +1,4 @@
-"""scikit-learn. Of these, only ColumnTransformer has a setting for more cores."""
+"""scikit-learn. Of these, only ColumnTransformer and _BinMapper have a setting for more cores."""
 
 import warnings
 from collections.abc import Iterator
@@ -8,6 +8,7 @@ from typing import Any
 import joblib
 import numpy as np
 from sklearn.compose import ColumnTransformer
+from sklearn.ensemble._hist_gradient_boosting.binning import _BinMapper
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression, SGDClassifier
 from sklearn.pipeline import Pipeline, make_pipeline
@@ -43,6 +44,20 @@ def _allowing_ties() -> Iterator[None]:
 
 def bin_fit(X: np.ndarray, n_bins: int) -> Side:
     return Side("subsample=None", lambda: _discretizer(n_bins).fit(X))
+
+
+def _bin_mapper(n_bins: int) -> _BinMapper:
+    """The binning of scikit-learn's gradient boosting. One of its bins is for missing values."""
+    return _BinMapper(n_bins + 1, random_state=0, n_threads=joblib.cpu_count())
+
+
+def bin_mapper_fit(X: np.ndarray, n_bins: int) -> Side:
+    return Side("its default sample of 200,000 rows", lambda: _bin_mapper(n_bins).fit(X))
+
+
+def bin_mapper_transform(X: np.ndarray, n_bins: int) -> Side:
+    fitted, wide = _bin_mapper(n_bins).fit(X), X.astype(np.float64)
+    return Side("float64 input, which it needs; bin numbers only", lambda: fitted.transform(wide))
 
 
 def bin_transform(X: np.ndarray, n_bins: int) -> Side:

@@ -322,9 +322,12 @@ cdef inline void merge_copies(
     """Of one weight, whose copies are `gap` items apart."""
     cdef double[<int>MOST_SLOTS] sums
     cdef int slot, thread
-    for slot in range(merge.rule.n_slots):
+    for slot in range(<int>MOST_SLOTS):
         sums[slot] = 0
-        for thread in range(merge.n_copies):
+    for thread in range(merge.n_copies):
+        for slot in range(4):  # every optimizer has these, which compilers add as a vector
+            sums[slot] += copies[thread * gap + slot]
+        for slot in range(4, merge.rule.n_slots):
             sums[slot] += copies[thread * gap + slot]
     merge_weight(shared, sums, merge)
 

@@ -20,7 +20,7 @@ cdef enum:  # what is summed for a column
 
 cdef enum:
     MOST_UNITS = 8
-    STRIP_BITS = 12  # more would leave the cache; fewer give prefetches too little time
+    STRIP_BITS = 13  # more would leave the cache; fewer give prefetches too little time
     STRIP_COLUMNS = 1 << STRIP_BITS
 
 

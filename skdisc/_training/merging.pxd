@@ -14,6 +14,7 @@ from skdisc._training.updates cimport (
     ADAM,
     AVERAGE,
     MOMENTUM,
+    MOST_SLOTS,
     SGD,
     SHARE,
     SQUARES,
@@ -28,7 +29,7 @@ cdef struct Merge:
     Rule rule
     int n_copies
     double share  # p
-    double learning_rate
+    double halfway_scale  # h over the root of a weight's interval, for steps that shrink
     double average_factor
     double catch_up
 
@@ -37,33 +38,35 @@ cdef inline Merge merge_of(object merge) except *:
     cdef Rule rule = rule_of(merge.rule)
     cdef int n_copies = merge.n_copies
     cdef double reach = merge.share * rule.averaging  # how far one copy's average moves
+    cdef double rate = merge.learning_rate
     return Merge(
-        rule, n_copies, merge.share, merge.learning_rate,
+        rule, n_copies, merge.share,
+        sqrt(rule.passes) / rate / (16 if rule.optimizer == ADAM else 2),
         1 / (1 + (n_copies - 1) * min(1.0, reach)), -expm1(-(n_copies - 1) * reach),
     )
 
 
 cdef inline double step_factor(const Merge* merge, double interval) noexcept nogil:
     """From 1 / n to 1, for a weight that is visited once in `interval` of a pass."""
-    cdef int optimizer = merge.rule.optimizer
     cdef double halfway = interval  # one visit for plain SGD; more for steps that shrink
-    if optimizer != SGD:
-        halfway = sqrt(merge.rule.passes * interval) / merge.learning_rate
-        halfway /= 16 if optimizer == ADAM else 2
+    if merge.rule.optimizer != SGD:
+        halfway = merge.halfway_scale * sqrt(interval)
     cdef double factor = (merge.share + halfway) / (merge.n_copies * merge.share + halfway)
     # A row's weights together may go all the way in each copy, though none does alone. So a step
     # is at most 1.5 times the mean of the copies that made a visit; from 2, the error would grow.
-    cdef double visits = merge.share / max(interval, 1e-30)
-    if factor * merge.n_copies * min(visits, 1.0) <= 1.5:  # spares most weights the exponential
-        return factor
-    return min(factor, 1.5 / max(-merge.n_copies * expm1(-visits), 1.0))
+    interval = max(interval, 1e-30)
+    if factor * merge.n_copies * min(merge.share, interval) <= 1.5 * interval:
+        return factor  # which spares most weights the exponential
+    return min(factor, 1.5 / max(-merge.n_copies * expm1(-merge.share / interval), 1.0))
 
 
 cdef inline void merge_weight(real* slots, const double* sums, const Merge* merge) noexcept nogil:
     """Move one weight's slots from where the copies began, given the sums of the copies' slots."""
     cdef int slot
     cdef double factor
-    for slot in range(merge.rule.n_slots):
+    for slot in range(<int>MOST_SLOTS):  # a constant, so that compilers unroll it
+        if slot == merge.rule.n_slots:
+            break
         if slot == SHARE:
             continue
         # A bounded weight may jump to zero in every copy, and such jumps must not add up. Adam's

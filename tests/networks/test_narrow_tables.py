@@ -44,7 +44,7 @@ def test_strips_step_as_the_transposition_does(values, n_classes, options):
 
     expected = spread_over(600_000)  # more strips than a batch has entries
     assert np.abs(expected).max() > 0.01
-    for n_columns in (X.shape[1], 2 * 4096, 2 * 4096 + 1):
+    for n_columns in (X.shape[1], 2 * 8192, 2 * 8192 + 1):
         assert_allclose(spread_over(n_columns), expected, atol=1e-5)
 
 

@@ -432,6 +432,8 @@ def train(state, batch, int64_t start, int64_t stop, step, copies):
     if copies is not None:
         stretch.merge = merge_of(copies.merge)
         model.n_threads = stretch.merge.n_copies
+        if model.n_threads == 2:  # they cannot quite double a step, and a cap would slow them
+            stretch.merge.longest_step = 2
         if copies.common is not None:
             model.common = <int64_t*>pointer(copies.common, cnp.NPY_INT64, 1)
             model.n_copied, model.mask = len(copies.common), len(copies.common) - 1

@@ -32,6 +32,7 @@ cdef struct Merge:
     double halfway_scale  # h over the root of a weight's interval, for steps that shrink
     double average_factor
     double catch_up
+    double longest_step  # over the mean step of the copies that made a visit
 
 
 cdef inline Merge merge_of(object merge) except *:
@@ -42,7 +43,7 @@ cdef inline Merge merge_of(object merge) except *:
     return Merge(
         rule, n_copies, merge.share,
         sqrt(rule.passes) / rate / (16 if rule.optimizer == ADAM else 2),
-        1 / (1 + (n_copies - 1) * min(1.0, reach)), -expm1(-(n_copies - 1) * reach),
+        1 / (1 + (n_copies - 1) * min(1.0, reach)), -expm1(-(n_copies - 1) * reach), 1.5,
     )
 
 
@@ -53,11 +54,12 @@ cdef inline double step_factor(const Merge* merge, double interval) noexcept nog
         halfway = merge.halfway_scale * sqrt(interval)
     cdef double factor = (merge.share + halfway) / (merge.n_copies * merge.share + halfway)
     # A row's weights together may go all the way in each copy, though none does alone. So a step
-    # is at most 1.5 times the mean of the copies that made a visit; from 2, the error would grow.
+    # is kept below twice the mean of the copies that made a visit; from 2, the error would grow.
     interval = max(interval, 1e-30)
-    if factor * merge.n_copies * min(merge.share, interval) <= 1.5 * interval:
+    if factor * merge.n_copies * min(merge.share, interval) <= merge.longest_step * interval:
         return factor  # which spares most weights the exponential
-    return min(factor, 1.5 / max(-merge.n_copies * expm1(-merge.share / interval), 1.0))
+    cdef double n_visitors = -merge.n_copies * expm1(-merge.share / interval)
+    return min(factor, merge.longest_step / max(n_visitors, 1.0))
 
 
 cdef inline void merge_weight(real* slots, const double* sums, const Merge* merge) noexcept nogil:

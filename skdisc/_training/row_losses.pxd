@@ -43,8 +43,12 @@ cdef inline Derivatives huber(double score, double y, double epsilon) noexcept n
 
 
 cdef inline Derivatives poisson(double score, double y, double ceiling) noexcept nogil:
-    cdef double mean = exp(score)
-    cdef double value = mean + (y * (log(y) - score - 1) if y > 0 else 0)
+    cdef double mean = exp(score), value = mean, miss
+    if y > 0:
+        miss = score - log(y)
+        value = mean - y * (1 + miss)
+        if fabs(miss) < 1e-3:  # where that cancels, as with huge counts
+            value = y * miss * miss * (0.5 + miss * (1 / 6.0 + miss / 24))
     return Derivatives(value, min(mean, ceiling) - y, min(mean, ceiling))
 
 

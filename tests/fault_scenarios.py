@@ -102,6 +102,7 @@ def interrupts():
     for estimator, settings, function_name in [
         (skdisc.SparseLinearClassifier(**BRIEFLY), endless, "train"),
         (skdisc.SparseLinearClassifier(hogwild=True, **BRIEFLY), endless, "train"),
+        (skdisc.SparseLinearClassifier(optimizer="auto"), {"l1_ratio": 1, "tol": 0}, "sweeps"),
         (skdisc.SparseMLPClassifier(**BRIEFLY), endless, "train"),
         (skdisc.SparseMLPClassifier(**BRIEFLY), endless | one_long_step, "train"),
         (skdisc.CrossSearch(random_state=0), {}, "run_search"),

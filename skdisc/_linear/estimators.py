@@ -14,14 +14,16 @@ class SparseLinearClassifier(Classifier, LinearModel):
 
     Parameters
     ----------
-    optimizer : {"adagrad", "ftrl", "adam", "sgd"}, default="adagrad"
-        The update rule. With each, a step costs the row's entries, never the width.
+    optimizer : {"adagrad", "ftrl", "adam", "sgd", "newton", "auto"}, default="adagrad"
+        The first four take stochastic gradient steps. "newton" finds the exact optimum, and works
+        only in `fit`. "auto" is "newton" in `fit` and "adagrad" on batches; it is also "adagrad"
+        if `learning_rate`, `hogwild` or ``early_stopping=True`` is set.
     learning_rate : float or "auto", default="auto"
         The step size, for columns and targets of unit scale.
     alpha : float, array of shape (n_features,), "auto" or "1/n", default="auto"
         The strength of the penalty on the raw coefficients. With "auto", `fit` chooses it by short
-        trials on held-out rows. "1/n" is one over the number of training rows, which suits
-        columns scaled for weights with a standard normal prior.
+        trials on held-out rows or, under "newton", by the evidence. "1/n" is one over the number of
+        training rows, which suits columns scaled for weights with a standard normal prior.
     l1_ratio : float, default=0.0
         The share of the penalty that is L1, which gives exact zeros.
     positive : bool, default=False
@@ -31,9 +33,10 @@ class SparseLinearClassifier(Classifier, LinearModel):
     fit_intercept : bool, default=True
         Fit an intercept, which is never penalised.
     max_iter : int, default=100
-        The most passes over the rows.
+        The most passes over the rows, or sweeps of "newton".
     tol : float or None, default=1e-4
-        The relative gain that counts as progress. None makes all `max_iter` passes.
+        The relative gain that counts as progress. None makes all `max_iter` passes. Under
+        "newton" it is the objective's relative distance from the optimum, and None means 1e-4.
     early_stopping : bool or "auto", default="auto"
         Watch the validation loss and keep the best weights. "auto" does so given `X_val`, or
         from 10,000 rows; with ``alpha="auto"`` it then also learns from the rows it set aside.
@@ -53,7 +56,7 @@ class SparseLinearClassifier(Classifier, LinearModel):
     hogwild : bool, default=False
         Train on `n_jobs` threads without locks, at the cost of reproducibility.
     n_jobs : int, optional
-        The threads for checks, validation and prediction. None means every core.
+        The threads for checks, validation, prediction and "newton". None means every core.
     random_state : int or NumPy generator, optional
         Seeds the shuffles and the splits.
     verbose : int, default=0
@@ -65,7 +68,7 @@ class SparseLinearClassifier(Classifier, LinearModel):
     coef_ : ndarray of shape (1, n_features), or (n_classes, n_features) for more than two
     intercept_ : ndarray of shape (1,) or (n_classes,)
     alpha_, learning_rate_ : float
-        The values in use; `alpha_` is an array if `alpha` is.
+        The values in use; `alpha_` is an array if `alpha` is. An exact fit has None for its rate.
     n_iter_ : int
         The passes made, apart from those that ``alpha="auto"`` adds.
     loss_curve_, validation_loss_curve_ : list of float
@@ -145,14 +148,16 @@ class SparseLinearRegressor(Regressor, LinearModel):
         For "tweedie", the power of the mean that the variance follows, between 1 and 2.
     quantile : float, default=0.5
         For "quantile", the share of y that is to lie below the prediction, between 0 and 1.
-    optimizer : {"adagrad", "ftrl", "adam", "sgd"}, default="adagrad"
-        The update rule. With each, a step costs the row's entries, never the width.
+    optimizer : {"adagrad", "ftrl", "adam", "sgd", "newton", "auto"}, default="adagrad"
+        The first four take stochastic gradient steps. "newton" finds the exact optimum, and works
+        only in `fit`. "auto" is "newton" in `fit` and "adagrad" on batches; it is also "adagrad"
+        if `learning_rate`, `hogwild` or ``early_stopping=True`` is set.
     learning_rate : float or "auto", default="auto"
         The step size, for columns and targets of unit scale.
     alpha : float, array of shape (n_features,), "auto" or "1/n", default="auto"
         The strength of the penalty on the raw coefficients. With "auto", `fit` chooses it by short
-        trials on held-out rows. "1/n" is one over the number of training rows, which suits
-        columns scaled for weights with a standard normal prior.
+        trials on held-out rows or, under "newton", by the evidence. "1/n" is one over the number of
+        training rows, which suits columns scaled for weights with a standard normal prior.
     l1_ratio : float, default=0.0
         The share of the penalty that is L1, which gives exact zeros.
     positive : bool, default=False
@@ -162,9 +167,10 @@ class SparseLinearRegressor(Regressor, LinearModel):
     fit_intercept : bool, default=True
         Fit an intercept, which is never penalised.
     max_iter : int, default=100
-        The most passes over the rows.
+        The most passes over the rows, or sweeps of "newton".
     tol : float or None, default=1e-4
-        The relative gain that counts as progress. None makes all `max_iter` passes.
+        The relative gain that counts as progress. None makes all `max_iter` passes. Under
+        "newton" it is the objective's relative distance from the optimum, and None means 1e-4.
     early_stopping : bool or "auto", default="auto"
         Watch the validation loss and keep the best weights. "auto" does so given `X_val`, or
         from 10,000 rows; with ``alpha="auto"`` it then also learns from the rows it set aside.
@@ -182,7 +188,7 @@ class SparseLinearRegressor(Regressor, LinearModel):
     hogwild : bool, default=False
         Train on `n_jobs` threads without locks, at the cost of reproducibility.
     n_jobs : int, optional
-        The threads for checks, validation and prediction. None means every core.
+        The threads for checks, validation, prediction and "newton". None means every core.
     random_state : int or NumPy generator, optional
         Seeds the shuffles and the splits.
     verbose : int, default=0
@@ -195,7 +201,7 @@ class SparseLinearRegressor(Regressor, LinearModel):
     epsilon_ : float or None
         The value in use, for Huber's loss.
     alpha_, learning_rate_ : float
-        The values in use; `alpha_` is an array if `alpha` is.
+        The values in use; `alpha_` is an array if `alpha` is. An exact fit has None for its rate.
     n_iter_ : int
         The passes made, apart from those that ``alpha="auto"`` adds.
     loss_curve_, validation_loss_curve_ : list of float

@@ -77,8 +77,8 @@ class ExactProblem:
             if not self.solver.objective <= cold:
                 self._move_to(weights)
 
-    def choose_alpha(self, has_dispersion: bool, after_sweep: Callable[[], object]) -> None:
-        """By the evidence."""
+    def choose_alpha(self, has_dispersion: bool, after_sweep: Callable[[], object]) -> bool:
+        """By the evidence. Returns whether that applies."""
         batch, problem = self.batch, self.solver.problem
         variances = problem.parabola.weights
         if variances is not None and batch.frequencies is not None:
@@ -86,7 +86,10 @@ class ExactProblem:
         if len(self.design.columns):
             noise = Noise(variances, batch.effective_rows(), has_dispersion)
             first = problem.penalty.l2[0]
-            self.alpha = float(self.alpha * (fit_penalty(self.solver, noise, after_sweep) / first))
+            if (l2 := fit_penalty(self.solver, noise, after_sweep)) is None:
+                return False
+            self.alpha = float(self.alpha * (l2 / first))
+        return True
 
     def sweeps(self, tol: float, max_iter: int) -> Iterator[float]:
         """Sweep until the gap is within `tol`, and yield the mean loss after each."""

@@ -1,6 +1,8 @@
 """`fit` under optimizer="newton": choosing alpha, sweeping, and reporting."""
 
 import math
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
@@ -24,16 +26,25 @@ def fit_exactly(
     validation: Batch | None,
     start: LinearWeights | None,
     alpha: float | np.ndarray | None,
+    splits: Callable[[], AbstractContextManager[alpha_search.Splits]],
     *,
     has_dispersion: bool,
 ) -> History:
-    """Leaves the problem at its optimum. Without `alpha`, the evidence chooses it."""
+    """Leaves the problem at its optimum. Without `alpha`, the evidence or trials choose it."""
     settings, history = problem.settings, History()
     tol = DEFAULT_TOL if settings.tol is None else settings.tol
     with tqdm(desc="solving", unit=" sweeps", disable=not settings.verbose) as bar:
-        problem.begin(batch, problem.first_alpha(batch) if alpha is None else alpha, start)
-        if alpha is None:
-            problem.choose_alpha(has_dispersion, bar.update)
+        first = problem.first_alpha(batch) if alpha is None else alpha
+        problem.begin(batch, first, start)
+        is_normal = not (problem.positive or settings.l1_ratio)  # the prior, as evidence needs
+        if alpha is None and not (is_normal and problem.choose_alpha(has_dispersion, bar.update)):
+            if len(batch.rows) >= alpha_search.FEWEST_ROWS:
+                n_observations = batch.n_observations()
+                with splits() as pairs:
+                    first = _alpha_by_trials(
+                        problem, float(first), n_observations, pairs, bar.update
+                    )
+            problem.begin(batch, first, start)
         for loss in problem.sweeps(tol, settings.max_iter):
             history.losses.append(loss)
             if validation is not None:
@@ -53,17 +64,26 @@ def fit_exactly(
     return history
 
 
-def alpha_by_trials(problem: ExactProblem, rule: float, splits: alpha_search.Splits) -> float:
-    """For L1 or a bound, where the evidence does not apply. Each trial starts from the last."""
+def _alpha_by_trials(
+    problem: ExactProblem,
+    rule: float,
+    n_observations: float,
+    splits: alpha_search.Splits,
+    after_sweep: Callable[[], object],
+) -> float:
+    """Each trial starts from the last on its split."""
     reached: dict[int, LinearWeights] = {}
+    total_rule = rule * n_observations  # the prior is the same for fewer rows
 
     def trial(factor: float) -> tuple[float, float]:
         total = n_held = 0.0
         for number, (source, held) in enumerate(splits()):
             (training,) = source()
-            problem.begin(training, factor * rule, reached.get(number))
+            problem.begin(
+                training, factor * total_rule / training.n_observations(), reached.get(number)
+            )
             for _ in problem.sweeps(_TRIAL_TOL, _TRIAL_SWEEPS):
-                pass
+                after_sweep()
             reached[number], worth = problem.weights(), held.effective_rows()
             total, n_held = total + worth * problem.mean_loss(held), n_held + worth
         return (total / n_held if n_held else math.nan), n_held

@@ -2,6 +2,7 @@
 
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
+from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
@@ -13,7 +14,7 @@ from skdisc._core.params import check_bool, draw_seed
 from skdisc._core.threads import thread_count
 from skdisc._linear import alpha_search, predict
 from skdisc._linear.exact import ExactProblem
-from skdisc._linear.exact_fit import alpha_by_trials, fit_exactly
+from skdisc._linear.exact_fit import fit_exactly
 from skdisc._linear.learner import LinearLearner
 from skdisc._linear.shortfall import shortfall_warning
 from skdisc._linear.state import LinearWeights, SgdState
@@ -91,22 +92,17 @@ class LinearModel(Model):
         learner = self._learner(settings, task, matrix.shape[1])
         problem = ExactProblem(settings, task.loss, learner.positive, learner.prior, batch)
         alpha = 1 / batch.n_observations() if settings.unit_prior else settings.alpha
-        if alpha is None and (learner.positive or settings.l1_ratio):
-            alpha = problem.first_alpha(batch)
-            if len(batch.rows) >= alpha_search.FEWEST_ROWS:
-                seed = draw_seed(self.random_state)
-                with _splits(task, batch, seed, groups, validation) as splits:
-                    alpha = alpha_by_trials(problem, alpha, splits)
         start = self._weights() if resuming else None
-        is_regression = task.classes is None
+        seed = draw_seed(self.random_state)
+        splits = partial(_splits, task, batch, seed, groups, validation)
         history = fit_exactly(
-            problem, batch, validation, start, alpha, has_dispersion=is_regression
+            problem, batch, validation, start, alpha, splits, has_dispersion=task.classes is None
         )
         weights, alpha, loss = problem.weights(), problem.alpha, problem.loss
         if settings.takes_batches:  # so that partial_fit can go on from here
             squares = problem.mean_squared_gradients()
             del problem
-            learner.start(matrix.shape[1], draw_seed(self.random_state))
+            learner.start(matrix.shape[1], seed)
             learner.take_over(batch, weights, alpha, squares)
         self._keep_weights(weights, learner.state if settings.takes_batches else None)
         self.alpha_ = alpha.copy() if isinstance(alpha, np.ndarray) else alpha

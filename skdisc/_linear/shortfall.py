@@ -45,7 +45,7 @@ def shortfall_warning(sample: ScoredSample, learner: LinearLearner) -> str | Non
     return (
         f"Training stalled far from the optimum: its loss could fall by at least {gain:.0%} of a "
         "constant's. Some columns nearly cancel, as one far from zero that holds 0 for unknown "
-        "does with its flag. Centre or bin such columns, or train for longer."
+        "does with its flag. Pass optimizer='newton', or centre or bin such columns."
     )
 
 

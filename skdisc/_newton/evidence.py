@@ -24,6 +24,9 @@ _RANGE = (1e-8, 1e5)  # times the first penalty
 _STALE = math.log(2.5)  # how far l2 moves before γ is measured again
 _PROBE_SWEEPS, _PROBED = 8, 0.1  # a probe ends with a sweep that adds this share of γ
 _BUCKETS_PER_OCTAVE = 4
+# γ per row. Beyond it, a lower l2 shrinks the estimate of φ, which lowers l2 again.
+_MOST_DOF = 0.3
+_FEW_DOF = 20  # where trials would have too few rows to do better
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,8 +38,11 @@ class Noise:
     has_dispersion: bool  # or else the loss is minus the log likelihood itself
 
 
-def fit_penalty(solver: Solver, noise: Noise, after_sweep: Callable[[], object]) -> float:
-    """Sweep and move the problem's penalty in turn. Returns its last value."""
+def fit_penalty(solver: Solver, noise: Noise, after_sweep: Callable[[], object]) -> float | None:
+    """Sweep and move the problem's penalty in turn. Returns its last value.
+
+    None says that the weights take up too much of the noise for the residuals to measure it.
+    """
     problem = solver.problem
     first = l2 = float(problem.penalty.l2[0])
     measured_at, overlap, reach, last_move = math.inf, 1.0, 1.0, 0.0
@@ -50,7 +56,10 @@ def fit_penalty(solver: Solver, noise: Noise, after_sweep: Callable[[], object])
             break
         if solver.descent.joint.is_whole or abs(math.log(l2) - measured_at) > _STALE:
             overlap, measured_at = _effective_dof(solver) / spectrum.dof(l2), math.log(l2)
-        scale = overlap * _dispersion(solver, noise, overlap * spectrum.dof(l2))
+        dof = overlap * spectrum.dof(l2)
+        if noise.has_dispersion and dof > max(_MOST_DOF * noise.n_observations, _FEW_DOF):
+            return None
+        scale = overlap * _dispersion(solver, noise, dof)
         move = math.log(spectrum.fixed_point(scale) / l2)
         if abs(move) < _SETTLED and solver.decreases[-1] > _FITTED * solver.scale:
             continue

@@ -477,9 +477,7 @@ cdef class Sweeper:
 
     cdef int begin(self, parabola, weights, changes, thread_count) except -1:
         cdef int n = self.sweep.at.n_outputs
-        if changes.shape != (
-            self.held[0].X.shape[0], n
-        ) or parabola.gradients.shape != changes.shape:
+        if not changes.shape == parabola.gradients.shape == (self.held[0].X.shape[0], n):
             raise ValueError("The parabola does not suit the design.")
         self.sweep.at, self.sweep.n_threads = parabola_of(parabola, changes), thread_count()
         self.thread_count, self.stall = thread_count, contention.STALL

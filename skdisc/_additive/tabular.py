@@ -17,7 +17,7 @@ from skdisc._table.table_encoder import TableEncoder
 _SETTINGS: list[dict[str, Any]] = [
     {"n_bins": 256},
     {},
-    {"optimizer": "auto", "alpha": "1/n", "early_stopping": False, "tol": 1e-3},
+    {"optimizer": "auto", "alpha": "1/n", "early_stopping": False, "tol": 1e-3, "max_iter": 300},
 ]
 _RELEASED_SETTINGS: list[list[dict[str, Any]]] = [
     [{"n_bins": 256}, {}, {"alpha": "1/n", "early_stopping": False, "max_iter": 10, "tol": None}],

@@ -12,7 +12,7 @@ import numpy as np
 
 from skdisc._core.csr import Csr
 from skdisc._core.threads import thread_count
-from skdisc._newton import regroup
+from skdisc._newton import nesting, regroup
 
 _ENTRIES_PER_CALL = 1 << 24  # so that Ctrl-C gets through
 _MOST_ROWS = 2**31 - 1
@@ -60,6 +60,7 @@ class Design:
     n_joint: int
     coded: list[CodedBlock]
     listed: ListedBlock
+    nestings: list[tuple[CodedBlock, CodedBlock, np.ndarray]]  # see nesting.pyx
 
 
 def make_design(
@@ -115,6 +116,7 @@ def make_design(
         regroup.fill_lists(X, *rows, listed, positions, ends)
 
     is_offset = has_intercept & (counts == n_rows) & ((lowest > 0) | (highest < 0))
+    coded = sorted((block for _, block in stretches if block), key=lambda block: block.start)
     return Design(
         X=X,
         columns=columns[order],
@@ -123,8 +125,9 @@ def make_design(
         scales=np.where(highest >= -lowest, highest, lowest)[order],
         centres=np.where(is_offset, np.where(lowest > 0, lowest, highest), 0)[order],
         n_joint=int(is_joint.sum()),
-        coded=sorted((block for _, block in stretches if block), key=lambda block: block.start),
+        coded=coded,
         listed=listed,
+        nestings=nesting.find_nestings([block for block in coded if block.values is None], n_rows),
     )
 
 

@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from skdisc._core.threads import thread_count
-from skdisc._newton import rows
+from skdisc._newton import nesting, rows
 from skdisc._newton.joint import JointBlock
 from skdisc._newton.problem import Parabola, Problem
 from skdisc._newton.sweeps import Sweeper
@@ -23,7 +23,9 @@ _MEMORY = 2  # earlier steps; more help little, and each costs 4 bytes per score
 _FIRST_DAMPING, _MOST_DAMPING = 0.03, 0.5  # see rows.pyx; more is safer far away, and slower near
 _SUFFICIENT = 0.01  # of the promised decrease (Armijo, 1966)
 _MOST_HALVINGS = 60
-_SAFETY = 3.0  # on the estimated gap; a power law's tail is up to three times a geometric one
+# On the estimated gap, after a few sweeps and after many. A fit that needs many has plateaus, and a
+# tail that is longer than a geometric one.
+_SAFETY = (3, 8)
 _ROUNDING = 1e-14  # a smaller relative gain is lost in the parabola's float32
 _NEGLIGIBLE = 1e-9  # of the objective's unit per row; below it, the gap stops being relative
 
@@ -75,12 +77,15 @@ class Descent:
         problem, parabola, penalty = self.problem, self.parabola, self.problem.penalty
         moved, changes = weights.copy(), np.zeros_like(parabola.gradients)
         uses_joint = problem.design.n_joint or not self.moves_intercept
+        nestings = problem.design.nestings if penalty.is_smooth else []
+        nesting.trade(nestings, problem.design.scales, penalty, moved)
         if uses_joint:
             self.joint.step(parabola, moved, changes, refresh=True)
         if not self.joint.is_whole:
             self.sweeper.there_and_back(parabola, penalty, moved, changes, self.n_threads)
             if uses_joint:
                 self.joint.step(parabola, moved, changes, refresh=False)
+        nesting.trade(nestings[::-1], problem.design.scales, penalty, moved)
         if moved.shape[1] > 1:
             _centre_classes(moved, problem)
         moved -= weights
@@ -155,7 +160,8 @@ def _relaxation(problem: Problem) -> float:
     X = problem.design.X
     if not problem.penalty.is_smooth:
         return 1 if problem.loss.n_outputs == 1 else 0.75
-    return 1 / min(max(math.sqrt(X.nnz / X.shape[0]) / 3, 1.6), 4)
+    n_parents = len({parent.start for parent, _, _ in problem.design.nestings})
+    return 1 / min(max(math.sqrt(max(X.nnz / X.shape[0] - n_parents, 0)) / 3, 1.6), 4)
 
 
 def _centre_classes(weights: np.ndarray, problem: Problem) -> None:
@@ -222,7 +228,9 @@ class Solver:
         size = max(1, len(self.decreases) // 4)
         last, before = sum(self.decreases[-size:]), sum(self.decreases[-2 * size : -size])
         ratio = min(max(last / before, 0.25), 0.97) if before else 0.97
-        return _SAFETY * last * ratio / (1 - ratio) / self.scale
+        return (
+            float(np.clip(len(self.decreases), *_SAFETY)) * last * ratio / (1 - ratio) / self.scale
+        )
 
     def _advance(self, changes: np.ndarray, length: float) -> float:
         return rows.advance(self.problem, changes, length, self.damping, self.descent.n_threads())

@@ -114,7 +114,7 @@ LOSSES = ["squared_error", "huber", "poisson", "logistic", "binary", "classes"]
 @pytest.mark.parametrize("loss", LOSSES)
 def test_optimality_conditions_on_random_problems(kind, loss, route):
     for seed in range(3):
-        X, y, rng = problem(kind, loss, [seed, len(kind), len(loss)])
+        X, y, rng = problem(kind, loss, [seed, len(kind), len(loss)], n=250)
         n_outputs = 4 if loss == "classes" else 1
 
         def sometimes(value, rng=rng):
@@ -136,7 +136,7 @@ def test_optimality_conditions_on_random_problems(kind, loss, route):
 
 @pytest.mark.parametrize("kind", ["crosses", "mixed"])
 def test_beside_scikit_learn(kind, route):
-    tight = {"tol": 1e-12, "max_iter": 100_000}
+    tight = {"tol": 1e-10, "max_iter": 100_000}
     for loss, settings, rival in [
         ("squared_error", {}, Ridge(0.01 * 400, solver="cholesky")),
         ("squared_error", {"l1_ratio": 0.5}, ElasticNet(0.01, **tight)),

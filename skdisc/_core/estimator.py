@@ -15,7 +15,7 @@ from skdisc._core.csr import Csr
 from skdisc._core.layout import Digest, Layout, categories_differ, edges_differ
 from skdisc._core.matrix import Matrix, read_csr
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 DAMAGED = "The fitted state is damaged, or an attribute was replaced; fit the encoder again."
 _KEEP_ENCODER = (
     "Encode X with the encoder that was fitted then, or fit every step afresh. To keep that "

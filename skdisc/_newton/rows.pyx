@@ -30,7 +30,7 @@ cdef struct Point:
     const float* y32  # one of the two is NULL
     const double* y64
     double length  # of the move
-    double gradient_scale, hessian_scale, damping
+    double gradient_scale, hessian_scale, damping, least_loss
 
 
 cdef inline float flushed(double value) noexcept nogil:
@@ -43,9 +43,7 @@ cdef inline double settle_single(const Point* point, int64_t row, double y) noex
     cdef Derivatives found = derivatives(&point.loss, point.scores[row], y)
     # g² / loss is the Hessian of the parabola that falls to zero as the loss does. A share of it
     # bounds the step of a row whose own Hessian is next to nothing (Marquardt, 1963).
-    cdef double least = found.gradient * found.gradient / (
-        found.value + 1e-9 / point.gradient_scale
-    )
+    cdef double least = found.gradient * found.gradient / (found.value + point.least_loss)
     cdef double hessian = max(found.hessian, point.damping * least) * point.hessian_scale
     point.at.gradients[row] = flushed(weight * found.gradient * point.gradient_scale)
     point.at.hessians[row] = flushed(weight * (hessian + 1e-18))
@@ -101,6 +99,7 @@ def advance(problem, direction, double length, double damping, int n_threads):
     else:
         point.y64 = <double*>pointer(y, cnp.NPY_FLOAT64, n_rows)
     point.length, point.damping = length * loss.score_unit, damping
+    point.least_loss = 1e-9 * loss.unit
     point.gradient_scale = 1 / loss.gradient_unit
     point.hessian_scale = loss.score_unit / loss.gradient_unit
     by_run, scratch = np.empty(n_runs), np.empty((n_threads, stride))

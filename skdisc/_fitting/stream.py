@@ -5,7 +5,6 @@ import warnings
 from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
-import numpy as np
 from sklearn.base import clone, is_classifier
 
 from skdisc._additive.tabular import as_released
@@ -19,7 +18,7 @@ from skdisc._fitting.run_identity import identify_run
 from skdisc._fitting.steps import Steps, is_frozen, nested_estimators, read_steps, transform_through
 from skdisc._fitting.stream_batches import Stream, digest_rows, read_rows
 from skdisc._fitting.stream_source import StreamOptions, StreamSource
-from skdisc._training.targets import find_classes
+from skdisc._training.targets import find_classes, read_labels
 
 PipelineT = TypeVar("PipelineT")
 
@@ -107,7 +106,7 @@ def fit_stream(
     if classes is not None:
         if model is None or not is_classifier(model):
             raise ValueError("classes needs a pipeline that ends with a classifier; leave it out.")
-        classes = find_classes(np.asarray(classes).ravel(), "classes")
+        classes = find_classes(read_labels(classes, "classes").ravel(), "classes")
     if model is None and (warm_start or validation is not None or checkpoint is not None):
         raise ValueError(
             "warm_start, validation and checkpoint need a pipeline that ends with a model that "

@@ -36,7 +36,8 @@ def fit_exactly(
     with tqdm(desc="solving", unit=" sweeps", disable=not settings.verbose) as bar:
         first = problem.first_alpha(batch) if alpha is None else alpha
         problem.begin(batch, first, start)
-        is_normal = not (problem.positive or settings.l1_ratio)  # the prior, as evidence needs
+        # The evidence takes the posterior for normal, which any corner spoils.
+        is_normal = not (problem.positive or settings.l1_ratio or problem.loss.has_corner)
         if alpha is None and not (is_normal and problem.choose_alpha(has_dispersion, bar.update)):
             if len(batch.rows) >= alpha_search.FEWEST_ROWS:
                 n_observations = batch.n_observations()

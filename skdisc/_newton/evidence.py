@@ -57,10 +57,11 @@ def fit_penalty(solver: Solver, noise: Noise, after_sweep: Callable[[], object])
         if solver.descent.joint.is_whole or abs(math.log(l2) - measured_at) > _STALE:
             overlap, measured_at = _effective_dof(solver) / spectrum.dof(l2), math.log(l2)
         dof = overlap * spectrum.dof(l2)
-        if noise.has_dispersion and dof > max(_MOST_DOF * noise.n_observations, _FEW_DOF):
-            return None
         scale = overlap * _dispersion(solver, noise, dof)
         move = math.log(spectrum.fixed_point(scale) / l2)
+        is_saturated = dof > max(_MOST_DOF * noise.n_observations, _FEW_DOF)
+        if noise.has_dispersion and is_saturated and move < _SETTLED:
+            return None
         if abs(move) < _SETTLED and solver.decreases[-1] > _FITTED * solver.scale:
             continue
         reach /= 2 if move * last_move < 0 else 1  # shared effects make the diagonal overreact

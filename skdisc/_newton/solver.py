@@ -19,6 +19,7 @@ from skdisc._newton.joint import JointBlock
 from skdisc._newton.problem import Parabola, Problem
 from skdisc._newton.sweeps import Sweeper
 
+_ONE_WAY = 4  # the first sweeps; half the cost, and enough for independent blocks
 _MEMORY = 2  # earlier steps; more help little, and each costs 4 bytes per score
 _FIRST_DAMPING, _MOST_DAMPING = 0.03, 0.5  # see rows.pyx; more is safer far away, and slower near
 _SUFFICIENT = 0.01  # of the promised decrease (Armijo, 1966)
@@ -46,6 +47,7 @@ class Descent:
             design, problem.loss.n_outputs, problem.has_intercept, _relaxation(problem)
         )
         self.earlier: list[Direction] = []
+        self.n_sweeps = 0
         self.moves_intercept = len(design.listed.rows) or any(
             block.values is None for block in design.coded
         )
@@ -82,7 +84,9 @@ class Descent:
         if uses_joint:
             self.joint.step(parabola, moved, changes, refresh=True)
         if not self.joint.is_whole:
-            self.sweeper.there_and_back(parabola, penalty, moved, changes, self.n_threads)
+            self.n_sweeps += 1
+            returns = self.n_sweeps > _ONE_WAY or not penalty.is_smooth
+            self.sweeper.sweep_blocks(parabola, penalty, moved, changes, self.n_threads, returns)
             if uses_joint:
                 self.joint.step(parabola, moved, changes, refresh=False)
         nesting.trade(nestings[::-1], problem.design.scales, penalty, moved)

@@ -10,13 +10,14 @@ class Sweeper:
     def __init__(
         self, design: Design, n_outputs: int, has_intercept: bool, relaxation: float
     ) -> None: ...
-    def there_and_back(
+    def sweep_blocks(
         self,
         parabola: Parabola,
         penalty: Penalty,
         weights: np.ndarray,
         changes: np.ndarray,
         thread_count: Callable[[], int],
+        returns: bool,
     ) -> None: ...
     def multiply(
         self,

@@ -510,26 +510,28 @@ cdef class Sweeper:
             self.paced_pass(stepped, NULL)
         return 0
 
-    def there_and_back(self, parabola, penalty, weights, changes, thread_count):
-        """Step every block in order and then in reverse, moving `weights` and `changes`."""
+    def sweep_blocks(self, parabola, penalty, weights, changes, thread_count, bint returns):
+        """Step every block in order and, if it `returns`, in reverse; moves its arrays."""
         self.begin(parabola, weights, changes, thread_count)
         self.sweep.penalty = penalty_of(penalty, self.n_positions, self.sweep.at.n_outputs)
         # A share of a step would never reach zero, so with L1 or a bound a larger Hessian serves.
         self.sweep.damping, self.sweep.relaxation = 1, self.relaxation
         if not penalty.is_smooth:
             self.sweep.damping, self.sweep.relaxation = 1 / self.relaxation, 1
+        elif not returns:  # one step leaves about as much as two shorter ones
+            self.sweep.relaxation = 1 - (1 - self.relaxation) ** 1.5
         cdef int backward
         with nogil:
             if not self.listed.n_columns:
-                self.step_blocks(0, 2 * self.n_coded - (self.n_coded > 0), 0)
+                self.step_blocks(0, self.n_coded + returns * max(self.n_coded - 1, 0), 0)
             else:
                 self.step_blocks(0, self.n_coded, 1)
-                for backward in range(2):
+                for backward in range(1 + returns):
                     if self.sweep.at.n_outputs == 1:
                         step_single(&self.sweep, self.listed, backward)
                     else:
                         step_classes(&self.sweep, self.listed, backward, self.scratch)
-                self.step_blocks(self.n_coded, self.n_coded, 1)
+                self.step_blocks(self.n_coded, returns * self.n_coded, 1)
         raise_pending()
 
     def multiply(self, parabola, weights, changes, thread_count):

@@ -127,8 +127,11 @@ def test_automatic_quantile_fits_cover_their_share(X, kind, quantile):
 
 
 @pytest.mark.parametrize("l1_ratio", [0, 1])
-@pytest.mark.parametrize("loss", ["squared_error", "huber", "poisson", "gamma", "tweedie"])
+@pytest.mark.parametrize(
+    "loss", ["squared_error", "huber", "poisson", "gamma", "tweedie", "quantile"]
+)
 def test_an_automatic_fit_does_not_depend_on_the_unit_of_y(X, loss, l1_ratio):
+    tolerance = 1e-2 if loss == "quantile" and l1_ratio else 1e-3  # such an optimum is a flat face
     y = amounts(X, 2)
 
     def predicted(unit):
@@ -136,4 +139,4 @@ def test_an_automatic_fit_does_not_depend_on_the_unit_of_y(X, loss, l1_ratio):
 
     expected = predicted(1)
     for unit in (1e-6, 100, 1e9):
-        assert_allclose(predicted(unit), expected, rtol=1e-3, atol=1e-3)
+        assert_allclose(predicted(unit), expected, rtol=tolerance, atol=tolerance)

@@ -93,7 +93,8 @@ def case(steps, rows, y=None, method="fit"):
     *encoders, last = pickle.loads(pickle.dumps(steps))
     if hasattr(last, "transform"):
         saved["names"] = last.get_feature_names_out().tolist()
-    if hasattr(last, "partial_fit") and method is not None:
+    is_exact = getattr(last, "optimizer", None) == "newton"
+    if hasattr(last, "partial_fit") and method is not None and not is_exact:
         last.partial_fit(output(encoders, tried), tried_y)
         saved["continued"] = output([*encoders, last], tried)
     return saved
@@ -167,6 +168,10 @@ def cases():
             SCORE,
         ),
         "linear_rates": case([regressor(loss="logistic", positive=True, **adam)], X, BINARY / 2),
+        "linear_auto": case(
+            [skdisc.SparseLinearClassifier(optimizer="auto", random_state=0)], X, LABELS
+        ),
+        "linear_newton": case([regressor(loss="gamma", optimizer="newton")], X, np.exp(SCORE / 9)),
         "linear_float64": case([regressor(random_state=0)], (X + 1) * 1e8, SCORE),
     }
 

@@ -47,7 +47,13 @@ def search_factor(learner: LinearLearner, splits: Splits, n_rows: int, seed: int
         return walk(_Trials(learner, splits, n_rows, seed, bar), learner.loss, _TRIAL_ERROR)
 
 
-def walk(trial: Callable[[float], tuple[float, float]], loss: Loss, trial_error: float) -> float:
+def walk(
+    trial: Callable[[float], tuple[float, float]],
+    loss: Loss,
+    trial_error: float,
+    *,
+    refines: bool = False,
+) -> float:
     """The best factor. `trial` gives one's held-out loss, and how many rows that is worth."""
     first, n_held = trial(1.0)
     if not 0 < first < math.inf:
@@ -55,9 +61,9 @@ def walk(trial: Callable[[float], tuple[float, float]], loss: Loss, trial_error:
     # A cost is minus the log likelihood, over the first's, with a standard normal prior on the
     # steps. The prior keeps the rule where few rows, or few positives, say little.
     evidence = n_held * loss.nats_per_row(first)
-    costs = {0: 0.0}
+    costs = {0.0: 0.0}
 
-    def cost(step: int) -> float:
+    def cost(step: float) -> float:
         if step not in costs:
             try:
                 ratio = trial(_RATIO**step)[0] / first
@@ -68,15 +74,17 @@ def walk(trial: Callable[[float], tuple[float, float]], loss: Loss, trial_error:
         return costs[step]
 
     direction = 1 if cost(1) < 0 else -1
-    best = 0
+    best, stride = 0.0, 1.0
     while cost(best + direction) < cost(best):
         best += direction
         if abs(best) == _MOST_STEPS:
             return _RATIO**best
-    below, above = cost(best - 1) - cost(best), cost(best + 1) - cost(best)
+    if refines:  # by half steps, which only exact trials can tell apart
+        best, stride = min(best, best - 0.5, best + 0.5, key=cost), 0.5
+    below, above = cost(best - stride) - cost(best), cost(best + stride) - cost(best)
     if not 0 < below + above < math.inf:
         return _RATIO**best
-    return _RATIO ** (best + (below - above) / (below + above) / 2)  # the parabola's lowest point
+    return _RATIO ** (best + stride * (below - above) / (below + above) / 2)  # a parabola's vertex
 
 
 class _Trials:

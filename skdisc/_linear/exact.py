@@ -21,6 +21,7 @@ from skdisc._training.settings import Settings
 # A fit that is this slow goes on with the whole Hessian, if that has at most this many rows and
 # takes at most this many multiplications, which is a few seconds.
 _PATIENCE, _MOST_WHOLE, _MOST_PRODUCTS = 40, 2000, 1e11
+_FLOAT32_LOSS = 1e-9  # well above what rounding the scores costs a row, in the loss's unit
 _LEAST_TOL = 1e-13  # near the rounding of the objective
 _BYTES_PER_COLUMN, _BYTES_PER_WEIGHT, _BYTES_PER_SCORE = 12, 8, 28
 
@@ -99,11 +100,12 @@ class ExactProblem:
             solver = self.solver
             solver.sweep()
             self.has_converged = solver.gap() <= max(tol, _LEAST_TOL)
-            if self.has_converged and not self.batch.X.binary:
+            is_fine = tol * solver.scale < _FLOAT32_LOSS * len(self.batch.rows)
+            if self.has_converged and (is_fine or not self.batch.X.binary):
                 # The scores moved in float32, in which columns that cancel may have been lost.
                 before = solver.objective
                 self._move_to(solver.weights)
-                self.has_converged = solver.objective - before <= max(tol / 4, 1e-7) * solver.scale
+                self.has_converged = solver.objective - before <= max(tol / 4, 1e-10) * solver.scale
             yield solver.loss * self.loss.unit / len(self.batch.rows)
             if self.has_converged or solver.is_stuck:
                 return

@@ -89,4 +89,4 @@ def _alpha_by_trials(
             total, n_held = total + worth * problem.mean_loss(held), n_held + worth
         return (total / n_held if n_held else math.nan), n_held
 
-    return rule * alpha_search.walk(trial, problem.loss, _TRIAL_ERROR)
+    return rule * alpha_search.walk(trial, problem.loss, _TRIAL_ERROR, refines=True)

@@ -26,6 +26,9 @@ _PROBE_SWEEPS, _PROBED = 8, 0.1  # a probe ends with a sweep that adds this shar
 _BUCKETS_PER_OCTAVE = 4
 # γ per row. Beyond it, a lower l2 shrinks the estimate of φ, which lowers l2 again.
 _MOST_DOF = 0.3
+# Of a row's log odds under the posterior, on average. Beyond it, the loss is no parabola over that
+# range, and the evidence shrinks too much.
+_MOST_VARIANCE = 0.4
 _FEW_DOF = 20  # where trials would have too few rows to do better
 
 
@@ -41,7 +44,7 @@ class Noise:
 def fit_penalty(solver: Solver, noise: Noise, after_sweep: Callable[[], object]) -> float | None:
     """Sweep and move the problem's penalty in turn. Returns its last value.
 
-    None says that the weights take up too much of the noise for the residuals to measure it.
+    None says that there are too many weights for these rows: the evidence would mislead.
     """
     problem = solver.problem
     first = l2 = float(problem.penalty.l2[0])
@@ -59,8 +62,10 @@ def fit_penalty(solver: Solver, noise: Noise, after_sweep: Callable[[], object])
         dof = overlap * spectrum.dof(l2)
         scale = overlap * _dispersion(solver, noise, dof)
         move = math.log(spectrum.fixed_point(scale) / l2)
-        is_saturated = dof > max(_MOST_DOF * noise.n_observations, _FEW_DOF)
-        if noise.has_dispersion and is_saturated and move < _SETTLED:
+        most_dof = _MOST_DOF * noise.n_observations
+        if not noise.has_dispersion:
+            most_dof = _MOST_VARIANCE * float(_curvatures(solver).sum()) * overlap / scale
+        if dof > max(most_dof, _FEW_DOF) and move < _SETTLED:
             return None
         if abs(move) < _SETTLED and solver.decreases[-1] > _FITTED * solver.scale:
             continue
@@ -130,14 +135,20 @@ def _effective_dof(solver: Solver) -> float:
     return max(total - problem.has_intercept * max(n_outputs - 1, 1), total / 2)
 
 
+def _curvatures(solver: Solver) -> np.ndarray:
+    """The trace of each row's weighted Hessian."""
+    _, hessians, weights = solver.problem.parabola
+    if hessians.shape[1] == 1:
+        return hessians[:, 0].astype(np.float64)
+    return (hessians * (1 - hessians)).sum(axis=1) * (1 if weights is None else weights)
+
+
 def _dispersion(solver: Solver, noise: Noise, dof: float) -> float:
     """The variance of the summed gradient over the summed Hessian (White, 1982)."""
-    gradients, hessians, weights = solver.problem.parabola
+    gradients, _, weights = solver.problem.parabola
     if not noise.has_dispersion and noise.variances is None:
         return 1.0
-    curvatures = hessians[:, 0].astype(np.float64)
-    if hessians.shape[1] > 1:
-        curvatures = (hessians * (1 - hessians)).sum(axis=1) * (1 if weights is None else weights)
+    curvatures = _curvatures(solver)
     spreads, inflation = curvatures, 1.0
     if noise.has_dispersion:  # residuals are smaller than the noise, by what the weights took
         spreads = gradients[:, 0].astype(np.float64) ** 2

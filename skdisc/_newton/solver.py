@@ -231,7 +231,8 @@ class Solver:
             return self.decreases[-1] / self.scale
         size = max(1, len(self.decreases) // 4)
         last, before = sum(self.decreases[-size:]), sum(self.decreases[-2 * size : -size])
-        ratio = min(max(last / before, 0.25), 0.97) if before else 0.97
+        ratio = last / before if before else 1
+        ratio = min(max(ratio, min(math.sqrt(ratio), 0.5), 0.25), 0.97)  # a fast fall may slow down
         return (
             float(np.clip(len(self.decreases), *_SAFETY)) * last * ratio / (1 - ratio) / self.scale
         )

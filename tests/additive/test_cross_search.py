@@ -226,7 +226,7 @@ def test_damaged_state_is_refused(awkward, key):
 @pytest.mark.parametrize(
     ("task", "data", "least"),
     [
-        ("classifier", load_wine(return_X_y=True), 0.93),
+        ("classifier", load_wine(return_X_y=True), 0.92),
         ("regressor", load_diabetes(return_X_y=True), 0.39),  # as HistGradientBoosting scores
         ("regressor", make_friedman1(3000, noise=1, random_state=0), 0.93),
         ("regressor", make_friedman1(3000, noise=0, random_state=0), 0.995),

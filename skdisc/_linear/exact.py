@@ -105,7 +105,8 @@ class ExactProblem:
                 # The scores moved in float32, in which columns that cancel may have been lost.
                 before = solver.objective
                 self._move_to(solver.weights)
-                self.has_converged = solver.objective - before <= max(tol / 4, 1e-10) * solver.scale
+                drift = abs(solver.objective - before)
+                self.has_converged = drift <= max(tol / 4, 1e-10) * solver.scale
             yield solver.loss * self.loss.unit / len(self.batch.rows)
             if self.has_converged or solver.is_stuck:
                 return

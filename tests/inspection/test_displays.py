@@ -51,8 +51,8 @@ def test_importance_is_the_mean_absolute_deviation(table, regression):
     parts = explain(regression, table[0])
     sizes = np.abs(parts.contributions - parts.contributions.mean(0)).mean(0)
     assert_allclose(display.importances, [sizes[parts.names.index(n)] for n in display.names])
-    assert_allclose(display.importances, np.sort(sizes)[::-1][:3])
-    assert (set(display.names), len(display.bars_)) == ({"age", "job", "age^city"}, 3)
+    assert_allclose(display.importances, np.sort(sizes)[::-1])
+    assert (set(display.names[:3]), len(display.bars_)) == ({"age", "job", "age^city"}, 3)
 
 
 def test_many_classes(table, three_classes):

@@ -1,13 +1,14 @@
 """Some rows of any kind of table or matrix: counting, taking and stacking them."""
 
 from collections.abc import Sequence
-from itertools import chain
+from itertools import chain, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
 from skdisc._core.csr import LAYOUT_ATTRIBUTE
+from skdisc._core.layout import categories_differ
 from skdisc._core.matrix import carried_layout
 from skdisc._core.sparse_input import read_sparse
 from skdisc._fitting.frames import LARGEST_EXACT, is_records, stack_tables, take_frame, view_frame
@@ -64,8 +65,11 @@ def stack_rows(parts: Sequence[Any]) -> Any:
     if len(parts) == 1:
         return parts[0]
     if all(map(sparse.issparse, parts)):
-        layouts = {layout.fingerprint for layout in map(carried_layout, parts) if layout}
-        if len(layouts) > 1:
+        layouts = [layout for layout in map(carried_layout, parts) if layout]
+        if any(
+            one.fingerprint != other.fingerprint or categories_differ(one.digests, other.digests)
+            for one, other in pairwise(layouts)
+        ):
             raise ValueError("The batches have different layouts of fields. Encode all alike.")
         return _with_fields_of(parts[0], sparse.vstack(parts, format="csr"))
     if any(map(sparse.issparse, parts)) and all(map(_is_numeric, parts)):

@@ -183,11 +183,11 @@ class Solver:
         self.descent = Descent(problem, problem.parabola)
         self.damping = _FIRST_DAMPING
         self.decreases: list[float] = []
-        self.is_stuck = False
         self.refresh()
 
     def refresh(self) -> None:
         """Take note of scores that were changed from outside."""
+        self.is_stuck = False
         self.loss = self._advance(self.problem.parabola.gradients, 0.0)
         self.refresh_penalty()
 

@@ -12,7 +12,13 @@ from scipy import sparse
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.pipeline import make_pipeline
 
-from skdisc import PercentileDiscretizer, SparseLinearRegressor, TableEncoder, fit_stream
+from skdisc import (
+    BatchOneHotEncoder,
+    PercentileDiscretizer,
+    SparseLinearRegressor,
+    TableEncoder,
+    fit_stream,
+)
 from skdisc._fitting.chunks import stack_rows, take_rows
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
@@ -124,3 +130,9 @@ def test_broken_sparse_rows_are_refused_before_scipy_reads_them():
     X.indptr[1] = 10**8
     with pytest.raises(ValueError, match="indptr"):
         take_rows(X, np.arange(2))
+
+
+def test_batches_with_other_categories_do_not_stack():
+    parts = [BatchOneHotEncoder().fit_transform(ids) for ids in ([[1], [2]], [[1], [3]])]
+    with pytest.raises(ValueError, match="Encode all alike"):
+        stack_rows(parts)

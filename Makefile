@@ -13,7 +13,7 @@ demo: build $(VENV)/.extra-demo
 	$(BIN)/python docs/examples/flights.py
 
 test: build $(VENV)/.extra-test
-	$(BIN)/python -m pytest -q
+	$(BIN)/python -m pytest -q -n 2
 
 lint: $(VENV)/.extra-lint
 	$(BIN)/ruff check .

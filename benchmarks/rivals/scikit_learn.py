@@ -48,7 +48,9 @@ def bin_fit(X: np.ndarray, n_bins: int) -> Side:
 
 def _bin_mapper(n_bins: int) -> _BinMapper:
     """The binning of scikit-learn's gradient boosting. One of its bins is for missing values."""
-    return _BinMapper(n_bins + 1, random_state=0, n_threads=joblib.cpu_count())
+    mapper = _BinMapper(n_bins + 1, random_state=0)
+    (threads,) = (name for name in mapper.get_params() if name.endswith("n_threads"))  # by version
+    return mapper.set_params(**{threads: joblib.cpu_count()})
 
 
 def bin_mapper_fit(X: np.ndarray, n_bins: int) -> Side:

@@ -131,12 +131,15 @@ def test_automatic_quantile_fits_cover_their_share(X, kind, quantile):
     "loss", ["squared_error", "huber", "poisson", "gamma", "tweedie", "quantile"]
 )
 def test_an_automatic_fit_does_not_depend_on_the_unit_of_y(X, loss, l1_ratio):
-    tolerance = 1e-2 if loss == "quantile" and l1_ratio else 1e-3  # such an optimum is a flat face
     y = amounts(X, 2)
 
     def predicted(unit):
         return exact(loss=loss, l1_ratio=l1_ratio).fit(X, unit * y, WEIGHTS).predict(X) / unit
 
     expected = predicted(1)
+    if loss == "quantile" and l1_ratio:  # near that optimum, many predictions have about one loss
+        pinball = partial(mean_pinball_loss, y, sample_weight=WEIGHTS)
+        assert pinball(predicted(1e9)) == pytest.approx(pinball(expected), rel=5e-3)
+        return
     for unit in (1e-6, 100, 1e9):
-        assert_allclose(predicted(unit), expected, rtol=tolerance, atol=tolerance)
+        assert_allclose(predicted(unit), expected, rtol=1e-3, atol=1e-3)

@@ -116,7 +116,7 @@ def test_the_evidence_ignores_the_units_of_y_and_of_weights(loss):
 
 
 def test_grouped_rows_get_the_evidence_of_their_observations():
-    X, scores, rng = fields(300, n_cells=30)
+    X, scores, rng = fields(300, n_cells=4)
     y, counts = rng.random(300) < special.expit(scores), rng.integers(1, 4, 300)
     rows = np.repeat(np.arange(300), counts)
     repeated = SparseLinearClassifier(optimizer="newton").fit(X[rows], y[rows])
@@ -128,7 +128,7 @@ def test_grouped_rows_get_the_evidence_of_their_observations():
 def test_tiny_wide_noiseless_and_constant_targets(shape):
     rng = np.random.default_rng(0)
     X = rng.normal(size=shape) * (rng.random(shape) < max(0.02, 2 / shape[1]))
-    model = SparseLinearRegressor(optimizer="newton")
+    model = SparseLinearRegressor(optimizer="newton", random_state=0)
     assert_allclose(model.fit(X, np.full(len(X), 7)).predict(X), 7)
     y = X @ rng.normal(size=shape[1])
     assert np.isfinite(model.fit(X, y).coef_).all()

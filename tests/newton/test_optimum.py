@@ -196,8 +196,8 @@ def test_a_warm_start_ends_at_the_same_optimum_sooner(route):
 def test_separable_classes(n_classes, alpha, route):
     X = fields(np.random.default_rng(0), 500)
     y = X[:, 2:7].argmax(axis=1).A1 % n_classes
-    model = SparseLinearClassifier(optimizer="newton", alpha=alpha, max_iter=1000).fit(X, y)
-    assert model.score(X, y) == 1
+    model = SparseLinearClassifier(optimizer="newton", alpha=alpha, max_iter=1000, random_state=0)
+    assert model.fit(X, y).score(X, y) == 1
     assert np.abs(model.coef_).max() < 200
 
 

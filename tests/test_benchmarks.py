@@ -25,7 +25,7 @@ def write_policies(folder):
 
 @pytest.mark.parametrize("job", JOBS)
 def test_each_job_agrees_with_scikit_learn_and_skips_missing_rivals(job, tmp_path, monkeypatch):
-    for package in ("torch", "vowpalwabbit"):
+    for package in ("torch", "vowpalwabbit", "lightgbm"):
         monkeypatch.setitem(sys.modules, package, None)
     path = tmp_path / "results.json"
     arguments = [job, "--scale", "0.005", "--repeats", "1", "--json", str(path)]
@@ -42,6 +42,7 @@ def test_each_job_agrees_with_scikit_learn_and_skips_missing_rivals(job, tmp_pat
             "embedding_bag",
             "PyTorch",
             "Vowpal Wabbit",
+            "LightGBM's Dataset",
         )
         assert (rival["seconds"] is None) == missing == ("not installed" in rival["note"])
 

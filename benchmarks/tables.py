@@ -18,10 +18,10 @@ One speed job reads a ninth:
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from importlib import metadata
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.metrics import log_loss, root_mean_squared_error
@@ -138,6 +138,73 @@ def flights(folder: Path | None = None) -> Table:
     return _every_fifth(rows[numeric + text], rows["arr_delay"].gt(15).astype(int))
 
 
+class _File(NamedTuple):
+    """What to make of the columns of a file in suite/."""
+
+    target: str
+    task: str = "classifier"
+    dropped: tuple[str, ...] = ()  # row ids, and columns that are empty or repeat others
+    codes: tuple[str, ...] = ()  # numbers that stand for categories
+    numbers: tuple[str, ...] = ()  # in which a blank means missing
+    logarithm: bool = False  # of the target
+
+
+_MOST_SUITE_ROWS = 50_000
+_SUITE = {
+    "phoneme": _File("class"),
+    "magic": _File("Class"),
+    "spambase": _File("class"),
+    "letter": _File("letter"),
+    "pendigits": _File("class"),
+    "optdigits": _File("class"),
+    "satimage": _File("Class"),
+    "segment": _File("class"),
+    "splice": _File("Class", dropped=("Instance_name",)),
+    "kr_vs_kp": _File("class"),
+    "sick": _File("Class", dropped=("TBG",)),
+    "mammography": _File("class"),
+    "electricity": _File("class"),
+    "telco_churn": _File("Churn", dropped=("customerID",), numbers=("TotalCharges",)),
+    "hr_job_change": _File("target", dropped=("enrollee_id",)),
+    "credit_german": _File("class"),
+    "credit_taiwan": _File(
+        "default.payment.next.month", dropped=("ID",), codes=("SEX", "EDUCATION", "MARRIAGE")
+    ),
+    "give_me_some_credit": _File("SeriousDlqin2yrs", dropped=("id",)),
+    "insurance_lapse": _File("lapse"),
+    "wine_quality": _File("quality", "regressor"),
+    "airfoil": _File("sound", "regressor"),
+    "protein": _File("RMSD", "regressor"),
+    "bike_sharing": _File(
+        "cnt", "regressor", dropped=("instant", "dteday"), codes=("season", "weathersit", "weekday")
+    ),
+    "abalone": _File("Class_Rings", "regressor"),
+    "cpu_act": _File("usr", "regressor"),
+    "pol": _File("foo", "regressor"),
+    "elevators": _File("Goal", "regressor"),
+    "ailerons": _File("goal", "regressor"),
+    "house_8l": _File("price", "regressor"),
+    "online_shoppers": _File(
+        "Revenue", codes=("OperatingSystems", "Browser", "Region", "TrafficType")
+    ),
+    "kc_houses": _File(
+        "price", "regressor", dropped=("id", "date"), codes=("zipcode",), logarithm=True
+    ),
+    "coupon": _File("Y"),
+}
+
+
+def _from_suite(name: str, folder: Path) -> Table:
+    """Some files are sorted by class or by time, so the rows are shuffled."""
+    file, rows = _SUITE[name], _read(folder / f"suite/{name}.csv.gz", low_memory=False)
+    for column in file.numbers:
+        rows[column] = require("pandas").to_numeric(rows[column], errors="coerce")
+    order = np.random.RandomState(0).permutation(len(rows))[:_MOST_SUITE_ROWS]
+    rows = rows.astype(dict.fromkeys(file.codes, str)).iloc[order].reset_index(drop=True)
+    y = np.log(rows[file.target]) if file.logarithm else rows[file.target]
+    return _every_fifth(rows.drop(columns=[file.target, *file.dropped]), y, file.task)
+
+
 TABLES: dict[str, Callable[[Path], Table]] = {
     "adult": adult,
     "amazon": amazon,
@@ -147,4 +214,5 @@ TABLES: dict[str, Callable[[Path], Table]] = {
     "covertype": covertype,
     "criteo": criteo,
     "flights": flights,
+    **{name: partial(_from_suite, name) for name in _SUITE},
 }

@@ -1,0 +1,62 @@
+"""What an additive fit is given, and what it returns. Fields are numbered as in the encoder."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from skdisc._additive.search_rows import Entries
+from skdisc._core.blocks import Resolution
+
+
+@dataclass(frozen=True)
+class Examples:
+    """Encoded rows with their targets. Every weight is positive."""
+
+    entries: list[Entries]  # of each field
+    y: np.ndarray  # values, or class numbers
+    weights: np.ndarray | None = None  # with the classes' factors
+    frequencies: np.ndarray | None = None  # the observations that each row stands for, if not 1
+    offsets: np.ndarray | None = None  # rows x outputs
+    groups: np.ndarray | None = None  # numbered from 0
+
+
+@dataclass(frozen=True)
+class Controls:
+    """The user's checked settings."""
+
+    seed: int
+    max_order: int = 3
+    max_crosses: float = np.inf
+    crosses: list[tuple[int, ...]] | None = None  # in place of a search; sorted, distinct fields
+    never_cross: frozenset[int] = frozenset()  # the monotone fields among them
+    ignored: frozenset[int] = frozenset()  # fields that get no effect
+    monotone: Mapping[int, int] = field(default_factory=dict)  # 1 or -1; binned or linear fields
+    smoothing: Mapping[int, float] = field(default_factory=dict)  # 1 if not listed
+    n_jobs: int | None = None
+    verbose: int = 0
+
+
+@dataclass(frozen=True)
+class Grid:
+    """A term of a cross. A cell that is not listed adds nothing."""
+
+    members: tuple[Resolution, ...]
+    keys: np.ndarray  # sorted; as in `blocks.Term`
+    weights: np.ndarray  # keys x outputs; each multiplies the product of the members' values
+
+
+@dataclass(frozen=True)
+class FittedCross:
+    fields: tuple[int, ...]
+    gain: float
+    grids: list[Grid]
+
+
+@dataclass(frozen=True)
+class FittedEffects:
+    """The parts of the score, in its own unit, neither centred nor purified."""
+
+    intercept: np.ndarray
+    effects: list[np.ndarray]  # of each field: its columns x outputs
+    crosses: list[FittedCross]  # best first

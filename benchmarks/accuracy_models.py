@@ -43,8 +43,10 @@ def _catboost(table: Table, seed: int) -> Any:
 def _lightgbm(table: Table, seed: int) -> Any:
     package, types = require("lightgbm"), dict.fromkeys(_text_columns(table), "category")
     model = package.LGBMRegressor if table.task == "regressor" else package.LGBMClassifier
+    names = [f"x{i}" for i in range(table.X.shape[1])]  # it refuses some characters
     return make_pipeline(
-        FunctionTransformer(lambda X: X.astype(types)), model(random_state=seed, verbose=-1)
+        FunctionTransformer(lambda X: X.astype(types).set_axis(names, axis=1)),
+        model(random_state=seed, verbose=-1),
     )
 
 

@@ -15,7 +15,7 @@ from skdisc._fitting.protocols import Trainable
 from skdisc._training.batches import Batch
 from skdisc._training.learner import LocalLearner
 from skdisc._training.loop import History
-from skdisc._training.model import Task
+from skdisc._training.predictor import Task
 from skdisc._training.targets import ClassTotals
 
 

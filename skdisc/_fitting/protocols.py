@@ -16,7 +16,7 @@ from skdisc._fitting.chunks import Chunk
 from skdisc._training.batches import Batch
 from skdisc._training.learner import Learner, LocalLearner
 from skdisc._training.loop import History
-from skdisc._training.model import Task
+from skdisc._training.predictor import Task
 from skdisc._training.settings import Settings
 from skdisc._training.targets import ClassTotals
 

@@ -3,10 +3,10 @@
 from typing import Any
 
 from skdisc._linear.model import LinearModel
-from skdisc._training.tasks import Classifier, Regressor
+from skdisc._training.incremental import IncrementalClassifier, IncrementalRegressor
 
 
-class SparseLinearClassifier(Classifier, LinearModel):
+class SparseLinearClassifier(IncrementalClassifier, LinearModel):
     """Logistic or softmax regression, trained by stochastic gradient steps on sparse rows.
 
     It minimises the weighted mean loss plus
@@ -131,7 +131,7 @@ class SparseLinearClassifier(Classifier, LinearModel):
         self.verbose = verbose
 
 
-class SparseLinearRegressor(Regressor, LinearModel):
+class SparseLinearRegressor(IncrementalRegressor, LinearModel):
     """Linear, robust, quantile or log-link regression, trained by stochastic gradient steps.
 
     It minimises the weighted mean loss plus

@@ -20,7 +20,8 @@ from skdisc._linear.shortfall import shortfall_warning
 from skdisc._linear.state import LinearWeights, SgdState
 from skdisc._training.batches import Batch
 from skdisc._training.fit_check import ScoredSample
-from skdisc._training.model import FitRows, Model, Task
+from skdisc._training.model import FitRows, Model
+from skdisc._training.predictor import Task
 from skdisc._training.settings import Settings, check_finite_array
 
 

@@ -3,7 +3,7 @@
 from typing import Any
 
 from skdisc._networks.model import NetworkModel
-from skdisc._training.tasks import Classifier, Regressor
+from skdisc._training.incremental import IncrementalClassifier, IncrementalRegressor
 
 
 class _GivenNetwork(NetworkModel):
@@ -13,7 +13,7 @@ class _GivenNetwork(NetworkModel):
         return self.network
 
 
-class NetworkClassifier(Classifier, _GivenNetwork):
+class NetworkClassifier(IncrementalClassifier, _GivenNetwork):
     """A classifier that trains a graph of `skdisc.nn` layers.
 
     Parameters
@@ -112,7 +112,7 @@ class NetworkClassifier(Classifier, _GivenNetwork):
         self.verbose = verbose
 
 
-class NetworkRegressor(Regressor, _GivenNetwork):
+class NetworkRegressor(IncrementalRegressor, _GivenNetwork):
     """A regressor that trains a graph of `skdisc.nn` layers.
 
     Parameters

@@ -7,7 +7,7 @@ import numpy as np
 from skdisc import nn
 from skdisc._core.params import check_choice, check_int, check_real
 from skdisc._networks.model import NetworkModel
-from skdisc._training.tasks import Classifier, Regressor
+from skdisc._training.incremental import IncrementalClassifier, IncrementalRegressor
 
 _ACTIVATIONS = {"relu": nn.ReLU, "tanh": nn.TanH, "selu": nn.SeLU}
 
@@ -34,7 +34,7 @@ class _Perceptron(NetworkModel):
         return nn.Linear(layer, name="output")
 
 
-class SparseMLPClassifier(Classifier, _Perceptron):
+class SparseMLPClassifier(IncrementalClassifier, _Perceptron):
     """A multi-layer perceptron classifier for sparse rows.
 
     A column that is never seen in training adds nothing to a prediction.
@@ -139,7 +139,7 @@ class SparseMLPClassifier(Classifier, _Perceptron):
         self.verbose = verbose
 
 
-class SparseMLPRegressor(Regressor, _Perceptron):
+class SparseMLPRegressor(IncrementalRegressor, _Perceptron):
     """A multi-layer perceptron regressor for sparse rows.
 
     A column that is never seen in training adds nothing to a prediction.

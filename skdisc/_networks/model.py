@@ -16,7 +16,8 @@ from skdisc._networks.graph import DENSIFY, Graph, Node, compile_graph, has_inte
 from skdisc._networks.learner import NetworkLearner
 from skdisc._networks.network import LayerArrays, Network, cross_layouts, unknown_layer
 from skdisc._networks.state import NetworkState, NetworkWeights
-from skdisc._training.model import Model, Task
+from skdisc._training.model import Model
+from skdisc._training.predictor import Task
 from skdisc._training.row_losses import IDENTITY
 from skdisc._training.settings import Settings, is_auto
 

@@ -1,16 +1,15 @@
-"""What all models share: from the arguments of `fit` to the training loop, and back."""
+"""What the models of a matrix share: from the arguments of `fit` to the training loop, and back."""
 
-from abc import ABCMeta, abstractmethod
+from abc import abstractmethod
 from contextlib import nullcontext
-from dataclasses import dataclass, replace
-from typing import Any, ClassVar, NamedTuple, Self
+from dataclasses import replace
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags
 
 from skdisc._core.csr import Csr
-from skdisc._core.estimator import Estimator
 from skdisc._core.layout import categories_differ
 from skdisc._core.matrix import Matrix, check_not_empty, read_csr
 from skdisc._core.memory import reserving
@@ -21,21 +20,12 @@ from skdisc._training.batches import Batch, check_groups, hold_out, make_batch
 from skdisc._training.fit_check import SAMPLE_SIZES, ScoredSample, sample_of
 from skdisc._training.learner import Learner, LocalLearner
 from skdisc._training.losses import Loss
+from skdisc._training.predictor import Predictor, Task, check_validation_arguments
 from skdisc._training.row_losses import IDENTITY, TWO_CLASSES
 from skdisc._training.settings import Settings, check_settings
 from skdisc._training.targets import ClassTotals, read_offsets
 
 _UNGUARDED_VALUES = 1 << 20
-
-
-@dataclass(slots=True)
-class Task:
-    """What is to be learnt."""
-
-    loss: Loss  # not yet scaled to the targets
-    classes: np.ndarray | None = None
-    class_factors: np.ndarray | None = None
-    has_offset: bool = False  # once any batch had one
 
 
 class FitRows(NamedTuple):
@@ -47,7 +37,7 @@ class FitRows(NamedTuple):
     groups: np.ndarray | None
 
 
-class Model(Estimator, metaclass=ABCMeta):
+class Model(Predictor):
     """A model is one kind of task (tasks.py) combined with one kind of learner.
 
     Its weights are apart from its optimizer's state, which a fitted model need not have.
@@ -57,17 +47,9 @@ class Model(Estimator, metaclass=ABCMeta):
     random_state: Any
     warm_start: bool
     loss_curve_: list[float]
-    _loss_name: str
-    _has_offset = False
     _rows_for_early_stopping = 10_000
     _takes_unit_prior = False
     _has_exact_solver = False
-    # Unless they are asked for, routed groups are meant for the splitter.
-    __metadata_request__fit: ClassVar[dict[str, Any]] = {"groups": False}
-
-    @abstractmethod
-    def _read_task(self, y: Any, n_rows: int, classes: Any, resuming: bool) -> tuple[Task, Any]:
-        """The task, and y as an array."""
 
     @abstractmethod
     def _count_targets(
@@ -80,20 +62,6 @@ class Model(Estimator, metaclass=ABCMeta):
         self, classes: np.ndarray | None, totals: np.ndarray | None, resuming: bool
     ) -> Task:
         """The task, from what is known of y before training. `totals` sets the class weights."""
-
-    @abstractmethod
-    def _read_targets(
-        self, task: Task, y: Any, weights: np.ndarray | None, n_rows: int, name: str
-    ) -> tuple[np.ndarray, np.ndarray | None]:
-        """y as kernels read it, and each row's whole weight."""
-
-    @abstractmethod
-    def _keep_task(self, task: Task, loss: Loss) -> None:
-        """Set the task's fitted attributes."""
-
-    @abstractmethod
-    def _n_outputs(self) -> int:
-        """The fitted model's scores per row."""
 
     @abstractmethod
     def _new_learner(
@@ -162,14 +130,11 @@ class Model(Estimator, metaclass=ABCMeta):
         batch = self._read_batch(task, csr, y, sample_weight, offset)
         if groups is not None:
             groups = check_groups(groups, csr.shape[0])
+        check_validation_arguments(offset, X_val, y_val, sample_weight_val, offset_val)
         validation = None
         if X_val is not None:
-            if (offset is None) != (offset_val is None):
-                raise ValueError("With X_val, pass both offset and offset_val, or neither.")
             held = _read_validation_matrix(X_val, matrix, settings)
             validation = self._read_batch(task, held, y_val, sample_weight_val, offset_val, "_val")
-        elif not (y_val is None and sample_weight_val is None and offset_val is None):
-            raise ValueError("y_val, sample_weight_val and offset_val need X_val; pass it too.")
 
         if resuming:
             self._warn_of_moved_edges(matrix.layout)
@@ -316,17 +281,9 @@ class Model(Estimator, metaclass=ABCMeta):
         return batch
 
     def _outputs(self, X: Any, offset: Any, link: int) -> np.ndarray:
-        """Rows x outputs: the scores, passed through `link`."""
         csr, _ = self._read_known_columns(X)
         n_rows, n_outputs = csr.shape[0], self._n_outputs()
-        if offset is None and self._has_offset:
-            warn_user(
-                f"This {type(self).__name__} was fitted with an offset, but is asked to predict "
-                "without one. Pass offset, or offset=0 for the rate per unit. scikit-learn's named "
-                "scorers never pass it: score with the model's own score method, or with a "
-                "function of (estimator, X, y)."
-            )
-        offsets = None if offset is None else read_offsets(offset, n_rows, n_outputs, "offset")
+        offsets = self._offsets_to_predict(offset, n_rows)
         shape = (n_rows, 2 if link == TWO_CLASSES else n_outputs)
         if n_rows * n_outputs < _UNGUARDED_VALUES:
             out = np.empty(shape)

@@ -1,6 +1,6 @@
 """The bases of classifiers and regressors: their targets and their prediction methods."""
 
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 from scipy.special import log_expit, log_softmax
@@ -10,9 +10,8 @@ from sklearn.metrics import accuracy_score, r2_score
 from skdisc._core.params import check_real, check_row_values
 from skdisc._training import targets
 from skdisc._training.losses import REGRESSION_LOSSES, Loss, classification_loss, regression_loss
-from skdisc._training.model import Model, Task
+from skdisc._training.predictor import Predictor, Task
 from skdisc._training.row_losses import IDENTITY, MANY_CLASSES, TWO_CLASSES
-from skdisc._training.settings import check_auto_or_positive
 
 
 def _score(metric: Any, y: Any, predicted: np.ndarray, weights: Any) -> float:
@@ -21,36 +20,11 @@ def _score(metric: Any, y: Any, predicted: np.ndarray, weights: Any) -> float:
     return float(metric(targets.read_labels(y, "y"), predicted, sample_weight=weights))
 
 
-class Classifier(ClassifierMixin, Model):
+class Classifier(ClassifierMixin, Predictor):
     """Logistic loss for two classes, softmax for more."""
 
     class_weight: Any
     classes_: np.ndarray
-
-    def partial_fit(
-        self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None, *, offset: Any = None
-    ) -> Self:
-        """Make one pass over these rows, keeping the optimizer's state.
-
-        Parameters
-        ----------
-        X, y, sample_weight, offset
-            As in `fit`.
-        classes : array-like, optional
-            Every label that will occur. The first call needs it.
-
-        Returns
-        -------
-        self
-        """
-        if classes is None and not hasattr(self, "classes_"):
-            raise ValueError("classes must be passed on the first call to partial_fit.")
-        if isinstance(self.class_weight, str) and self.class_weight == "balanced":
-            raise ValueError(
-                "partial_fit cannot use class_weight='balanced', as it never sees all of y. Pass "
-                "a dict, for example from sklearn.utils.class_weight.compute_class_weight."
-            )
-        return self._partial_fit(X, y, classes, sample_weight, offset)
 
     def decision_function(self, X: Any, *, offset: Any = None) -> np.ndarray:
         """Each row's log odds of `classes_[1]`, or with more classes a score for each.
@@ -101,21 +75,6 @@ class Classifier(ClassifierMixin, Model):
             )
         return Task(classification_loss(len(classes)), classes)
 
-    def _count_targets(
-        self, y: np.ndarray, weights: np.ndarray | None, classes: np.ndarray | None
-    ) -> targets.ClassTotals:
-        return targets.ClassTotals.of(y, weights, classes)
-
-    def _make_task(
-        self, classes: np.ndarray | None, totals: np.ndarray | None, resuming: bool
-    ) -> Task:
-        classes = self.classes_ if classes is None else targets.find_classes(classes, "y")
-        task = self._task_of_classes(classes, resuming)
-        if self.class_weight is not None:
-            totals = np.ones(len(classes)) if totals is None else totals
-            task.class_factors = targets.class_factors(self.class_weight, classes, totals)
-        return task
-
     def _read_targets(
         self, task: Task, y: Any, weights: np.ndarray | None, n_rows: int, name: str
     ) -> tuple[np.ndarray, np.ndarray | None]:
@@ -140,27 +99,12 @@ class Classifier(ClassifierMixin, Model):
         return 1 if len(self.classes_) == 2 else len(self.classes_)
 
 
-class Regressor(RegressorMixin, Model):
+class Regressor(RegressorMixin, Predictor):
     """Any loss of `REGRESSION_LOSSES`."""
 
     loss: str
-    epsilon: float | str
     power: float
     quantile: float
-
-    def partial_fit(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> Self:
-        """Make one pass over these rows, keeping the optimizer's state.
-
-        Parameters
-        ----------
-        X, y, sample_weight, offset
-            As in `fit`.
-
-        Returns
-        -------
-        self
-        """
-        return self._partial_fit(X, y, None, sample_weight, offset)
 
     def predict(self, X: Any, *, offset: Any = None) -> np.ndarray:
         """Each row's expected y. `offset` is added to the score, before any exp or sigmoid."""
@@ -172,16 +116,9 @@ class Regressor(RegressorMixin, Model):
         return _score(r2_score, y, self.predict(X, offset=offset), sample_weight)
 
     def _read_task(self, y: Any, n_rows: int, classes: Any, resuming: bool) -> tuple[Task, Any]:
-        return self._make_task(None, None, resuming), y
+        return self._task_of_loss(resuming), y
 
-    def _count_targets(
-        self, y: np.ndarray, weights: np.ndarray | None, classes: np.ndarray | None
-    ) -> None:
-        targets.read_values(y, len(y), self._loss(), "y")
-
-    def _make_task(
-        self, classes: np.ndarray | None, totals: np.ndarray | None, resuming: bool
-    ) -> Task:
+    def _task_of_loss(self, resuming: bool) -> Task:
         loss = self._loss()
         if resuming and loss.name != self._loss_name:
             raise ValueError(
@@ -190,10 +127,14 @@ class Regressor(RegressorMixin, Model):
             )
         return Task(loss)
 
+    def _epsilon(self) -> float | None:
+        """Huber's threshold, or None to take it from the spread of y."""
+        return None
+
     def _loss(self) -> Loss:
         return regression_loss(
             self.loss,
-            epsilon=check_auto_or_positive("epsilon", self.epsilon),
+            epsilon=self._epsilon(),
             power=check_real(
                 "power (1 is loss='poisson', and 2 is loss='gamma')",
                 self.power,
@@ -211,7 +152,7 @@ class Regressor(RegressorMixin, Model):
         return targets.read_values(y, n_rows, task.loss, name), weights
 
     def _keep_task(self, task: Task, loss: Loss) -> None:
-        self.epsilon_ = loss.fitted_options().get("epsilon")
+        """A regression has no attribute of its own."""
 
     def _n_outputs(self) -> int:
         return 1

@@ -1,0 +1,72 @@
+"""What every estimator that predicts shares, however it is trained."""
+
+from abc import ABCMeta, abstractmethod
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+
+from skdisc._core.estimator import Estimator
+from skdisc._core.user_warnings import warn_user
+from skdisc._training.losses import Loss
+from skdisc._training.targets import read_offsets
+
+
+@dataclass(slots=True)
+class Task:
+    """What is to be learnt."""
+
+    loss: Loss  # not yet scaled to the targets
+    classes: np.ndarray | None = None
+    class_factors: np.ndarray | None = None
+    has_offset: bool = False  # once any batch had one
+
+
+class Predictor(Estimator, metaclass=ABCMeta):
+    """One kind of task (tasks.py) reads its targets, and one kind of model gives its scores."""
+
+    _loss_name: str
+    _has_offset = False
+    # Unless they are asked for, routed groups are meant for the splitter.
+    __metadata_request__fit: ClassVar[dict[str, Any]] = {"groups": False}
+
+    @abstractmethod
+    def _read_task(self, y: Any, n_rows: int, classes: Any, resuming: bool) -> tuple[Task, Any]:
+        """The task, and y as an array."""
+
+    @abstractmethod
+    def _read_targets(
+        self, task: Task, y: Any, weights: np.ndarray | None, n_rows: int, name: str
+    ) -> tuple[np.ndarray, np.ndarray | None]:
+        """y as kernels read it, and each row's whole weight."""
+
+    @abstractmethod
+    def _keep_task(self, task: Task, loss: Loss) -> None:
+        """Set the task's fitted attributes."""
+
+    @abstractmethod
+    def _n_outputs(self) -> int:
+        """The fitted model's scores per row."""
+
+    @abstractmethod
+    def _outputs(self, X: Any, offset: Any, link: int) -> np.ndarray:
+        """Rows x outputs: the scores, passed through `link`."""
+
+    def _offsets_to_predict(self, offset: Any, n_rows: int) -> np.ndarray | None:
+        if offset is None and self._has_offset:
+            warn_user(
+                f"This {type(self).__name__} was fitted with an offset, but is asked to predict "
+                "without one. Pass offset, or offset=0 for the rate per unit. scikit-learn's named "
+                "scorers never pass it: score with the model's own score method, or with a "
+                "function of (estimator, X, y)."
+            )
+        return None if offset is None else read_offsets(offset, n_rows, self._n_outputs(), "offset")
+
+
+def check_validation_arguments(
+    offset: Any, X_val: Any, y_val: Any, sample_weight_val: Any, offset_val: Any
+) -> None:
+    if X_val is None and not (y_val is None and sample_weight_val is None and offset_val is None):
+        raise ValueError("y_val, sample_weight_val and offset_val need X_val; pass it too.")
+    if X_val is not None and (offset is None) != (offset_val is None):
+        raise ValueError("With X_val, pass both offset and offset_val, or neither.")

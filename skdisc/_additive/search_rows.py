@@ -4,7 +4,6 @@ import dataclasses
 import math
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -12,7 +11,7 @@ from scipy import sparse
 from skdisc._additive import constants, term_gains
 from skdisc._additive.stretches import row_stretches
 from skdisc._core.csr import Csr, wrap_arrays
-from skdisc._core.ids import join_ranges
+from skdisc._core.entries import Entries
 from skdisc._core.layout import Layout
 
 # A term lists its views, in the order of their fields.
@@ -21,25 +20,6 @@ TermViews = tuple[int, ...]
 SOURCE, SIZE, MERGED = range(3)  # the columns of a table of views; see views.pxd
 _WIDEST_FIELD = 2**31 - 1
 _MOST_KEYS = 2**48
-
-
-class Entries(NamedTuple):
-    """A field's entries: a position per row (-1 for none) or, given `starts`, bags with values."""
-
-    positions: np.ndarray
-    starts: np.ndarray | None = None
-    values: np.ndarray | None = None
-
-    def lengths(self) -> np.ndarray:
-        return self.positions >= 0 if self.starts is None else np.diff(self.starts)
-
-    def take(self, rows: np.ndarray) -> "Entries":
-        if self.starts is None or self.values is None:
-            return Entries(self.positions[rows])
-        lengths = np.diff(self.starts)[rows]
-        starts = np.r_[0, np.cumsum(lengths)].astype(np.int64)
-        at = join_ranges(self.starts[rows], lengths)
-        return Entries(self.positions[at], starts, self.values[at])
 
 
 @dataclass

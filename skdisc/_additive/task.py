@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from skdisc._additive.search_rows import Entries
 from skdisc._core.blocks import Resolution
+from skdisc._core.entries import Entries
 
 
 @dataclass(frozen=True)

@@ -54,6 +54,18 @@ def read_arrow(series: Any, where: str, field: Any = None) -> Column:
     return column
 
 
+def take_pyarrow(series: Any, rows: np.ndarray) -> Any:
+    """These rows of a ChunkedArray."""
+    import pyarrow as pa
+
+    try:
+        return series.take(rows)
+    except pa.ArrowException:  # it cannot take string views, nor over 2 GB of one chunked text
+        runs = np.split(rows, np.flatnonzero(np.diff(rows) != 1) + 1)
+        pieces = [series.slice(run[0], len(run)).chunks for run in runs if len(run)]
+        return pa.chunked_array([chunk for piece in pieces for chunk in piece], series.type)
+
+
 def _storage_of(arrow_type: ArrowType) -> ArrowType:
     code, inner, _ = arrow_type
     return code, inner and _storage_of(inner), None

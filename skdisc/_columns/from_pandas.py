@@ -8,7 +8,7 @@ import numpy as np
 
 from skdisc._columns.cells import Cells
 from skdisc._columns.column import Column
-from skdisc._columns.from_arrow import read_arrow
+from skdisc._columns.from_arrow import read_arrow, take_pyarrow
 from skdisc._columns.from_numpy import read_array
 
 
@@ -39,6 +39,14 @@ def read_pandas(series: Any, where: str) -> Column:
         numbers = array.to_numpy(dtype.numpy_dtype, na_value=dtype.numpy_dtype.type(0))
         return read_array(numbers, where, np.asarray(array.isna()))
     return read_array(np.asarray(array), where)
+
+
+def take_pandas(series: Any, rows: np.ndarray) -> Any:
+    pd = sys.modules["pandas"]
+    if isinstance(series.dtype, pd.ArrowDtype):
+        taken = take_pyarrow(series.array.__arrow_array__(), rows)
+        return pd.Series(pd.arrays.ArrowExtensionArray(taken))
+    return pd.Series(series.array.take(rows), dtype=series.dtype, copy=False)
 
 
 def _decoded(values: Column, codes: np.ndarray) -> Column:

@@ -4,6 +4,7 @@ import math
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -11,9 +12,9 @@ from scipy import sparse
 
 from skdisc._columns.cells import Cells
 from skdisc._columns.column import Column, object_array
-from skdisc._columns.from_arrow import read_arrow
+from skdisc._columns.from_arrow import read_arrow, take_pyarrow
 from skdisc._columns.from_numpy import plain_numbers, read_array
-from skdisc._columns.from_pandas import read_pandas
+from skdisc._columns.from_pandas import read_pandas, take_pandas
 from skdisc._core.column_labels import (
     is_reordering,
     plain_label,
@@ -28,6 +29,8 @@ from skdisc._core.memory import check_memory
 from skdisc._core.sparse_input import canonical_arrays
 
 _BYTES_PER_COLUMN = 2000  # of bookkeeping, however few values it has
+# Reading a column may copy it. More at once take more memory, but fewer passes over a 2-D array.
+CELLS_AT_ONCE = 2**24
 
 
 @dataclass(slots=True)
@@ -46,6 +49,16 @@ class Table:
 
     def column(self, position: int) -> Column:
         return self.read(position, self.where(position))
+
+    def cached(self) -> "Table":
+        """The same table, which reads each column once and keeps it."""
+        return replace(self, read=cache(self.read))
+
+    def batches(self, least: int) -> list[range]:
+        """The positions in groups, of `least` or more, whose columns may be held together."""
+        n_rows, n_columns = self.shape
+        size = least * max(1, CELLS_AT_ONCE // (least * n_rows + 1))
+        return [range(i, min(i + size, n_columns)) for i in range(0, n_columns, size)]
 
     def reordered(self, names: list[str]) -> "Table":
         """The same columns in the order of `names`."""
@@ -75,11 +88,16 @@ def read_table(
     fitted_labels: list[Any] | None = None,
     *,
     flatten: bool = False,
+    rows: np.ndarray | None = None,
 ) -> Table:
-    """Dicts may have the fitted names or labels as keys. `flatten` accepts arrays of any rank."""
+    """Dicts may have the fitted names or labels as keys. `flatten` accepts arrays of any rank.
+
+    Given `rows`, the others are never looked at, so they have no say in a column's kind.
+    """
     if sparse.issparse(X):
-        return _from_sparse(X, n_jobs)
+        return _from_sparse(X, n_jobs, rows)
     if isinstance(X, list | tuple):
+        X = X if rows is None else [X[row] for row in rows.tolist()]
         if isinstance(X[0], Mapping) if X else fitted_names is not None:
             return _from_records(X, fitted_names, fitted_labels)
         return _from_array(_stack_rows(X, flatten), flatten)
@@ -98,42 +116,51 @@ def read_table(
         )
     frame = as_frame(X)
     if frame is not None:
-        return _from_frame(frame).matched(fitted_labels)
-    return _from_array(X if isinstance(X, np.ma.MaskedArray) else np.asarray(X), flatten)
+        return _from_frame(frame, rows).matched(fitted_labels)
+    return _from_array(X if isinstance(X, np.ma.MaskedArray) else np.asarray(X), flatten, rows)
 
 
-def _from_frame(frame: Any) -> Table:
+def _from_frame(frame: Any, rows: np.ndarray | None) -> Table:
     native, labels, library = frame.to_native(), frame.columns, frame.implementation
     # pandas hands out all its columns several times faster than it finds them one by one.
     listed = [series for _, series in native.items()] if library.is_pandas() else []
 
     def read(position: int, where: str) -> Column:
         if listed:
-            return read_pandas(listed[position], where)
+            series = listed[position]
+            return read_pandas(series if rows is None else take_pandas(series, rows), where)
         if library.is_polars():
-            return read_arrow(native.to_series(position), where)
+            series = native.to_series(position)
+            return read_arrow(series if rows is None else series.gather(rows), where)
         if library.is_pyarrow():
-            return read_arrow(native.column(position), where, native.field(position))
-        series = frame.get_column(labels[position])
-        return read_array(series.to_numpy(), where)
+            series = native.column(position)
+            series = series if rows is None else take_pyarrow(series, rows)
+            return read_arrow(series, where, native.field(position))
+        values = frame.get_column(labels[position]).to_numpy()
+        return read_array(values if rows is None else values[rows], where)
 
     names, plain = split_labels(labels)
-    return Table(frame.shape, names or None, read, labels=plain)
+    shape = frame.shape if rows is None else (len(rows), frame.shape[1])
+    return Table(shape, names or None, read, labels=plain)
 
 
-def _from_array(array: np.ndarray, flatten: bool) -> Table:
+def _from_array(array: np.ndarray, flatten: bool, rows: np.ndarray | None = None) -> Table:
+    def shape(n_columns: int) -> tuple[int, int]:
+        return len(array if rows is None else rows), n_columns
+
     def read(values: np.ndarray, where: str) -> Column:
+        values = values if rows is None else values[rows]
         if isinstance(values, np.ma.MaskedArray):
             return read_array(np.asarray(values.data), where, np.ma.getmaskarray(values))
         return read_array(values, where)
 
     if array.dtype.names and array.ndim == 1:
         names = list(array.dtype.names)
-        return Table((len(array), len(names)), names, lambda i, where: read(array[names[i]], where))
+        return Table(shape(len(names)), names, lambda i, where: read(array[names[i]], where))
     if flatten and array.ndim > 2:
         array = array.reshape(len(array), math.prod(array.shape[1:]))
     check_two_dimensional(array, "X")
-    return Table((len(array), array.shape[1]), None, lambda i, where: read(array[:, i], where))
+    return Table(shape(array.shape[1]), None, lambda i, where: read(array[:, i], where))
 
 
 def _is_row(row: Any) -> bool:
@@ -197,21 +224,23 @@ def _are_field_names(keys: Mapping[Any, Any], names: Sequence[str], labels: list
     return not keys.keys().isdisjoint(names) and not any(isinstance(label, str) for label in labels)
 
 
-def _from_sparse(X: Any, n_jobs: int | None) -> Table:
+def _from_sparse(X: Any, n_jobs: int | None, rows: np.ndarray | None) -> Table:
     arrays = canonical_arrays(X, n_jobs)
-    shape = n_rows, n_columns = int(X.shape[0]), int(X.shape[1])
+    shape = _, n_columns = int(X.shape[0]), int(X.shape[1])
     check_memory(
         n_columns * _BYTES_PER_COLUMN,
         f"Encoding each of {n_columns:,} columns",
         "Select fewer columns, or use PercentileDiscretizer, which skips empty ones.",
     )
     kind = "booleans" if arrays[0].dtype == bool else "numbers"
-    by_column = wrap_arrays(sparse.csr_array, plain_numbers(arrays[0]), *arrays[1:], shape).tocsc()
+    by_row = wrap_arrays(sparse.csr_array, plain_numbers(arrays[0]), *arrays[1:], shape)
+    by_column = (by_row if rows is None else by_row[rows]).tocsc()
+    n_rows = shape[0] if rows is None else len(rows)
 
     def read(position: int, where: str) -> Column:
         stored = slice(*by_column.indptr[position : position + 2])
-        values, rows = by_column.data[stored], by_column.indices[stored].astype(np.int64)
-        cells = Cells().add_sparse(values, rows, n_rows)
+        values, places = by_column.data[stored], by_column.indices[stored].astype(np.int64)
+        cells = Cells().add_sparse(values, places, n_rows)
         return Column(cells, kind, float_sizes=float_sizes_of(X))
 
-    return Table(shape, None, read, carried_layout(X))
+    return Table((n_rows, n_columns), None, read, carried_layout(X))

@@ -57,7 +57,7 @@ def encode_fields(
     row, field = failure
     cells = inputs[field]
     if isinstance(cells, Cells) and plan.fields[field].method == "categorical":
-        raise _unknown_error(cells.value(row), row, where(field))
+        raise unknown_error(cells.value(row), row, where(field))
     raise overflow_error(row, dtype)
 
 
@@ -69,7 +69,7 @@ def encode_bags(plan: Plan, field: int, column: Column, where: str, n_jobs: int 
     unknown = positions < 0
     if rule.handle_unknown == "error" and unknown.any():
         item = int(unknown.argmax())
-        raise _unknown_error(column.cells.value(item), column.row_of(item), where)
+        raise unknown_error(column.cells.value(item), column.row_of(item), where)
     bags = allocate_csr((len(column.starts) - 1, rule.width), len(positions), np.float32)
     # An unknown item is stored as a zero, which tidying drops.
     bags.data[:], bags.indices[:], bags.indptr[:] = ~unknown, positions.clip(0), column.starts
@@ -77,7 +77,7 @@ def encode_bags(plan: Plan, field: int, column: Column, where: str, n_jobs: int 
     return bags
 
 
-def _unknown_error(value: Any, row: int, where: str) -> ValueError:
+def unknown_error(value: Any, row: int, where: str) -> ValueError:
     shown = "a missing value" if value is None else f"{value!r:.80}"
     return ValueError(
         f"Found an unknown category, {shown}, in row {row} of {where}. "

@@ -19,4 +19,12 @@ class Plan:
         n_threads: int,
         simd: int,
     ) -> tuple[Csr, tuple[int, int] | None]: ...
+    def code(
+        self,
+        numbers: list[int],
+        inputs: list[Cells],
+        outputs: list[np.ndarray],
+        n_threads: int,
+        simd: int,
+    ) -> tuple[int, int] | None: ...
     def encode_records(self, records: list[object], csr: Csr) -> bool: ...

@@ -10,7 +10,7 @@ from cpython.dict cimport PyDict_GetItemWithError
 from cpython.object cimport PyObject
 from cython.parallel cimport prange
 from libc.math cimport INFINITY
-from libc.stdint cimport int32_t, int64_t
+from libc.stdint cimport int16_t, int32_t, int64_t
 from libc.stdlib cimport calloc, free
 from libc.string cimport memmove
 
@@ -81,6 +81,8 @@ cdef struct Task:  # a field and its input, for one call
     Rule rule
     const Source* source
     Csr ready
+    void* codes  # where `Plan.code` writes
+    bint is_int16
 
 
 cdef struct Share:  # one thread's rows
@@ -190,6 +192,41 @@ cdef class Plan:
         with nogil:
             close_gaps(shares, n_threads, ones, &out)
         return csr, None
+
+    def code(self, list numbers, list inputs, list outputs, int n_threads, int simd):
+        """Write the positions of the `Cells` of these one-hot fields, as int16 or int32.
+
+        Returns None, or (row, place in `numbers`) for the first cell that is refused.
+        """
+        cdef int64_t t, part, n_tasks = len(numbers), n_rows = len(inputs[0])
+        cdef Pulse pulse = Pulse(0, False)
+        memory = [
+            np.empty(n_tasks * sizeof(Task), np.uint8),
+            np.empty(n_threads * sizeof(Share), np.uint8),
+        ]
+        cdef Task* tasks = <Task*>cnp.PyArray_DATA(memory[0])
+        cdef Share* shares = <Share*>cnp.PyArray_DATA(memory[1])
+        for t in range(n_tasks):
+            if not 0 <= numbers[t] < len(self.fields):
+                raise ValueError(DAMAGED)
+            set_task(&tasks[t], &self.rules[<int64_t>numbers[t]], <Cells?>inputs[t], n_rows)
+            tasks[t].rule.first_column, tasks[t].is_int16 = 0, outputs[t].itemsize == 2
+            tasks[t].codes = <void*>pointer(
+                outputs[t], cnp.NPY_INT16 if tasks[t].is_int16 else cnp.NPY_INT32, n_rows
+            )
+            widest = np.iinfo(outputs[t].dtype).max
+            if tasks[t].rule.method == VALUE or tasks[t].rule.width > widest:
+                raise ValueError(DAMAGED)
+        for part in prange(n_threads, nogil=True, num_threads=n_threads, schedule="static"):
+            shares[part].first_row = share_start(n_rows, part, n_threads)
+            shares[part].stop_row = share_start(n_rows, part + 1, n_threads)
+            shares[part].pulse = &pulse
+            code_share(tasks, n_tasks, &shares[part], simd)
+        raise_pending()
+        for part in range(n_threads):
+            if shares[part].bad_row >= 0:
+                return shares[part].bad_row, shares[part].bad_task
+        return None
 
     def encode_records(self, list records, csr):
         """Fill `csr` from dicts. False if a cell needs `encode`: a list, or any kind of error."""
@@ -371,6 +408,29 @@ cdef bint find_columns(
         signs |= position
         columns[i] = position + (first_column if position >= 0 else 0)
     return signs >= 0
+
+
+cdef void code_share(const Task* tasks, int64_t n_tasks, Share* share, int simd) noexcept nogil:
+    cdef int32_t[RUN] buffer
+    cdef int32_t* found
+    cdef int16_t* narrow
+    cdef int64_t t, i, n, row = share.first_row
+    share.bad_row = -1
+    while row < share.stop_row and not interrupted(share.pulse, CELL_NANOSECONDS * RUN * n_tasks):
+        n = min(RUN, share.stop_row - row)
+        for t in range(n_tasks):
+            found = &buffer[0] if tasks[t].is_int16 else <int32_t*>tasks[t].codes + row
+            if not find_columns(&tasks[t], row, n, found, simd):
+                for i in range(n):
+                    if found[i] == REFUSED and not 0 <= share.bad_row <= row + i:
+                        share.bad_row, share.bad_task = row + i, t
+            if tasks[t].is_int16:
+                narrow = <int16_t*>tasks[t].codes + row
+                for i in range(n):
+                    narrow[i] = <int16_t>found[i]
+        if share.bad_row >= 0:
+            return
+        row += n
 
 
 cdef inline int64_t write_ones(

@@ -9,7 +9,7 @@ import numpy as np
 from skdisc._columns.category_cells import as_categories, as_first_released
 from skdisc._columns.column import Column
 from skdisc._columns.table import Table, read_table
-from skdisc._core.csr import LAYOUT_ATTRIBUTE, allocate_csr, check_dtype, to_scipy
+from skdisc._core.csr import LAYOUT_ATTRIBUTE, Csr, allocate_csr, check_dtype, to_scipy
 from skdisc._core.description import Description
 from skdisc._core.labels import HashedContents, Labeller
 from skdisc._core.layout import Layout
@@ -241,37 +241,47 @@ class TableEncoder(SummarisingEncoder):
 
     def _fit(self, X: Any, y: Any, encode: bool) -> Any:
         dtype = check_dtype(self.dtype)
-        table = read_table(X, self.n_jobs)
-        if not table.shape[0]:  # the whole file may have been read as its header
-            _warn_of_names(table.names)
-        check_not_empty(table.shape)
-        settings = self._settings(table)
-        columns = _read_kept(table, settings)
-        fitted = map_in_threads(
-            lambda i: fit_column(columns[i], i, settings[i], table.where(i)),
-            range(len(columns)),
-            most_threads(self.n_jobs, table.shape[0] * table.shape[1]),
-        )
-        fields, ready = [field for field, _ in fitted], {}
-        _warn_of(table, settings, [(_texts_of(field), warning) for field, warning in fitted])
-        for i, (field, column) in enumerate(zip(fields[:], columns, strict=True)):
-            if column is not None and field["method"] == "transformer":
-                transformer, where = settings[i].encoding, table.where(i)
-                ready[i] = fit_transformer(field, transformer, column, y, where, self.n_jobs)
-            fields += calendar_fields(field)
+        table = read_table(X, self.n_jobs).cached()
+        fields, ready = self._fit_fields(table, y)
         layout, result = layout_of(fields, table), None
         if encode:
-            plan = plan_of(fields, layout)
+            plan, inputs = plan_of(fields, layout), enumerate(fields[: table.shape[1]])
+            columns = [None if f["method"] == "drop" else table.column(i) for i, f in inputs]
             csr = encode_table(plan, fields, table, columns, ready, dtype, self.n_jobs)
             result = to_scipy(csr, dtype)
 
+        self._adopt_fields(fields, layout, table)
+        if encode:
+            setattr(result, LAYOUT_ATTRIBUTE, self._carried_layout())
+        return result
+
+    def _fit_fields(self, table: Table, y: Any) -> tuple[list[FieldState], dict[int, Csr]]:
+        """The fields, and what the transformers among them gave for these rows."""
+        if not table.shape[0]:  # the whole file may have been read as its header
+            _warn_of_names(table.names)
+        check_not_empty(table.shape)
+        settings, fitted = self._settings(table), []
+        n_threads = most_threads(self.n_jobs, table.shape[0] * table.shape[1])
+        for batch in table.batches(n_threads):
+            fitted += map_in_threads(
+                lambda job: fit_column(*job),
+                [(_read_kept(table, i, settings), i, settings[i], table.where(i)) for i in batch],
+                n_threads,
+            )
+        fields, ready = [field for field, _ in fitted], {}
+        _warn_of(table, settings, [(_texts_of(field), warning) for field, warning in fitted])
+        for i, field in enumerate(fields[:]):
+            if field["method"] == "transformer":
+                transformer, column, where = settings[i].encoding, table.column(i), table.where(i)
+                ready[i] = fit_transformer(field, transformer, column, y, where, self.n_jobs)
+            fields += calendar_fields(field)
+        return fields, ready
+
+    def _adopt_fields(self, fields: list[FieldState], layout: Layout, table: Table) -> None:
         self._field_states = fields
         self._layout_state = layout.state()
         self._summary = None
         self._remember_columns(table)
-        if encode:
-            setattr(result, LAYOUT_ATTRIBUTE, self._carried_layout())
-        return result
 
     def _can_summarise(self) -> bool:
         encodings = self.encodings.values() if isinstance(self.encodings, Mapping) else ()
@@ -293,7 +303,7 @@ class TableEncoder(SummarisingEncoder):
         settings = self._settings(
             replace(table, names=described["names"], labels=described["labels"])
         )
-        columns = _read_kept(table, settings)
+        columns = [_read_kept(table, i, settings) for i in range(len(settings))]
         summaries = map_in_threads(
             lambda i: summarise_column(columns[i], settings[i], table.where(i)),
             range(len(columns)),
@@ -349,19 +359,19 @@ class TableEncoder(SummarisingEncoder):
         plan = plan_of(self._field_states, layout, self._column_labels)
         return plan, layout, check_dtype(self.dtype)
 
-    def _read_like_fit(self, X: Any) -> Table:
+    def _read_like_fit(self, X: Any, rows: np.ndarray | None = None) -> Table:
         def as_fitted(position: int, column: Column) -> Column:
             field = self._field_states[position]
             return as_first_released(
                 column, field["kind"] == "numbers", field["method"] == "hashed"
             )
 
-        table = self._read_in_order(X)
+        table = self._read_in_order(X, rows)
         return table if self._exact_values else table.changed(as_fitted)
 
-    def _read_in_order(self, X: Any) -> Table:
+    def _read_in_order(self, X: Any, rows: np.ndarray | None = None) -> Table:
         names = self._fitted_names() or [f"x{i}" for i in range(self.n_features_in_)]
-        table = read_table(X, self.n_jobs, names, self._column_labels)
+        table = read_table(X, self.n_jobs, names, self._column_labels, rows=rows)
         if isinstance(X, list | tuple) and table.names is not None:
             return table  # dicts, whose keys are checked as they are read
         named = hasattr(self, "feature_names_in_") and table.names is not None
@@ -408,5 +418,5 @@ def _warn_of_names(names: list[str] | None) -> None:
         warn_user(message)
 
 
-def _read_kept(table: Table, settings: list[ColumnSettings]) -> list[Column | None]:
-    return [None if own.encoding == "drop" else table.column(i) for i, own in enumerate(settings)]
+def _read_kept(table: Table, position: int, settings: list[ColumnSettings]) -> Column | None:
+    return None if settings[position].encoding == "drop" else table.column(position)

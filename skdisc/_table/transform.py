@@ -1,5 +1,6 @@
 """Encodes a table with its fitted fields."""
 
+from collections.abc import Iterable, Mapping, Sequence
 from functools import reduce
 from operator import or_
 from typing import Any
@@ -81,9 +82,24 @@ def encode_table(
     n_jobs: int | None,
 ) -> Csr:
     """`ready` has the outputs that the transformers gave while they were fitted."""
+    inputs = field_inputs(plan, fields, range(len(fields)), table, columns, ready, n_jobs)
+    return encode_fields(plan, inputs, table.shape[0], table.where, dtype, n_jobs)
+
+
+def field_inputs(
+    plan: Plan,
+    fields: list[FieldState],
+    numbers: Iterable[int],
+    table: Table,
+    columns: Sequence[Column | None] | Mapping[int, Column | None],
+    ready: dict[int, Csr],
+    n_jobs: int | None,
+) -> list[Cells | Csr | None]:
+    """What the kernel reads for the fields of these `numbers`."""
     inputs: list[Cells | Csr | None] = []
     local_times: dict[int, Cells] = {}
-    for number, (field, rule) in enumerate(zip(fields, plan.fields, strict=True)):
+    for number in numbers:
+        field, rule = fields[number], plan.fields[number]
         position = field["column"]
         column, where = columns[position], table.where(position)
         if column is not None and rule.method in ("categorical", "hashed"):
@@ -101,7 +117,7 @@ def encode_table(
             inputs.append(local_times[position])
         else:
             inputs.append(_with_exact_codes(column, field))
-    return encode_fields(plan, inputs, table.shape[0], table.where, dtype, n_jobs)
+    return inputs
 
 
 def _with_exact_codes(column: Column, field: FieldState) -> Cells:

@@ -91,6 +91,21 @@ class Passthrough:
 
 
 @dataclass(frozen=True, eq=False)
+class Standardised:
+    """`(number - centre) / scale` at position 0, or else a 1 at position 1.
+
+    That is for NaN, the infinities and the special values.
+    """
+
+    columns: range
+    source: Source
+    centre: float
+    scale: float
+    special_values: np.ndarray = field(default_factory=lambda: np.empty(0))
+    float_sizes: int = 0  # as in `Bins`
+
+
+@dataclass(frozen=True, eq=False)
 class CalendarPart:
     """A 1 at a part of the local time; January and Monday come first. NaN gives no entry."""
 
@@ -204,6 +219,7 @@ Block = (
     | Categories
     | Hashed
     | Passthrough
+    | Standardised
     | CalendarPart
     | Transformed
     | Cross

@@ -38,6 +38,8 @@ def _contents(block: blocks.Block) -> tuple[list[Any], list[Any]]:
             return [block.special_values], [block.edges]
         case blocks.Buckets() | blocks.BucketNumbers():
             return [], [block.edges]
+        case blocks.Standardised():
+            return [], [block.centre, block.scale, block.special_values]
         case blocks.CalendarPart():
             return [block.part], []
         case blocks.Transformed():

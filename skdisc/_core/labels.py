@@ -123,6 +123,8 @@ def _block_labels(
             return _numbered(f"{name} hash ", positions)
         case blocks.Passthrough():
             return [name]
+        case blocks.Standardised():
+            return value_labels.standardised_labels(name, positions, omit)
     assert_never(block)
 
 

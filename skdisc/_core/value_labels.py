@@ -99,6 +99,11 @@ def category_labels(
     return [label(position) for position in positions.tolist()]
 
 
+def standardised_labels(name: str, positions: np.ndarray, omit: str | None) -> list[str]:
+    labels = f"{_prefix(name, ' ', omit)}(standardised)", _is(name, "missing", omit)
+    return [labels[position] for position in positions.tolist()]
+
+
 def calendar_labels(
     block: CalendarPart, name: str, positions: np.ndarray, omit: str | None
 ) -> list[str]:

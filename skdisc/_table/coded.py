@@ -143,7 +143,9 @@ def _bags(
     dtype: np.dtype,
     n_jobs: int | None,
 ) -> Entries:
-    csr = encode_fields(Plan([plan.fields[number]]), [given], n_rows, lambda _: where, dtype, n_jobs)
+    csr = encode_fields(
+        Plan([plan.fields[number]]), [given], n_rows, lambda _: where, dtype, n_jobs
+    )
     return Entries(
         csr.indices[: csr.nnz].astype(np.int32),
         csr.indptr.astype(np.int64, copy=False),

@@ -46,6 +46,11 @@ def _block(field: FieldState, columns: range) -> blocks.Block | None:
             return blocks.Hashed(columns, source)
         case "passthrough":
             return blocks.Passthrough(columns, source)
+        case "linear":
+            special, float_sizes = field["special_values"], field["float_sizes"]
+            return blocks.Standardised(
+                columns, source, field["centre"], field["scale"], special, float_sizes
+            )
         case "transformer":
             return blocks.Transformed(columns, source, field["transformer"])
         case part:

@@ -60,6 +60,8 @@ class Familiarity:
             position = -1  # of a missing value
             if method == "numeric":
                 position = field["width"] - 1 - len(field["special_values"])
+            elif method == "linear":
+                position = 1
             elif method in ("categorical", "hashed"):
                 position = int(plan.positions(number, null, 1)[0])
             if method == "categorical":

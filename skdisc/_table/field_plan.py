@@ -29,6 +29,8 @@ class FieldRule(NamedTuple):
     special_values: np.ndarray | None = None  # the codes, and then any rounded forms of them
     n_codes: int = 0
     zone: tzinfo | None = None
+    centre: float = 0.0
+    scale: float = 1.0
 
 
 def check_width(plan: Plan, layout: Layout) -> Plan:
@@ -58,6 +60,8 @@ def encode_fields(
     cells = inputs[field]
     if isinstance(cells, Cells) and plan.fields[field].method == "categorical":
         raise unknown_error(cells.value(row), row, where(field))
+    if isinstance(cells, Cells) and plan.fields[field].method == "linear":
+        raise too_far_error(cells.value(row), row, where(field), dtype)
     raise overflow_error(row, dtype)
 
 
@@ -75,6 +79,13 @@ def encode_bags(plan: Plan, field: int, column: Column, where: str, n_jobs: int 
     bags.data[:], bags.indices[:], bags.indptr[:] = ~unknown, positions.clip(0), column.starts
     tidy(bags, n_jobs)
     return bags
+
+
+def too_far_error(value: Any, row: int, where: str, dtype: Any) -> ValueError:
+    return ValueError(
+        f"In row {row} of {where}, {value!r} is so far from the values of fit that it overflows "
+        f"{np.dtype(dtype)} once standardised. Clip it, or list it in special_values."
+    )
 
 
 def unknown_error(value: Any, row: int, where: str) -> ValueError:

@@ -1,8 +1,8 @@
 # How one field turns a value into a position among its columns.
-from libc.math cimport fabs, floor
+from libc.math cimport NAN, fabs, floor, isfinite
 from libc.stdint cimport int32_t, int64_t, uint64_t
 
-from skdisc._binning.bin_search cimport BinTable, bin_of, bin_run
+from skdisc._binning.bin_search cimport BinTable, bin_of, bin_run, find_reserved_id
 from skdisc._columns.category_table cimport Table, find_place
 from skdisc._columns.cells cimport (
     FLOAT32,
@@ -32,13 +32,14 @@ cdef enum Method:
     WEEKDAY
     HOUR
     VALUE  # one column that holds the number itself
+    LINEAR  # the standardised number, or a 1 in the next column for none
     READY  # the caller brings the field as CSR
     NOTHING
 
 
 cdef union Found:
     int64_t position
-    double value  # for the method VALUE
+    double value  # for the methods VALUE and LINEAR
 
 
 cdef struct Rule:
@@ -48,8 +49,20 @@ cdef struct Rule:
     int64_t unknown  # the position of an unknown category, NO_ENTRY or REFUSED
     int kinds  # of value that it takes
     const Table* table
-    BinTable bins
+    BinTable bins  # LINEAR has its special values here too
+    double centre
+    double scale
     const float* trees[2]  # of the edges, for float32 and for float64 values; or NULL
+
+
+cdef inline double standardised(const Rule* rule, double x) noexcept nogil:
+    """NaN if x counts as missing. An infinity means that the result overflows."""
+    cdef int32_t id = 0
+    if not isfinite(x) or find_reserved_id(&rule.bins, x, &id):
+        return NAN
+    if isfinite(x - rule.centre):
+        return (x - rule.centre) / rule.scale
+    return (x / 2 - rule.centre / 2) / rule.scale * 2
 
 
 cdef inline int64_t calendar_position(Method method, double seconds) noexcept nogil:

@@ -12,11 +12,14 @@ from skdisc._core.layout import Layout
 from skdisc._table.categories import Counts, choose_categories, count_categories
 from skdisc._table.familiarity import missing_share
 from skdisc._table.fit_warnings import NUMBER, text_warning
+from skdisc._table.given_bins import bins_between, check_kind, seconds_warning
+from skdisc._table.moments import Moments, moments_of, scale_of
 from skdisc._table.settings import ColumnSettings
 
 CALENDAR_WIDTHS = {"month": 12, "weekday": 7, "hour": 24}
 
 _TEXT_KINDS = ("text", "numbers and text")
+_OF_NUMBERS = ("numeric", "linear", "passthrough")
 
 
 class FieldState(TypedDict):
@@ -33,6 +36,9 @@ class FieldState(TypedDict):
     float_sizes: NotRequired[int]  # of the column in `fit`; see _binning/special_values.py
     typical: NotRequired[np.ndarray]  # a training value of each bin
     above: NotRequired[np.ndarray]  # as in `Bins`; older files lack it
+    centre: NotRequired[float]
+    scale: NotRequired[float]
+    moments: NotRequired[Moments]  # which those two come from
     categories: NotRequired[np.ndarray]
     counts: NotRequired[np.ndarray]  # of each bin or category
     handle_unknown: NotRequired[str]
@@ -47,11 +53,21 @@ class FieldState(TypedDict):
 def fit_column(
     column: Column | None, position: int, settings: ColumnSettings, where: str
 ) -> tuple[FieldState, str | None]:
-    """The column's field, and any warning about its text. None is dropped."""
+    """The column's field, and any warning about it. None is dropped."""
     field, warning = choose_field(column, position, settings, where), None
     if column is not None and field["method"] == "numeric":
         special, field["float_sizes"] = special_values_of(field, settings), column.float_sizes
-        set_bins(field, _calibrate(column, settings.n_bins, special), column.zone, settings)
+        if settings.edges is None:
+            bins = _calibrate(column, settings.n_bins, special)
+        else:
+            values = ordinary_values(column, special)
+            bins = bins_between(settings.edges, values, None, column.float_sizes)
+            warning = seconds_warning(settings.edges, field["kind"], values, where)
+        set_bins(field, bins, column.zone, settings)
+    elif column is not None and field["method"] == "linear":
+        values = ordinary_values(column, special_values_of(field, settings))
+        field["float_sizes"] = column.float_sizes
+        set_moments(field, moments_of(values), column.zone, settings)
     elif column is not None and field["method"] == "categorical":
         seen = count_categories(column, settings.hash_above)
         if has_unlisted_text(field["kind"], settings):
@@ -68,6 +84,13 @@ def _calibrate(column: Column, n_bins: int, special: np.ndarray) -> Bins:
     return calibrate_segments(values, None, bounds, n_bins, left_out, 1).column(0)
 
 
+def ordinary_values(column: Column, special: np.ndarray) -> np.ndarray:
+    """A float64 copy of those that are neither missing nor special."""
+    values = restore_codes(column.cells.to_floats(), special, column.float_sizes)
+    left_out = np.isnan(values) | np.isin(values, special)
+    return values[~left_out] if left_out.any() else values
+
+
 def choose_field(
     column: Column | None, position: int, settings: ColumnSettings, where: str
 ) -> FieldState:
@@ -77,12 +100,15 @@ def choose_field(
     kind, lists = "nothing" if column.is_null() else column.kind, column.starts is not None
     named = kind in (*_TEXT_KINDS, "booleans", "nothing") or column.categorical or lists
     method = settings.encoding or ("categorical" if named else "numeric")
-    if method in ("numeric", "passthrough") and (lists or kind in _TEXT_KINDS):
+    if method in _OF_NUMBERS and (lists or kind in _TEXT_KINDS):
+        asked = repr(method) if settings.edges is None else "bins"
         found = "lists" if lists else f"text{example_text(column)}"
         raise TypeError(
-            f"encodings asks for {method!r}, but {where} holds {found}. Convert it to "
+            f"encodings asks for {asked}, but {where} holds {found}. Convert it to "
             'numbers, or use "categorical" or "hashed".'
         )
+    if settings.edges is not None:
+        check_kind(settings.edges, kind, where)
     method = method if isinstance(method, str) else "transformer"
     field, missing = start_field(method, position, kind, lists, settings), missing_share(column)
     field["n_rows"] = len(column.cells) if column.starts is None else len(column.starts) - 1
@@ -93,9 +119,9 @@ def choose_field(
 def start_field(
     method: str, position: int, kind: str, lists: bool, settings: ColumnSettings
 ) -> FieldState:
-    if kind == "nothing" and method in ("numeric", "passthrough"):
-        kind = "numbers"
-    width = {"passthrough": 1, "hashed": 2**settings.hash_bits}.get(method, 0)
+    if kind == "nothing" and method in _OF_NUMBERS:
+        kind = "numbers" if settings.edges is None else settings.edges.kind
+    width = {"passthrough": 1, "linear": 2, "hashed": 2**settings.hash_bits}.get(method, 0)
     return FieldState(
         method=method, column=position, width=width, kind=kind, lists=lists, n_rows=0, n_missing=0.0
     )
@@ -110,6 +136,13 @@ def set_bins(field: FieldState, bins: Bins, zone: str | None, settings: ColumnSe
     field["above"] = bins.above
     field["special_values"], field["zone"] = special_values_of(field, settings), zone
     field["width"] = settings.n_bins + 1 + len(field["special_values"])
+
+
+def set_moments(
+    field: FieldState, moments: Moments, zone: str | None, settings: ColumnSettings
+) -> None:
+    field["moments"], field["centre"], field["scale"] = moments, moments["mean"], scale_of(moments)
+    field["special_values"], field["zone"] = special_values_of(field, settings), zone
 
 
 def too_many(seen: Counts, settings: ColumnSettings) -> bool:

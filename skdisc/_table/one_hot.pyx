@@ -9,7 +9,7 @@ cimport numpy as cnp
 from cpython.dict cimport PyDict_GetItemWithError
 from cpython.object cimport PyObject
 from cython.parallel cimport prange
-from libc.math cimport INFINITY
+from libc.math cimport INFINITY, isinf
 from libc.stdint cimport int16_t, int32_t, int64_t
 from libc.stdlib cimport calloc, free
 from libc.string cimport memmove
@@ -35,6 +35,7 @@ from skdisc._table.field_rules cimport (
     CATEGORIES,
     HASH,
     HOUR,
+    LINEAR,
     MONTH,
     NO_ENTRY,
     NOTHING,
@@ -47,6 +48,7 @@ from skdisc._table.field_rules cimport (
     find_bins,
     find_keys,
     position_of,
+    standardised,
 )
 from skdisc._columns.keys cimport Key, number_of, set_real
 from skdisc._core.interrupts cimport Pulse, interrupted, raise_pending
@@ -66,10 +68,11 @@ cdef dict METHODS = {
     "weekday": WEEKDAY,
     "hour": HOUR,
     "passthrough": VALUE,
+    "linear": LINEAR,
     "transformer": READY,
     "drop": NOTHING,
 }
-cdef dict LEAST_WIDTHS = {HASH: 1, MONTH: 12, WEEKDAY: 7, HOUR: 24, VALUE: 1}
+cdef dict LEAST_WIDTHS = {HASH: 1, MONTH: 12, WEEKDAY: 7, HOUR: 24, VALUE: 1, LINEAR: 2}
 
 
 cdef enum:
@@ -160,7 +163,7 @@ cdef class Plan:
         active = [field for field in range(n_fields) if inputs[field] is not None]
         for field in active:
             set_task(&tasks[n_tasks], &self.rules[field], inputs[field], n_rows)
-            ones &= tasks[n_tasks].rule.method not in (VALUE, READY)
+            ones &= tasks[n_tasks].rule.method not in (VALUE, LINEAR, READY)
             n_tasks += 1
         for part in range(n_threads):
             shares[part].first_row = share_start(n_rows, part, n_threads)
@@ -215,7 +218,7 @@ cdef class Plan:
                 outputs[t], cnp.NPY_INT16 if tasks[t].is_int16 else cnp.NPY_INT32, n_rows
             )
             widest = np.iinfo(outputs[t].dtype).max
-            if tasks[t].rule.method == VALUE or tasks[t].rule.width > widest:
+            if tasks[t].rule.method in (VALUE, LINEAR) or tasks[t].rule.width > widest:
                 raise ValueError(DAMAGED)
         for part in prange(n_threads, nogil=True, num_threads=n_threads, schedule="static"):
             shares[part].first_row = share_start(n_rows, part, n_threads)
@@ -255,7 +258,7 @@ cdef class Plan:
                 kind = read_object(item, &key, owners)
                 if kind & ~rule.kinds or rule.method == READY or rule.kinds == 0:
                     return False
-                if rule.method == BINS and rule.bins.n_special and type(item) in NARROW_FLOATS:
+                if rule.bins.n_special and type(item) in NARROW_FLOATS:
                     return False  # it may be a special value, rounded
                 if kind == ZONED_DATE and field >= self.n_keys:
                     shift = item.astimezone(self.fields[field].zone).utcoffset().total_seconds()
@@ -263,6 +266,12 @@ cdef class Plan:
                 position, value = 0, 1
                 if rule.method == VALUE:
                     value = number_of(&key)
+                elif rule.method == LINEAR:
+                    value = standardised(rule, number_of(&key))
+                    if value != value:
+                        position, value = 1, 1
+                    elif isinf(value):
+                        return False
                 else:
                     position = position_of(rule, &key)
                 if position == REFUSED or overflows(&out, value):
@@ -287,16 +296,25 @@ cdef int set_rule(Rule* rule, object field, int64_t first_column) except -1:
         elif field.handle_unknown == "bucket":
             needed, rule.unknown = needed + 1, needed
     elif rule.method == BINS:
-        rule.bins.n_edges, rule.bins.n_special = len(field.edges), len(field.special_values)
+        set_special_values(rule, field)
+        rule.bins.n_edges = len(field.edges)
         rule.bins.edges = <double*>pointer(field.edges, cnp.NPY_FLOAT64, rule.bins.n_edges)
-        rule.bins.special = <double*>pointer(
-            field.special_values, cnp.NPY_FLOAT64, rule.bins.n_special
-        )
-        rule.bins.n_codes = max(field.n_codes, rule.bins.n_special > 0)
         rule.bins.n_bins = field.width - 1 - rule.bins.n_codes
         needed = rule.bins.n_edges + 2 + rule.bins.n_codes
+    elif rule.method == LINEAR:
+        set_special_values(rule, field)
+        rule.centre, rule.scale = field.centre, field.scale
+        if not (0 < rule.scale < INFINITY and -INFINITY < rule.centre < INFINITY):
+            raise ValueError(DAMAGED)
     if rule.width < needed:
         raise ValueError(DAMAGED)
+    return 0
+
+
+cdef int set_special_values(Rule* rule, object field) except -1:
+    rule.bins.n_special = len(field.special_values)
+    rule.bins.special = <double*>pointer(field.special_values, cnp.NPY_FLOAT64, rule.bins.n_special)
+    rule.bins.n_codes = max(field.n_codes, rule.bins.n_special > 0)
     return 0
 
 
@@ -346,8 +364,10 @@ cdef void find(const Task* task, int64_t row, int64_t n, Found* found, int simd)
         find_bins(&task.rule, task.source, row, n, 0, bins, simd)
         for i in range(n):
             found[i].position = bins[i]
-    elif task.rule.method == VALUE:
+    elif task.rule.method in (VALUE, LINEAR):
         read_numbers(task.source, row, n, &found.value)
+        for i in range(n if task.rule.method == LINEAR else 0):
+            found[i].value = standardised(&task.rule, found[i].value)
     elif task.rule.method != READY:
         find_keys(&task.rule, task.source, row, n, found)
 
@@ -468,6 +488,14 @@ cdef int64_t write_row(
             if overflows(out, found[t * tile].value):
                 return -1 - t
             k = put(out, k, task.rule.first_column, found[t * tile].value)
+        elif task.rule.method == LINEAR:
+            value = found[t * tile].value
+            if isinf(value) or overflows(out, value):
+                return -1 - t
+            if value == value:
+                k = put(out, k, task.rule.first_column, value)
+            else:
+                k = put(out, k, task.rule.first_column + 1, 1)
         elif found[t * tile].position >= 0:
             k = put(out, k, task.rule.first_column + found[t * tile].position, 1)
         elif found[t * tile].position == REFUSED:

@@ -12,8 +12,9 @@ from skdisc._core.column_labels import plain_label
 from skdisc._core.layout import suggest
 from skdisc._core.params import check_choice, check_int
 from skdisc._table.categories import HANDLE_UNKNOWN
+from skdisc._table.given_bins import GivenEdges, read_edges
 
-ENCODINGS = ("numeric", "categorical", "hashed", "passthrough", "drop")
+ENCODINGS = ("numeric", "categorical", "hashed", "linear", "passthrough", "drop")
 DEFAULT_BINS, DEFAULT_HASH_BITS = 32, 18
 
 
@@ -25,6 +26,7 @@ class ColumnSettings(NamedTuple):
     min_frequency: int
     handle_unknown: str
     hash_above: int
+    edges: GivenEdges | None = None  # the encoding is then "numeric", with a bin between each two
 
 
 def column_settings(
@@ -38,10 +40,12 @@ def column_settings(
     handle_unknown: Any,
     hash_above: Any,
 ) -> list[ColumnSettings]:
-    if not isinstance(encodings, Mapping | None):
+    if isinstance(encodings, str):
+        check_choice("encodings, unless a mapping,", encodings, ENCODINGS)
+    elif not isinstance(encodings, Mapping | None):
         raise ValueError(
-            'encodings must map columns to encodings, as {"zip": "categorical"} does; got '
-            f"{encodings!r:.80}."
+            'encodings must map columns to encodings, as {"zip": "categorical"} does, or be one '
+            f"string for every column; got {encodings!r:.80}."
         )
     shared = (
         check_int("min_frequency", min_frequency, 1),
@@ -55,7 +59,13 @@ def column_settings(
         _by_column("special_values", special_values, (), table),
         strict=True,
     )
-    return [ColumnSettings(*own, *shared) for own in each]
+    return [_with_edges(ColumnSettings(*own, *shared)) for own in each]
+
+
+def _with_edges(own: ColumnSettings) -> ColumnSettings:
+    if not isinstance(own.encoding, GivenEdges):
+        return own
+    return own._replace(encoding="numeric", n_bins=len(own.encoding.values) + 1, edges=own.encoding)
 
 
 def is_position(key: Any, labels: list[Any] | None) -> bool:
@@ -102,4 +112,6 @@ def _checked(setting: str, label: str, value: Any) -> Any:
         return check_special_values(value)
     if value is None or (hasattr(value, "fit") and hasattr(value, "transform")):
         return value
-    return check_choice(f"{label}, unless a transformer,", value, ENCODINGS)
+    if np.iterable(value) and not isinstance(value, str):
+        return read_edges(label, value)
+    return check_choice(f"{label}, unless a transformer or a list of edges,", value, ENCODINGS)

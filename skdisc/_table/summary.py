@@ -26,16 +26,21 @@ from skdisc._table.fit import (
     choose_field,
     has_unlisted_text,
     is_plain,
+    ordinary_values,
     set_bins,
     set_categories,
+    set_moments,
     special_values_of,
     start_field,
     too_many,
 )
 from skdisc._table.fit_warnings import text_warning
+from skdisc._table.given_bins import bins_between, seconds_warning
+from skdisc._table.moments import merge_moments, moments_of
 
 # A column's summary has its "kind", "lists", "zone" and "method", and what that method learns from:
-# a "sketch" or "counts". Nulls and booleans have both, as later chunks may show them to be numbers.
+# a "sketch", "counts" or "moments". Nulls and booleans have the first two, as later chunks may show
+# them to be numbers.
 # Older files lack its other keys: these tallies, "plain", and a hashed column's "warning".
 _TALLIES = ("n_rows", "n_missing", "n_cut")
 
@@ -45,6 +50,7 @@ def null_summary(n_rows: int, lists: bool = False) -> Summary:
         **{"kind": "nothing", "lists": lists, "zone": None, "method": "categorical"},
         **{"n_rows": n_rows, "n_missing": n_rows},
         "sketch": _sketch(np.empty(0), 1, np.empty(0)),
+        "moments": moments_of(np.empty(0)),
         "counts": count_categories(Column.of_nulls(0 if lists else n_rows))._asdict(),
     }
 
@@ -64,6 +70,9 @@ def summarise_column(column: Column | None, settings: ColumnSettings, where: str
         values = restore_codes(column.to_floats(), special, column.float_sizes)
         summary["sketch"] = _sketch(np.array(values), settings.n_bins, special)
         summary["float_sizes"] = column.float_sizes
+    if field["method"] == "linear":
+        summary["moments"] = moments_of(ordinary_values(column, special_values_of(field, settings)))
+        summary["float_sizes"] = column.float_sizes
     if field["method"] == "categorical":
         seen = count_categories(column, settings.hash_above)
         _keep_counts(summary, seen._asdict(), settings, where, len(column.cells))
@@ -76,6 +85,8 @@ def summarise_field(field: FieldState) -> Summary:
     if field["method"] == "numeric":
         summary["sketch"] = _sketch_of_points(field["typical"], field["counts"])
         summary["float_sizes"] = field.get("float_sizes", 0)
+    elif field["method"] == "linear":
+        summary["moments"], summary["float_sizes"] = field["moments"], field["float_sizes"]
     elif field["method"] == "categorical":
         summary["counts"] = fitted_counts(field["categories"], field["counts"])._asdict()
         if field["kind"] in ("nothing", "booleans"):
@@ -106,6 +117,10 @@ def merge_columns(first: Summary, second: Summary, settings: ColumnSettings, whe
     methods = {side["method"] for side in known or (first, second)}
     if settings.encoding == "passthrough":
         merged["method"] = "passthrough"
+    elif settings.encoding == "linear" and "moments" in first and "moments" in second:
+        merged["method"] = "linear"
+        merged["moments"] = merge_moments(first["moments"], second["moments"])
+        merged["float_sizes"] = first.get("float_sizes", 0) | second.get("float_sizes", 0)
     elif "numeric" in methods and "sketch" in merged:
         merged["method"] = "numeric"
     elif "hashed" in methods and methods <= {"hashed", "categorical"}:
@@ -126,8 +141,16 @@ def field_of(summary: Summary, position: int, settings: ColumnSettings) -> Field
         special = special_values_of(field, settings)
         field["float_sizes"] = summary.get("float_sizes", 0)
         sketch = restore_sketch_codes(summary["sketch"], special, np.array([field["float_sizes"]]))
-        bins = calibrate_sketch(sketch, settings.n_bins, special, 1).column(0)
+        if settings.edges is None:
+            bins = calibrate_sketch(sketch, settings.n_bins, special, 1).column(0)
+        else:
+            kept = ~np.isin(sketch["values"], special)
+            values, weights = sketch["values"][kept], sketch["weights"][kept]
+            bins = bins_between(settings.edges, values, weights, field["float_sizes"])
         set_bins(field, bins, summary["zone"], settings)
+    elif field["method"] == "linear":
+        field["float_sizes"] = summary["float_sizes"]
+        set_moments(field, summary["moments"], summary["zone"], settings)
     elif field["method"] == "categorical":
         set_categories(field, total_counts(summary["counts"]), settings, summary.get("n_cut", 0))
     return field
@@ -136,7 +159,10 @@ def field_of(summary: Summary, position: int, settings: ColumnSettings) -> Field
 def summary_warning(
     summary: Summary, settings: ColumnSettings, where: str
 ) -> tuple[np.ndarray | None, str | None]:
-    """The distinct values of an unlisted column of text, and any warning about them."""
+    """The distinct values of an unlisted column of text, and any warning about the column."""
+    if settings.edges is not None and "sketch" in summary:
+        values = summary["sketch"]["values"]
+        return None, seconds_warning(settings.edges, summary["kind"], values, where)
     if "counts" not in summary or not has_unlisted_text(summary["kind"], settings):
         return None, summary.get("warning")
     seen = total_counts(summary["counts"])

@@ -62,12 +62,18 @@ class TableEncoder(SummarisingEncoder):
     ----------
     n_bins : int or mapping, default=32
         The most bins of a numeric column. A mapping is by column; those not in it get 32.
-    encodings : mapping, optional
-        From a column's label or position to "numeric", "categorical", "hashed", "passthrough",
-        "drop" or a transformer, whose output is that field. A transformer gets a NumPy array:
-        1-D if it is or starts with a text vectoriser (missing text is then ""), else 2-D.
-        "passthrough" keeps a missing value as NaN. A dropped column keeps its field, with no
-        columns.
+    encodings : mapping or str, optional
+        From a column's label or position to its encoding, or one string for every column:
+
+        - "numeric", "categorical" or "hashed".
+        - A sorted list of numbers, dates or durations: bins with these inner edges. A value on an
+          edge goes up.
+        - "linear": the standardised number or time, and a second column for a missing value,
+          which an infinity or a special value counts as.
+        - "passthrough": the number itself, with NaN for a missing value.
+        - "drop": the column keeps its field, with no output columns.
+        - A transformer, whose output is that field. It gets a NumPy array: 1-D if it is or starts
+          with a text vectoriser (missing text is then ""), else 2-D.
     min_frequency : int, default=1
         A category must occur this often in `fit` to get a column.
     handle_unknown : {"ignore", "bucket", "error"}, default="ignore"
@@ -107,7 +113,7 @@ class TableEncoder(SummarisingEncoder):
         self,
         n_bins: int | Mapping[Any, int] = DEFAULT_BINS,
         *,
-        encodings: Mapping[Any, Any] | None = None,
+        encodings: Mapping[Any, Any] | str | None = None,
         min_frequency: int = 1,
         handle_unknown: str = "ignore",
         hash_above: int = 2**18,

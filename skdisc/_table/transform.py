@@ -41,13 +41,15 @@ def _field_rule(field: FieldState, column_name: str) -> FieldRule:
     if method == "categorical":
         table = lookup_table(field["categories"])
         return rule._replace(table=table, handle_unknown=field["handle_unknown"])
-    if method == "numeric":
-        edges, special = np.array(field["edges"], float), np.array(field["special_values"], float)
-        sizes = field.get("float_sizes", 0)
+    if method in ("numeric", "linear"):
+        special, sizes = np.array(field["special_values"], float), field.get("float_sizes", 0)
         if has_clashes(special, sizes):
             rule = rule._replace(kinds=0)  # dicts go through `_with_exact_codes` too
         forms = with_rounded_forms(special, sizes)
-        return rule._replace(edges=edges, special_values=forms, n_codes=len(special))
+        rule = rule._replace(special_values=forms, n_codes=len(special))
+        if method == "linear":
+            return rule._replace(centre=field["centre"], scale=field["scale"])
+        return rule._replace(edges=np.array(field["edges"], float))
     zone = field.get("zone")
     return rule._replace(zone=find_zone(zone)) if zone else rule
 

@@ -41,6 +41,10 @@ BINS = skdisc.PercentileDiscretizer(4, columns=[1, 3], special_values=[2])
 
 CASES = {
     "table": (skdisc.TableEncoder(4, encodings=ENCODINGS, hash_bits=4, special_values=[-9]), TABLE),
+    "linear, and given edges": (
+        skdisc.TableEncoder(encodings={"age": "linear", "id": [2, 9.5]}, special_values=[-9]),
+        TABLE[["age", "id"]],
+    ),
     "rare": (skdisc.TableEncoder(min_frequency=600, handle_unknown="bucket"), TABLE[["job"]]),
     "one-hot": (skdisc.BatchOneHotEncoder(), NUMBERS),
     "given values": (skdisc.BatchOneHotEncoder([1, 2, 1], handle_unknown="bucket"), NUMBERS),
@@ -93,6 +97,10 @@ def value_entries(block, value):
             return [(mix64(value ^ mix64(-2)) % len(block.columns), 1)]
         case blocks.Passthrough():
             return [(0, value)]
+        case blocks.Standardised() if missing or value in block.special_values:
+            return [(1, 1)]
+        case blocks.Standardised():
+            return [(0, (value - block.centre) / block.scale)]
         case blocks.CalendarPart():
             parts = {"month": local.month - 1, "weekday": local.weekday(), "hour": local.hour}
             return [(parts[block.part], 1)]

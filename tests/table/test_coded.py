@@ -24,7 +24,7 @@ FRAME = pd.DataFrame(
         "price": rng.choice([-9, *rng.lognormal(size=30)], N).astype(np.float32),
         "age": pd.array(rng.integers(18, 90, N)),
         "job": rng.choice(["cook", "pilot", "ingénieur en chef"], N),
-        "size": pd.Categorical(rng.choice([1, 5, 9], N)),
+        "size": pd.Categorical(rng.choice(["S", "M", "L"], N)),
         "id": rng.zipf(1.5, N),
         "when": WHEN.tz_convert("America/New_York"),
         "note": rng.choice(["late", "late again", "on time"], N),

@@ -264,7 +264,7 @@ def test_columns_are_checked_by_name():
         ({"encodings": {"job": "onehot"}}, r"encodings\['job'\]"),
         ({"encodings": {"job": "numeric"}}, "column 'job' holds text, such as"),
         ({"encodings": {"job": "drop", 2: "drop"}}, "twice"),
-        ({"encodings": "numeric"}, "must map"),
+        ({"encodings": ["numeric"]}, "must map"),
         ({"n_bins": {"age": 0}}, r"n_bins\['age'\]"),
         ({"hash_bits": 64}, "hash_bits"),
     ],

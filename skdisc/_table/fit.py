@@ -100,6 +100,7 @@ def choose_field(
     kind, lists = "nothing" if column.is_null() else column.kind, column.starts is not None
     named = kind in (*_TEXT_KINDS, "booleans", "nothing") or column.categorical or lists
     method = settings.encoding or ("categorical" if named else "numeric")
+    method = method if settings.edges is None else "numeric"
     if method in _OF_NUMBERS and (lists or kind in _TEXT_KINDS):
         asked = repr(method) if settings.edges is None else "bins"
         found = "lists" if lists else f"text{example_text(column)}"

@@ -16,6 +16,7 @@ _LARGEST = np.finfo(np.float64).max
 class GivenEdges(NamedTuple):
     values: np.ndarray  # finite and rising; times as seconds
     kind: str  # "numbers", or one of TIME_KINDS
+    items: list[Any]  # as given
 
 
 def read_edges(name: str, given: Any) -> GivenEdges:
@@ -43,7 +44,7 @@ def read_edges(name: str, given: Any) -> GivenEdges:
             f"{name} must be sorted, without repeats, but {items[at]} follows {items[at - 1]}. "
             "List each edge once, in increasing order."
         )
-    return GivenEdges(values, "numbers" if column.kind == "nothing" else column.kind)
+    return GivenEdges(values, "numbers" if column.kind == "nothing" else column.kind, items)
 
 
 def check_kind(edges: GivenEdges, kind: str, where: str) -> None:
@@ -59,8 +60,9 @@ def seconds_warning(edges: GivenEdges, kind: str, values: np.ndarray, where: str
     """Numbers that part none of a column's times were probably meant as years or days."""
     if edges.kind == kind or kind not in TIME_KINDS or not len(edges.values):
         return None
-    positive = values[values != 0]  # a duration of zero is below an edge in any unit
-    if not len(positive) or positive.min() < edges.values[-1]:
+    if len(edges.values) > 1:  # one edge may be meant to set the zeros apart, but not several
+        values = values[values != 0]
+    if not len(values) or values.min() < edges.values[-1]:
         return None
     return (
         f"The edges that encodings gives for {where} are numbers, which count as seconds"

@@ -19,14 +19,14 @@ DEFAULT_BINS, DEFAULT_HASH_BITS = 32, 18
 
 
 class ColumnSettings(NamedTuple):
-    encoding: Any  # None to choose by type
+    encoding: Any  # as given, with edges as a list; None to choose by type
     n_bins: int
     hash_bits: int
     special_values: np.ndarray
     min_frequency: int
     handle_unknown: str
     hash_above: int
-    edges: GivenEdges | None = None  # the encoding is then "numeric", with a bin between each two
+    edges: GivenEdges | None = None  # those of `encoding`, checked
 
 
 def column_settings(
@@ -65,7 +65,8 @@ def column_settings(
 def _with_edges(own: ColumnSettings) -> ColumnSettings:
     if not isinstance(own.encoding, GivenEdges):
         return own
-    return own._replace(encoding="numeric", n_bins=len(own.encoding.values) + 1, edges=own.encoding)
+    edges = own.encoding
+    return own._replace(encoding=edges.items, n_bins=len(edges.values) + 1, edges=edges)
 
 
 def is_position(key: Any, labels: list[Any] | None) -> bool:

@@ -126,6 +126,12 @@ def test_numbers_that_part_no_times_draw_a_warning(fit, encodings):
         getattr(TableEncoder(encodings=encodings), fit)(FRAME)
 
 
+@pytest.mark.filterwarnings("error")
+def test_one_edge_may_set_the_durations_of_zero_apart():
+    X = column(0, 60, 90, dtype="m8[s]")
+    assert TableEncoder(encodings={0: [30]}).fit_transform(X).indices.tolist() == [0, 1, 1]
+
+
 @pytest.mark.parametrize("size", [None, 2])
 def test_every_given_bin_has_a_count_and_a_value_within_it(size):
     X = column(1, 1, 2, 9, -9, np.nan, 31, 32, 39)

@@ -6,9 +6,8 @@ from html import escape
 from benchmarks.records import Result
 from benchmarks.report import times
 
-_WIDTH, _LEFT, _RIGHT, _TOP, _ROW = 820, 120, 600, 52, 24
-_GREY = "#777777"
-_COLOURS = {"meets goal": "#0b5394", "meets must": "#6fa8dc", "below must": "#e69138"}
+_WIDTH, _LEFT, _RIGHT, _TOP, _ROW = 820, 120, 600, 34, 24
+_BLUE, _GREY = "#0b5394", "#777777"
 
 
 def _text(x: float, y: float, words: str, anchor: str = "start") -> str:
@@ -21,7 +20,7 @@ def _box(x: float, y: float, width: float, height: float, colour: str) -> str:
 
 def ratio_chart(results: list[Result]) -> str:
     """On a log scale, with bars that start at a tie, so a loss points left."""
-    marks = [1.0, *(value for r in results for value in (r.ratio or 1, r.must, r.goal))]
+    marks = [1.0, *(result.ratio or 1 for result in results)]
     low, high = math.log10(min(marks) / 1.3), math.log10(max(marks) * 1.3)
     bottom = _TOP + _ROW * len(results)
 
@@ -30,11 +29,8 @@ def ratio_chart(results: list[Result]) -> str:
 
     shapes = [
         _box(0, 0, _WIDTH, bottom + 28, "#ffffff"),
-        _text(_LEFT, 18, "The rival's time over ours, log scale. Ticks mark must and goal."),
+        _text(_LEFT, 18, "The rival's time over ours, log scale."),
     ]
-    for i, (verdict, colour) in enumerate({**_COLOURS, "void": _GREY}.items()):
-        shapes += [_box(_LEFT + 110 * i, 28, 10, 10, colour)]
-        shapes += [_text(_LEFT + 110 * i + 15, 37, verdict)]
     for power in range(math.ceil(low), math.floor(high) + 1):
         x = x_of(10**power)
         shapes.append(_box(x, _TOP - 4, 1, bottom - _TOP + 4, "#dddddd" if power else _GREY))
@@ -42,11 +38,10 @@ def ratio_chart(results: list[Result]) -> str:
     for i, result in enumerate(results):
         y = _TOP + _ROW * i
         start, end = sorted((x_of(1), x_of(result.ratio or 1)))
-        label = f"{times(result.ratio)} {result.rival.name}" if result.rival else result.verdict
+        label = result.flaw or f"{times(result.ratio)} {result.rival and result.rival.name}"
         shapes += [
             _text(_LEFT - 8, y + 14, result.job, "end"),
-            _box(start, y + 3, end - start, 14, _COLOURS.get(result.verdict, _GREY)),
-            *(_box(x_of(mark) - 1, y, 2, 20, "#000000") for mark in (result.must, result.goal)),
+            _box(start, y + 3, end - start, 14, _GREY if result.flaw else _BLUE),
             _text(_RIGHT + 8, y + 14, label),
         ]
     opening = (

@@ -65,15 +65,13 @@ def _machine(machine: dict[str, Any], options: Options) -> Cells:
 
 
 def _speed(results: list[Result]) -> Cells:
-    header = ["Job", "Call", "skdisc", "Rival", "Ratio", "Must", "Goal", "Ours / copy", "Verdict"]
-    return [header] + [
+    return [["Job", "Call", "skdisc", "Rival", "Ratio"]] + [
         [
             f"`{result.job}`",
             f"{result.title}; {result.workload}",
             duration(result.ours.seconds),
             f"{result.rival.name}, {duration(result.rival.seconds)}" if result.rival else "-",
-            *map(times, (result.ratio, result.must, result.goal, result.times_copy)),
-            result.verdict,
+            result.flaw or times(result.ratio),
         ]
         for result in results
     ]

@@ -57,7 +57,8 @@ class Result:
         return not all(rival.agrees for rival in self.rivals)
 
     @property
-    def verdict(self) -> str:
+    def flaw(self) -> str | None:
+        """Why the ratio does not count, if it does not."""
         rival, ratio, loss = self.rival, self.ratio, self.ours.loss
         if self.disagrees:
             return "void: results differ"
@@ -68,8 +69,13 @@ class Result:
         objective = self.ours.objective
         if objective and rival.objective and not objective <= OBJECTIVE_ALLOWANCE * rival.objective:
             return "void: not at the optimum"
-        if ratio >= self.goal:
-            return "meets goal"
+        return None
+
+    @property
+    def verdict(self) -> str:
+        ratio = self.ratio or 0
+        if self.flaw or ratio >= self.goal:
+            return self.flaw or "meets goal"
         return "meets must" if ratio >= self.must else "below must"
 
 

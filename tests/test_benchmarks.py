@@ -108,7 +108,8 @@ def test_the_page_keeps_its_prose_and_the_rows_that_we_lose(tmp_path):
         page.write(path, run, report.environment(), Options(data=tmp_path))
         texts.append(path.read_text())
     assert texts[0] == texts[1]
-    for words in ("My words.", "below must", "no rival", "| over |", r"a \| b", "`table`"):
+    for words in ("My words.", "| 0.5x |", "no rival", "| over |", r"a \| b", "`table`"):
         assert words in texts[0]
+    assert "goal" not in (texts[0] + path.with_suffix(".svg").read_text()).lower()
     assert str(tmp_path) not in texts[0]
     assert "0.5x <r>" in "".join(ElementTree.parse(path.with_suffix(".svg")).getroot().itertext())

@@ -134,6 +134,19 @@ cdef class Cells:
         read_keys(&self.source, row, 1, &key)
         return object_of(&key)
 
+    def take(self, const int64_t[::1] rows):
+        """The cells of a few rows, read once and for all."""
+        cdef Cells taken = Cells()
+        cdef int64_t i
+        keys = np.empty(rows.shape[0] * sizeof(Key), np.uint8)
+        cdef Chunk* chunk = taken.append(KEYS, rows.shape[0], (self, keys))
+        chunk.data, chunk.stride = cnp.PyArray_BYTES(keys), sizeof(Key)
+        for i in range(rows.shape[0]):
+            if not 0 <= rows[i] < self.source.length:
+                raise IndexError(rows[i])
+            read_keys(&self.source, rows[i], 1, <Key*>chunk.data + i)
+        return taken
+
     def to_list(self):
         return [self.value(row) for row in range(self.source.length)]
 

@@ -85,7 +85,7 @@ class Familiarity:
         self, encoded: Csr, read: Callable[[], Table], columns: Sequence[Column | None] = ()
     ) -> None:
         """The encoded rows clear most columns, so the table and its `columns` are seldom needed."""
-        rows = _sample(encoded.shape[0])
+        rows = sample_rows(encoded.shape[0])
         suspects = suspect_fields(encoded, rows, self.columns, self.limits) + self.unscreened
         if suspects:
             table = read()
@@ -103,7 +103,7 @@ class Familiarity:
                 "far more than in fit. Check that the column is still filled, and that it was "
                 "joined and parsed as it was then. If the data has changed, fit again."
             )
-        sample = _sample(len(column.cells))
+        sample = sample_rows(len(column.cells))
         n_null, n_unseen, first = tally_cells(column.cells, sample, self.plan.fields[number].table)
         # A column without values in fit has no share among its values.
         whole = len(sample) - n_null * (usually_missing.part < usually_missing.whole)
@@ -120,13 +120,13 @@ class Familiarity:
 def missing_share(column: Column) -> Share:
     """In a sample of the rows. An empty list is missing."""
     if column.starts is None:
-        rows = _sample(len(column.cells))
+        rows = sample_rows(len(column.cells))
         return Share(tally_cells(column.cells, rows)[0], len(rows))
-    rows = _sample(len(column.starts) - 1)
+    rows = sample_rows(len(column.starts) - 1)
     return Share(int((column.starts[rows] == column.starts[rows + 1]).sum()), len(rows))
 
 
-def _sample(length: int) -> np.ndarray:
+def sample_rows(length: int) -> np.ndarray:
     if length <= len(_PLACES):
         return np.arange(length, dtype=np.int64)
     return (_PLACES * length).astype(np.int64)

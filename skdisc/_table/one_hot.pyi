@@ -1,4 +1,5 @@
 from collections.abc import Callable, Iterable
+from typing import Any
 
 import numpy as np
 
@@ -27,4 +28,4 @@ class Plan:
         n_threads: int,
         simd: int,
     ) -> tuple[int, int] | None: ...
-    def encode_records(self, records: list[object], csr: Csr) -> bool: ...
+    def encode_records(self, records: list[Any], csr: Csr, by_position: bool = False) -> bool: ...

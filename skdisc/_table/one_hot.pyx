@@ -7,6 +7,7 @@ from skdisc._core.estimator import DAMAGED
 cimport cython
 cimport numpy as cnp
 from cpython.dict cimport PyDict_GetItemWithError
+from cpython.list cimport PyList_GetItem
 from cpython.object cimport PyObject
 from cython.parallel cimport prange
 from libc.math cimport INFINITY, isinf
@@ -29,7 +30,7 @@ from skdisc._core.arrays cimport (
     value_at,
 )
 from skdisc._columns.category_table cimport CategoryTable
-from skdisc._columns.cells cimport RUN, Cells, Source, read_numbers
+from skdisc._columns.cells cimport RUN, Cells, read_numbers
 from skdisc._table.field_rules cimport (
     BINS,
     CATEGORIES,
@@ -80,14 +81,6 @@ cdef enum:
     CELL_NANOSECONDS = 10  # about, for text; it only spaces the looks for Ctrl-C
 
 
-cdef struct Task:  # a field and its input, for one call
-    Rule rule
-    const Source* source
-    Csr ready
-    void* codes  # where `Plan.code` writes
-    bint is_int16
-
-
 cdef struct Share:  # one thread's rows
     int64_t first_row
     int64_t stop_row
@@ -102,17 +95,12 @@ cdef struct Share:  # one thread's rows
 cdef class Plan:
     """The checked rules of a sequence of `FieldRule`, side by side."""
 
-    cdef Rule* rules
-    cdef readonly tuple fields
-    cdef readonly int64_t width
-    cdef tuple keys
-    cdef int64_t n_keys
-    cdef list trees  # they own what the rules point to
-
     def __cinit__(self, fields):
         self.fields = tuple(fields)
         self.keys = tuple([field.column for field in self.fields])
         self.n_keys = len(set(self.keys))
+        place_of = {key: place for place, key in enumerate(self.keys[:self.n_keys])}
+        self.places = tuple([place_of.get(key) for key in self.keys])
         self.rules = <Rule*>calloc(len(self.fields) + 1, sizeof(Rule))
         if self.rules == NULL:
             raise MemoryError
@@ -231,8 +219,11 @@ cdef class Plan:
                 return shares[part].bad_row, shares[part].bad_task
         return None
 
-    def encode_records(self, list records, csr):
-        """Fill `csr` from dicts. False if a cell needs `encode`: a list, or any kind of error."""
+    def encode_records(self, list records, csr, bint by_position=False):
+        """Fill `csr` from dicts, or `by_position` from lists.
+
+        False if a cell needs `encode`: a list, or any kind of error.
+        """
         cdef Csr out = csr_of(csr)
         cdef int64_t row, field, n_known, position, k = 0, n_fields = len(self.fields)
         cdef const Rule* rule
@@ -245,12 +236,17 @@ cdef class Plan:
             raise ValueError(DAMAGED)
         set_row_start(&out, 0, 0)
         for row in range(out.n_rows):
-            if row >= len(records) or type(records[row]) is not dict:
+            if row >= len(records) or type(records[row]) is not (list if by_position else dict):
                 return False
             record, n_known = records[row], 0
             for field in range(n_fields):
                 rule = &self.rules[field]
-                cell = PyDict_GetItemWithError(record, self.keys[field])
+                if not by_position:
+                    cell = PyDict_GetItemWithError(record, self.keys[field])
+                elif len(<list>record) == self.n_keys:
+                    cell = PyList_GetItem(record, self.places[field])
+                else:
+                    return False
                 n_known += cell != NULL and field < self.n_keys
                 if rule.method == NOTHING:
                     continue
@@ -278,7 +274,7 @@ cdef class Plan:
                     return False
                 if position >= 0:
                     k = put(&out, k, rule.first_column + position, value)
-            if n_known != len(<dict>record):
+            if n_known != len(record):
                 return False
             set_row_start(&out, row + 1, k)
         return True

@@ -202,27 +202,33 @@ class TableEncoder(SummarisingEncoder):
         -------
         CSR matrix of shape (n_rows, n_output_columns)
         """
-        self._require_fitted()
-        plan, layout, dtype = self._derived(
-            "plan", self._compile, self._field_states, self._layout_state, self.dtype
-        )
+        plan, layout, dtype = self._compiled()
         if type(X) is list and (not X or type(X[0]) is dict):
             csr = allocate_csr((len(X), layout.n_columns), len(X) * layout.n_fields, dtype)
             if plan.encode_records(X, csr):
                 if len(X) >= FEWEST_ROWS:
                     self._familiarity(plan).check(csr, lambda: self._read_like_fit(X))
                 return to_scipy(csr, dtype, layout)
+        table, columns = self._read_fields(X)
+        csr = encode_table(plan, self._field_states, table, columns, {}, dtype, self.n_jobs)
+        if table.shape[0] >= FEWEST_ROWS:
+            self._familiarity(plan).check(csr, lambda: table, columns)
+        return to_scipy(csr, dtype, layout)
+
+    def _compiled(self) -> tuple[Plan, Layout, np.dtype]:
+        self._require_fitted()
+        sources = self._field_states, self._layout_state, self.dtype
+        return self._derived("plan", self._compile, *sources)
+
+    def _read_fields(self, X: Any) -> tuple[Table, list[Column | None]]:
+        """The table, and its columns that are not dropped, checked against those of `fit`."""
         table = self._read_like_fit(X)
-        columns = [
+        return table, [
             None
             if field["method"] == "drop"
             else conform(table.column(i), field, table.shape[0], table.where(i))
             for i, field in enumerate(self._field_states[: table.shape[1]])
         ]
-        csr = encode_table(plan, self._field_states, table, columns, {}, dtype, self.n_jobs)
-        if table.shape[0] >= FEWEST_ROWS:
-            self._familiarity(plan).check(csr, lambda: table, columns)
-        return to_scipy(csr, dtype, layout)
 
     def _familiarity(self, plan: Plan) -> Familiarity:
         fields = self._field_states[: self.n_features_in_]

@@ -12,7 +12,6 @@ from sklearn.utils import Tags
 from skdisc._core.csr import Csr
 from skdisc._core.layout import categories_differ
 from skdisc._core.matrix import Matrix, check_not_empty, read_csr
-from skdisc._core.memory import reserving
 from skdisc._core.params import check_bool, check_sample_weight, draw_seed
 from skdisc._core.user_warnings import warn_user
 from skdisc._training import loop
@@ -20,12 +19,10 @@ from skdisc._training.batches import Batch, check_groups, hold_out, make_batch
 from skdisc._training.fit_check import SAMPLE_SIZES, ScoredSample, sample_of
 from skdisc._training.learner import Learner, LocalLearner
 from skdisc._training.losses import Loss
-from skdisc._training.predictor import Predictor, Task, check_validation_arguments
-from skdisc._training.row_losses import IDENTITY, TWO_CLASSES
+from skdisc._training.predictor import Predictor, Task, allocate_outputs, check_validation_arguments
+from skdisc._training.row_losses import IDENTITY
 from skdisc._training.settings import Settings, check_settings
 from skdisc._training.targets import ClassTotals, read_offsets
-
-_UNGUARDED_VALUES = 1 << 20
 
 
 class FitRows(NamedTuple):
@@ -284,12 +281,7 @@ class Model(Predictor):
         csr, _ = self._read_known_columns(X)
         n_rows, n_outputs = csr.shape[0], self._n_outputs()
         offsets = self._offsets_to_predict(offset, n_rows)
-        shape = (n_rows, 2 if link == TWO_CLASSES else n_outputs)
-        if n_rows * n_outputs < _UNGUARDED_VALUES:
-            out = np.empty(shape)
-        else:
-            with reserving(8 * n_rows * shape[1], "The result", "Predict fewer rows at a time."):
-                out = np.empty(shape)
+        out = allocate_outputs(n_rows, n_outputs, link)
         self._fill_outputs(csr, offsets, link, out)
         return out
 

@@ -7,9 +7,13 @@ from typing import Any, ClassVar
 import numpy as np
 
 from skdisc._core.estimator import Estimator
+from skdisc._core.memory import reserving
 from skdisc._core.user_warnings import warn_user
 from skdisc._training.losses import Loss
+from skdisc._training.row_losses import TWO_CLASSES
 from skdisc._training.targets import read_offsets
+
+_UNGUARDED_VALUES = 1 << 20
 
 
 @dataclass(slots=True)
@@ -61,6 +65,14 @@ class Predictor(Estimator, metaclass=ABCMeta):
                 "function of (estimator, X, y)."
             )
         return None if offset is None else read_offsets(offset, n_rows, self._n_outputs(), "offset")
+
+
+def allocate_outputs(n_rows: int, n_outputs: int, link: int) -> np.ndarray:
+    shape = (n_rows, 2 if link == TWO_CLASSES else n_outputs)
+    if n_rows * n_outputs < _UNGUARDED_VALUES:
+        return np.empty(shape)
+    with reserving(8 * n_rows * shape[1], "The result", "Predict fewer rows at a time."):
+        return np.empty(shape)
 
 
 def check_validation_arguments(

@@ -2,20 +2,22 @@
 
 import math
 from collections import defaultdict
-from contextlib import nullcontext
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from scipy import sparse
 from sklearn.utils import Tags
-from tqdm import tqdm
 
+from skdisc._additive import constants
 from skdisc._additive.description import describe
-from skdisc._additive.model import AdditiveModel, Term
+from skdisc._additive.matrix_fields import mark_copies, split_fields
+from skdisc._additive.model import AdditiveModel
 from skdisc._additive.row_weights import effective_weights, sample_rows
-from skdisc._additive.search import Search
+from skdisc._additive.scores import Scores
+from skdisc._additive.search import Limits, Search, progress_bar
 from skdisc._additive.search_rows import SearchRows
 from skdisc._additive.stretches import row_stretches
+from skdisc._additive.term import Term, coded_cells, listed_cells
 from skdisc._additive.term_table import FIRST_COLUMN, TermTable, term_state
 from skdisc._additive.trials import run_search
 from skdisc._core.csr import Csr, allocate_rows, check_dtype, to_scipy, wrap_arrays
@@ -34,9 +36,8 @@ from skdisc._core.params import (
 )
 from skdisc._training import targets
 from skdisc._training.batches import check_groups
-from skdisc._training.losses import Loss, SquaredError, classification_loss
-from skdisc._training.row_losses import IDENTITY
-from skdisc._training.settings import is_auto
+from skdisc._training.losses import Loss, SquaredError, classification_loss, regression_loss
+from skdisc._training.settings import check_shapes, is_auto
 
 _MOST_GUESSED_CLASSES = 20
 
@@ -46,7 +47,7 @@ class CrossSearch(Encoder):
 
     Each term becomes a block of columns, scaled so that its weights are of size about 1. The
     matching penalty for the linear model that follows is ``alpha="1/n"``. Terms are chosen by
-    their Bayesian evidence; a classifier then tries finer ones on held-out rows.
+    their Bayesian evidence; weaker ones are then tried on held-out rows.
 
     The output starts with the input's columns, scaled. It has one field per input field and one
     per cross. A large cross has columns only for the combinations seen in `fit`. An unbinned
@@ -56,6 +57,12 @@ class CrossSearch(Encoder):
     ----------
     task : {"auto", "classifier", "regressor"}, default="auto"
         "auto" means classes unless y holds fractions or more than 20 distinct numbers.
+    loss : str, default="squared_error"
+        A regressor's, as in `SparseLinearRegressor`. Any other than the default means a regressor.
+    power : float, default=1.5
+        Of the "tweedie" loss.
+    quantile : float, default=0.5
+        Of the "quantile" loss.
     max_order : int, default=3
         The most fields in a cross. 1 only finds resolutions and scales.
     max_crosses : int or "auto", default="auto"
@@ -102,14 +109,17 @@ class CrossSearch(Encoder):
     ('x1', 'x3')
     """
 
-    _added_parameters = ("frequency_weights",)
-    # Unless they are asked for, routed groups are meant for the splitter.
-    __metadata_request__fit: ClassVar[dict[str, Any]] = {"groups": False}
+    _added_parameters = ("frequency_weights", "loss", "power", "quantile")
+    # Unless they are asked for, routed groups are meant for the splitter, and offsets for the model.
+    __metadata_request__fit: ClassVar[dict[str, Any]] = {"groups": False, "offset": False}
 
     def __init__(
         self,
         task: str = "auto",
         *,
+        loss: str = "squared_error",
+        power: float = 1.5,
+        quantile: float = 0.5,
         max_order: int = 3,
         max_crosses: int | str = "auto",
         exclude: Any = (),
@@ -123,6 +133,9 @@ class CrossSearch(Encoder):
         verbose: int = 0,
     ) -> None:
         self.task = task
+        self.loss = loss
+        self.power = power
+        self.quantile = quantile
         self.max_order = max_order
         self.max_crosses = max_crosses
         self.exclude = exclude
@@ -135,7 +148,9 @@ class CrossSearch(Encoder):
         self.n_jobs = n_jobs
         self.verbose = verbose
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None) -> Self:
+    def fit(
+        self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None, groups: Any = None
+    ) -> Self:
         """Search for the terms.
 
         Parameters
@@ -145,6 +160,8 @@ class CrossSearch(Encoder):
         y : array-like of shape (n_rows,)
         sample_weight : array-like of shape (n_rows,), optional
             Only their ratios matter, unless `frequency_weights` is set. 0 leaves the row out.
+        offset : array-like of shape (n_rows,), optional
+            Added to each row's score. Pass it to the model that follows too.
         groups : array-like of shape (n_rows,), optional
             Rows of one group (a user, a query) may be alike for reasons of their own. A cross gets
             no credit for telling the groups apart.
@@ -162,13 +179,15 @@ class CrossSearch(Encoder):
         sample_size = check_int("sample_size", self.sample_size, 1, 2**30)
         are_frequencies = check_bool("frequency_weights", self.frequency_weights)
         verbose = check_verbose(self.verbose)
+        loss = regression_loss(self.loss, **check_shapes(self.power, self.quantile))
         check_dtype(self.dtype)
         csr, matrix = read_csr(X, self.n_jobs, finite=True)
         check_not_empty(csr.shape)
         n_rows, n_columns = csr.shape
         layout = training_fields(self.fields, matrix) or Layout.of_columns(n_columns)
         excluded = _field_numbers(self.exclude, layout)
-        values, loss = _read_targets(task, y, n_rows)
+        values, loss = _read_targets(task, loss, y, n_rows)
+        offsets = targets.read_offsets(offset, n_rows, loss.n_outputs, "offset")
         weights = check_sample_weight(sample_weight, n_rows)
         if groups is not None:
             groups = check_groups(groups, n_rows)
@@ -177,33 +196,34 @@ class CrossSearch(Encoder):
         if weights is None:
             weights, are_frequencies = np.ones(n_rows), False
         kept, weights = sample_rows(weights, are_frequencies, sample_size, rng)
-        values, is_regression = values[kept], loss.link == IDENTITY
+        values = values[kept]
         if not are_frequencies:
-            weights = effective_weights(weights, None if is_regression else values)
-        signal = _standardised(values, weights)
-        rows = SearchRows(_take(csr, kept), layout, weights, signal, rng)
-        rows.mark_copies(csr, layout)
-        for field in rows.fields:
-            field.crossable &= field.number not in excluded
-        model = AdditiveModel(
-            rows, signal if is_regression else values, loss, weights, self.n_jobs, are_frequencies
+            weights = effective_weights(weights, None if loss.has_dispersion else values)
+        offsets = None if offsets is None else offsets[kept]
+        scores = Scores(loss, values, weights, offsets, are_frequencies, self.n_jobs)
+        fields, rest_entries, rest_unit = split_fields(
+            _take(csr, kept), layout, weights, _signal(scores)
         )
-        rest = model.listed_term((), *rows.rest)
-        model.terms.append(rest)
+        mark_copies(fields, csr, layout)
+        for field in fields:
+            field.crossable &= field.number not in excluded
+        model = AdditiveModel(SearchRows(fields, weights, rng), scores)
+        rest = model.add_cells(listed_cells(*rest_entries))
         if groups is not None:
             groups = groups[kept].astype(np.int64)
-            model.terms.append(model.coded_term((), groups))  # fitted, but never written out
-        with tqdm(desc="searching", unit=" rounds") if verbose else nullcontext() as bar:
-            search = Search(model, max_order, max_crosses, most_cells, rng, self.n_jobs, bar)
-            own = search.add_fields()
-            run_search(search, groups)
-        self._keep(rows, layout, own, rest, model)
+            model.add_cells(coded_cells(groups))  # fitted, but never written out
+        own = _add_fields(model)
+        limits = Limits(max_order, max_crosses, constants.MOST_TERMS, most_cells)
+        with progress_bar(verbose) as bar:
+            run_search(Search(model, limits, rng, bar), groups)
+        self._keep(model, layout, own, rest, rest_unit)
         self._remember_columns(matrix)
         return self
 
     def _keep(
-        self, rows: SearchRows, layout: Layout, own: list[Term], rest: Term, model: AdditiveModel
+        self, model: AdditiveModel, layout: Layout, own: list[Term], rest: Term, rest_unit: float
     ) -> None:
+        rows, scores = model.rows, model.scores
         by_fields: dict[tuple[int, ...], list[Term]] = defaultdict(list)
         own_views = {(field.own_view,) for field in rows.fields if not field.needs_copy}
         for term in model.terms:
@@ -217,8 +237,10 @@ class CrossSearch(Encoder):
         crosses = sorted(gains, key=lambda cross: -gains[cross])
         order = [*sorted(single for single in by_fields if len(single) == 1), *crosses]
         added = [term for numbers in order for term in by_fields[numbers]]
-        mean_weight = 1.0 if model.are_frequencies else model.row_weights.mean(dtype=np.float64)
-        state = term_state(rows, layout, own, rest, added, float(mean_weight))
+        # The next model brings its rows' mean weight to 1, and keeps y in its own unit.
+        mean_weight = 1.0 if scores.are_frequencies else float(scores.weights.mean())
+        penalty_unit = mean_weight * scores.loss.score_unit / scores.loss.gradient_unit
+        state = term_state(rows, layout, own, rest, added, rest_unit, penalty_unit)
 
         names = [tuple(map(layout.name, cross)) for cross in crosses]
         number_of = {cross: layout.n_fields + i for i, cross in enumerate(crosses)}
@@ -278,23 +300,39 @@ def _field_numbers(exclude: Any, layout: Layout) -> set[int]:
     }
 
 
-def _read_targets(task: str, y: Any, n_rows: int) -> tuple[np.ndarray, Loss]:
-    """y as numbers, and its loss."""
+def _read_targets(task: str, loss: Loss, y: Any, n_rows: int) -> tuple[np.ndarray, Loss]:
+    """y as numbers, and its loss, which is the given one for a regression."""
     column = targets.read_column(y, n_rows, "y")
+    if not isinstance(loss, SquaredError):
+        if task == "classifier":
+            raise ValueError(f"loss={loss.name!r} is a regressor's; pass task='regressor'.")
+        task = "regressor"
     if task == "auto" and column.dtype.kind in "iuf":
         distinct = np.unique(column)
         if not 2 <= len(distinct) <= _MOST_GUESSED_CLASSES or (distinct % 1 != 0).any():
             task = "regressor"
     if task == "regressor":
-        return targets.read_values(column, n_rows, SquaredError(), "y"), SquaredError()
+        return targets.read_values(column, n_rows, loss, "y"), loss
     classes = targets.find_classes(column, "y")
     return targets.number_labels(column, classes, "y"), classification_loss(len(classes))
 
 
-def _standardised(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    values = values / (float(np.abs(values).max()) or 1.0)
-    values = values.astype(np.float64) - np.average(values, weights=weights)
-    return values / (math.sqrt(np.average(values**2, weights=weights)) or 1.0)
+def _signal(scores: Scores) -> np.ndarray:
+    """What a constant leaves of each row's y, as one number."""
+    gradients = scores.parabola.gradients[:, : scores.n_outputs]
+    return (gradients * np.arange(1, scores.n_outputs + 1)).sum(axis=1) / scores.weights
+
+
+def _add_fields(model: AdditiveModel) -> list[Term]:
+    """A term per field, and for a binned one its coarser resolutions. Returns the former."""
+    fields = model.rows.fields
+    for level, n_shifts in enumerate(constants.FIELD_SHIFTS):
+        for field in fields:
+            if level < len(field.levels) - 1:
+                model.terms += [model.term((view,)) for view in field.levels[level][:n_shifts]]
+    own = [model.term((field.own_view,)) for field in fields]
+    model.terms += own
+    return own
 
 
 def _take(X: Csr, rows: np.ndarray) -> Csr:

@@ -73,9 +73,9 @@ class DesignEffects:
             self._inside, self._outside = np.array([inside, outside], np.float32)[:, -n_outputs:]
         self._relative = weights.astype(np.float32)[:, None]
 
-    def of(self, probabilities: np.ndarray | None) -> np.ndarray:
+    def of(self, rows: np.ndarray, probabilities: np.ndarray | None) -> np.ndarray:
         """Rows x outputs. None is below 1, in case the light rows are also the noisy ones."""
-        effects = self._relative
+        effects = self._relative[rows]
         if probabilities is not None:
             effects = effects * (self._inside + probabilities * (self._outside - self._inside))
         return np.maximum(effects, 1)

@@ -1,24 +1,21 @@
 """Training rows as the search reads them: field by field, each field at several resolutions."""
 
+import copy
 import dataclasses
 import math
 from dataclasses import dataclass
-from itertools import pairwise
 
 import numpy as np
-from scipy import sparse
 
 from skdisc._additive import constants, term_gains
-from skdisc._additive.stretches import row_stretches
-from skdisc._core.csr import Csr, wrap_arrays
 from skdisc._core.entries import Entries
 from skdisc._core.layout import Layout
+from skdisc._core.threads import instruction_set
 
 # A term lists its views, in the order of their fields.
 TermViews = tuple[int, ...]
 
 SOURCE, SIZE, MERGED = range(3)  # the columns of a table of views; see views.pxd
-_WIDEST_FIELD = 2**31 - 1
 _MOST_KEYS = 2**48
 
 
@@ -27,6 +24,8 @@ class SearchField:
     """A field that the search handles by itself."""
 
     number: int  # in the layout
+    width: int
+    n_bins: int  # its first positions are this many ordered bins
     entries: Entries
     longest: int
     mean_length: float
@@ -49,41 +48,54 @@ class SearchField:
         return self.levels[min(level, len(self.levels) - 1)][0]
 
 
+def search_field(layout: Layout, number: int, entries: Entries, weights: np.ndarray) -> SearchField:
+    """A field with its values, if it has any but ones, centred where that helps and scaled."""
+    spans, bins, lengths = layout.spans(number), layout.bins(number), entries.lengths()
+    width, unit, centre = int(np.diff(spans).sum()), 1.0, 0.0
+    n_bins = len(bins) if len(bins) and bins.start == spans[0, 0] else 0
+    if entries.values is not None:
+        rows = entries.rows()
+        centre = _centre(rows, entries.values, weights) if width == 1 else 0.0
+        if not centre and lengths.max() <= 1 and (entries.values == 1).all():
+            positions = np.full(len(weights), -1, np.int32)
+            positions[rows] = entries.positions
+            entries = Entries(positions)
+        else:
+            centred = _rescaled(entries, centre, 1.0)
+            assert centred.values is not None
+            unit = root_mean_square(centred.values, weights[centred.rows()])
+            entries = _rescaled(centred, 0.0, unit)
+    lengths = entries.lengths()
+    longest, mean_length = int(lengths.max()), float(lengths.mean())
+    field = SearchField(number, width, n_bins, entries, longest, mean_length, unit, centre)
+    field.crossable = longest > 0 and (entries.starts is not None or np.ptp(entries.positions) > 0)
+    return field
+
+
+def _rescaled(entries: Entries, centre: float, unit: float) -> Entries:
+    """With a centre, the field is one column, and every row gets an entry."""
+    assert entries.starts is not None and entries.values is not None
+    if not centre:
+        return entries._replace(values=entries.values.astype(np.float64) / unit)
+    values = np.full(len(entries.starts) - 1, -centre)
+    values[entries.rows()] += entries.values
+    starts = np.arange(len(values) + 1, dtype=np.int64)
+    return Entries(np.zeros(len(values), np.int32), starts, values / unit)
+
+
 class SearchRows:
     """The chosen fields, numbered from 0. A view is one at some resolution and shift of bins."""
 
     def __init__(
-        self,
-        X: Csr,
-        layout: Layout,
-        weights: np.ndarray,
-        signal: np.ndarray,
-        rng: np.random.Generator,
+        self, fields: list[SearchField], weights: np.ndarray, rng: np.random.Generator
     ) -> None:
-        """`signal`, a centred number per row, tells which fields matter if there are many."""
-        self.n_rows = X.shape[0]
-        numbers = _choose_fields(X, layout, weights * signal, weights)
-        self.fields: list[SearchField] = []
+        self.n_rows, self.fields = len(weights), fields
         self._views: list[tuple[int, int, int]] = []
         self._merges = [np.zeros(1, np.int32)]  # kernels may read before a view's first number
         self._n_merges = 1
         self.level_of: list[int] = []
-
-        parts = _split_by_field(X, field_stretches(layout, numbers), len(numbers))
-        for number in numbers.tolist():
-            rows, positions, values = map(np.concatenate, zip(*parts.pop(0), strict=True))
-            is_column = np.diff(layout.spans(number)).sum() == 1
-            if centre := _centre(rows, values, weights) if is_column else 0.0:
-                centred = np.full(self.n_rows, -centre)
-                centred[rows] += values
-                rows, values = np.arange(self.n_rows), centred
-                positions = np.zeros(self.n_rows, np.int32)
-            self._add_field(number, rows, positions, values, weights)
-            self.fields[-1].centre = centre
-            self._add_views(layout, positions, weights[rows], rng)
-        rows, columns, values = map(np.concatenate, zip(*parts.pop(), strict=True))
-        self.rest_unit = _root_mean_square(values, weights[rows])
-        self.rest = rows, columns, values / self.rest_unit  # the entries of no chosen field
+        for place in range(len(fields)):
+            self._add_views(place, weights, rng)
         self.views = np.array(self._views, np.int64).reshape(-1, 3)
         self.merges = np.concatenate(self._merges)
         self.field_of: list[int] = self.views[:, SOURCE].tolist()
@@ -91,18 +103,28 @@ class SearchRows:
         self.has_bags = any(field.mean_length > 1 for field in self.fields)
         self.kernel = self.compile(None)
 
-    def mark_copies(self, X: Csr, layout: Layout) -> None:
-        """X has all the rows, as the sample may lack a rare zero."""
+    def with_entries(self, entries: list[Entries], n_rows: int) -> "SearchRows":
+        """The same views of other rows, given the entries of each field of the layout."""
+        other = copy.copy(self)
+        other.n_rows, other.fields = n_rows, []
         for field in self.fields:
-            if abs(field.centre) > constants.DISTANT_MEAN * field.unit:
-                column = int(layout.spans(field.number)[0, 0])
-                field.needs_copy = bool(np.count_nonzero(X.indices[: X.nnz] == column) < X.shape[0])
+            own = entries[field.number]
+            own = own if own.values is None else _rescaled(own, field.centre, field.unit)
+            longest = int(own.lengths().max())
+            other.fields.append(dataclasses.replace(field, entries=own, longest=longest))
+        other.kernel = other.compile(None)
+        return other
 
     def compile(self, rows: np.ndarray | None) -> term_gains.CodedRows:
         """All the rows or the given ones, for the kernels."""
         entries = [s.entries if rows is None else s.entries.take(rows) for s in self.fields]
         n_rows = self.n_rows if rows is None else len(rows)
-        return term_gains.CodedRows(entries, self.views, self.merges, n_rows)
+        return term_gains.CodedRows(entries, self.views, self.merges, n_rows, instruction_set())
+
+    def groups_of(self, view: int) -> np.ndarray | None:
+        """The view's number for each of its field's positions; None if it merges none."""
+        field, _, merged = self.views[view].tolist()
+        return None if merged < 0 else self.merges[merged : merged + self.fields[field].width]
 
     def cross_of(self, term: TermViews) -> tuple[int, ...]:
         return tuple(self.field_of[view] for view in term)
@@ -124,112 +146,49 @@ class SearchRows:
         short = longest <= term_gains.MOST_ENTRIES and mean_length <= constants.MOST_MEAN_ENTRIES
         return short and self.n_keys(term) <= _MOST_KEYS
 
-    def _add_field(
-        self,
-        number: int,
-        rows: np.ndarray,
-        positions: np.ndarray,
-        values: np.ndarray,
-        weights: np.ndarray,
-    ) -> None:
-        lengths = np.bincount(rows, minlength=self.n_rows)
-        if lengths.max() <= 1 and (values == 1).all():
-            unit, entries = 1.0, Entries(np.full(self.n_rows, -1, np.int32))
-            entries.positions[rows] = positions
-        else:
-            unit = _root_mean_square(values, weights[rows])
-            starts = np.r_[0, np.cumsum(lengths)].astype(np.int64)
-            entries = Entries(positions, starts, values.astype(np.float64) / unit)
-        self.fields.append(
-            SearchField(number, entries, int(lengths.max()), float(lengths.mean()), unit)
-        )
-
-    def _add_views(
-        self, layout: Layout, positions: np.ndarray, weights: np.ndarray, rng: np.random.Generator
-    ) -> None:
-        field = self.fields[-1]
-        spans, bins = layout.spans(field.number), layout.bins(field.number)
-        width = int(np.diff(spans).sum())
-        n_bins = len(bins) if len(bins) and bins.start == spans[0, 0] else 0
-        usable = n_bins > 2 and field.longest <= term_gains.MOST_ENTRIES
-        if usable:
-            counts = np.bincount(positions, weights, width)
-            for resolution in constants.RESOLUTIONS:
-                if resolution < n_bins:
-                    shifts = (
-                        rng.permutation(constants.N_SHIFTS) + rng.random()
-                    ) / constants.N_SHIFTS
+    def _add_views(self, place: int, weights: np.ndarray, rng: np.random.Generator) -> None:
+        field = self.fields[place]
+        if field.n_bins > 2 and field.longest <= term_gains.MOST_ENTRIES:
+            counts = field.entries.totals(weights, field.width)
+            for resolution, n_shifts in constants.RESOLUTIONS.items():
+                if resolution < field.n_bins:
+                    shifts = (rng.permutation(n_shifts) + rng.random()) / n_shifts
                     merges = {
-                        m.tobytes(): m
-                        for m in (_merge(counts, n_bins, resolution, s) for s in shifts)
+                        m.tobytes(): m for m in _merged(counts, field.n_bins, resolution, shifts)
                     }
-                    field.levels.append([self._view(int(m.max()) + 1, m) for m in merges.values()])
-        field.levels.append([self._view(width, None)])
-        field.crossable = (
-            len(positions) < self.n_rows
-            or field.entries.starts is not None
-            or np.ptp(positions) > 0
-        )
+                    useful = [m for m in merges.values() if m[field.n_bins - 1]]
+                    field.levels.append([self._view(place, int(m.max()) + 1, m) for m in useful])
+        field.levels.append([self._view(place, field.width, None)])
 
-    def _view(self, size: int, merge: np.ndarray | None) -> int:
-        self._views.append((len(self.fields) - 1, size, -1 if merge is None else self._n_merges))
-        self.level_of.append(len(self.fields[-1].levels))
+    def _view(self, place: int, size: int, merge: np.ndarray | None) -> int:
+        self._views.append((place, size, -1 if merge is None else self._n_merges))
+        self.level_of.append(len(self.fields[place].levels))
         if merge is not None:
             self._merges.append(merge)
             self._n_merges += len(merge)
         return len(self._views) - 1
 
 
-def _merge(counts: np.ndarray, n_bins: int, resolution: int, shift: float) -> np.ndarray:
-    """Each position's coarser bin. Those after the bins (missing, special) stay apart if used.
+def bin_shares(counts: np.ndarray) -> np.ndarray:
+    """How much of a field's range each bin is.
 
-    Averaging a bin's share of the rows with its share of the bins keeps the tail of a mostly
-    constant column apart.
+    Averaging its share of the rows with its share of the bins keeps the tail of a mostly constant
+    column apart.
     """
-    shares = (counts[:n_bins] / (counts[:n_bins].sum() or 1) + 1 / n_bins) / 2
-    coarse = np.floor((np.cumsum(shares) - shares / 2) * resolution + shift)
-    merged = np.r_[0, np.cumsum(np.diff(coarse) > 0)]
+    return (counts / (counts.sum() or 1) + 1 / len(counts)) / 2
+
+
+def _merged(counts: np.ndarray, n_bins: int, resolution: int, shifts: np.ndarray) -> np.ndarray:
+    """For each shift, each position's coarser bin. Missing and special ones stay apart if used."""
+    shares = bin_shares(counts[:n_bins])
+    coarse = np.floor((np.cumsum(shares) - shares / 2) * resolution + shifts[:, None])
+    merged = np.zeros((len(shifts), len(counts)), np.int32)
+    merged[:, 1:n_bins] = np.cumsum(np.diff(coarse) > 0, axis=1)
     used = counts[n_bins:] > 0
-    others = np.where(used, np.cumsum(used), used.sum() + 1) + merged[-1]
-    return np.r_[merged, others].astype(np.int32)
-
-
-def field_stretches(layout: Layout, numbers: np.ndarray) -> np.ndarray:
-    """Cut all columns into stretches: (start, index in `numbers` or -1, position in the field)."""
-    found = {0: (-1, 0)}
-    for field, number in enumerate(numbers.tolist()):
-        position = 0
-        for start, stop in layout.spans(number).tolist():
-            found[start] = (field, position)
-            found.setdefault(stop, (-1, 0))
-            position += stop - start
-    return np.array([(start, *found[start]) for start in sorted(found)], np.int64)
-
-
-def _split_by_field(
-    X: Csr, stretches: np.ndarray, n_fields: int
-) -> list[list[tuple[np.ndarray, np.ndarray, np.ndarray]]]:
-    """The rows, positions and values of each field, in pieces, and then those of the rest.
-
-    The positions of the rest are its columns.
-    """
-    starts, fields, firsts = stretches.T
-    shifts = np.where(fields < 0, 0, firsts - starts)
-    fields = (fields % (n_fields + 1)).astype(X.indptr.dtype)
-    parts: list[list[tuple[np.ndarray, np.ndarray, np.ndarray]]] = [[] for _ in range(n_fields + 1)]
-    for first, last in row_stretches(X.shape[0], X.nnz):
-        entries = slice(X.indptr[first], X.indptr[last])
-        stretch = np.searchsorted(starts, X.indices[entries], side="right") - 1
-        order = np.arange(len(stretch), dtype=X.indptr.dtype)
-        indptr, shape = X.indptr[first : last + 1] - X.indptr[first], (last - first, n_fields + 1)
-        grouped = wrap_arrays(sparse.csr_array, order, fields[stretch], indptr, shape).tocsc()
-        positions = (X.indices[entries] + shifts[stretch])[grouped.data]
-        values = X.data[entries][grouped.data]
-        for field, (start, stop) in enumerate(pairwise(grouped.indptr.tolist())):
-            rows = (grouped.indices[start:stop] + first).astype(np.int32, copy=False)
-            own = positions[start:stop].astype(np.int32 if field < n_fields else np.int64)
-            parts[field].append((rows, own, values[start:stop].copy()))
-    return parts
+    merged[:, n_bins:] = (
+        np.where(used, np.cumsum(used), used.sum() + 1) + merged[:, n_bins - 1, None]
+    )
+    return merged
 
 
 def _centre(rows: np.ndarray, values: np.ndarray, weights: np.ndarray) -> float:
@@ -249,27 +208,8 @@ def _centre(rows: np.ndarray, values: np.ndarray, weights: np.ndarray) -> float:
     return round(mean * largest, -math.floor(math.log10(spread * largest) - math.log10(4)))
 
 
-def _choose_fields(X: Csr, layout: Layout, signal: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    if layout.n_fields <= constants.MOST_FIELDS:
-        numbers = np.arange(layout.n_fields)
-    else:
-        cells, columns = term_gains.number_keys(X.indices.astype(np.int64))
-        lengths, values = np.diff(X.indptr), X.data.astype(np.float64)
-        values /= np.abs(values).max(initial=1e-300)
-        sums = np.bincount(cells, np.repeat(signal, lengths) * values)
-        squares = np.bincount(cells, np.repeat(weights, lengths) * values**2)
-        totals = np.bincount(cells, np.repeat(weights, lengths) * values)
-        squares = np.maximum(squares - totals**2 / weights.sum(), 1e-12 * squares)  # about the mean
-        numbers, members = np.unique(layout.locate(columns)[0], return_inverse=True)
-        scores = np.bincount(members, sums**2 / np.maximum(squares, 1e-300), len(numbers))
-        best = numbers[np.argsort(-scores, kind="stable")]
-        numbers = np.sort(best[best >= 0][: constants.MOST_FIELDS // 4])
-    widths = [np.diff(layout.spans(number)).sum() for number in numbers.tolist()]
-    return numbers[np.array([0 < width <= _WIDEST_FIELD for width in widths], bool)]
-
-
-def _root_mean_square(values: np.ndarray, weights: np.ndarray) -> float:
-    if not len(values):
+def root_mean_square(values: np.ndarray, weights: np.ndarray) -> float:
+    if not weights.any() or not values.any():
         return 1.0
     largest = float(np.abs(values).max())
-    return largest * float(np.sqrt(np.average((values / largest) ** 2, weights=weights)))
+    return largest * float(np.sqrt(np.average((values / largest) ** 2, weights=weights))) or 1.0

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
@@ -19,6 +20,24 @@ class Examples:
     frequencies: np.ndarray | None = None  # the observations that each row stands for, if not 1
     offsets: np.ndarray | None = None  # rows x outputs
     groups: np.ndarray | None = None  # numbered from 0
+
+    def _arrays(self) -> list[Any]:
+        return [self.y, self.weights, self.frequencies, self.offsets, self.groups]
+
+    def take(self, rows: np.ndarray) -> "Examples":
+        """Some of the rows, in their order."""
+        if len(rows) == len(self.y):
+            return self
+        arrays: list[Any] = [None if each is None else each[rows] for each in self._arrays()]
+        return Examples([entries.take(rows) for entries in self.entries], *arrays)
+
+    def joined(self, other: "Examples") -> "Examples":
+        """These rows and then the other's, without weights or groups."""
+        entries = [a.joined(b) for a, b in zip(self.entries, other.entries, strict=True)]
+        offsets = None
+        if self.offsets is not None and other.offsets is not None:
+            offsets = np.vstack([self.offsets, other.offsets])
+        return Examples(entries, np.r_[self.y, other.y], offsets=offsets)
 
 
 @dataclass(frozen=True)

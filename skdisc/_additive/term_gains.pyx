@@ -12,15 +12,17 @@ value over λ.
 cimport cython
 cimport numpy as cnp
 from cython.parallel cimport prange
-from libc.math cimport log1p
-from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
+from libc.math cimport log1pf
+from libc.stdint cimport int16_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
 from libc.string cimport memcpy, memset
 
 import numpy as np
 
 from skdisc._core.arrays cimport pointer
 from skdisc._core.hashing cimport mix64
+from skdisc._core.interrupts cimport Pulse, interrupted, raise_pending
 from skdisc._core.machine cimport thread_number
+from skdisc._newton.passes cimport add_rows
 from skdisc._additive.interrupts cimport allow_interrupt
 from skdisc._additive.views cimport Bag, View, Views, cross_with, views_of
 
@@ -33,12 +35,13 @@ cpdef enum:
 
 cdef enum:
     BLOCK = 1024  # rows
-    N_BUCKETS = 160  # of cells by Hessian: four per octave, from 2**-12
-    FIRST_BUCKET = (127 - 12) * 4
+    N_BUCKETS = 64  # of cells by Hessian: two per octave, from 2**-8
+    FIRST_BUCKET = (127 - 8) * 2
 
 
 cdef struct Field:
     const int32_t* positions  # one per row, -1 for none, unless there are `starts`
+    const int16_t* short_positions  # in their place
     const int64_t* starts
     const double* values
     bint complete  # every row has a position
@@ -48,6 +51,28 @@ cdef struct Table:
     Views known
     const Field* fields
     int64_t n_rows
+    int simd
+
+
+ctypedef fused position:
+    int16_t
+    int32_t
+
+
+cdef inline void add_digits(
+    const position* positions, const int32_t* merges, int64_t size, bint complete, int n,
+    int64_t* keys,
+) noexcept nogil:
+    """A key that is negative stays so."""
+    cdef int i
+    if merges:  # never the first of their array, so -1 can be read
+        for i in range(n):
+            keys[i] = keys[i] * size + merges[positions[i]]
+    else:
+        for i in range(n):
+            keys[i] = keys[i] * size + positions[i]
+    for i in range(0 if complete else n):
+        keys[i] |= <int64_t>positions[i] >> 63
 
 
 cdef void block_keys(
@@ -55,26 +80,22 @@ cdef void block_keys(
 ) noexcept nogil:
     """The key of each of n rows, or -1, for a term whose fields have no bags or values."""
     cdef const View* view
-    cdef const int32_t* positions
+    cdef const Field* field
     cdef const int32_t* merges
-    cdef int64_t size
+    cdef bint complete = True
     cdef int i, j
     memset(keys, 0, n * sizeof(int64_t))
     for j in range(order):
         view = table.known.views + term[j]
-        positions, size = table.fields[view.field].positions + first, view.size
-        if view.merged < 0:
-            for i in range(n):
-                keys[i] = keys[i] * size + positions[i]
+        field = table.fields + view.field
+        merges = table.known.merges + view.merged if view.merged >= 0 else NULL
+        complete &= field.complete
+        if field.positions:
+            add_digits(field.positions + first, merges, view.size, field.complete, n, keys)
         else:
-            merges = table.known.merges + view.merged  # never the first, so -1 can be read
-            for i in range(n):
-                keys[i] = keys[i] * size + merges[positions[i]]
-    for j in range(order):
-        view = table.known.views + term[j]
-        positions = table.fields[view.field].positions + first
-        for i in range(0 if table.fields[view.field].complete else n):
-            keys[i] |= positions[i] >> 31
+            add_digits(field.short_positions + first, merges, view.size, field.complete, n, keys)
+    for i in range(0 if complete else n):
+        keys[i] |= keys[i] >> 63
 
 
 cdef int64_t row_entries(
@@ -84,6 +105,7 @@ cdef int64_t row_entries(
     cdef const Field* field
     cdef double one = 1
     cdef int64_t start, n = 1
+    cdef int32_t only
     cdef Bag bag
     cdef int j
     keys[0], values[0] = 0, 1
@@ -94,92 +116,116 @@ cdef int64_t row_entries(
             start = field.starts[row]
             bag = Bag(field.positions + start, field.values + start, field.starts[row + 1] - start)
         else:
-            bag = Bag(field.positions + row, &one, field.positions[row] >= 0)
+            only = field.positions[row] if field.positions else field.short_positions[row]
+            bag = Bag(&only, &one, only >= 0)
         n = cross_with(&table.known, view, bag, keys, values, n)
     return n
 
 
-cdef void best_evidence(double* sums, int64_t n, double* out) noexcept nogil:
+cdef void best_evidence(float* sums, int64_t n, double least_penalty, double* out) noexcept nogil:
     """The gain and the penalty that gives it, from n pairs (G, H), which are left as zeros."""
-    cdef double[N_BUCKETS] counts, hessians, squares
+    cdef float[N_BUCKETS] counts, hessians, squares
     cdef int64_t i
     cdef uint32_t bits
-    cdef float hessian
-    cdef double gain, mean, penalty = 2
+    cdef float hessian, mean, penalty = <float>least_penalty
+    cdef double gain
     cdef int bucket, used = 0
     for bucket in range(N_BUCKETS):
         counts[bucket] = hessians[bucket] = squares[bucket] = 0
     for i in range(n):
-        if sums[2 * i + 1] > 0:
-            hessian = <float>sums[2 * i + 1]
+        hessian = sums[2 * i + 1]
+        if hessian > 0:
             memcpy(&bits, &hessian, 4)
-            bucket = min(max(<int>(bits >> 21) - FIRST_BUCKET, 0), N_BUCKETS - 1)
+            bucket = min(max(<int>(bits >> 22) - FIRST_BUCKET, 0), N_BUCKETS - 1)
             counts[bucket] += 1
             hessians[bucket] += hessian
             squares[bucket] += sums[2 * i] * sums[2 * i]
-    memset(sums, 0, 2 * n * sizeof(double))
+    memset(sums, 0, 2 * n * sizeof(float))
     for bucket in range(N_BUCKETS):
         if counts[bucket]:
+            hessians[used] = hessians[bucket] / counts[bucket]
             counts[used], squares[used] = counts[bucket], squares[bucket]
-            hessians[used] = hessians[bucket] / counts[used]
             used += 1
     out[0], out[1] = 0, penalty
     while penalty < 10000:
         gain = 0
         for bucket in range(used):
             mean = hessians[bucket]
-            gain += squares[bucket] / (mean + penalty) - counts[bucket] * log1p(mean / penalty)
+            gain += squares[bucket] / (mean + penalty) - counts[bucket] * log1pf(mean / penalty)
         if gain / 2 > out[0]:
             out[0], out[1] = gain / 2, penalty
+        elif out[0] > 0:
+            break
         penalty *= 2.5
 
 
+cdef void penalised_gain(float* sums, int64_t n, double penalty, double* out) noexcept nogil:
+    """Like `best_evidence`, for the fall of the objective at one penalty."""
+    cdef float[4] totals = [0, 0, 0, 0]
+    cdef int64_t i
+    for i in range(n):
+        totals[i & 3] += sums[2 * i] * sums[2 * i] / (sums[2 * i + 1] + <float>penalty)
+    memset(sums, 0, 2 * n * sizeof(float))
+    out[0], out[1] = (totals[0] + totals[1] + totals[2] + totals[3]) / 2, penalty
+
+
+cdef struct Scoring:
+    const float* derivatives
+    int n_outputs, most_order, bits
+    double penalty
+    bint by_evidence
+
+
 cdef void weigh(
-    const Table* table, const int32_t* term, int most_order, const float* derivatives,
-    int n_outputs, int bits, int64_t first, int64_t last, double* sums, double* out,
+    const Table* table, const int32_t* term, Scoring how, float* sums, double* out, Pulse* pulse
 ) noexcept nogil:
     """A term with more cells than 2**bits is hashed, which slightly understates its gain."""
     cdef int64_t[MOST_ENTRIES] keys
     cdef double[MOST_ENTRIES] values
-    cdef int64_t row, n_cells = 1
-    cdef int i, k, n, order = 0, width = 2 * n_outputs
+    cdef int64_t row, first = 0, n_cells = 1
+    cdef int i, k, n, order = 0, width = 2 * how.n_outputs
     cdef bint listed = False
     cdef const float* of_rows
-    cdef double* cell
-    while order < most_order and term[order] >= 0:
+    cdef float* cell
+    cdef float gradient, hessian
+    while order < how.most_order and term[order] >= 0:
         n_cells *= table.known.views[term[order]].size
         listed |= table.fields[table.known.views[term[order]].field].starts != NULL
         order += 1
-    cdef bint hashed = n_cells > <int64_t>1 << bits
-    n_cells = min(n_cells, <int64_t>1 << bits)
-    for row in range(first, last if listed else 0):
-        of_rows = derivatives + row * width
-        for i in range(row_entries(table, term, order, row, keys, values)):
+    cdef bint hashed = n_cells > <int64_t>1 << how.bits
+    n_cells = min(n_cells, <int64_t>1 << how.bits)
+    sums += width  # rows without an entry go to a spare first cell, which saves a branch
+    for row in range(table.n_rows if listed else 0):
+        of_rows, n = how.derivatives + row * width, row_entries(
+            table, term, order, row, keys, values
+        )
+        if row % 64 == 0 and interrupted(pulse, 64.0 * (n + 4) * width):
+            break
+        for i in range(n):
             if hashed:
-                keys[i] = <int64_t>(mix64(keys[i]) >> (64 - bits))
-            cell = sums + width * (keys[i] + 1)
-            for k in range(n_outputs):
-                cell[2 * k] += values[i] * of_rows[2 * k]
-                cell[2 * k + 1] += values[i] * values[i] * of_rows[2 * k + 1]
-    while not listed and first < last:
-        n = <int>min(BLOCK, last - first)
+                keys[i] = <int64_t>(mix64(keys[i]) >> (64 - how.bits))
+            cell = sums + width * keys[i]
+            for k in range(how.n_outputs):
+                cell[2 * k] += <float>values[i] * of_rows[2 * k]
+                cell[2 * k + 1] += <float>(values[i] * values[i]) * of_rows[2 * k + 1]
+    while not listed and first < table.n_rows:
+        n = <int>min(BLOCK, table.n_rows - first)
         block_keys(table, term, order, first, n, keys)
         for i in range(n if hashed else 0):
-            keys[i] = <int64_t>(mix64(keys[i]) >> (64 - bits)) | keys[i] >> 63
-        of_rows = derivatives + first * width
-        # Rows without an entry go to a spare first cell, which saves a branch.
-        if n_outputs == 1:
+            keys[i] = <int64_t>(mix64(keys[i]) >> (64 - how.bits)) | keys[i] >> 63
+        of_rows = how.derivatives + first * width
+        if how.n_outputs == 1:
             for i in range(n):
-                cell = sums + 2 * (keys[i] + 1)
-                cell[0], cell[1] = cell[0] + of_rows[2 * i], cell[1] + of_rows[2 * i + 1]
+                cell, gradient, hessian = sums + 2 * keys[i], of_rows[2 * i], of_rows[2 * i + 1]
+                cell[0], cell[1] = cell[0] + gradient, cell[1] + hessian
         else:
-            for i in range(n):
-                cell = sums + width * (keys[i] + 1)
-                for k in range(width):
-                    cell[k] += of_rows[i * width + k]
+            add_rows(table.simd, width, sums, keys, of_rows, n)
         first += n
-    if last == table.n_rows:
-        best_evidence(sums + width, n_cells * n_outputs, out)
+    if how.by_evidence:
+        best_evidence(sums, n_cells * how.n_outputs, how.penalty, out)
+    else:
+        penalised_gain(sums, n_cells * how.n_outputs, how.penalty, out)
+    interrupted(pulse, <double>(table.n_rows + n_cells) * (2 + width // 8))
 
 
 @cython.final
@@ -189,14 +235,17 @@ cdef class CodedRows:
     cdef Table table
     cdef object held
 
-    def __init__(self, fields, views, merges, int64_t n_rows):
+    def __init__(self, fields, views, merges, int64_t n_rows, int simd):
         memory = np.zeros(len(fields) * sizeof(Field), np.uint8)
         cdef Field* field = <Field*>pointer(memory, cnp.NPY_UINT8, 0)
         self.held = memory, fields, views, merges
-        self.table = Table(views_of(views, merges), field, n_rows)
+        self.table = Table(views_of(views, merges), field, n_rows, simd)
         for positions, starts, values in fields:
             size = n_rows if starts is None else starts[n_rows]
-            field.positions = <int32_t*>pointer(positions, cnp.NPY_INT32, size)
+            if starts is None and positions.itemsize == 2:
+                field.short_positions = <int16_t*>pointer(positions, cnp.NPY_INT16, size)
+            else:
+                field.positions = <int32_t*>pointer(positions, cnp.NPY_INT32, size)
             field.complete = positions.min(initial=0) >= 0
             if starts is not None:
                 field.starts = <int64_t*>pointer(starts, cnp.NPY_INT64, n_rows + 1)
@@ -204,44 +253,54 @@ cdef class CodedRows:
             field += 1
 
     def gains(
-        self, const int32_t[:, ::1] terms, derivatives, double[:, ::1] sums, int bits,
-        int64_t first=0, int64_t last=-1,
+        self, const int32_t[:, ::1] terms, derivatives, float[:, ::1] sums, int bits,
+        double penalty, bint by_evidence,
     ):
-        """Each term's gain and best penalty. A term lists its views, padded with -1.
+        """Each term's gain and its penalty. A term lists its views, padded with -1.
 
-        `derivatives` holds each row's gradient and Hessian by output. `sums` has a row per thread,
-        zero for 2**bits cells after a spare one. With at most one term per thread, the rows may
-        come in stretches from `first` to `last`, and only the final one gives a result.
+        `derivatives` holds each row's gradient and Hessian by output; there is one output, or a
+        multiple of 4. `sums` has a row per thread, zero for 2**bits cells after a spare one.
+        The gain is the best evidence from `penalty` up, or else the objective's fall at `penalty`.
         """
-        if last < 0 or last > self.table.n_rows:
-            last = self.table.n_rows
-        cdef bint whole = first == 0 and last == self.table.n_rows
         cdef int n_outputs = derivatives.shape[1], n_threads = sums.shape[0]
-        cdef float* given = <float*>pointer(
-            derivatives, cnp.NPY_FLOAT32, 2 * n_outputs * self.table.n_rows
+        if (n_outputs > 1 and n_outputs % 4) or sums.shape[1] < 2 * n_outputs * (1 + (1 << bits)):
+            raise ValueError("The sums do not suit the number of outputs.")
+        cdef Scoring how = Scoring(
+            <float*>pointer(derivatives, cnp.NPY_FLOAT32, 2 * n_outputs * self.table.n_rows),
+            n_outputs, terms.shape[1], bits, penalty, by_evidence,
         )
         result = np.empty((terms.shape[0], 2))
         cdef double* out = <double*>pointer(result, cnp.NPY_FLOAT64, 0)
+        cdef Pulse pulse = Pulse(0, False)
+        cdef Pulse* shared = &pulse
         cdef int64_t t
         for t in prange(terms.shape[0], nogil=True, num_threads=n_threads, schedule="dynamic"):
-            weigh(
-                &self.table, &terms[t, 0], terms.shape[1], given, n_outputs, bits, first, last,
-                &sums[thread_number() if whole else t, 0], out + 2 * t,
-            )
+            if not shared.stopped:
+                weigh(
+                    &self.table, &terms[t, 0], how, &sums[thread_number(), 0], out + 2 * t, shared
+                )
+        raise_pending()
         return result
 
-    def keys(self, const int32_t[::1] term):
-        """Each row's key, or -1, in a term whose fields have no bags or values."""
-        result = np.empty(self.table.n_rows, np.int64)
-        cdef int64_t* out = <int64_t*>pointer(result, cnp.NPY_INT64, 0)
-        cdef int64_t first = 0
-        while first < self.table.n_rows:
-            block_keys(
-                &self.table, &term[0], term.shape[0], first,
-                <int>min(BLOCK, self.table.n_rows - first), out + first,
-            )
-            first += BLOCK
-        return result
+    def keys(self, const int32_t[::1] term, cnp.ndarray out, int64_t shift):
+        """Write each row's key, or -1, plus `shift`. The term's fields have no bags or values."""
+        cdef int64_t[BLOCK] keys
+        cdef int64_t i, n, first = 0, size = out.itemsize
+        cdef void* data = pointer(out, cnp.PyArray_TYPE(out), self.table.n_rows)
+        with nogil:
+            while first < self.table.n_rows:
+                n = min(BLOCK, self.table.n_rows - first)
+                block_keys(&self.table, &term[0], term.shape[0], first, <int>n, keys)
+                for i in range(n if size == 1 else 0):
+                    (<uint8_t*>data)[first + i] = <uint8_t>(keys[i] + shift)
+                for i in range(n if size == 2 else 0):
+                    (<uint16_t*>data)[first + i] = <uint16_t>(keys[i] + shift)
+                for i in range(n if size == 4 else 0):
+                    (<uint32_t*>data)[first + i] = <uint32_t>(keys[i] + shift)
+                for i in range(n if size == 8 else 0):
+                    (<int64_t*>data)[first + i] = keys[i] + shift
+                first += n
+        return out
 
     def entries(self, const int32_t[::1] term, int64_t n_entries):
         """The keys and values of any term, row after row."""

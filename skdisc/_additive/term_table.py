@@ -5,9 +5,10 @@ from typing import Any
 import numpy as np
 
 from skdisc._additive import terms as kernel
-from skdisc._additive.model import Term
-from skdisc._additive.search_rows import MERGED, SIZE, SOURCE, SearchRows, field_stretches
+from skdisc._additive.matrix_fields import field_stretches
+from skdisc._additive.search_rows import MERGED, SIZE, SOURCE, SearchRows
 from skdisc._additive.stretches import row_stretches
+from skdisc._additive.term import Term
 from skdisc._core.csr import FEWER_ROWS, Csr, allocate_rows, overflow_error, tidy
 from skdisc._core.layout import Layout
 from skdisc._core.memory import check_memory
@@ -28,21 +29,22 @@ def term_state(
     own: list[Term],
     rest: Term,
     added: list[Term],
-    mean_weight: float,
+    rest_unit: float,
+    penalty_unit: float,
 ) -> dict[str, Any]:
     """`own` has each field's term on its own columns, and `added` the terms that need new ones.
 
-    Penalties are divided by `mean_weight`, as the next model brings its rows' mean weight to 1.
+    `penalty_unit` is the search's penalty that equals the next model's alpha="1/n".
     """
 
     def scale(term: Term) -> float:
         units = np.prod([field.unit for field in rows.fields_of(term.views)])
-        return _rounded((term.penalty / mean_weight) ** -0.5 / units)
+        return _rounded((term.penalty / penalty_unit) ** -0.5 / units)
 
     numbers = np.array([field.number for field in rows.fields], np.int64)
     stretches = field_stretches(layout, numbers)
     scales = np.array(
-        [*map(scale, own), _rounded((rest.penalty / mean_weight) ** -0.5 / rows.rest_unit)]
+        [*map(scale, own), _rounded((rest.penalty / penalty_unit) ** -0.5 / rest_unit)]
     )
     for number, field in enumerate(rows.fields):
         if field.needs_copy:  # the copy has the slope, and the column itself must stay small

@@ -1,7 +1,7 @@
 """Tries, on held-out rows, the terms that the evidence is known to underrate.
 
-Evidence takes the loss for a parabola. With few rows per cell and classes that are rare or sharply
-separated it is far from one, and fine crosses help more than their evidence says.
+Evidence takes the loss for a parabola, and judges each term alone. Where there is little noise,
+many weak crosses together predict better than the few that it supports, as in boosting.
 """
 
 import math
@@ -10,123 +10,202 @@ from itertools import combinations
 import numpy as np
 
 from skdisc._additive import constants
-from skdisc._additive.model import Term
 from skdisc._additive.row_weights import observations, thinned
 from skdisc._additive.search import Search
 
+LOG = lambda *a: None
 
-def run_search(search: Search, groups: np.ndarray | None) -> None:
-    """The whole search, with trials where they apply."""
-    model = search.model
-    if (
-        model.n_observations < constants.FEWEST_TRIAL_ROWS
-        or not search.can_cross
-        or model.regression
-    ):
-        search.run()
-        return
-    trials = _Trials(search, groups)
-    search.run()
-    trials.try_finer_crosses()
-    pairs = trials.try_id_pairs()
-    model.row_weights[:], model.optimism = trials.all_weights, 1.0
-    model.settle(model.terms, 2)
-    if not search.is_full:
-        search.add_round()
-    model.sweep()
-    model.terms += pairs  # last, as a sweep would move their penalty
+
+class Holdout:
+    """Rows that judge, and their weights. The scores' weights leave them out."""
+
+    def __init__(
+        self, rows: np.ndarray, weights: np.ndarray, groups: np.ndarray, n_draws: np.ndarray | float
+    ) -> None:
+        """`n_draws` says how many independent draws each of the groups is."""
+        self.rows, self.weights, self.groups, self.n_draws = rows, weights, groups, n_draws
+
+    @classmethod
+    def drawn(
+        cls,
+        weights: np.ndarray,
+        labels: np.ndarray | None,
+        groups: np.ndarray | None,
+        are_frequencies: bool,
+        rng: np.random.Generator,
+    ) -> "Holdout":
+        """Whole groups, or else single observations, or else that share of each class."""
+        if groups is not None:
+            held = weights * (rng.random(groups.max() + 1) < constants.HELD_OUT)[groups]
+            rows = np.flatnonzero(held)
+            return cls(rows, held[rows], groups[rows], 1.0)
+        if are_frequencies:
+            held = thinned(weights, constants.HELD_OUT, rng)
+            rows = np.flatnonzero(held)
+            n_draws = (held * observations(weights))[rows] / weights[rows]
+            return cls(rows, held[rows], np.arange(len(rows)), n_draws)
+        order = rng.permutation(len(weights))
+        if labels is not None:
+            order = order[np.argsort(labels[order], kind="stable")]
+        period = round(1 / constants.HELD_OUT)
+        rows = order[period - 1 :: period]
+        if labels is not None:  # a class needs a row to be learnt from
+            rows = rows[np.bincount(labels.astype(np.intp))[labels[rows].astype(np.intp)] > 1]
+        return cls(np.sort(rows), weights[np.sort(rows)], np.arange(len(rows)), 1.0)
+
+
+def run_search(
+    search: Search, groups: np.ndarray | None, validation: Holdout | None = None
+) -> None:
+    """The whole search. Without `validation`, it holds rows out, and its last rounds fit them."""
+    model, scores = search.model, search.model.scores
+    holdout, rejoins = validation if search.can_cross else None, validation is None
+    if rejoins and search.can_cross and scores.n_observations >= constants.FEWEST_TRIAL_ROWS:
+        labels = None if scores.has_dispersion else scores.y
+        holdout = Holdout.drawn(scores.weights, labels, groups, scores.are_frequencies, search.rng)
+        if not 0 < holdout.weights.sum() < scores.weights.sum() / 2:  # too few groups
+            holdout = None
+    if holdout is None:
+        search.fit_fields()
+        search.run(constants.MOST_ROUNDS)
+    else:
+        all_weights, fitted = scores.weights.copy(), scores.weights.copy()
+        if rejoins:
+            fitted[holdout.rows] = np.maximum(fitted[holdout.rows] - holdout.weights, 0)
+            scores.set_weights(fitted)
+        trials = _Trials(search, holdout)
+        search.fit_fields()
+        LOG("fields", trials.loss())
+        search.run(constants.MOST_ROUNDS)
+        LOG("evidence", trials.loss(), len(model.terms), len(search.crosses))
+        trials.try_id_crosses()
+        LOG("ids", trials.loss(), len(model.terms), len(search.crosses))
+        trials.try_weak_crosses()
+        LOG("weak", trials.loss(), len(model.terms), len(search.crosses))
+        if rejoins:
+            scores.set_weights(all_weights)
+            for term in model.terms:
+                term.others = None
+            for _ in range(constants.REJOIN_SWEEPS):
+                model.sweep()
+            search.run(constants.LAST_ROUNDS, screens=False)
+    for _ in range(constants.LAST_SWEEPS):
+        model.sweep()
 
 
 class _Trials:
-    def __init__(self, search: Search, groups: np.ndarray | None) -> None:
-        self.search, self.model = search, search.model
-        self.all_weights = self.model.row_weights.copy()
-        weights = self.all_weights[:, 0].astype(np.float64)
-        # How many independent draws each group is. A row's observations are held out one by one.
-        self.n_draws: np.ndarray | float = 1.0
-        if groups is None and self.model.are_frequencies:
-            held = thinned(weights, constants.HELD_OUT, search.rng)
-            self.held = np.flatnonzero(held)
-            self.groups = np.arange(len(self.held))
-            self.n_draws = (held * observations(weights))[self.held] / weights[self.held]
-        else:
-            groups = np.arange(len(weights)) if groups is None else groups
-            held = weights * (search.rng.random(groups.max() + 1) < constants.HELD_OUT)[groups]
-            self.held = np.flatnonzero(held)
-            self.groups = groups[self.held]
-        self.weights = held[self.held]
-        self.model.row_weights[:, 0] = np.maximum(weights - held, 0)
+    def __init__(self, search: Search, holdout: Holdout) -> None:
+        self.search, self.model, self.holdout = search, search.model, holdout
+
+    def _losses(self) -> np.ndarray:
+        return self.model.scores.losses(self.holdout.rows)
+
+    def loss(self):
+        return round(float(np.average(self._losses(), weights=self.holdout.weights)), 5)
 
     def _gain_since(self, before: np.ndarray) -> tuple[float, bool]:
-        """The fall of the held-out loss, scaled to all the rows, and whether it is clear."""
-        gains = np.bincount(self.groups, self.weights * (before - self.model.losses(self.held)))
-        least = max(
-            constants.STANDARD_ERRORS * math.sqrt(gains @ (gains / self.n_draws)),
-            constants.LEAST_SHARE * self.weights @ before,
+        """The fall of the held-out loss as a share of it, and whether it is clear."""
+        held = self.holdout
+        gains = np.bincount(held.groups, held.weights * (before - self._losses()))
+        error, total = (
+            math.sqrt((gains * gains / held.n_draws).sum()),
+            (held.weights * before).sum(),
         )
-        return float(gains.sum()) / constants.HELD_OUT, bool(gains.sum() > least)
+        least = max(constants.STANDARD_ERRORS * error, constants.LEAST_SHARE * total)
+        return float(gains.sum() / (total + 1e-300)), bool(gains.sum() > least)
 
-    def try_finer_crosses(self) -> None:
-        """More rounds, which count each row's leverage several times, while they help."""
-        model, search, misses = self.model, self.search, 0
-        n_kept, best_gain, first = len(model.terms), 0.0, model.losses(self.held)
-        model.optimism, max_crosses = constants.OPTIMISM, search.max_crosses
-        if len(search.crosses) < constants.MANY_CROSSES:
-            # A round is judged as a whole, so idle crosses would ride in with a real one's grids.
-            search.max_crosses = len(search.crosses)
-        while search.crosses and not search.is_full and misses < (3 if best_gain else 1):
-            search.add_round()
-            model.optimism *= constants.GROWTH_OF_OPTIMISM
-            gain, is_clear = self._gain_since(first)
-            if (
-                is_clear
-                and gain
-                > best_gain + constants.LEAST_SHARE * self.weights @ first / constants.HELD_OUT
-            ):
-                for term in model.terms[n_kept:]:
-                    term.gain = (gain - best_gain) / (len(model.terms) - n_kept)
-                n_kept, best_gain, misses = len(model.terms), gain, 0
-            else:
-                misses += 1
-        search.max_crosses = max_crosses
-        if len(model.terms) > n_kept:
-            search.withdraw(model.terms[n_kept:])
-            del model.terms[n_kept:]
-            model.settle(model.terms, 2)
+    def _keep(self, snapshot: tuple, n_before: int, gain: float, before: np.ndarray) -> None:
+        """Return to a snapshot, whose terms from `n_before` on share a gain."""
+        model, scores = self.model, self.model.scores
+        model.restore(snapshot)
+        self.search.recount()
+        mean = np.average(before, weights=self.holdout.weights)
+        nats = gain * mean * scores.weights.sum() / scores.dispersion
+        for term in model.terms[n_before:]:
+            term.gain = nats / (len(model.terms) - n_before)
 
-    def try_id_pairs(self) -> list[Term]:
+    def try_weak_crosses(self) -> None:
+        """Rounds of the terms that lower the objective most at one strong penalty."""
+        model, search, scores = self.model, self.search, self.model.scores
+        if len(search.crosses) < constants.MANY_CROSSES and not constants.ALWAYS_WEAK:
+            return
+        n_before, before, best = len(model.terms), self._losses(), model.snapshot()
+        best_gain, top, misses, size = 0.0, 0.0, 0, constants.WEAK_FIRST
+        penalty = constants.WEAK_PENALTY
+        if scores.has_dispersion:
+            penalty = constants.WEAK_PENALTY_REG
+        while search.terms_left > 0 and misses < (
+            constants.WEAK_PATIENCE if top > constants.WEAK_PROMISE else constants.WEAK_PATIENCE0
+        ):
+            self._add_weak(min(int(size), search.terms_left), penalty)
+            size = min(size * constants.WEAK_GROWTH, constants.WEAK_MOST)
+            gain, is_clear = self._gain_since(before)
+            LOG(
+                "  ",
+                len(model.terms),
+                round(gain, 4),
+                is_clear,
+                round(scores.total_loss / scores.weights.sum(), 5),
+            )
+            misses = 0 if gain > top + constants.WEAK_PROGRESS * (1 - top) else misses + 1
+            top = max(top, gain)
+            if (is_clear or gain > constants.WEAK_SURE) and gain > best_gain - constants.WEAK_SLACK:
+                best_gain, best = max(gain, best_gain), model.snapshot()
+        self._keep(best, n_before, best_gain, before)
+
+    def _add_weak(self, count: int, penalty: float) -> None:
+        search = self.search
+        sample = search.sample(optimism=0.0)
+        for first in range(0, count, constants.WEAK_BATCH):
+            batch = min(constants.WEAK_BATCH, count - first)
+            candidates = search.proposals.variations(
+                constants.WEAK_CANDIDATES * batch, constants.WEAK_REGRID
+            )
+            candidates = [
+                c
+                for c in search.allowed(candidates)
+                if search.rows.n_keys(c) <= constants.WEAK_CELLS
+            ]
+            gains = sample.gains(candidates, penalty * constants.WEAK_JUDGE)[:, 0]
+            for at in np.argsort(-gains, kind="stable")[:batch]:
+                if term := search.add(candidates[at], penalty):
+                    term.learns_penalty = False
+            sample.follow_steps()
+        for _ in range(constants.WEAK_SWEEPS):
+            self.model.sweep()
+        search.show()
+
+    def try_id_crosses(self) -> None:
         """All pairs of the id fields at one penalty, which can help although none does alone."""
         model, search = self.model, self.search
         plain = {(s.own_view,) for s in search.rows.fields if len(s.levels) == 1 and s.crossable}
-        id_terms = [
-            t for t in model.terms if t.views in plain and len(t.keys) >= constants.FEWEST_IDS
+        ids = [
+            t for t in model.terms if t.views in plain and t.seen().sum() >= constants.FEWEST_IDS
         ]
-        id_terms = sorted(id_terms, key=lambda term: -term.effective_dof)[
-            : constants.MOST_ID_FIELDS
-        ]
-        wanted = search.allowed(list(combinations(sorted(term.views[0] for term in id_terms), 2)))
-        pairs = [term for term in map(model.term, wanted) if search.admit(term)]
+        ids = sorted(ids, key=lambda term: -term.effective_dof)[: constants.MOST_ID_FIELDS]
+        wanted = search.allowed(list(combinations(sorted(term.views[0] for term in ids), 2)))
+        if not wanted:
+            return
         fine = [
-            t
-            for t in model.terms
-            if constants.FEW_ROWS_PER_CELL * len(t.keys) > model.n_observations
+            term
+            for term in model.terms
+            if constants.FEW_ROWS_PER_CELL * len(term.weights) > model.scores.n_observations
         ]
-        model.settle(fine, constants.TRIAL_SWEEPS if pairs else 0)
-        before, best_gain, chosen = model.losses(self.held), 0.0, None
-        for penalty in constants.ID_PENALTIES if pairs else ():
+        model.settle(fine, constants.TRIAL_SWEEPS)
+        n_before, before, best = len(model.terms), self._losses(), model.snapshot()
+        pairs = [term for views in wanted if (term := search.add(views, constants.ID_PENALTIES[0]))]
+        best_gain = top = 0.0
+        for penalty in constants.ID_PENALTIES:
             for term in pairs:
-                term.penalty = penalty
+                term.penalty, term.learns_penalty = penalty, False
             model.settle(fine + pairs, constants.TRIAL_SWEEPS)
             gain, is_clear = self._gain_since(before)
-            if gain <= best_gain:
+            LOG("  id", penalty, round(gain, 4), is_clear)
+            if gain <= top:
                 break
-            best_gain = gain
-            if chosen or is_clear:
-                chosen = penalty
-        if chosen is None:
-            search.withdraw(pairs)
-            return []
-        for term in pairs:
-            model.forget(term)
-            term.penalty, term.gain = chosen, best_gain / len(pairs)
-        return pairs
+            top = gain
+            if best_gain or is_clear:
+                best_gain, best = gain, model.snapshot()
+        self._keep(best, n_before, best_gain, before)
+        for term in fine if best_gain else ():
+            term.learns_penalty = False

@@ -70,10 +70,10 @@ cdef double advance_run(Point point, int64_t run, double* scratch) noexcept nogi
     cdef int64_t row, k, n = point.at.n_outputs
     cdef double y, total = 0
     for row in range(run * RUN, min((run + 1) * RUN, point.at.n_rows)):
-        if point.at.weights and point.at.weights[row] == 0:
-            continue
         for k in range(row * n, (row + 1) * n if point.length else 0):
             point.scores[k] += point.length * point.at.changes[k]
+        if point.at.weights and point.at.weights[row] == 0:
+            continue
         y = point.y32[row] if point.y32 else point.y64[row]
         if n == 1:
             total += settle_single(&point, row, y)

@@ -5,15 +5,12 @@ by column gives the step of all its weights. That pass also applies the previous
 
 Every step is solved together with the intercept's. A one-hot field and the intercept can trade any
 constant, and one at a time they would take thousands of sweeps to share it out.
-
-Rows are summed in parts whose number does not depend on the threads, so neither does the result.
 """
 
 cimport cython
 cimport numpy as cnp
-from cython.parallel cimport prange
 from libc.math cimport INFINITY, fabs
-from libc.stdint cimport int32_t, int64_t, uint16_t, uint32_t
+from libc.stdint cimport int32_t, int64_t
 from libc.string cimport memset
 
 import numpy as np
@@ -23,7 +20,19 @@ from skdisc._core import contention
 from skdisc._core.arrays cimport pointer
 from skdisc._core.clock cimport wall_time
 from skdisc._core.interrupts cimport Pulse, interrupted, raise_pending
-from skdisc._core.machine cimport prefetch, share_start
+from skdisc._core.machine cimport prefetch
+from skdisc._newton.passes cimport (
+    MARGIN,
+    MOST_PARTS,
+    Coded,
+    Pass,
+    Values,
+    coded_of,
+    is_valued,
+    part_size,
+    pass_rows,
+    value_of,
+)
 from skdisc._newton.quadratic cimport (
     Parabola,
     Penalty,
@@ -36,36 +45,8 @@ from skdisc._newton.quadratic cimport (
 cnp.import_array()
 
 
-cdef enum:
-    TILE = 1024  # rows, whose changes stay in the first cache between applying and summing
-    MOST_PARTS = 16
-    PART_SCORES = 4096  # at least; fewer are not worth a thread
-    ROWS_PER_CELL = 8  # in a part, at least, as each part has its own sums
-    LANES = 4  # copies of a small block's sums, so that a row need not wait for the one before
-    FEW_CELLS = 256
-    MARGIN = 16  # doubles, which keep parts off each other's cache lines
-
-
-ctypedef fused code:
-    uint16_t
-    uint32_t
-
-
-cdef struct Values:  # both NULL if each column holds one value
-    const float* float32
-    const double* float64
-
-
-cdef struct Coded:
-    int64_t start, n_cells  # the first cell is that of the rows without an entry
-    const uint16_t* codes16
-    const uint32_t* codes32
-    Values values
-    int n_parts, n_lanes
-
-
 cdef struct Sweep:
-    Parabola at
+    Pass rows
     Penalty penalty
     bint has_intercept
     double damping  # multiplies each Hessian
@@ -75,19 +56,7 @@ cdef struct Sweep:
     double* weights  # positions x outputs, then the intercepts
     double* intercept
     double* diagonal  # of the loss's Hessian, shaped like the weights
-    double* sums
-    double* cell_steps  # what the last block's step adds to the scores, by cell and output
-    double* pairs  # one row's derivatives, for each part
-    int n_threads
     Pulse pulse
-
-
-cdef inline bint is_valued(Values values) noexcept nogil:
-    return values.float32 or values.float64
-
-
-cdef inline double value_of(Values values, int64_t i) noexcept nogil:
-    return values.float32[i] if values.float32 else values.float64[i]
 
 
 cdef Values values_of(array, int64_t size) except *:
@@ -98,104 +67,6 @@ cdef Values values_of(array, int64_t size) except *:
     return Values(NULL, <double*>pointer(array, cnp.NPY_FLOAT64, size))
 
 
-cdef inline void apply_rows(
-    const Sweep* sweep, const code* codes, Values values, int64_t first, int64_t last
-) noexcept nogil:
-    cdef int k, n = sweep.at.n_outputs
-    cdef float* u = sweep.at.changes
-    cdef const double* steps = sweep.cell_steps
-    cdef double value = 1
-    cdef int64_t row
-    if n == 1 and not is_valued(values):
-        for row in range(first, last):
-            u[row] += <float>steps[codes[row]]
-        return
-    for row in range(first, last):
-        if is_valued(values):
-            value = value_of(values, row)
-        for k in range(n):
-            u[row * n + k] += <float>(value * steps[<int64_t>codes[row] * n + k])
-
-
-cdef inline void sum_rows(
-    const Sweep* sweep, const code* codes, const Coded* block, int64_t first, int64_t last,
-    double* sums, double* pairs,
-) noexcept nogil:
-    cdef Parabola at = sweep.at
-    cdef int k, n = at.n_outputs
-    cdef int64_t row, lanes = block.n_lanes
-    cdef double* cell
-    cdef double gradient, hessian, value
-    if n == 1 and not is_valued(block.values):
-        for row in range(first, last):
-            cell = sums + 2 * (codes[row] * lanes + (row & (lanes - 1)))
-            gradient = at.gradients[row] + at.hessians[row] * at.changes[row]
-            hessian = at.hessians[row]
-            cell[0], cell[1] = cell[0] + gradient, cell[1] + hessian
-        return
-    for row in range(first, last):
-        row_derivatives(&at, row, at.changes + row * n, pairs)
-        if is_valued(block.values):
-            value = value_of(block.values, row)
-            for k in range(n):
-                pairs[2 * k] *= value
-                pairs[2 * k + 1] *= value * value
-        cell = sums + 2 * n * <int64_t>codes[row]
-        for k in range(2 * n):
-            cell[k] += pairs[k]
-
-
-cdef inline int64_t part_size(const Coded* block, int n_outputs) noexcept nogil:
-    return 2 * block.n_cells * block.n_lanes * n_outputs + MARGIN
-
-
-cdef void pass_part(
-    const Sweep* sweep, const Coded* stepped, const Coded* block, int part, int n_parts
-) noexcept nogil:
-    cdef int64_t first = share_start(sweep.at.n_rows, part, n_parts), last
-    cdef int64_t stop = share_start(sweep.at.n_rows, part + 1, n_parts)
-    cdef int n = sweep.at.n_outputs
-    cdef double* sums = sweep.sums + (part * part_size(block, n) if block else 0)
-    cdef double* pairs = sweep.pairs + part * (2 * n + MARGIN)
-    if block:
-        memset(sums, 0, part_size(block, n) * sizeof(double))
-    while first < stop:
-        last = min(first + 1 + TILE // n, stop)
-        if stepped and stepped.codes16:
-            apply_rows(sweep, stepped.codes16, stepped.values, first, last)
-        elif stepped:
-            apply_rows(sweep, stepped.codes32, stepped.values, first, last)
-        if block and block.codes16:
-            sum_rows(sweep, block.codes16, block, first, last, sums, pairs)
-        elif block:
-            sum_rows(sweep, block.codes32, block, first, last, sums, pairs)
-        first = last
-
-
-cdef void pass_rows(const Sweep* sweep, const Coded* stepped, const Coded* block) noexcept nogil:
-    """Apply the step of one block and sum the next by cell. Either may be NULL."""
-    cdef int part, lane, n_parts = block.n_parts if block else stepped.n_parts
-    # Spare threads idle, as libgomp would end them and start them again for the next block.
-    cdef int n_threads = sweep.n_threads if n_parts > 1 else 1
-    if n_threads == 1:
-        for part in range(n_parts):
-            pass_part(sweep, stepped, block, part, n_parts)
-    else:
-        for part in prange(n_parts, num_threads=n_threads, schedule="static"):
-            pass_part(sweep, stepped, block, part, n_parts)
-    if not block:
-        return
-    cdef int64_t i, size = part_size(block, sweep.at.n_outputs)
-    cdef double* sums = sweep.sums
-    for part in range(1, n_parts):
-        for i in range(size - MARGIN):
-            sums[i] += sums[part * size + i]
-    for i in range(2 * block.n_cells if block.n_lanes > 1 else 0):
-        sums[i] = sums[(i & ~1) * LANES + (i & 1)]
-        for lane in range(1, LANES):
-            sums[i] += sums[(i & ~1) * LANES + 2 * lane + (i & 1)]
-
-
 cdef struct Slope:  # of the objective in the intercept's step, once the cells have followed it
     double gradient, hessian
 
@@ -204,9 +75,9 @@ cdef Slope follow_intercept(
     const Sweep* sweep, const Coded* block, int output, double shift
 ) noexcept nogil:
     """Set each cell's step, given that the intercept moves by `shift`."""
-    cdef int64_t cell, position, at, n = sweep.at.n_outputs
+    cdef int64_t cell, position, at, n = sweep.rows.at.n_outputs
     cdef double gradient, hessian, l2, step, scale = 1, damping = sweep.damping
-    cdef const double* sums = sweep.sums + 2 * output
+    cdef const double* sums = sweep.rows.sums + 2 * output
     cdef bint bounded = sweep.penalty.l1 or sweep.penalty.positive
     cdef Slope slope = Slope(sums[0] + damping * sums[1] * shift, damping * sums[1])
     for cell in range(1, block.n_cells):
@@ -220,7 +91,7 @@ cdef Slope follow_intercept(
             &sweep.penalty, position, at, sweep.weights[at], scale * gradient,
             scale * scale * hessian,
         )
-        sweep.cell_steps[cell * n + output], l2 = step, sweep.penalty.l2[position]
+        sweep.rows.cell_steps[cell * n + output], l2 = step, sweep.penalty.l2[position]
         slope.gradient += gradient + hessian * scale * step
         if not bounded or sweep.weights[at] + step != 0:
             hessian *= l2 / (scale * scale * hessian + l2 + 1e-300)
@@ -230,10 +101,10 @@ cdef Slope follow_intercept(
 
 cdef double solve_intercept(const Sweep* sweep, const Coded* block, int output) noexcept nogil:
     """The intercept's step. Its objective is convex, and without L1 or a bound a parabola."""
-    cdef int64_t cell, n = sweep.at.n_outputs
+    cdef int64_t cell, n = sweep.rows.at.n_outputs
     cdef double total = 1e-300, shift = 0, safe = 0, beyond = INFINITY
     for cell in range(block.n_cells):
-        total += sweep.sums[2 * (n * cell + output) + 1]
+        total += sweep.rows.sums[2 * (n * cell + output) + 1]
     cdef Slope slope = follow_intercept(sweep, block, output, 0)
     if not (sweep.penalty.l1 or sweep.penalty.positive):
         return -slope.gradient / (slope.hessian + 1e-9 * total)
@@ -254,7 +125,7 @@ cdef double solve_intercept(const Sweep* sweep, const Coded* block, int output) 
 
 
 cdef void step_coded(const Sweep* sweep, const Coded* block) noexcept nogil:
-    cdef int64_t cell, at, n = sweep.at.n_outputs
+    cdef int64_t cell, at, n = sweep.rows.at.n_outputs
     cdef double step, shift = 0, scale = 1
     cdef int output
     for output in range(n):
@@ -263,15 +134,15 @@ cdef void step_coded(const Sweep* sweep, const Coded* block) noexcept nogil:
         follow_intercept(sweep, block, output, shift)
         shift *= sweep.relaxation
         sweep.intercept[output] += shift
-        sweep.cell_steps[output] = shift
+        sweep.rows.cell_steps[output] = shift
         for cell in range(1, block.n_cells):
             if not is_valued(block.values):
                 scale = sweep.scales[block.start + cell - 1]
             at = (block.start + cell - 1) * n + output
-            step = sweep.relaxation * sweep.cell_steps[cell * n + output]
+            step = sweep.relaxation * sweep.rows.cell_steps[cell * n + output]
             sweep.weights[at] += step
-            sweep.diagonal[at] = scale * scale * sweep.sums[2 * (n * cell + output) + 1]
-            sweep.cell_steps[cell * n + output] = shift + scale * step
+            sweep.diagonal[at] = scale * scale * sweep.rows.sums[2 * (n * cell + output) + 1]
+            sweep.rows.cell_steps[cell * n + output] = shift + scale * step
 
 
 cdef struct Listed:
@@ -293,18 +164,18 @@ cdef inline double listed_value(
 cdef inline void add_column(
     const Sweep* sweep, const Listed* block, int64_t column, const double* steps
 ) noexcept nogil:
-    cdef int64_t at, k, n = sweep.at.n_outputs
+    cdef int64_t at, k, n = sweep.rows.at.n_outputs
     cdef double value
     for at in range(block.starts[column], block.starts[column + 1]):
         value = listed_value(sweep, block, block.start + column, at)
         for k in range(n):
-            sweep.at.changes[block.rows[at] * n + k] += <float>(value * steps[k])
+            sweep.rows.at.changes[block.rows[at] * n + k] += <float>(value * steps[k])
 
 
 cdef void step_single(Sweep* sweep, Listed block, bint backward) noexcept nogil:
     """Listed columns with one output. Each steps along itself less its mean, which leaves the
     intercept at its best; what that adds to every score is kept in `shift` until the end."""
-    cdef Parabola at = sweep.at
+    cdef Parabola at = sweep.rows.at
     cdef int64_t i, k, row, column, position, n_entries = block.starts[block.n_columns]
     cdef double gradient = 0, hessian, moment, value, step, total = 1e-300, shift = 0
     for row in range(at.n_rows if sweep.has_intercept else 0):
@@ -344,7 +215,7 @@ cdef void step_single(Sweep* sweep, Listed block, bint backward) noexcept nogil:
 
 cdef void step_classes(Sweep* sweep, Listed block, bint backward, double* scratch) noexcept nogil:
     """As `step_single`. Here a step moves the intercepts' gradients, which `totals` follows."""
-    cdef Parabola at = sweep.at
+    cdef Parabola at = sweep.rows.at
     cdef int64_t i, j, k, entry, row, column, position, n = at.n_outputs
     cdef double* totals = scratch
     cdef double* shifts = scratch + n
@@ -352,7 +223,7 @@ cdef void step_classes(Sweep* sweep, Listed block, bint backward, double* scratc
     cdef double* sums = scratch + 3 * n  # of each class: gradient, Hessian and moment
     cdef float* u = <float*>(scratch + 6 * n)
     cdef double* curvature = scratch + 7 * n  # the intercepts' whole Hessian
-    cdef double* pairs = sweep.pairs
+    cdef double* pairs = sweep.rows.pairs
     cdef double value, mean, weight
     cdef const float* p
     cdef bint centring
@@ -434,23 +305,17 @@ cdef class Sweeper:
     cdef readonly object diagonal
 
     def __init__(self, design, int n_outputs, bint has_intercept, double relaxation):
-        cdef int64_t n_rows = design.X.shape[0], most_sums = 0, most_cells = 0, rows_per_part
+        cdef int64_t n_rows = design.X.shape[0], most_sums = 0, most_cells = 0
         cdef Coded* block
         self.held, self.n_coded, self.n_positions = [design], len(design.coded), len(design.columns)
         self.relaxation = relaxation
         self.coded = block = <Coded*>self.zeros(self.n_coded * sizeof(Coded) // 8)
         for coded in design.coded:
-            block.start, block.n_cells = coded.start, coded.stop - coded.start + 1
-            if coded.codes.itemsize == 2:
-                block.codes16 = <uint16_t*>pointer(coded.codes, cnp.NPY_UINT16, n_rows)
-            else:
-                block.codes32 = <uint32_t*>pointer(coded.codes, cnp.NPY_UINT32, n_rows)
-            block.values = values_of(coded.values, n_rows)
-            laned = n_outputs == 1 and coded.values is None and block.n_cells <= FEW_CELLS
-            block.n_lanes, block.n_parts = LANES if laned else 1, 1
-            rows_per_part = max(PART_SCORES // n_outputs, ROWS_PER_CELL * block.n_cells)
-            while block.n_parts < MOST_PARTS and n_rows >= 2 * block.n_parts * rows_per_part:
-                block.n_parts *= 2
+            block[0] = coded_of(
+                coded.codes, coded.stop - coded.start + 1, values_of(coded.values, n_rows), n_rows,
+                n_outputs,
+            )
+            block.start = coded.start
             most_sums = max(most_sums, block.n_parts * part_size(block, n_outputs))
             most_cells = max(most_cells, block.n_cells)
             block += 1
@@ -463,12 +328,12 @@ cdef class Sweeper:
         )
         self.diagonal = np.zeros((self.n_positions, n_outputs))
         self.sweep.diagonal = <double*>pointer(self.diagonal, cnp.NPY_FLOAT64, 0)
-        self.sweep.has_intercept, self.sweep.at.n_outputs = has_intercept, n_outputs
+        self.sweep.has_intercept, self.sweep.rows.at.n_outputs = has_intercept, n_outputs
         self.sweep.scales = <double*>pointer(design.scales, cnp.NPY_FLOAT64, self.n_positions)
         self.sweep.centres = <double*>pointer(design.centres, cnp.NPY_FLOAT64, self.n_positions)
-        self.sweep.sums = self.zeros(most_sums)
-        self.sweep.cell_steps = self.zeros(most_cells * n_outputs)
-        self.sweep.pairs = self.zeros(MOST_PARTS * (2 * n_outputs + MARGIN))
+        self.sweep.rows.sums = self.zeros(most_sums)
+        self.sweep.rows.cell_steps = self.zeros(most_cells * n_outputs)
+        self.sweep.rows.pairs = self.zeros(MOST_PARTS * (2 * n_outputs + MARGIN))
         self.scratch = self.zeros(<int64_t>n_outputs * (7 + n_outputs) if listed.rows.size else 0)
 
     cdef double* zeros(self, int64_t size) except NULL:
@@ -476,10 +341,10 @@ cdef class Sweeper:
         return <double*>pointer(self.held[len(self.held) - 1], cnp.NPY_FLOAT64, 0)
 
     cdef int begin(self, parabola, weights, changes, thread_count) except -1:
-        cdef int n = self.sweep.at.n_outputs
+        cdef int n = self.sweep.rows.at.n_outputs
         if not changes.shape == parabola.gradients.shape == (self.held[0].X.shape[0], n):
             raise ValueError("The parabola does not suit the design.")
-        self.sweep.at, self.sweep.n_threads = parabola_of(parabola, changes), thread_count()
+        self.sweep.rows.at, self.sweep.rows.n_threads = parabola_of(parabola, changes), thread_count()
         self.thread_count, self.stall = thread_count, contention.STALL
         self.sweep.weights = <double*>pointer(weights, cnp.NPY_FLOAT64, (self.n_positions + 1) * n)
         self.sweep.intercept = self.sweep.weights + self.n_positions * n
@@ -489,10 +354,10 @@ cdef class Sweeper:
     cdef int paced_pass(self, const Coded* stepped, const Coded* block) except -1 nogil:
         """A call holds hundreds of passes, so after one that may have stalled it asks again."""
         cdef double start = wall_time()
-        pass_rows(&self.sweep, stepped, block)
-        if self.sweep.n_threads > 1 and wall_time() - start >= self.stall:
+        pass_rows(&self.sweep.rows, stepped, block)
+        if self.sweep.rows.n_threads > 1 and wall_time() - start >= self.stall:
             with gil:
-                self.sweep.n_threads = self.thread_count()
+                self.sweep.rows.n_threads = self.thread_count()
         return 0
 
     cdef int step_blocks(self, int64_t first, int64_t n, int64_t stride) except -1 nogil:
@@ -500,7 +365,9 @@ cdef class Sweeper:
         cdef const Coded* block
         cdef int64_t i, turn = self.n_coded - 1
         for i in range(first, first + n):
-            if interrupted(&self.sweep.pulse, 2.0 * self.sweep.at.n_rows * self.sweep.at.n_outputs):
+            if interrupted(
+                &self.sweep.pulse, 2.0 * self.sweep.rows.at.n_rows * self.sweep.rows.at.n_outputs
+            ):
                 return 0
             block = self.coded + (i if i <= turn else 2 * turn + stride - i)
             self.paced_pass(stepped, block)
@@ -513,7 +380,7 @@ cdef class Sweeper:
     def sweep_blocks(self, parabola, penalty, weights, changes, thread_count, bint returns):
         """Step every block in order and, if it `returns`, in reverse; moves its arrays."""
         self.begin(parabola, weights, changes, thread_count)
-        self.sweep.penalty = penalty_of(penalty, self.n_positions, self.sweep.at.n_outputs)
+        self.sweep.penalty = penalty_of(penalty, self.n_positions, self.sweep.rows.at.n_outputs)
         # A share of a step would never reach zero, so with L1 or a bound a larger Hessian serves.
         self.sweep.damping, self.sweep.relaxation = 1, self.relaxation
         if not penalty.is_smooth:
@@ -527,7 +394,7 @@ cdef class Sweeper:
             else:
                 self.step_blocks(0, self.n_coded, 1)
                 for backward in range(1 + returns):
-                    if self.sweep.at.n_outputs == 1:
+                    if self.sweep.rows.at.n_outputs == 1:
                         step_single(&self.sweep, self.listed, backward)
                     else:
                         step_classes(&self.sweep, self.listed, backward, self.scratch)
@@ -539,20 +406,20 @@ cdef class Sweeper:
         self.begin(parabola, weights, changes, thread_count)
         cdef Sweep* sweep = &self.sweep
         cdef const Coded* block
-        cdef int64_t i, k, cell, n = sweep.at.n_outputs
+        cdef int64_t i, k, cell, n = sweep.rows.at.n_outputs
         cdef const double* steps
         cdef bint moves
         with nogil:
             for i in range(self.n_coded):
                 block = self.coded + i
-                memset(sweep.cell_steps, 0, n * sizeof(double))
+                memset(sweep.rows.cell_steps, 0, n * sizeof(double))
                 for k in range(n, block.n_cells * n):
                     cell = block.start + k // n - 1
-                    sweep.cell_steps[k] = sweep.weights[(block.start - 1) * n + k] * (
+                    sweep.rows.cell_steps[k] = sweep.weights[(block.start - 1) * n + k] * (
                         1 if is_valued(block.values) else sweep.scales[cell]
                     )
                 self.paced_pass(block, NULL)
-                if interrupted(&sweep.pulse, <double>sweep.at.n_rows * n):
+                if interrupted(&sweep.pulse, <double>sweep.rows.at.n_rows * n):
                     break
             for i in range(self.listed.n_columns):
                 steps, moves = sweep.weights + (self.listed.start + i) * n, False

@@ -53,6 +53,8 @@ class Loss(ABC):
     y_range_text: ClassVar[str] = ""
     is_robust: ClassVar[bool] = False  # its units leave the outliers out
     has_corner: ClassVar[bool] = False  # so its gradient does not fade near the optimum
+    is_quadratic: ClassVar[bool] = False  # so a Newton step of any length is exact
+    has_dispersion: ClassVar[bool] = True  # or else it is minus the log likelihood itself
 
     n_outputs: int = 1
     score_unit: float = 1.0
@@ -148,6 +150,7 @@ class SquaredError(_Measured):
 
     name = "squared_error"
     kernel, link = row_losses.SQUARED_ERROR, row_losses.IDENTITY
+    is_quadratic = True
 
     def scaled(self, targets: TargetSummary, has_intercept: bool) -> Self:
         unit = _score_unit(targets, has_intercept)
@@ -335,6 +338,8 @@ class Gamma(Tweedie):
 @dataclass(frozen=True, kw_only=True)
 class _CrossEntropy(Loss):
     """A loss whose scores are log odds, and so have no unit."""
+
+    has_dispersion = False
 
     def first_intercept(self, batch: Batch) -> np.ndarray:
         scores = self._log_odds(batch, 0.5 / len(batch.rows))  # a first batch may lack a class

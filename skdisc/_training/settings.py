@@ -133,3 +133,12 @@ def check_alpha(alpha: Any, n_columns: int) -> float | np.ndarray | None:
     if alphas.min() < 0:
         raise ValueError(f"alpha must not be negative, but is at column {alphas.argmin()}.")
     return alphas
+
+
+def check_shapes(power: Any, quantile: Any) -> dict[str, float]:
+    """The options that pick one loss of a family."""
+    name = "power (1 is loss='poisson', and 2 is loss='gamma')"
+    return {
+        "power": check_real(name, power, 1, 2, open_low=True, open_high=True),
+        "quantile": check_real("quantile", quantile, 0, 1, open_low=True, open_high=True),
+    }

@@ -1,0 +1,100 @@
+"""Weighs candidate terms on the rows whose gradients say the most."""
+
+import math
+
+import numpy as np
+
+from skdisc._additive import constants
+from skdisc._additive.row_weights import thinned
+from skdisc._additive.scores import Scores
+from skdisc._additive.search_rows import SearchRows, TermViews
+from skdisc._core.threads import most_threads, thread_count
+
+
+class Scale:
+    """The scratch of the kernel that weighs terms. A term of more than 2**bits cells is hashed."""
+
+    def __init__(self, n_rows: int, n_outputs: int, n_jobs: int | None) -> None:
+        self.width = 1 if n_outputs == 1 else -(-n_outputs // 4) * 4
+        self.bits = max(min(n_rows.bit_length() + 1, 22 - n_outputs.bit_length()), 12)
+        shape = most_threads(n_jobs, 256 * n_rows), 2 * self.width * (2**self.bits + 16)
+        self.sums = np.zeros(shape, np.float32)
+
+
+class RowSample:
+    """Rows drawn by the size of their derivatives, and weighted to stand for all.
+
+    This is minimal variance sampling (Ibragimov and Gusev, 2019). Where classes are rare or well
+    separated, a few rows hold nearly all of the gradient.
+    """
+
+    def __init__(
+        self,
+        rows: SearchRows,
+        scores: Scores,
+        scale: Scale,
+        rng: np.random.Generator,
+        most_rows: int | None = None,
+        optimism: float = 1.0,
+    ) -> None:
+        """With `most_rows`, it stands for only about that many of the observations."""
+        self.rows, self.scores, self.scale = rows, scores, scale
+        n, dispersion = scores.n_outputs, scores.dispersion
+        gradients, curvatures = scores.parabola.gradients[:, :n], scores.curvatures()
+        squares = np.einsum("ik,ik->i", gradients, gradients)
+        shares = np.sign(scores.weights)
+        if most_rows is not None and most_rows < scores.n_observations:
+            weights = scores.weights if scores.are_frequencies else shares
+            drawn = thinned(weights, most_rows / scores.n_observations, rng)
+            shares = drawn / np.maximum(weights, 1e-300)
+        chances = np.ones(len(shares))
+        if not scores.are_frequencies:
+            sizes = np.sqrt(squares + constants.HESSIAN_SHARE * dispersion * curvatures.sum(axis=1))
+            chances = _chances(sizes, squares, constants.SAMPLING_VARIANCE)
+        self.chosen = np.flatnonzero((rng.random(len(shares)) < chances) & (shares > 0))
+        chosen, weights = self.chosen, (shares[self.chosen] / chances[self.chosen])
+        self.scales = (weights / math.sqrt(dispersion)).astype(np.float32)
+
+        # The Hessian that the terms have left for a new one, or the gradient's variance if larger.
+        hessians = curvatures[chosen] * weights.astype(np.float32)[:, None]
+        if scores.design_effects is not None:  # or heavy rows' noise would pass for evidence
+            hessians *= scores.design_effects.of(chosen, scores.probabilities(chosen))
+        if isinstance(scores.leverage, np.ndarray):
+            hessians /= 1 + optimism * scores.leverage[chosen]
+        if scores.has_dispersion and not scores.are_frequencies:  # or outliers would
+            observed = (squares[chosen] * weights / dispersion)[:, None]
+            hessians += constants.OBSERVED_SHARE * (observed - hessians)
+        added = (
+            squares[chosen]
+            @ (1 / chances[chosen] ** 2)
+            / (squares[chosen] @ (1 / chances[chosen]) + 1e-300)
+        )
+        self.derivatives = np.zeros((len(chosen), scale.width, 2), np.float32)
+        self.derivatives[:, :n, 1] = hessians * np.float32(max(added, 1.0))
+        self.kernel = rows.kernel if len(chosen) == rows.n_rows else rows.compile(chosen)
+        self.follow_steps()
+
+    def follow_steps(self) -> None:
+        """Bring the gradients up to date."""
+        self.scores.backfit.derivatives(self.chosen, self.derivatives, self.scales)
+
+    def gains(self, terms: list[TermViews], penalty: float | None = None) -> np.ndarray:
+        """Each term's best evidence and its penalty; given a penalty, the objective's fall."""
+        order = max(map(len, terms), default=1)
+        padding = (-1,) * order
+        table = np.array([(term + padding)[:order] for term in terms], np.int32).reshape(-1, order)
+        visits = self.derivatives.size * len(terms) if len(terms) > 1 else 0
+        sums = self.scale.sums[: thread_count(self.scores.n_jobs, visits, len(self.scale.sums))]
+        bits = min(self.scale.bits, max(len(self.chosen).bit_length() + 1, 12))
+        least = penalty or constants.LEAST_NEW_PENALTY * self.scores.dispersion**constants.LNP_POWER
+        return self.kernel.gains(table, self.derivatives, sums, bits, least, penalty is None)
+
+
+def _chances(sizes: np.ndarray, squares: np.ndarray, variance: float) -> np.ndarray:
+    """The lowest chances, in proportion to `sizes`, that add this share to the variance."""
+    stride = 1 + len(sizes) // 8192
+    order = np.argsort(sizes[::stride])
+    some, their_squares = sizes[::stride][order] + 1e-30, squares[::stride][order].astype(float)
+    added = some * np.cumsum(their_squares / some) - np.cumsum(their_squares)
+    sure = some[np.count_nonzero(added <= variance * their_squares.sum()) - 1]
+    return np.minimum(sizes / np.float64(sure), 1.0)

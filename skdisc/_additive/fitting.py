@@ -1,0 +1,256 @@
+"""Fits an additive model to encoded rows."""
+
+from collections import defaultdict
+from contextlib import AbstractContextManager
+from dataclasses import replace
+from functools import cache
+
+import numpy as np
+from threadpoolctl import ThreadpoolController
+from tqdm import tqdm
+
+from skdisc._additive import constants
+from skdisc._additive.curve import Curve
+from skdisc._additive.model import AdditiveModel
+from skdisc._additive.numeric_effects import NumericEffects
+from skdisc._additive.row_weights import effective_weights
+from skdisc._additive.scores import Scores
+from skdisc._additive.search import Limits, Search, progress_bar
+from skdisc._additive.search_rows import SearchRows, search_field
+from skdisc._additive.steps import best_cuts
+from skdisc._additive.task import Controls, Examples, FittedCross, FittedEffects, Grid
+from skdisc._additive.term import Term, cells_of, coded_cells
+from skdisc._additive.trials import Holdout, run_search
+from skdisc._core import blocks
+from skdisc._core.description import Description
+from skdisc._training.losses import Loss
+
+
+def fit_effects(
+    description: Description,
+    training: Examples,
+    validation: Examples | None,
+    loss: Loss,
+    controls: Controls,
+) -> FittedEffects:
+    """Search on a sample of the rows, then fit what was found on all of them."""
+    with _one_blas_thread(), progress_bar(controls.verbose) as bar:
+        fit = _Fit(description, training, validation, loss, controls, bar)
+        fit.search()
+        fit.fit_all_rows()
+        fit.overrule()
+        fit.sharpen_corner()
+        return fit.effects()
+
+
+def place_steps(
+    description: Description,
+    training: Examples,
+    loss: Loss,
+    controls: Controls,
+    max_bins: dict[int, int],
+    least_share: float,
+    weights: np.ndarray | None,
+) -> dict[int, np.ndarray]:
+    """The inner edges of each listed field's steps, given the effects of the other fields."""
+    with _one_blas_thread(), progress_bar(controls.verbose) as bar:
+        fit = _Fit(description, training, None, loss, replace(controls, crosses=[]), bar)
+        fit.search()
+    weights = np.ones(len(training.y)) if weights is None else weights / weights.max()
+    scores, edges = fit.model.scores, dict.fromkeys(max_bins, np.empty(0))
+    for place, curve in fit.numeric.curves.items():
+        field = fit.model.rows.fields[place]
+        block = description.field_block(field.number)
+        if field.number in max_bins and isinstance(block, blocks.Bins):
+            totals = training.entries[field.number].totals(weights, field.width)[: field.n_bins]
+            limits = totals / weights.sum(), max_bins[field.number], least_share, curve.sign
+            edges[field.number] = block.edges[best_cuts(*curve.evidence(scores), *limits) - 1]
+    return edges
+
+
+@cache
+def _thread_pools() -> ThreadpoolController:
+    return ThreadpoolController()
+
+
+def _one_blas_thread() -> AbstractContextManager[object]:
+    """BLAS's threads would spin on the kernels' cores, and their number can change its sums."""
+    return _thread_pools().limit(limits=1, user_api="blas")
+
+
+class _Fit:
+    def __init__(
+        self,
+        description: Description,
+        training: Examples,
+        validation: Examples | None,
+        loss: Loss,
+        controls: Controls,
+        bar: tqdm | None,
+    ) -> None:
+        self.description, self.training, self.loss = description, training, loss
+        self.controls, self.bar = controls, bar
+        self.rng = np.random.default_rng(controls.seed)
+        self.weights = _evidence_weights(training, loss)
+        self.kept = np.arange(len(training.y))
+        if len(self.kept) > constants.SEARCH_ROWS:
+            self.kept = np.sort(self.rng.choice(self.kept, constants.SEARCH_ROWS, replace=False))
+        examples, weights = training.take(self.kept), self.weights[self.kept]
+        self.groups, self.holdout = examples.groups, None
+        if validation is not None:
+            judging = np.arange(
+                0, len(validation.y), 1 + len(validation.y) // constants.SEARCH_ROWS
+            )
+            validation = validation.take(judging)
+            held = _evidence_weights(validation, loss)
+            n_draws = 1.0 if validation.frequencies is None else np.maximum(held, 1)
+            numbers = np.arange(len(held))
+            self.holdout = Holdout(len(weights) + numbers, held, numbers, n_draws)
+            examples, weights = examples.joined(validation), np.r_[weights, np.zeros(len(held))]
+
+        layout = description.layout
+        fields = [
+            search_field(layout, number, entries, weights)
+            for number, entries in enumerate(examples.entries)
+            if number not in controls.ignored and len(layout.block(number))
+        ]
+        fields = [field for field in fields if field.crossable]  # the others are constant
+        for field in fields:
+            field.crossable = field.number not in controls.never_cross
+        rows = SearchRows(fields, weights, self.rng)
+        self.model = AdditiveModel(rows, self._scores(examples, weights, None))
+        self._add_fields()
+
+    def _scores(self, examples: Examples, weights: np.ndarray, like: Scores | None) -> Scores:
+        are_frequencies, n_jobs = self.training.frequencies is not None, self.controls.n_jobs
+        y, offsets = examples.y, examples.offsets
+        return Scores(self.loss, y, weights, offsets, are_frequencies, n_jobs, like)
+
+    def _add_fields(self) -> None:
+        model, curves, slopes = self.model, {}, {}
+        for place, field in enumerate(model.rows.fields):
+            block = self.description.field_block(field.number)
+            sign = self.controls.monotone.get(field.number, 0)
+            if isinstance(block, blocks.Bins):
+                curves[place] = Curve(field, block, model.scores, sign)
+            elif isinstance(block, blocks.Passthrough | blocks.Standardised):
+                slopes |= {(place, at): 0 if at else sign for at in range(field.width)}
+            else:
+                model.terms.append(model.term((field.own_view,)))
+        model.numeric = self.numeric = NumericEffects(model.rows, curves, slopes, model.n_outputs)
+
+    def search(self) -> None:
+        model, controls = self.model, self.controls
+        most_terms = np.clip(constants.CODES / len(self.weights), *constants.MOST_ADDITIVE_TERMS)
+        limits = Limits(controls.max_order, controls.max_crosses, int(most_terms))
+        if controls.crosses is not None:
+            crosses = self._listed_crosses(controls.crosses)
+            order, most_terms = max(map(len, crosses), default=1), most_terms + len(crosses)
+            limits = Limits(order, len(crosses), int(most_terms), crosses=crosses)
+        by_group = None
+        if self.groups is not None:
+            keys = np.full(model.rows.n_rows, -1)
+            keys[: len(self.groups)] = self.groups
+            by_group = model.add_cells(coded_cells(keys))
+        run_search(Search(model, limits, self.rng, self.bar), self.groups, self.holdout)
+        if by_group is not None:  # new rows come without it, so the other terms take what they can
+            model.forget(by_group)
+            model.terms.remove(by_group)
+            self._sweep(constants.SETTLING_SWEEPS, learns=False)
+
+    def _listed_crosses(self, listed: list[tuple[int, ...]]) -> tuple[tuple[int, ...], ...]:
+        """In the search's numbers. One with a constant field has nothing to add."""
+        rows, layout = self.model.rows, self.description.layout
+        places = {field.number: place for place, field in enumerate(rows.fields)}
+        crosses = [tuple(map(places.__getitem__, c)) for c in listed if places.keys() >= set(c)]
+        for fields in ([rows.fields[place] for place in cross] for cross in crosses):
+            if not rows.is_affordable(tuple(field.view_at(1) for field in fields)):
+                raise ValueError(
+                    f"The cross {'^'.join(layout.name(field.number) for field in fields)} has too "
+                    "many combinations, or too many in a row. Cross fewer fields or shorter lists."
+                )
+        return tuple(crosses)
+
+    def _sweep(self, n_sweeps: int, learns: bool) -> None:
+        for _ in range(n_sweeps):
+            self.model.sweep(learns)
+            if self.bar is not None:
+                self.bar.update()
+
+    def fit_all_rows(self) -> None:
+        model, training = self.model, self.training
+        if len(self.kept) == len(training.y):
+            return
+        model.scores = self._scores(training, self.weights, model.scores)
+        model.rows = model.rows.with_entries(training.entries, len(training.y))
+        self.numeric.set_rows(model.rows)
+        self.numeric.add_to(model.scores)
+        for term in model.terms:
+            term.move_to(cells_of(model.rows, term.views))
+            term.add_to(model.scores.backfit, term.weights)
+        self._sweep(constants.WHOLE_SWEEPS, learns=True)
+
+    def overrule(self) -> None:
+        """Multiply the learnt penalties. A cross takes the largest and the smallest factor."""
+        rows = self.model.rows
+        factors = [self.controls.smoothing.get(field.number, 1.0) for field in rows.fields]
+        if any(factor != 1 for factor in factors):
+            self.numeric.scale_penalties(factors)
+            for term in self.model.terms:
+                own = [1.0, *(factors[place] for place in rows.cross_of(term.views))]
+                term.penalty *= max(own) * min(own)
+            self._sweep(4 * constants.SETTLING_SWEEPS, learns=False)
+
+    def sharpen_corner(self) -> None:
+        """A rounded corner shifts a quantile, so it narrows at the end."""
+        scores = self.model.scores
+        if scores.loss.has_corner:
+            for share in constants.LAST_CORNERS:
+                scores.fit_corner(share)
+                self._sweep(constants.SETTLING_SWEEPS // 2, learns=False)
+            scores.settle_intercept()
+
+    def effects(self) -> FittedEffects:
+        model, layout = self.model, self.description.layout
+        rows, unit = model.rows, model.scores.loss.score_unit
+        effects = [
+            np.zeros((len(layout.block(n)), model.n_outputs)) for n in range(layout.n_fields)
+        ]
+        intercept = model.scores.intercept * unit
+        for place, curve in self.numeric.curves.items():
+            effects[rows.fields[place].number] = curve.effects(rows.fields[place].width) * unit
+        for (place, position), slope in self.numeric.slopes().items():
+            field = rows.fields[place]
+            effects[field.number][position] = slope * unit / field.unit
+            intercept -= effects[field.number][position] * field.centre
+        grids: dict[tuple[int, ...], list[Term]] = defaultdict(list)
+        for term in model.terms:
+            grids[tuple(field.number for field in rows.fields_of(term.views))].append(term)
+        crosses = []
+        for numbers, terms in grids.items():
+            listed = [_grid(rows, term, unit) for term in terms]
+            if len(numbers) > 1:
+                crosses.append(FittedCross(numbers, sum(term.gain for term in terms), listed))
+            else:
+                effects[numbers[0]][listed[0].keys] = listed[0].weights
+                intercept -= listed[0].weights.sum(axis=0) * listed[0].members[0].centre
+        return FittedEffects(intercept, effects, sorted(crosses, key=lambda cross: -cross.gain))
+
+
+def _evidence_weights(examples: Examples, loss: Loss) -> np.ndarray:
+    if examples.weights is None:
+        return np.ones(len(examples.y))
+    if examples.frequencies is not None:
+        return examples.weights * (examples.frequencies.sum() / examples.weights.sum())
+    return effective_weights(examples.weights, None if loss.has_dispersion else examples.y)
+
+
+def _grid(rows: SearchRows, term: Term, unit: float) -> Grid:
+    members = []
+    for view, field in zip(term.views, rows.fields_of(term.views), strict=True):
+        size, groups = rows.size_of[view], rows.groups_of(view)
+        members.append(blocks.Resolution(field.number, size, groups, field.centre))
+        unit /= field.unit
+    seen = np.flatnonzero(term.seen())
+    seen = seen[np.argsort(term.cells.keys[seen])]
+    return Grid(tuple(members), term.cells.keys[seen], term.weights[term.cells.first + seen] * unit)

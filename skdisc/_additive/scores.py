@@ -1,0 +1,184 @@
+"""The rows of a search as the Newton engine holds them: their scores, and the loss's parabola."""
+
+import math
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from skdisc._additive import constants
+from skdisc._additive.backfit import Backfit
+from skdisc._additive.row_weights import DesignEffects, observations
+from skdisc._core.csr import allocate_rows
+from skdisc._core.threads import instruction_set, thread_count
+from skdisc._newton import rows as row_kernels
+from skdisc._newton.problem import Parabola
+from skdisc._training.batches import Batch, make_batch
+from skdisc._training.losses import Loss
+
+_ENTRIES_PER_SCORE = 8  # what a pass over the rows costs, in a scan's entries
+_IDLE_SCORE = -1000.0  # of a class that only fills a vector
+
+
+class Scores:
+    """A row's weight is what it is worth as evidence. Rows of weight 0 get scores too."""
+
+    def __init__(
+        self,
+        loss: Loss,
+        y: np.ndarray,
+        weights: np.ndarray,
+        offsets: np.ndarray | None,
+        are_frequencies: bool,
+        n_jobs: int | None,
+        like: "Scores | None" = None,
+    ) -> None:
+        """`like` has other rows, whose units, intercept and dispersion these take over."""
+        self.y, self.offsets, self.n_jobs, self.n_outputs = y, offsets, n_jobs, loss.n_outputs
+        self.has_dispersion, self.are_frequencies = loss.has_dispersion, are_frequencies
+        width = 1 if self.n_outputs == 1 else -(-self.n_outputs // 8) * 8
+        if like is None:
+            batch = _batch(y, weights, offsets)
+            self.loss = loss.scaled(loss.summarise(batch, None), True).unclipped()
+            self.intercept = self.loss.first_intercept(batch) / self.loss.score_unit
+            self.loss, self.dispersion = replace(self.loss, n_outputs=width), 1.0
+        else:
+            self.loss, self.intercept, self.dispersion = like.loss, like.intercept, like.dispersion
+        self.scores = np.full((len(y), width), _IDLE_SCORE)
+        self.scores[:, : self.n_outputs] = self.intercept * self.loss.score_unit
+        if offsets is not None:
+            self.scores[:, : self.n_outputs] += offsets
+        gradients, hessians, self.changes = (
+            np.zeros((len(y), width), np.float32) for _ in range(3)
+        )
+        self.parabola = Parabola(gradients, hessians, np.array(weights, np.float64))
+        self.weights = self.parabola.weights
+        self.threads = partial(thread_count, n_jobs, _ENTRIES_PER_SCORE * self.scores.size)
+        self.backfit = self._backfit(self.changes)
+        self.leverage: np.ndarray | float = 0.0
+        self.set_weights(weights)
+        if self.has_dispersion and like is None:  # so that the dispersion starts at 1
+            self.fit_corner(constants.CORNER)
+            self.refresh()
+            unit = self.loss.gradient_unit * max(self._pearson(), 1e-12)
+            self.loss = replace(self.loss, gradient_unit=unit)
+            self.refresh()
+
+    def _backfit(self, changes: np.ndarray) -> Backfit:
+        relaxation = 1.0 if self.n_outputs == 1 else constants.CLASS_RELAXATION
+        self.relaxation = relaxation
+        self.longest_step = math.inf if self.loss.is_quadratic else constants.LONGEST_STEP
+        return Backfit(
+            self.parabola,
+            changes,
+            self.intercept,
+            relaxation,
+            self.longest_step,
+            self.threads,
+            instruction_set(),
+        )
+
+    def new_sums(self) -> tuple[np.ndarray, Backfit]:
+        """Zeros for each row and output, and what adds cells' values to them."""
+        sums = np.zeros_like(self.changes)
+        return sums, self._backfit(sums)
+
+    def set_weights(self, weights: np.ndarray) -> None:
+        self.weights[:] = weights
+        self.parabola.gradients[:] = self.parabola.hessians[:] = 0
+        self.observations = None
+        if self.are_frequencies:
+            self.observations = observations(weights)
+        elif not weights.all():
+            self.observations = np.sign(weights)
+        self.n_observations = len(weights) if self.observations is None else self.observations.sum()
+        self.design_effects = None
+        if not self.are_frequencies and weights[weights > 0].min() < weights.max():
+            labels = None if self.has_dispersion else self.y
+            self.design_effects = DesignEffects(weights, labels, self.n_outputs)
+        self.refresh()
+
+    def refresh(self) -> None:
+        """Move the scores by the steps so far, and fit the parabola there."""
+        self.backfit.flush()
+        damping = constants.ROBUST_DAMPING if self.loss.is_robust else constants.DAMPING
+        self.total_loss = row_kernels.advance(self, self.changes, 1.0, damping, self.threads())
+        self.changes[:], self.backfit.drift = 0, 0.0
+
+    def add(self, codes: np.ndarray, steps: np.ndarray, hessians: np.ndarray) -> None:
+        """Take the steps of some cells, which have these Hessians."""
+        self.backfit.add(codes, steps)
+        self.backfit.drift += float(((hessians + 1) * steps * steps).sum() / (hessians + 1).sum())
+
+    def refresh_if_stale(self) -> None:
+        if self.backfit.drift > constants.MOST_DRIFT and not self.loss.is_quadratic:
+            self.refresh()
+
+    def state(self) -> tuple:
+        self.refresh()
+        return self.scores.copy(), self.intercept.copy(), self.dispersion, self.leverage, self.loss
+
+    def restore(self, state: tuple) -> None:
+        self.refresh()
+        self.scores[:], self.intercept[:], self.dispersion, self.leverage, self.loss = state
+        self.refresh()
+
+    def curvatures(self, rows: np.ndarray | slice = slice(None)) -> np.ndarray:
+        """The diagonal of these rows' weighted Hessians."""
+        hessians = self.parabola.hessians[rows, : self.n_outputs]
+        if self.n_outputs == 1:
+            return hessians
+        return hessians * (1 - hessians) * self.weights[rows, None].astype(np.float32)
+
+    def probabilities(self, rows: np.ndarray) -> np.ndarray | None:
+        if self.has_dispersion:
+            return None
+        if self.n_outputs > 1:
+            return self.parabola.hessians[rows, : self.n_outputs]
+        return (1 + np.tanh(self.scores[rows] / 2)).astype(np.float32) / 2
+
+    def set_leverage(self, variances: np.ndarray, shared: float) -> None:
+        """From the variance of each score, and degrees of freedom that all the rows share."""
+        curvatures = self.curvatures()
+        if self.are_frequencies:  # one observation is left out, and the rest of its row stays in
+            curvatures = curvatures / np.maximum(self.weights, 1).astype(np.float32)[:, None]
+        share = min(shared / (self.n_outputs * self.n_observations), 0.9)
+        self.leverage = variances[:, : self.n_outputs] * curvatures + share / (1 - share)
+
+    def measure_dispersion(self) -> None:
+        if self.has_dispersion:
+            self.dispersion = max(self._pearson(), constants.LEAST_DISPERSION)
+            self.fit_corner(constants.CORNER)
+
+    def _pearson(self) -> float:
+        """The variance of the summed gradient over the summed Hessian (White, 1982).
+
+        A row's residual is smaller than its noise by what the terms took of it.
+        """
+        gradients, hessians, _ = self.parabola
+        squares = (gradients.astype(np.float64) ** 2 * (1 + self.leverage))[:, 0]
+        return float((squares / np.maximum(self.weights, 1e-300)).sum() / hessians.sum(dtype=float))
+
+    def fit_corner(self, share: float) -> None:
+        """Round a loss's corner over this share of the residuals' size."""
+        if self.loss.has_corner:
+            sizes = np.abs(self.y - self.scores[:, 0])[self.weights > 0]
+            width = share * max(float(np.median(sizes)), 1e-3 * self.loss.score_unit)
+            self.loss = replace(self.loss, width=width)
+
+    def settle_intercept(self) -> None:
+        """Move to the best intercept at once. The scores are not kept up to date."""
+        self.refresh()
+        shift = self.loss.first_intercept(_batch(self.y, self.weights, self.scores))
+        self.intercept += shift / self.loss.score_unit
+
+    def losses(self, rows: np.ndarray) -> np.ndarray:
+        """Of these rows, in the loss's unit."""
+        loss = self.loss
+        if loss.has_corner:
+            loss = replace(loss, width=1e-9 * loss.score_unit)
+        return loss.evaluate(self.scores[rows], self.y[rows])[0] / loss.unit
+
+
+def _batch(y: np.ndarray, weights: np.ndarray, offsets: np.ndarray | None) -> Batch:
+    return make_batch(allocate_rows(np.zeros(len(y), int), 0, float), y, weights, offsets)

@@ -1,0 +1,262 @@
+# The pass over the rows behind every Newton step on a coded block, in which no row has two entries.
+# It applies the previous block's step, and sums the rows' gradients G and Hessians H by cell.
+#
+# Rows are summed in parts whose number does not depend on the threads, so neither does the result.
+cimport numpy as cnp
+from cython.parallel cimport prange
+from libc.stdint cimport int64_t, uint8_t, uint16_t, uint32_t
+from libc.string cimport memset
+
+from skdisc._core.arrays cimport pointer
+from skdisc._core.machine cimport share_start
+from skdisc._newton.quadratic cimport Parabola, row_derivatives
+
+
+cdef extern from "skdisc/_newton/class_sums.h" nogil:
+    ctypedef struct ClassPass "skdisc_class_pass":
+        int n_outputs
+        const float* gradients
+        const float* probabilities
+        const double* weights
+        float* changes
+        const float* steps
+        float* sums
+
+    void pass_classes "skdisc_pass_classes" (
+        int simd, ClassPass at, const uint32_t* stepped, const uint32_t* summed, int64_t first,
+        int64_t n_rows,
+    )
+    void add_rows "skdisc_add_rows" (
+        int simd, int width, float* sums, const int64_t* keys, const float* rows, int n_rows
+    )
+
+
+cdef enum:
+    TILE = 1024  # rows, whose changes stay in the first cache between applying and summing
+    MOST_PARTS = 16
+    PART_SCORES = 4096  # at least; fewer are not worth a thread
+    ROWS_PER_CELL = 8  # in a part, at least, as each part has its own sums
+    LANES = 4  # copies of a small block's sums, so that a row need not wait for the one before
+    FEW_CELLS = 256
+    MARGIN = 16  # doubles, which keep parts off each other's cache lines
+
+
+ctypedef fused code:
+    uint8_t
+    uint16_t
+    uint32_t
+
+
+cdef struct Values:  # both NULL if each column holds one value
+    const float* float32
+    const double* float64
+
+
+cdef struct Coded:
+    int64_t start, n_cells  # the first cell is that of the rows without an entry
+    const void* codes
+    int code_size
+    Values values
+    int n_parts, n_lanes
+
+
+cdef struct Pass:
+    Parabola at
+    double* sums  # cells x outputs x (G, H), once the pass is over
+    double* cell_steps  # what the last block's step adds to the scores, by cell and output
+    double* pairs  # one row's derivatives, for each part
+    # If set, these are the steps, and classes go eight at a time through class_sums.h: five times
+    # as fast, but too coarse for an exact fit. Each part's floats then follow the finished sums.
+    float* class_steps
+    int simd
+    int n_threads
+
+
+cdef inline bint is_valued(Values values) noexcept nogil:
+    return values.float32 or values.float64
+
+
+cdef inline double value_of(Values values, int64_t i) noexcept nogil:
+    return values.float32[i] if values.float32 else values.float64[i]
+
+
+cdef inline Coded coded_of(
+    object codes, int64_t n_cells, Values values, int64_t n_rows, int n_outputs
+) except *:
+    cdef Coded block = Coded(0, n_cells, NULL, codes.itemsize, values, 1, 1)
+    cdef int size = block.code_size
+    cdef int kind = cnp.NPY_UINT8 if size == 1 else cnp.NPY_UINT16 if size == 2 else cnp.NPY_UINT32
+    block.codes = pointer(codes, kind, n_rows)
+    if n_outputs == 1 and not is_valued(values) and n_cells <= FEW_CELLS:
+        block.n_lanes = LANES
+    cdef int64_t rows_per_part = max(PART_SCORES // n_outputs, ROWS_PER_CELL * n_cells)
+    while block.n_parts < MOST_PARTS and n_rows >= 2 * block.n_parts * rows_per_part:
+        block.n_parts *= 2
+    return block
+
+
+cdef inline int64_t part_size(const Coded* block, int n_outputs) noexcept nogil:
+    return 2 * block.n_cells * block.n_lanes * n_outputs + MARGIN
+
+
+cdef inline void apply_rows(
+    const Pass* rows, const code* codes, Values values, int64_t first, int64_t last
+) noexcept nogil:
+    cdef int k, n = rows.at.n_outputs
+    cdef float* u = rows.at.changes
+    cdef const double* steps = rows.cell_steps
+    cdef double value = 1
+    cdef int64_t row
+    if n == 1 and not is_valued(values):
+        for row in range(first, last):
+            u[row] += <float>steps[codes[row]]
+        return
+    for row in range(first, last):
+        if is_valued(values):
+            value = value_of(values, row)
+        for k in range(n):
+            u[row * n + k] += <float>(value * steps[<int64_t>codes[row] * n + k])
+
+
+cdef inline void sum_rows(
+    const Pass* rows, const code* codes, const Coded* block, int64_t first, int64_t last,
+    double* sums, double* pairs,
+) noexcept nogil:
+    cdef Parabola at = rows.at
+    cdef int k, n = at.n_outputs
+    cdef int64_t row, lanes = block.n_lanes
+    cdef double* cell
+    cdef double gradient, hessian, value
+    if n == 1 and not is_valued(block.values):
+        for row in range(first, last):
+            cell = sums + 2 * (codes[row] * lanes + (row & (lanes - 1)))
+            gradient = at.gradients[row] + at.hessians[row] * at.changes[row]
+            hessian = at.hessians[row]
+            cell[0], cell[1] = cell[0] + gradient, cell[1] + hessian
+        return
+    for row in range(first, last):
+        row_derivatives(&at, row, at.changes + row * n, pairs)
+        if is_valued(block.values):
+            value = value_of(block.values, row)
+            for k in range(n):
+                pairs[2 * k] *= value
+                pairs[2 * k + 1] *= value * value
+        cell = sums + 2 * n * <int64_t>codes[row]
+        for k in range(2 * n):
+            cell[k] += pairs[k]
+
+
+cdef inline const uint32_t* widened(
+    const Coded* block, int64_t first, int64_t n, uint32_t* out
+) noexcept nogil:
+    cdef int64_t i
+    if not block:
+        return NULL
+    if block.code_size == 4:
+        return <const uint32_t*>block.codes + first
+    for i in range(n if block.code_size == 1 else 0):
+        out[i] = (<const uint8_t*>block.codes)[first + i]
+    for i in range(n if block.code_size == 2 else 0):
+        out[i] = (<const uint16_t*>block.codes)[first + i]
+    return out
+
+
+cdef inline float* class_sums(const Pass* rows, const Coded* block, int part) noexcept nogil:
+    cdef int64_t size = part_size(block, rows.at.n_outputs)
+    return <float*>(rows.sums + size) + part * size
+
+
+cdef inline void pass_class_part(
+    const Pass* rows, const Coded* stepped, const Coded* block, int part, int64_t first,
+    int64_t stop,
+) noexcept nogil:
+    cdef uint32_t[TILE] applied, summed
+    cdef int64_t n
+    cdef ClassPass at = ClassPass(
+        rows.at.n_outputs, rows.at.gradients, rows.at.hessians, rows.at.weights, rows.at.changes,
+        rows.class_steps, NULL,
+    )
+    if block:
+        at.sums = class_sums(rows, block, part)
+        memset(at.sums, 0, part_size(block, at.n_outputs) * sizeof(float))
+    while first < stop:
+        n = min(TILE, stop - first)
+        pass_classes(
+            rows.simd, at, widened(stepped, first, n, applied), widened(block, first, n, summed),
+            first, n,
+        )
+        first += n
+
+
+cdef inline void pass_part(
+    const Pass* rows, const Coded* stepped, const Coded* block, int part, int n_parts
+) noexcept nogil:
+    cdef int64_t first = share_start(rows.at.n_rows, part, n_parts), last
+    cdef int64_t stop = share_start(rows.at.n_rows, part + 1, n_parts)
+    cdef int n = rows.at.n_outputs
+    cdef int applied = stepped.code_size if stepped else 0, summed = block.code_size if block else 0
+    cdef double* sums = rows.sums + (part * part_size(block, n) if block else 0)
+    cdef double* pairs = rows.pairs + part * (2 * n + MARGIN)
+    if rows.class_steps:
+        pass_class_part(rows, stepped, block, part, first, stop)
+        return
+    if block:
+        memset(sums, 0, part_size(block, n) * sizeof(double))
+    while first < stop:
+        last = min(first + 1 + TILE // n, stop)
+        if applied == 1:
+            apply_rows(rows, <const uint8_t*>stepped.codes, stepped.values, first, last)
+        elif applied == 2:
+            apply_rows(rows, <const uint16_t*>stepped.codes, stepped.values, first, last)
+        elif applied:
+            apply_rows(rows, <const uint32_t*>stepped.codes, stepped.values, first, last)
+        if summed == 1:
+            sum_rows(rows, <const uint8_t*>block.codes, block, first, last, sums, pairs)
+        elif summed == 2:
+            sum_rows(rows, <const uint16_t*>block.codes, block, first, last, sums, pairs)
+        elif summed:
+            sum_rows(rows, <const uint32_t*>block.codes, block, first, last, sums, pairs)
+        first = last
+
+
+cdef inline void join_class_parts(const Pass* rows, const Coded* block) noexcept nogil:
+    cdef int64_t i, k, part, n = rows.at.n_outputs
+    cdef float* total = class_sums(rows, block, 0)
+    cdef const float* other
+    for part in range(1, block.n_parts):
+        other = class_sums(rows, block, <int>part)
+        for i in range(2 * n * block.n_cells):
+            total[i] += other[i]
+    for i in range(block.n_cells):
+        for k in range(n):
+            rows.sums[2 * (n * i + k)] = total[2 * n * i + k]
+            rows.sums[2 * (n * i + k) + 1] = total[2 * n * i + n + k]
+
+
+cdef inline void pass_rows(
+    const Pass* rows, const Coded* stepped, const Coded* block
+) noexcept nogil:
+    """Apply the step of one block and sum the next by cell. Either may be NULL."""
+    cdef int part, lane, n_parts = block.n_parts if block else stepped.n_parts
+    # Spare threads idle, as libgomp would end them and start them again for the next block.
+    cdef int n_threads = rows.n_threads if n_parts > 1 else 1
+    if n_threads == 1:
+        for part in range(n_parts):
+            pass_part(rows, stepped, block, part, n_parts)
+    else:
+        for part in prange(n_parts, num_threads=n_threads, schedule="static"):
+            pass_part(rows, stepped, block, part, n_parts)
+    if not block:
+        return
+    if rows.class_steps:
+        join_class_parts(rows, block)
+        return
+    cdef int64_t i, size = part_size(block, rows.at.n_outputs)
+    cdef double* sums = rows.sums
+    for part in range(1, n_parts):
+        for i in range(size - MARGIN):
+            sums[i] += sums[part * size + i]
+    for i in range(2 * block.n_cells if block.n_lanes > 1 else 0):
+        sums[i] = sums[(i & ~1) * LANES + (i & 1)]
+        for lane in range(1, LANES):
+            sums[i] += sums[(i & ~1) * LANES + 2 * lane + (i & 1)]

@@ -12,21 +12,21 @@ from benchmarks import accuracy_report, page, report
 from benchmarks.accuracy_models import MODELS
 from benchmarks.accuracy_report import Results
 from benchmarks.harness import MissingPackageError
-from benchmarks.tables import TABLES, Table
+from benchmarks.tables import DEVELOPMENT_TABLES, TABLES, Table
 
-_SECTIONS = ("machine", "loss", "time")
+_SECTIONS = ("machine", "summary", "loss", "time")
 
 
 def parse_arguments(arguments: list[str]) -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         prog="python -m benchmarks accuracy",
-        description="Test loss and fit time of tabular_pipeline beside default boosted trees.",
+        description="Test loss and fit time of skdisc's models beside boosted trees and EBM.",
     )
     add = parser.add_argument
     add("--data", type=Path, help="the folder that docs/accuracy.md describes")
     add("--tables", nargs="+", choices=TABLES, help="default: all, or flights without --data")
     add("--models", nargs="*", choices=MODELS, help="default: all; name none to only report")
-    add("--seeds", type=int, default=5, help="how many seeds skdisc gets (default: 5)")
+    add("--seeds", type=int, default=5, help="how many seeds our models get (default: 5)")
     add("--json", type=Path, help="merge the results into this file, and report all that it holds")
     add("--page", type=Path, help="rewrite the tables of this page")
     given = parser.parse_args(arguments)
@@ -53,6 +53,10 @@ def _load(path: Path | None) -> Results:
     results = json.loads(path.read_text("utf-8"))
     if not isinstance(results, dict) or not results.keys() <= TABLES.keys():
         raise ValueError(f"{path} holds something else.")
+    if not all(
+        isinstance(runs, dict) and runs.keys() <= MODELS.keys() for runs in results.values()
+    ):
+        raise ValueError(f"{path} holds other models.")
     return results
 
 
@@ -63,17 +67,20 @@ def _save(path: Path, results: Results) -> None:
 
 
 def measure(name: str, table: Table, n_seeds: int) -> dict[str, Any]:
-    (X, y), losses, seconds = table.train(), [], []
+    (X, y), losses, seconds, crosses = table.train(), [], [], []
     for seed in range(n_seeds):
         model = MODELS[name].build(table, seed)
         start = time.perf_counter()
         model.fit(X, y)
         seconds.append(round(time.perf_counter() - start, 4))
         losses.append(table.test_loss(model))
+        if count_crosses := MODELS[name].count_crosses:
+            crosses.append(count_crosses(model))
     machine, package = report.environment(), MODELS[name].package
     return {
         "losses": losses,
         "seconds": seconds,
+        **({"crosses": crosses} if crosses else {}),
         "version": machine["versions"].get(package) or metadata.version(package),
         "hardware": "{processor}, {threads} threads, {system}".format(**machine),
     }
@@ -83,7 +90,7 @@ def _run_table(name: str, given: argparse.Namespace, results: Results) -> Result
     table = TABLES[name](given.data)
     for model in MODELS if given.models is None else dict.fromkeys(given.models):
         try:
-            run = measure(model, table, given.seeds if model == "skdisc" else 1)
+            run = measure(model, table, given.seeds if MODELS[model].is_ours else 1)
         except MissingPackageError as error:
             print(f"{name}, {MODELS[model].title}: skipped: {error}", flush=True)
             continue
@@ -113,15 +120,23 @@ def main(arguments: list[str]) -> int:
     if not results:
         print("There are no results to report.")
         return 1
-    losses, seconds = accuracy_report.loss_cells(results), accuracy_report.time_cells(results)
-    verdict = accuracy_report.time_verdict(results)
-    print(f"\nTest log loss (RMSE for california)\n{report.aligned(losses)}")
-    print(f"\nFit time\n{report.aligned(seconds)}\n\n{verdict}")
-    if given.page is not None:
+    _report(results, given.page)
+    return 0
+
+
+def _report(results: Results, path: Path | None) -> None:
+    losses = accuracy_report.loss_cells(results, DEVELOPMENT_TABLES)
+    seconds, notes = accuracy_report.time_cells(results), accuracy_report.untimed_notes(results)
+    summaries = accuracy_report.summaries(results, DEVELOPMENT_TABLES)
+    for title, cells in {"Test log loss or RMSE": losses, "Fit time": seconds, **summaries}.items():
+        print(f"\n{title}\n{report.aligned(cells)}")
+    print("", *notes, sep="\n")
+    if path is not None:
+        parts = [f"**{title}**\n\n{page.table(cells)}" for title, cells in summaries.items()]
         sections = {
             "machine": page.table(accuracy_report.setting_cells(results)),
+            "summary": "\n\n".join(parts + notes),
             "loss": page.table(losses),
-            "time": f"{page.table(seconds)}\n\n{verdict}",
+            "time": page.table(seconds),
         }
-        page.fill(given.page, sections)
-    return 0
+        page.fill(path, sections)

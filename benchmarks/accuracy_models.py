@@ -3,16 +3,12 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from sklearn.compose import make_column_transformer
-from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import FunctionTransformer, OrdinalEncoder
+from sklearn.preprocessing import FunctionTransformer
 
 import skdisc
 from benchmarks.harness import require
 from benchmarks.tables import Table
-
-_MOST_HIST_CATEGORIES = 255
 
 
 class Model(NamedTuple):
@@ -21,13 +17,23 @@ class Model(NamedTuple):
     title: str
     package: str
     build: Callable[[Table, int], Any]
+    count_crosses: Callable[[Any], int] | None = None  # of the fitted model
+
+    @property
+    def is_ours(self) -> bool:
+        return self.package == "skdisc"
 
 
 def _text_columns(table: Table) -> list[str]:
     return list(table.X.select_dtypes(exclude="number").columns)
 
 
-def _skdisc(table: Table, seed: int) -> Any:
+def _additive(table: Table, seed: int) -> Any:
+    model = skdisc.AdditiveRegressor if table.task == "regressor" else skdisc.AdditiveClassifier
+    return model(random_state=seed)
+
+
+def _pipeline(table: Table, seed: int) -> Any:
     return skdisc.tabular_pipeline(table.task, random_state=seed)
 
 
@@ -50,23 +56,20 @@ def _lightgbm(table: Table, seed: int) -> Any:
     )
 
 
-def _hist_gradient_boosting(table: Table, seed: int) -> Any:
-    text, regression = _text_columns(table), table.task == "regressor"
-    model = HistGradientBoostingRegressor if regression else HistGradientBoostingClassifier
-    codes = OrdinalEncoder(
-        handle_unknown="use_encoded_value",
-        unknown_value=float("nan"),
-        max_categories=_MOST_HIST_CATEGORIES,
-    )
-    return make_pipeline(
-        make_column_transformer((codes, text), remainder="passthrough"),
-        model(categorical_features=list(range(len(text))) or None, random_state=seed),
-    )
+def _ebm(table: Table, seed: int) -> Any:
+    """Two bags in place of the default 14, to save time. It keeps its own default seed."""
+    package = require("interpret.glassbox")
+    if table.task == "regressor":
+        return package.ExplainableBoostingRegressor(outer_bags=2)
+    return package.ExplainableBoostingClassifier(outer_bags=2)
 
 
 MODELS = {
-    "skdisc": Model("skdisc", "skdisc", _skdisc),
+    "additive": Model("Additive", "skdisc", _additive, lambda model: len(model.crosses_)),
+    "pipeline": Model("Pipeline", "skdisc", _pipeline, lambda model: len(model[1].crosses_)),
     "catboost": Model("CatBoost", "catboost", _catboost),
     "lightgbm": Model("LightGBM", "lightgbm", _lightgbm),
-    "hgb": Model("HistGradientBoosting", "scikit-learn", _hist_gradient_boosting),
+    "ebm": Model(
+        "EBM", "interpret-core", _ebm, lambda model: sum(len(t) > 1 for t in model.term_features_)
+    ),
 }

@@ -8,7 +8,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from benchmarks import accuracy, accuracy_report
+from benchmarks import accuracy, accuracy_report, tables
+from benchmarks.accuracy_models import MODELS
+
+PAGE = Path(__file__).parents[1] / "docs/accuracy.md"
 
 
 @pytest.fixture
@@ -24,18 +27,20 @@ def folder(tmp_path):
 
 def test_runs_merge_and_the_page_shows_them_all(folder, monkeypatch, capsys):
     monkeypatch.setitem(sys.modules, "catboost", None)
+    monkeypatch.setitem(MODELS, "ebm", MODELS["pipeline"]._replace(package="numpy"))  # any rival
     path, page = folder / "results.json", folder / "accuracy.md"
-    page.write_text((Path(__file__).parents[1] / "docs/accuracy.md").read_text() + "My words.\n")
+    page.write_text(PAGE.read_text("utf-8") + "My words.\n", "utf-8")
     run = ["--data", str(folder), "--json", str(path), "--tables", "california", "adult"]
-    assert accuracy.main([*run, "--models", "hgb", "catboost"]) == 0
-    assert accuracy.main([*run, "--models", "skdisc", "--seeds", "2"]) == 0
+    assert accuracy.main([*run, "--models", "ebm", "catboost"]) == 0
+    assert accuracy.main([*run, "--models", "pipeline", "--seeds", "2"]) == 0
     assert accuracy.main(["--json", str(path), "--page", str(page), "--models"]) == 0
     measured = json.loads(path.read_text())["california"]
-    assert {name: len(run["losses"]) for name, run in measured.items()} == {"hgb": 1, "skdisc": 2}
+    for key in "losses", "seconds", "crosses":
+        assert [len(measured[name][key]) for name in ("ebm", "pipeline")] == [1, 2]
     for run in measured.values():
         assert max(run["losses"]) < 5e4
-        assert f"| {np.mean(run['losses']):,.0f} |" in page.read_text()
-    assert "My words." in page.read_text()
+        assert f"| {np.mean(run['losses']):,.0f} |" in page.read_text("utf-8")
+    assert "My words." in page.read_text("utf-8")
     printed = capsys.readouterr().out
     assert "CatBoost: skipped" in printed
     assert "adult: skipped" in printed
@@ -49,24 +54,57 @@ def test_without_data_only_flights_runs(monkeypatch, capsys):
     assert "only flights" in capsys.readouterr().out
 
 
-def test_verdicts_use_the_mean_and_the_tables_that_both_ran():
-    def run(losses, seconds):
-        return {"losses": losses, "seconds": [seconds]}
-
-    results = {
-        "adult": {"skdisc": run([0.27, 0.29], 2), "catboost": run([0.275], 30)},
-        "bank": {"skdisc": run([0.2795], 100)},
+def record(*losses, seconds=None, crosses=None):
+    return {"losses": losses} | {
+        k: [v] for k, v in [("seconds", seconds), ("crosses", crosses)] if v
     }
-    _, adult, bank = accuracy_report.loss_cells(results)
-    assert (adult[1], adult[5], adult[-1]) == ("0.2800", "CatBoost", "misses must")
-    assert bank[-1] == "meets must"
-    assert accuracy_report.time_cells(results)[-1] == ["Total", "102.00 s", "-", "-", "-", "-"]
-    assert "15x our time. That meets the must" in accuracy_report.time_verdict(results)
 
 
-def test_another_json_file_is_not_overwritten(tmp_path):
+RESULTS = {
+    "adult": {
+        "additive": record(0.1, 0.3, seconds=2, crosses=4),
+        "catboost": record(0.4, seconds=30),
+        "ebm": record(0.1),
+    },
+    "bank": {"additive": record(4, seconds=1, crosses=8), "catboost": record(1, seconds=30)},
+    "pol": {"additive": record(1e-4, seconds=1, crosses=90), "catboost": record(2e-4, seconds=20)},
+    "sick": {"additive": record(7, seconds=100)},
+}
+
+
+def test_comparisons_use_the_mean_and_the_tables_that_both_ran():
+    _, additive, catboost, ebm = accuracy_report.summary_cells(RESULTS)
+    assert additive == ["Additive", "4", "0.500", "1.000", "2 of 3", "-", "0 of 1", "20x", "8"]
+    assert catboost == ["CatBoost", "3", "1.000", "1.000", "-", "-", "0 of 1", "1x", "-"]
+    assert ebm == ["EBM", "1", "0.250", "0.250", "1 of 1", "-", "-", "-", "-"]
+    _, adult, _, pol, sick = accuracy_report.loss_cells(RESULTS, ["adult"])
+    assert adult == ["adult †", "0.2000", "0.4000", "0.1000", "EBM", "4"]
+    assert (pol[1], sick[-2:]) == ("0.0001000", ["-", "-"])
+    assert accuracy_report.time_cells(RESULTS)[-1] == ["Total", "104.00 s", "-"]
+    (note,) = accuracy_report.untimed_notes(RESULTS)
+    assert "On 1 of the tables, EBM's loss comes from a separate run" in note
+
+
+def test_the_development_tables_are_also_summed_up_apart():
+    summaries = accuracy_report.summaries(RESULTS, ["bank"])
+    assert [cells[1][1:3] for cells in summaries.values()] == [
+        ["4", "0.500"],
+        ["1", "4.000"],
+        ["3", "0.500"],
+    ]
+    assert len(accuracy_report.summaries(RESULTS, [])) == 1
+    assert set(tables.DEVELOPMENT_TABLES) <= set(tables.TABLES)
+
+
+def test_the_page_credits_every_table():
+    credits = PAGE.read_text("utf-8").partition("## The tables")[2]
+    assert [name for name in tables.TABLES if f"| {name} |" not in credits] == []
+
+
+@pytest.mark.parametrize("text", ['{"scale": 1}', '{"adult": {"forest": {}}}'])
+def test_another_json_file_is_not_overwritten(tmp_path, text):
     path = tmp_path / "speed.json"
-    path.write_text('{"scale": 1}')
+    path.write_text(text)
     with pytest.raises(SystemExit):
         accuracy.main(["--json", str(path)])
-    assert path.read_text() == '{"scale": 1}'
+    assert path.read_text() == text

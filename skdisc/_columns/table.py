@@ -42,6 +42,7 @@ class Table:
     read: Callable[[int, str], Column]  # from a position, and the column's name in errors
     layout: Layout | None = None
     labels: list[Any] | None = None  # in place of names, if some labels are not strings
+    is_cached: bool = False
 
     def where(self, position: int) -> str:
         labels = self.names or self.labels
@@ -52,11 +53,13 @@ class Table:
 
     def cached(self) -> "Table":
         """The same table, which reads each column once and keeps it."""
-        return replace(self, read=cache(self.read))
+        return replace(self, read=cache(self.read), is_cached=True)
 
     def batches(self, least: int) -> list[range]:
         """The positions in groups, of `least` or more, whose columns may be held together."""
         n_rows, n_columns = self.shape
+        if self.is_cached:
+            return [range(n_columns)]
         size = least * max(1, CELLS_AT_ONCE // (least * n_rows + 1))
         return [range(i, min(i + size, n_columns)) for i in range(0, n_columns, size)]
 

@@ -114,6 +114,13 @@ def test_other_pipelines_on_sorted_partitions(client, pipeline):
     assert loss(fitted) < 1.01 * loss(clone(pipeline).fit(X, y))
 
 
+def test_given_edges_and_linear_fields(client):
+    pipeline = linear().set_params(tableencoder__encodings={"a": [-1, 0, 1], "b": "linear"})
+    local = clone(pipeline[0]).fit(X)
+    skdisc.dask.fit(pipeline, *frames(LAYOUTS["empty"]))
+    assert abs(pipeline[0].transform(X) - local.transform(X)).max() < 1e-6
+
+
 def test_all_workers_train_and_no_rows_reach_the_client(client, monkeypatch):
     fetched, gather = [], client.gather
 

@@ -67,6 +67,11 @@ def table_encoder():
     )
 
 
+def given_encoder():
+    encodings = {"age": [30, 45.5], "price": "linear", "user": "drop"}
+    return skdisc.TableEncoder(4, encodings=encodings, special_values=[-9])
+
+
 def every_layer():
     data = nn.SparseData()
     ids = nn.SparseData(fields=["user", "tags"])
@@ -134,6 +139,8 @@ def cases():
         "hash_limit_bits": case([skdisc.HashLimitBits(3, mix=True)], X),
         "table": case([table_encoder()], table),
         "table_partial": case([table_encoder()], table[:130], None, "partial_fit"),
+        "table_given": case([given_encoder()], table),
+        "table_given_partial": case([given_encoder()], table[:130], None, "partial_fit"),
         "expander": case([skdisc.BatchOneHotEncoder(), skdisc.SparseKernelExpander(out_bits=6)], X),
         "expander_xor": case([xor], X),
         "expander_given_fields": case(

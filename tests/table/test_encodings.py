@@ -13,7 +13,7 @@ from sklearn.base import clone
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import scale
 
-from skdisc import SparseLinearRegressor, TableEncoder
+from skdisc import SparseLinearRegressor, TableEncoder, fit_stream
 from skdisc._table.coded import fit_coded
 
 N = 900
@@ -75,10 +75,12 @@ def test_every_path_gives_one_result(encodings, eager_threads):
         np.testing.assert_array_equal(encoder.transform(X).toarray(), expected)
         np.testing.assert_array_equal(clone(encoder).fit_transform(X).toarray(), expected)
     nulls = [dict.fromkeys(FRAME)]
-    by_rows = clone(encoder)
+    by_rows, streamed = clone(encoder), make_pipeline(clone(encoder), SparseLinearRegressor())
+    fit_stream(streamed, lambda: ((FRAME[i::3], np.arange(N // 3)) for i in range(3)))
     fit_coded(by_rows, FRAME, None, None)
     for other in (
         by_rows,
+        streamed[0],
         in_chunks(clone(encoder), FRAME, 170),
         clone(encoder).partial_fit(nulls).partial_fit(FRAME).partial_fit(nulls),
         clone(encoder).fit(FRAME[:300]).partial_fit(FRAME[300:]),

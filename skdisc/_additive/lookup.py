@@ -82,25 +82,26 @@ class Lookup:
     ) -> np.ndarray | None:
         """None if they must be read as a table, which is also where errors are explained."""
         n_rows, step = len(records), _CELLS_PER_BATCH // len(self.fields) + 1
-        out = allocate_outputs(n_rows, self.n_outputs, link)
+        out, by_position = allocate_outputs(n_rows, self.n_outputs, link), type(records[0]) is list
         for first in range(0, n_rows, step):
             rows = slice(first, first + step)
-            encoded = self._encode_records(records[rows])
+            encoded = self._encode_records(records[rows], by_position)
             shifts = None if offsets is None else offsets[rows]
             if encoded is None or self.scorer.score_encoded(encoded, shifts, link, out[rows]) >= 0:
                 return None
         if n_rows >= FEWEST_ROWS:
-            sample = self._encode_records([records[row] for row in sample_rows(n_rows).tolist()])
+            sampled = [records[row] for row in sample_rows(n_rows).tolist()]
+            sample = self._encode_records(sampled, by_position)
             if sample is None:
                 return None
             read = self.encoder._read_like_fit
             self.encoder._familiarity(self.plan).check(sample, lambda: read(records))
         return out
 
-    def _encode_records(self, records: list[Any]) -> Csr | None:
+    def _encode_records(self, records: list[Any], by_position: bool) -> Csr | None:
         n_rows = len(records)
         csr = allocate_csr((n_rows, self.plan.width), n_rows * len(self.fields), self.dtype)
-        return csr if self.plan.encode_records(records, csr, type(records[0]) is list) else None
+        return csr if self.plan.encode_records(records, csr, by_position) else None
 
     def _from_table(
         self, X: Any, offsets: Callable[[int], np.ndarray | None], link: int, n_jobs: int | None

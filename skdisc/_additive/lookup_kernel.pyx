@@ -195,37 +195,61 @@ cdef const int32_t* listed_cells(
     return cells
 
 
-cdef void add_singles(const Job* job, Tile* tile, const Table* table, Form form) noexcept nogil:
+cdef inline const int32_t* cells_of(
+    const Job* job, const Tile* tile, const Table* table, int32_t* room
+) noexcept nogil:
     """For fields with at most one entry in a row."""
-    cdef int32_t[RUN] room
-    cdef double[RUN] products
-    cdef const int32_t* cells
-    cdef const double* weights = table.weights
-    cdef const double* row
+    if table.dictionary:
+        return listed_cells(job, tile, table, room)
+    return dense_cells(job, tile, table, room)
+
+
+cdef void add_four(const Job* job, Tile* tile, const Table* tables) noexcept nogil:
+    """Four tables of one-hot fields, with one load and one store of each score."""
+    cdef int32_t[4][RUN] room
+    cdef const int32_t* cells[4]
+    cdef const double* weights[4]
+    cdef const double* rows[4]
     cdef double* scores = tile.scores
     cdef int64_t i, j, k, n = tile.n, n_outputs = job.n_outputs
-    if table.dictionary:
-        cells = listed_cells(job, tile, table, room)
-    else:
-        cells = dense_cells(job, tile, table, room)
-    if form == VALUED:
+    for j in range(4):
+        cells[j], weights[j] = cells_of(job, tile, &tables[j], room[j]), tables[j].weights
+    if n_outputs == 1:
         for i in range(n):
-            products[i] = 1
-        for j in range(table.n_axes):
-            row = tile.values + table.axes[j].field * job.tile
-            for i in range(n if form_of(job, table.axes[j].field) == VALUED else 0):
-                products[i] *= row[i]
+            for j in range(4):
+                rows[j] = weights[j] + cells[j][i]
+            scores[i] = scores[i] + rows[0][0] + rows[1][0] + rows[2][0] + rows[3][0]
+        return
+    for i in range(n):
+        for j in range(4):
+            rows[j] = weights[j] + cells[j][i] * n_outputs
+        for k in range(n_outputs):
+            scores[k] = scores[k] + rows[0][k] + rows[1][k] + rows[2][k] + rows[3][k]
+        scores += n_outputs
+
+
+cdef void add_singles(const Job* job, Tile* tile, const Table* table) noexcept nogil:
+    """One table of fields with at most one entry in a row."""
+    cdef int32_t[RUN] room
+    cdef double[RUN] products
+    cdef const int32_t* cells = cells_of(job, tile, table, room)
+    cdef const double* weights = table.weights
+    cdef const double* values
+    cdef double* scores = tile.scores
+    cdef int64_t i, j, k, n = tile.n, n_outputs = job.n_outputs
+    for i in range(n):
+        products[i] = 1
+    for j in range(table.n_axes):
+        values = tile.values + table.axes[j].field * job.tile
+        for i in range(n if form_of(job, table.axes[j].field) == VALUED else 0):
+            products[i] *= values[i]
+    if n_outputs == 1:
         for i in range(n):
-            for k in range(n_outputs):
-                scores[i * n_outputs + k] += products[i] * weights[cells[i] * n_outputs + k]
-    elif n_outputs == 1:
-        for i in range(n):
-            scores[i] += weights[cells[i]]
-    else:
-        for i in range(n):
-            row = weights + cells[i] * n_outputs
-            for k in range(n_outputs):
-                scores[i * n_outputs + k] += row[k]
+            scores[i] += products[i] * weights[cells[i]]
+        return
+    for i in range(n):
+        for k in range(n_outputs):
+            scores[i * n_outputs + k] += products[i] * weights[cells[i] * n_outputs + k]
 
 
 cdef void add_products(
@@ -265,16 +289,32 @@ cdef void add_products(
             )
 
 
-cdef void add_table(const Job* job, Tile* tile, const Table* table) noexcept nogil:
+cdef inline Form form_among(const Job* job, const Table* tables, int64_t n) noexcept nogil:
     cdef Form form = ONE_HOT
+    cdef const Axis* axis
+    cdef int64_t i, j
+    for i in range(n):
+        for j in range(tables[i].n_axes):
+            axis = &tables[i].axes[j]
+            form = max(form, BAG if axis.centre != 0 else form_of(job, axis.field))
+    return form
+
+
+cdef void add_tables(const Job* job, Tile* tile) noexcept nogil:
+    cdef const Table* table = job.tables
+    cdef const Table* end = job.tables + job.n_tables
     cdef int64_t i
-    for i in range(table.n_axes):
-        form = max(form, BAG if table.axes[i].centre != 0 else form_of(job, table.axes[i].field))
-    if form != BAG:
-        add_singles(job, tile, table, form)
-        return
-    for i in range(tile.n):
-        add_products(job, tile, table, i, 0, 0, 1)
+    while table < end:
+        if end - table >= 4 and form_among(job, table, 4) == ONE_HOT:
+            add_four(job, tile, table)
+            table += 4
+            continue
+        if form_among(job, table, 1) != BAG:
+            add_singles(job, tile, table)
+        else:
+            for i in range(tile.n):
+                add_products(job, tile, table, i, 0, 0, 1)
+        table += 1
 
 
 cdef void apply_link(double* scores, int64_t n, int64_t n_outputs, int link) noexcept nogil:
@@ -306,8 +346,7 @@ cdef void score_tile(const Job* job, Tile* tile) noexcept nogil:
         read_encoded(job, tile)
     for i in range(job.n_fields if job.tasks else 0):
         read_cells(job, tile, i)
-    for i in range(job.n_tables):
-        add_table(job, tile, &job.tables[i])
+    add_tables(job, tile)
     for i in range(tile.n):
         for k in range(n_outputs):
             scores[i * n_outputs + k] += job.intercept[k]

@@ -5,7 +5,7 @@
 # edges rounded up. For float64 input both sides are rounded to nearest, which can only make the
 # count too high; `refine` finds those rare cases and searches them again.
 from libc.math cimport INFINITY, NAN, nextafterf
-from libc.stdint cimport int32_t, int64_t
+from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
 from libc.string cimport memcpy
 
 
@@ -133,15 +133,22 @@ cdef inline void refine_run(
     cdef int64_t j
     cdef int32_t id
     cdef float special
-    if is_float64:
-        for i in range(n):
-            ids[i] = base + refine(table, strided(values, stride, True, i), ids[i] - base)
-        return
+    cdef const double* edges = table.edges
+    cdef uint64_t below, n_edges = table.n_edges
+    cdef double x
+    for i in range(n if is_float64 else 0):
+        below, x = <uint32_t>(ids[i] - base - 1), strided(values, stride, True, i)
+        if below < n_edges and edges[below] > x:
+            ids[i] = base + <int32_t>count_not_above(edges, below, x)
     for j in range(table.n_special - 1, -1, -1):  # backwards, as the first match counts
-        special = <float>table.special[j]
+        x, special = table.special[j], <float>table.special[j]
         id = base + table.n_bins + 1 + <int32_t>(j % table.n_codes)
-        for i in range(n if special == table.special[j] else 0):
-            ids[i] = id if keys[i] == special else ids[i]
+        if is_float64:
+            for i in range(n):
+                ids[i] = id if strided(values, stride, True, i) == x else ids[i]
+        elif special == x:
+            for i in range(n):
+                ids[i] = id if keys[i] == special else ids[i]
 
 
 cdef inline void bin_run(

@@ -1,6 +1,6 @@
 # How one field turns a value into a position among its columns.
 from libc.math cimport NAN, fabs, floor, isfinite
-from libc.stdint cimport int32_t, int64_t, uint64_t
+from libc.stdint cimport int32_t, int64_t, uint64_t, uintptr_t
 
 from skdisc._binning.bin_search cimport BinTable, bin_of, bin_run, find_reserved_id
 from skdisc._columns.category_table cimport Table, find_place
@@ -139,13 +139,19 @@ cdef inline void find_bins(
     cdef double[RUN] numbers
     cdef const Chunk* chunk = plain_chunk(source, row, n)
     cdef const char* values = <const char*>numbers
-    cdef int64_t line, stride = sizeof(double)
+    cdef int64_t line, per_line, stride = sizeof(double)
     cdef bint is_float64 = True
     if chunk != NULL and (chunk.storage == FLOAT32 or chunk.storage == FLOAT64):
         stride, is_float64 = chunk.stride, chunk.storage == FLOAT64
         values = chunk.data + (row - chunk.start) * stride
         for line in range((n * stride + 63) // 64 if stride <= 8 else 0):
             prefetch(values + n * stride + 64 * line)  # the next tile's cells
+        if stride > 8:  # the columns that share a row's cache line take turns to fetch it
+            per_line = 8 if is_float64 else 16
+            line = <uintptr_t>values % 64 * per_line // 64
+            while line < n:
+                prefetch(values + (n + line) * stride)
+                line += per_line
     else:
         read_numbers(source, row, n, numbers)
     bin_run(&rule.bins, rule.trees[is_float64], values, stride, is_float64, n, base, bins, simd)

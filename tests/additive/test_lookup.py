@@ -261,6 +261,25 @@ def test_rows_of_the_wrong_shape_are_refused(rng, X):
     assert outcome(lambda: scores(Lookup(*random_model(rng, encoder)), X)) == expected
 
 
+def test_a_list_among_dicts_is_refused_in_any_batch(rng, monkeypatch):
+    monkeypatch.setattr(lookup_module, "_CELLS_PER_BATCH", 0)
+    rows = [{"a": 1.0}, {"a": 2.0}]
+    lookup = Lookup(*random_model(rng, skdisc.TableEncoder().fit(rows)))
+    with pytest.raises(TypeError, match="row 1 is not"):
+        scores(lookup, [rows[0], [2.0]])
+
+
+def test_values_at_and_just_below_the_edges(rng, each_instruction_set):
+    encoder = skdisc.TableEncoder(256, special_values=[0.1]).fit(rng.normal(size=(3000, 1)))
+    edges = encoder._field_states[0]["edges"]
+    x = np.r_[edges, np.nextafter(edges, -9), 0.1, np.nextafter(0.1, 1), np.nan, np.inf, -1e300]
+    x = rng.permutation(np.tile(x, 2))
+    lookup = Lookup(encoder, random_terms(rng, encoder, 0), np.arange(258)[:, None], [0])
+    bins = np.select([np.isnan(x), x == 0.1], [256, 257], np.searchsorted(edges, x, "right"))
+    scale = scores(lookup, [[np.nan]]) / 256
+    assert_close(scores(lookup, x[:, None]), bins[:, None] * scale)
+
+
 @pytest.mark.parametrize("value", [np.nan, np.inf])
 def test_a_value_without_a_score_is_refused(rng, value):
     X = frame(rng, 40, bags=False)

@@ -95,15 +95,14 @@ def read_table(
 ) -> Table:
     """Dicts may have the fitted names or labels as keys. `flatten` accepts arrays of any rank.
 
-    Given `rows`, the others are never looked at, so they have no say in a column's kind.
+    Given `rows`, the others have no say in a column's kind, though the columns are those of all X.
     """
     if sparse.issparse(X):
         return _from_sparse(X, n_jobs, rows)
     if isinstance(X, list | tuple):
-        X = X if rows is None else [X[row] for row in rows.tolist()]
         if isinstance(X[0], Mapping) if X else fitted_names is not None:
-            return _from_records(X, fitted_names, fitted_labels)
-        return _from_array(_stack_rows(X, flatten), flatten)
+            return _from_records(X, fitted_names, fitted_labels, rows)
+        return _from_array(_stack_rows(X, flatten), flatten, rows)
     if isinstance(X, Mapping):
         raise TypeError(
             "X is a dict. Pass [X] if it is one row, or a data frame of it if it holds columns."
@@ -192,7 +191,10 @@ def _stack_rows(rows: Sequence[Any], flatten: bool) -> np.ndarray:
 
 
 def _from_records(
-    records: Sequence[Any], fitted_names: Sequence[str] | None, fitted_labels: list[Any] | None
+    records: Sequence[Any],
+    fitted_names: Sequence[str] | None,
+    fitted_labels: list[Any] | None,
+    rows: np.ndarray | None,
 ) -> Table:
     keys: dict[Any, Any] = {}
     for number, record in enumerate(records):
@@ -213,6 +215,9 @@ def _from_records(
                 f"Row {row} of X has the key {key!r}, which fit did not see. "
                 + suggest(key, list(map(str, names)))
             )
+
+    if rows is not None:
+        records = [records[row] for row in rows.tolist()]
 
     def read(position: int, where: str) -> Column:
         name = names[position]

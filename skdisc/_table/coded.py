@@ -61,7 +61,7 @@ def _numbered_among(rows: np.ndarray | None) -> Iterator[None]:
     try:
         yield
     except (TypeError, ValueError) as error:
-        if rows is not None and "row " in str(error).lower():
+        if rows is not None and " in row " in f" {error}".lower():
             error.add_note("Rows that have no weight are not counted in this row number.")
         raise
 

@@ -99,6 +99,14 @@ def test_other_rows_have_no_say_in_the_kind():
     assert encoder.get_feature_names_out()[0].startswith("a in")
 
 
+def test_dicts_keep_the_columns_of_all_rows_so_that_positions_hold():
+    X = [{"a": 1, "b": 2, "c": 3}, {"c": 1, "a": 2}, {"c": 5, "a": 2}]
+    encoder = TableEncoder(encodings={0: "categorical"})
+    entries = fit_coded(encoder, X, None, np.array([1, 2]))
+    assert encoder.get_feature_names_out()[:2].tolist() == ["a=2", "b is missing"]
+    assert_matches(entries, encoder, encoder.transform(X[1:]))
+
+
 def test_transformers_get_y_of_those_rows_and_are_cross_fitted():
     X, y = FRAME[["job"]], pd.Series(np.arange(N) ** 0.5, index=np.arange(N)[::-1])
     reference = TableEncoder(encodings={"job": TargetEncoder(cv=2)})

@@ -2,6 +2,7 @@
 
 from skdisc import inspection, io, nn
 from skdisc._additive.cross_search import CrossSearch
+from skdisc._additive.estimators import AdditiveClassifier, AdditiveRegressor
 from skdisc._additive.tabular import tabular_pipeline
 from skdisc._binning.bucket_one_hot import BucketOneHotEncoder
 from skdisc._binning.discretization import Discretization
@@ -22,6 +23,8 @@ from skdisc._table.table_encoder import TableEncoder
 from skdisc._version import __version__
 
 __all__ = [
+    "AdditiveClassifier",
+    "AdditiveRegressor",
     "BatchOneHotEncoder",
     "BucketOneHotEncoder",
     "CrossSearch",

@@ -57,6 +57,8 @@ def fitted_estimators():
         (skdisc.SparseKernelExpander(), BINS),
         (skdisc.SparseKernelExpander("0^0,1^2^3", out_bits=6), BINS),
         (skdisc.CrossSearch(random_state=0), BINS),
+        (skdisc.AdditiveClassifier(random_state=0), X),
+        (skdisc.AdditiveRegressor(crosses="pairs", random_state=0), RECORDS),
         (skdisc.SparseLookup(3, random_state=0), BINS),
         (skdisc.SparseLinearClassifier(alpha=0.01, **BRIEFLY), BINS),
         (skdisc.SparseLinearRegressor(alpha=0.01, **BRIEFLY), X),

@@ -45,6 +45,8 @@ ESTIMATORS = [
     skdisc.SparseLinearClassifier(max_iter=5, tol=None, random_state=0),
     skdisc.SparseLinearRegressor(max_iter=5, tol=None, random_state=0),
     skdisc.SparseLinearClassifier(optimizer="auto", random_state=0),
+    skdisc.AdditiveClassifier(random_state=0),
+    skdisc.AdditiveRegressor(crosses="0^1", max_bins={0: 3}, monotonic_cst={2: 1}, random_state=0),
     skdisc.SparseLookup(3, "mean", random_state=0),
     skdisc.SparseMLPClassifier((8, 6), max_iter=5, tol=None, random_state=0),
     skdisc.SparseMLPRegressor(input_dropout=0.1, max_iter=5, tol=None, random_state=0),
@@ -65,6 +67,8 @@ DEFAULTS = [
     skdisc.SparseLinearRegressor(),
     skdisc.SparseLinearClassifier(optimizer="auto"),
     skdisc.SparseLinearRegressor(optimizer="auto"),
+    skdisc.AdditiveClassifier(),
+    skdisc.AdditiveRegressor(),
     skdisc.SparseLookup(),
     skdisc.SparseMLPClassifier(),
     skdisc.SparseMLPRegressor(),
@@ -199,7 +203,7 @@ def test_scikit_learn_checks(estimator, check):
 @pytest.mark.parametrize("default", DEFAULTS, ids=class_name)
 def test_scikit_learn_checks_outside_the_default_suite(default):
     checks = []
-    if not isinstance(default, skdisc.TableEncoder):  # it takes columns in any order
+    if not hasattr(default, "encodings"):  # a raw table's columns may come in any order
         checks.append(estimator_checks.check_dataframe_column_names_consistency)
     if hasattr(default, "transform"):
         checks += [

@@ -6,7 +6,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from skdisc._additive.lookup_kernel import Scorer
-from skdisc._additive.lookup_tables import MISMATCHED, compile_tables
+from skdisc._additive.lookup_tables import MISMATCHED, compile_tables, sum_of_constants
 from skdisc._additive.term_table import TermTable
 from skdisc._binning.special_values import stand_ins
 from skdisc._columns.cells import Cells
@@ -39,6 +39,7 @@ class Lookup:
             coef = np.asarray(coef, np.float64)
             intercept = np.array(intercept, np.float64).reshape(coef.shape[1])
             tables = compile_tables(table, coef, [rule.width for rule in self.plan.fields])
+            intercept += sum_of_constants(table, coef)
         except (IndexError, TypeError, ValueError) as error:
             raise ValueError(MISMATCHED) from error
         if not np.isfinite(intercept).all():

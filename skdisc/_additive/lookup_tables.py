@@ -42,7 +42,12 @@ class Table(NamedTuple):
 def compile_tables(terms: TermTable, coef: np.ndarray, widths: list[int]) -> list[Table]:
     """Each field's own table, and then the others. `coef` is columns x outputs."""
     starts = np.cumsum([0, *widths])
-    if terms.n_columns != starts[-1] or coef.ndim != 2 or len(coef) != terms.width or not coef.size:
+    if (
+        terms.n_columns != starts[-1]
+        or coef.ndim != 2
+        or len(coef) != terms.width
+        or not coef.shape[1]
+    ):
         raise ValueError(MISMATCHED)
     state, n_outputs = terms.state, coef.shape[1]
     scales = np.r_[
@@ -78,6 +83,13 @@ def compile_tables(terms: TermTable, coef: np.ndarray, widths: list[int]) -> lis
     return tables
 
 
+def sum_of_constants(terms: TermTable, coef: np.ndarray) -> np.ndarray:
+    """What the terms without members add to every row. They get no table."""
+    chosen = (np.diff(terms.terms[:, FIRST_VIEW]) == 0) & (terms.widths > 0)
+    weights = coef[terms.terms[:-1, FIRST_COLUMN][chosen]]
+    return np.sum(weights * terms.state["term_scales"][chosen, None], axis=0)
+
+
 def _lengths(terms: TermTable) -> np.ndarray:
     return np.diff(terms.state["stretches"][:, 0], append=terms.n_columns)
 
@@ -110,7 +122,7 @@ def _read_axes(terms: TermTable, starts: np.ndarray) -> list[Axis]:
 
 
 def _read_terms(terms: TermTable, weights: np.ndarray, starts: np.ndarray) -> list[Table]:
-    """Those that have weights, each with its keys."""
+    """Those that have weights and members, each with its keys."""
     views, members = _read_axes(terms, starts), terms.state["members"].tolist()
     rows, key_starts, tables = terms.terms.tolist(), terms.key_starts.tolist(), []
     spans = []  # of the keys in the terms' one dictionary
@@ -121,9 +133,9 @@ def _read_terms(terms: TermTable, weights: np.ndarray, starts: np.ndarray) -> li
         if row[FIRST_KEY] >= 0:
             keys = terms.keys[key_starts[number] : key_starts[number + 1]] - row[FIRST_KEY]
             spans.append((row[FIRST_KEY], row[FIRST_KEY] + n_keys))
-        if not len(keys):
+        if not len(keys) or not axes:
             continue
-        in_range = axes and 0 <= keys[0] <= keys[-1] < n_keys < 2**63
+        in_range = 0 <= keys[0] <= keys[-1] < n_keys < 2**63
         if not in_range or (keys[1:] <= keys[:-1]).any():
             raise ValueError(MISMATCHED)
         tables.append(Table(axes, own, keys))

@@ -74,7 +74,7 @@ def term_state(
         width = term.width(n_keys)
         table.append((first_view, first_column, first_key if width < n_keys else -1))
         if width < n_keys:
-            keys.append(np.sort(term.keys) + first_key)
+            keys.append(np.sort(term.cells.keys) + first_key)
             first_key += n_keys
         first_view, first_column = first_view + len(term.views), first_column + width
     return {
@@ -97,7 +97,8 @@ class TermTable:
     """Checks a `term_state`, and applies it.
 
     The input's columns come first, each stretch times its scale. Term t then owns the columns
-    from `terms[t, FIRST_COLUMN]`: one per key, or one per listed key in the order of `keys`.
+    from `terms[t, FIRST_COLUMN]`: one per key, or one per listed key in the order of `keys`. A
+    term without members is a constant: it has one column, and an entry there in every row.
     """
 
     def __init__(self, state: dict[str, Any], n_columns: int) -> None:
@@ -115,7 +116,7 @@ class TermTable:
         except (IndexError, ValueError):
             sound = False
         if not sound:
-            raise ValueError("The fitted terms were changed or damaged; fit CrossSearch again.")
+            raise ValueError("The fitted terms were changed or damaged; fit the estimator again.")
         shifts = self.terms[:-1, FIRST_COLUMN] - self.key_starts[:-1]
         columns = np.arange(len(self.keys)) + np.repeat(shifts, self.widths * self.listed)
         self.plan = kernel.TermPlan(state, columns)
@@ -147,7 +148,7 @@ class TermTable:
             and ((fields < n_fields) & (positions >= 0)).all()
             and widths[:-1].max(initial=0) < 2**31
             and self.terms[0, FIRST_COLUMN] == self.n_columns
-            and (np.diff(self.terms[:, FIRST_VIEW]) > 0).all()
+            and (np.diff(self.terms[:, FIRST_VIEW]) >= 0).all()
             and (self.state["members"] >= 0).all()
             and (self.widths >= 0).all()
             and (self.listed | (self.widths == n_keys)).all()

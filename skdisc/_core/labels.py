@@ -8,6 +8,7 @@ import numpy as np
 
 from skdisc._core import blocks, value_labels
 from skdisc._core.description import Description
+from skdisc._core.layout import Layout
 
 # A pipeline hands a step only the names of its input, so merged bins must be read from those.
 _INTERVAL = re.compile(r"(.* in [\[(][^,]*), ([^,]*)", re.DOTALL)
@@ -155,29 +156,41 @@ def _term_labels(
     """Such as `age in [25, 40) ^ job=cook (term 7)`, as two terms may share a cell."""
     layout, fields = description.layout, description.inputs
     assert fields is not None
-    short = omit == layout.name(layout.locate(np.array([term.columns.start]))[0][0])
+    owner = layout.name(layout.locate(np.array([term.columns.start]))[0][0])
+    short = omit == owner
+    if not term.members:
+        return ["(every row)" if short else f"{owner} (every row)"] * len(positions)
     keys = positions if term.keys is None else term.keys[positions]
     parts = []
     for member, groups in zip(
         term.members, np.unravel_index(keys, [member.size for member in term.members]), strict=True
     ):
         name = fields.name(member.field) if short else None
-        if member.centre:
-            column = inputs(fields.columns_at(member.field, groups[:1]))
-            shift = f"{'-' if member.centre > 0 else '+'} {abs(member.centre):.15g}"
-            parts.append(np.array([f"({label} {shift})" for label in column], object)[groups])
-            continue
-        if member.groups is None:
-            distinct, inverse = np.unique(groups, return_inverse=True)
-            parts.append(inputs(fields.columns_at(member.field, distinct), name)[inverse])
-            continue
-        order = np.argsort(member.groups, kind="stable")
-        names = inputs(fields.columns_at(member.field, np.arange(len(order))))[order]
-        merged = np.split(names, np.flatnonzero(np.diff(member.groups[order])) + 1)
-        spans = np.fromiter(map(_span_label, merged), object, member.size)
-        parts.append(_without_name(spans, name)[groups])
+        parts.append(group_labels(fields, member, groups, inputs, name))
     suffix = "" if short and len(parts) > 1 else f" (term {term.number})"
     return [" ^ ".join(part) + suffix for part in zip(*parts, strict=True)]
+
+
+def group_labels(
+    fields: Layout,
+    member: blocks.Resolution,
+    groups: np.ndarray,
+    inputs: Labeller,
+    omit: str | None,
+) -> np.ndarray:
+    """The names of these groups of a field's columns."""
+    if member.centre:
+        column = inputs(fields.columns_at(member.field, groups[:1]))
+        shift = f"{'-' if member.centre > 0 else '+'} {abs(member.centre):.15g}"
+        return np.array([f"({label} {shift})" for label in column], object)[groups]
+    if member.groups is None:
+        distinct, inverse = np.unique(groups, return_inverse=True)
+        return inputs(fields.columns_at(member.field, distinct), omit)[inverse]
+    order = np.argsort(member.groups, kind="stable")
+    names = inputs(fields.columns_at(member.field, np.arange(len(order))))[order]
+    merged = np.split(names, np.flatnonzero(np.diff(member.groups[order])) + 1)
+    spans = np.fromiter(map(_span_label, merged), object, member.size)
+    return _without_name(spans, omit)[groups]
 
 
 def _span_label(names: np.ndarray) -> str:

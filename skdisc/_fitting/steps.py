@@ -7,6 +7,7 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import FeatureUnion, Pipeline
 from sklearn.utils.validation import check_is_fitted
 
+from skdisc._additive.table_model import TableModel
 from skdisc._fitting.protocols import Trainable
 from skdisc._training.model import Model
 
@@ -66,6 +67,11 @@ def read_steps(pipeline: Any) -> Steps:
     while model is None and steps and is_frozen(steps[-1]):
         steps.pop()  # nothing learns from its output
     for step in steps:
+        if isinstance(step, TableModel):
+            raise TypeError(
+                f"{type(step).__name__} needs all its rows in memory. Fit it on a sample, or use "
+                "tabular_pipeline, which can be trained from a stream or on Dask."
+            )
         if not (hasattr(step, "fit") and hasattr(step, "transform")):
             raise TypeError(
                 f"{type(step).__name__} cannot be trained from batches. Use transformers, followed "

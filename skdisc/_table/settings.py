@@ -1,6 +1,6 @@
 """Checks TableEncoder's settings, and gives each column its own."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from numbers import Integral
 from typing import Any, NamedTuple
 
@@ -76,27 +76,36 @@ def is_position(key: Any, labels: list[Any] | None) -> bool:
     return labels is not None and plain_label(key) not in labels  # x0, x1, ...
 
 
-def _by_column(name: str, setting: Any, default: Any, table: Table) -> list[Any]:
-    """A setting's value for each column, checked. A mapping's keys are labels or positions."""
-    n_columns = table.shape[1]
-    if not isinstance(setting, Mapping):
-        return [_checked(name, name, setting)] * n_columns
+def column_finder(table: Table) -> Callable[[str, Any], int]:
+    """Gives the column that a label or position means, from the setting's name and that key."""
+    n_columns, labels = table.shape[1], table.labels or []
     names = table.names or [f"x{i}" for i in range(n_columns)]
-    labels = table.labels or []
     positions = {column: i for known in (names, labels) for i, column in enumerate(known)}
-    given: dict[int, Any] = {}
-    for key, value in setting.items():
+
+    def find(name: str, key: Any) -> int:
         if isinstance(key, Integral) and not isinstance(key, bool):
             if key in labels and positions[key] != key:
                 raise ValueError(
                     f"In {name}, {key!r} would be a position, but it is also the label of another "
                     "column. Set X.columns = X.columns.astype(str), and give the names as strings."
                 )
-            position = check_int(f"A position in {name}", key, 0, n_columns - 1)
-        elif plain_label(key) in positions:
-            position = positions[plain_label(key)]
-        else:
+            return check_int(f"A position in {name}", key, 0, n_columns - 1)
+        if plain_label(key) not in positions:
             raise ValueError(f"{name} names an unknown column, {key!r}. {suggest(key, names)}")
+        return positions[plain_label(key)]
+
+    return find
+
+
+def _by_column(name: str, setting: Any, default: Any, table: Table) -> list[Any]:
+    """A setting's value for each column, checked. A mapping's keys are labels or positions."""
+    n_columns = table.shape[1]
+    if not isinstance(setting, Mapping):
+        return [_checked(name, name, setting)] * n_columns
+    given: dict[int, Any] = {}
+    find = column_finder(table)
+    for key, value in setting.items():
+        position = find(name, key)
         if position in given:
             raise ValueError(f"{name} lists {table.where(position)} twice.")
         given[position] = _checked(name, f"{name}[{key!r}]", value)

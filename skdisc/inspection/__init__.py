@@ -1,4 +1,4 @@
-"""Read a fitted pipeline that ends in a linear model: its weights, and each field's effect."""
+"""Read a fitted additive or linear model, or its pipeline: its weights, and each field's effect."""
 
 from skdisc._core.public import publish as _publish
 from skdisc.inspection._effect_display import FieldEffectDisplay

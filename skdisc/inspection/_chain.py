@@ -13,6 +13,7 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from skdisc._additive.fitted import AdditiveEstimator
 from skdisc._core.csr import wrap_arrays
 from skdisc._core.encoder import Encoder
 from skdisc._core.labels import Labeller, given_labeller
@@ -29,17 +30,23 @@ class Chain:
     `descriptions` has one for each encoder. The last encoders, `crossers`, only scale and cross
     what the one before them gives; `crossings` describes them, and `source` that one. `coef` has a
     row per column of the model's input and a column per score. `stages` holds what each encoder
-    was given and then what the model is, which `rows` has as checked CSR.
+    was given and then what the model is, which `rows` has as checked CSR. An additive
+    estimator stands for its own encoders and weights, and all the steps before it are `foreign`.
     """
 
     def __init__(self, pipeline: Any, X: Any = None) -> None:
         *steps, self.model = [*_flatten(pipeline)] or [pipeline]
-        self.coef, self.intercept = _read_model(self.model)
+        self.is_additive = isinstance(self.model, AdditiveEstimator)
+        if self.is_additive:
+            *self.encoders, self.coef, self.intercept = self.model._parts()
+            self.foreign = steps
+        else:
+            self.coef, self.intercept = _read_model(self.model)
+            self.foreign, self.encoders = _split_steps(steps)
         self.classes = None
         if len(self.intercept) > 1:
             labelled = is_classifier(self.model)
             self.classes = self.model.classes_ if labelled else np.arange(len(self.intercept))
-        self.foreign, self.encoders = _split_steps(steps)
         self.descriptions = [step._description() for step in self.encoders]
         n_sources = len(self.encoders)
         while n_sources and self.descriptions[n_sources - 1].crosses is not None:
@@ -67,7 +74,8 @@ class Chain:
         if isinstance(self.model, LinearModel):
             csr = self.model._read_known_columns(X)[0]
             return wrap_arrays(sparse.csr_array, csr.data, csr.indices, csr.indptr, csr.shape)
-        validate_data(self.model, X, reset=False, skip_check_array=True)
+        if not self.is_additive:
+            validate_data(self.model, X, reset=False, skip_check_array=True)
         return as_rows(X, finite=True)
 
     def _bare_layout(self) -> Layout:
@@ -98,6 +106,11 @@ class Chain:
     def crosses(self) -> dict[str, tuple[str, ...]]:
         """The fields in each cross."""
         return {name: of for step in self.crossings for name, of in (step.crosses or {}).items()}
+
+    @cached_property
+    def source_rows(self) -> Any:
+        """What the source made of X."""
+        return as_rows(self.stages[-1 - len(self.crossers)])
 
     @cached_property
     def source_width(self) -> int:
@@ -150,8 +163,8 @@ def _read_model(model: Any) -> tuple[np.ndarray, np.ndarray]:
                 return coef.T, np.zeros(len(coef)) + model.intercept_
     hint = " Fit the search first, with refit=True." if hasattr(model, "refit") else ""
     raise TypeError(
-        "Inspection needs a fitted linear model, such as SparseLinearClassifier, or a pipeline "
-        f"that ends in one; got {type(model).__name__}.{hint} For other models, see "
+        "Inspection needs a fitted additive or linear model, such as AdditiveClassifier, or a "
+        f"pipeline that ends in one; got {type(model).__name__}.{hint} For other models, see "
         "sklearn.inspection.permutation_importance."
     )
 

@@ -69,7 +69,7 @@ class FieldEffectDisplay:
         Parameters
         ----------
         estimator : estimator
-            A fitted linear model, a pipeline of encoders that ends in one, or a search over those.
+            A fitted additive or linear model, a pipeline that ends in one, or a search over those.
         X : array-like, frame, sparse matrix or list of dicts
             Rows that give the density, and decide which fields and categories matter most.
         fields : str, int, tuple or list of those, optional

@@ -6,10 +6,19 @@ from typing import Any
 import numpy as np
 from sklearn.utils import Bunch
 
-from skdisc._core.blocks import DATE_KINDS, Bins, Block, CalendarPart, Passthrough, Term
+from skdisc._core.blocks import (
+    DATE_KINDS,
+    Bins,
+    Block,
+    CalendarPart,
+    Passthrough,
+    Standardised,
+    Term,
+)
 from skdisc._core.labels import Labeller
 from skdisc.inspection._bulk import find_bulk, landmarks
-from skdisc.inspection._chain import OTHER, Chain, as_rows, push
+from skdisc.inspection._cells import CrossCells
+from skdisc.inspection._chain import OTHER, Chain, push
 from skdisc.inspection._labels import output_labeller
 from skdisc.inspection._weights import bounds, listed_columns
 
@@ -23,9 +32,15 @@ class Effects:
 
     def __init__(self, chain: Chain, scores: np.ndarray, max_categories: int) -> None:
         self.chain, self.scores, self.max_categories = chain, scores, max_categories
-        self.columns, effects, self.counts = listed_columns(chain)
-        self.effects = effects[:, scores]
-        self.fields = chain.layout.locate(self.columns)[0]
+        self.crosses = CrossCells(chain)
+        columns, effects, counts = listed_columns(chain)
+        terms = (term for own in self.crosses.terms.values() for term in own)
+        level = np.isin(columns, [term.columns.start for term in terms if not term.members])
+        fields, effects = chain.layout.locate(columns)[0], effects[:, scores]
+        # What a field adds to every row, beside its entries.
+        self.levels = dict(zip(fields[level].tolist(), effects[level], strict=True))
+        self.columns, self.counts = columns[~level], counts[~level]
+        self.fields, self.effects = fields[~level], effects[~level]
 
     @cached_property
     def _labels(self) -> Labeller:
@@ -37,6 +52,8 @@ class Effects:
         panel = None
         if len(members) == len(set(members) - {None}) == 2:
             panel = self._heat_map(field, members)
+        if panel is None and field in self.crosses:
+            panel = self._cell_bars(field)
         panel = panel or self._curve(field) or self._line(field) or self._bars(field)
         return Bunch(name=name, **panel)
 
@@ -93,11 +110,26 @@ class Effects:
 
     def _line(self, field: int) -> dict[str, Any] | None:
         """A column of numbers that was not binned."""
-        places = np.flatnonzero(self.fields == field)
-        if len(places) != 1 or self.columns[places[0]] >= self.chain.source_width:
+        places, block = np.flatnonzero(self.fields == field), self._block(field)
+        n_own = 2 if isinstance(block, Standardised) else 1
+        if len(places) != n_own or self.columns[places[-1]] >= self.chain.source_width:
             return None
-        values = self._source_rows[:, self.columns[places]].toarray().ravel().astype(np.float64)
-        if np.isin(values, (0, 1)).all() or values.min() == values.max():
+        encoded = self.chain.source_rows[:, self.columns[places]].toarray().astype(np.float64)
+        values, level, centre, scale, others = (
+            encoded[:, 0],
+            self.levels.get(field, 0),
+            0.0,
+            1.0,
+            {},
+        )
+        if isinstance(block, Standardised):
+            centre, scale, missing = block.centre, block.scale, encoded[:, 1] != 0
+            values = values[~missing] * scale + centre
+            if missing.any():
+                others[self._names(field, places[1:])[0]] = self.effects[places[1]] + level
+        elif np.isin(values, (0, 1)).all():
+            return None
+        if not len(values) or values.min() == values.max():
             return None
         distinct = np.unique(values)
         sample = np.quantile(distinct, np.linspace(0, 1, _LINE_STEPS + 1), method="nearest")
@@ -109,14 +141,11 @@ class Effects:
             edges[1:-1], values[(values >= edges[0]) & (values <= edges[-1])], "right"
         )
         axis = Bunch(edges=edges, counts=np.bincount(steps), dates=False, cut_off=distinct[~near])
-        if isinstance(block := self._block(field), Passthrough):
+        if isinstance(block, Passthrough | Standardised):
             axis.update(dates=block.source.kind in DATE_KINDS, zone=block.source.zone)
-        effects = (edges[:-1] / 2 + edges[1:] / 2)[:, None] * self.effects[places]
-        return {"kind": "curve", "x": axis, "effects": effects, "others": {}}
-
-    @cached_property
-    def _source_rows(self) -> Any:
-        return as_rows(self.chain.stages[-1 - len(self.chain.crossers)])
+        middles = (edges[:-1] / 2 + edges[1:] / 2 - centre) / scale
+        effects = middles[:, None] * self.effects[places[0]] + level
+        return {"kind": "curve", "x": axis, "effects": effects, "others": others}
 
     def _categories(self, field: int, sizes: np.ndarray) -> tuple[np.ndarray, Bunch]:
         """Those that the rows reach and that have the largest `sizes`, in the field's order."""
@@ -134,7 +163,28 @@ class Effects:
             order = np.argsort(-self.effects[places, -1], kind="stable")
             places, axis.counts = places[order], axis.counts[order]
             axis.labels = [axis.labels[i] for i in order]
-        return {"kind": "bars", "y": axis, "effects": self.effects[places]}
+        level = self.levels.get(field, 0) if self._is_calendar(field) else 0
+        return {"kind": "bars", "y": axis, "effects": self.effects[places] + level}
+
+    def _cell_bars(self, field: int) -> dict[str, Any]:
+        """The cells of a purified cross that add most to the rows' scores."""
+        cells, counts = self.crosses.filled(field)
+        effects = self.crosses.effects(field, cells)[:, self.scores]
+        kept = np.lexsort([-counts, -np.abs(effects).mean(axis=1) * counts])[: self.max_categories]
+        kept = kept[np.argsort(-effects[kept, -1], kind="stable")]
+        labels = self.crosses.labels(field, cells[:, kept], short=True).tolist()
+        axis = Bunch(labels=labels, counts=counts[kept], n_reached=len(counts))
+        return {"kind": "bars", "y": axis, "effects": effects[kept]}
+
+    def _cell_effects(self, field: int, cells: np.ndarray) -> np.ndarray:
+        """What a pair adds to rows that hold a 1 in each of these two columns."""
+        if field not in self.crosses:
+            parts = np.split(cells, range(_CELLS_PER_PUSH, len(cells), _CELLS_PER_PUSH))
+            pushed = (push(self.chain.crossers, part) for part in parts)
+            return np.concatenate([self._cross_effects(field, rows) for rows in pushed])
+        located = (self.chain.layout.locate(columns) for columns in cells.T)
+        positions = {int(fields[0]): own for fields, own in located}
+        return self.crosses.effects_at(field, positions)[:, self.scores]
 
     def _cross_effects(self, field: int, rows: Any) -> np.ndarray:
         """One field's contribution to rows of the model's input."""
@@ -150,9 +200,10 @@ class Effects:
         if not own.any() or not all(own[self.fields == member].all() for member in members):
             return None
         terms = (b for step in self.chain.crossings for b in step.blocks if isinstance(b, Term))
-        if any(m.centre and m.field in members for term in terms for m in term.members):
+        centred = any(m.centre and m.field in members for term in terms for m in term.members)
+        if centred or any(isinstance(self._block(member), Standardised) for member in members):
             return None  # its weights are slopes, which a row of ones would not show
-        rows, sizes = self._source_rows, np.zeros(len(self.columns))
+        rows, sizes = self.chain.source_rows, np.zeros(len(self.columns))
         by_row = np.abs(self._cross_effects(field, self.chain.rows)).mean(axis=1)
         sizes[own] = (abs(rows).T @ by_row)[self.columns[own]]
         sides = [self._bins(member) or self._categories(member, sizes) for member in members]
@@ -166,11 +217,9 @@ class Effects:
         if not 0 < len(across) * len(down) <= _MOST_PAIR_CELLS:
             return None
         cells = np.stack(np.meshgrid(across, down), axis=-1).reshape(-1, 2)
-        parts = np.split(cells, range(_CELLS_PER_PUSH, len(cells), _CELLS_PER_PUSH))
-        effects = [self._cross_effects(field, push(self.chain.crossers, part)) for part in parts]
         present = [(rows[:, columns] != 0).astype(np.int64) for columns in (down, across)]
         return {
             **{"kind": "heat map", "x": x, "y": y},
-            "effects": np.concatenate(effects).reshape(len(down), len(across), -1),
+            "effects": self._cell_effects(field, cells).reshape(len(down), len(across), -1),
             "counts": (present[0].T @ present[1]).toarray(),
         }

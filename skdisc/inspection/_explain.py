@@ -21,7 +21,7 @@ def explain(pipeline: Any, X: Any) -> Bunch:
     Parameters
     ----------
     pipeline : estimator
-        A fitted linear model, a pipeline of encoders that ends in one, or a search over those.
+        A fitted additive or linear model, a pipeline that ends in one, or a search over those.
     X : array-like, frame, sparse matrix or list of dicts
         As for `predict`.
 
@@ -74,7 +74,7 @@ def contribution_chunks(chain: Chain) -> Iterator[tuple[slice, np.ndarray]]:
     """Some rows at a time, and their contributions by row, field and score."""
     X, n_fields = chain.rows, len(chain.fields)
     n_rows, named = X.shape[0], chain.fields[chain.fields >= 0]
-    step = max(1, _CHUNK_SIZE // (n_fields + X.nnz // max(n_rows, 1)))
+    step = max(1, _CHUNK_SIZE // (1 + n_fields + X.nnz // max(n_rows, 1)))
     for start in range(0, n_rows, step):
         indptr = X.indptr[start : start + step + 1]
         columns, values = X.indices[indptr[0] : indptr[-1]], X.data[indptr[0] : indptr[-1]]

@@ -51,7 +51,7 @@ class FieldImportanceDisplay:
         Parameters
         ----------
         estimator : estimator
-            A fitted linear model, a pipeline of encoders that ends in one, or a search over those.
+            A fitted additive or linear model, a pipeline that ends in one, or a search over those.
         X : array-like, frame, sparse matrix or list of dicts
             The rows to measure on.
         max_fields : int, default=20

@@ -13,8 +13,17 @@ _MOST_NAMES = 3  # for one column
 
 
 def output_labeller(chain: Chain) -> Labeller:
+    return _labeller_after(chain, len(chain.encoders))
+
+
+def source_labeller(chain: Chain) -> Labeller:
+    """Names the columns that the crossers are given."""
+    return _labeller_after(chain, len(chain.encoders) - len(chain.crossers))
+
+
+def _labeller_after(chain: Chain, n_steps: int) -> Labeller:
     labeller = chain.input_labeller()
-    for number, step in enumerate(chain.encoders):
+    for number, step in enumerate(chain.encoders[:n_steps]):
         X = chain.stages[number] if chain.stages else None
         labeller = _step_labeller(step, chain.descriptions[number], X, labeller)
     return labeller

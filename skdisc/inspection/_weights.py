@@ -1,6 +1,6 @@
 """The model's weights, by what their columns mean."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -8,22 +8,36 @@ from skdisc._core.blocks import Term
 from skdisc._core.description import Description
 from skdisc._core.encoder import Encoder
 from skdisc._core.memory import reserving
+from skdisc.inspection._cells import CrossCells
 from skdisc.inspection._chain import Chain, push
 from skdisc.inspection._labels import output_labeller
 
 _BYTES_PER_LINE = 200
 
 
+class _Lines(NamedTuple):
+    fields: np.ndarray
+    labels: np.ndarray
+    lower: np.ndarray
+    upper: np.ndarray
+    effects: np.ndarray  # lines x scores
+    counts: np.ndarray
+
+    def take(self, places: np.ndarray) -> "_Lines":
+        return _Lines(*(each[places] for each in self))
+
+
 def weights(pipeline: Any, X: Any = None) -> dict[str, np.ndarray]:
     """The effect on the score of each bin, category and combination, as a table.
 
-    A binned field is listed once, with its resolutions summed. Crossed and hashed columns are left
-    out if their weight is 0 and X does not reach them.
+    A binned field is listed once, with its resolutions summed. An additive estimator's cross has
+    a line for each cell, unless it is very large or has a list or "linear" field. Crossed and
+    hashed columns are left out if their weight is 0 and X does not reach them.
 
     Parameters
     ----------
     pipeline : estimator
-        A fitted linear model, a pipeline of encoders that ends in one, or a search over those.
+        A fitted additive or linear model, a pipeline that ends in one, or a search over those.
     X : array-like, frame, sparse matrix or list of dicts, optional
         Rows to count. They also name the hashed columns that they reach.
 
@@ -58,21 +72,40 @@ def weights(pipeline: Any, X: Any = None) -> dict[str, np.ndarray]:
     """
     chain = Chain(pipeline, X)
     columns, effects, counts = listed_columns(chain)
+    crosses = CrossCells(chain)
+    cells = {f: own for f in crosses.members if (own := crosses.every_cell(f)) is not None}
+    fields = chain.layout.locate(columns)[0]
+    alone = ~np.isin(fields, list(cells))
+    columns, effects, counts, fields = (each[alone] for each in (columns, effects, counts, fields))
     n_scores = effects.shape[1]
-    remedy = "Use fewer bits, or an L1 penalty (l1_ratio) that makes most weights 0."
-    with reserving(effects.size * _BYTES_PER_LINE, f"Listing {effects.size:,} weights", remedy):
-        fields = chain.layout.locate(columns)[0]
-        table = {"field": chain.field_names(fields), "label": output_labeller(chain)(columns)}
-        table["lower"], table["upper"] = bounds(chain, columns)
-        kept = np.lexsort([fields, fields < 0])
-        kept = kept[~_unused_bins(chain, columns, fields, table["lower"])[kept]]
-        table = {key: values[kept].repeat(n_scores) for key, values in table.items()}
+    size = effects.size + n_scores * sum(own.shape[1] for own in cells.values())
+    remedy = "Use fewer bits or crosses, or an L1 penalty (l1_ratio) that makes most weights 0."
+    with reserving(size * _BYTES_PER_LINE, f"Listing {size:,} weights", remedy):
+        lower, upper = bounds(chain, columns)
+        lines = _Lines(fields, output_labeller(chain)(columns), lower, upper, effects, counts)
+        parts = [lines.take(~_unused_bins(chain, columns, fields, lower))]
+        parts += [_cell_lines(crosses, field, each) for field, each in cells.items()]
+        lines = _Lines(*map(np.concatenate, zip(*parts, strict=True)))
+        lines = lines.take(np.lexsort([lines.fields, lines.fields < 0]))
+        table = {"field": chain.field_names(lines.fields), "label": lines.labels}
+        table |= {"lower": lines.lower, "upper": lines.upper}
+        table = {key: values.repeat(n_scores) for key, values in table.items()}
         if chain.classes is not None:
-            table["class"] = np.tile(chain.classes, len(kept))
-        table["weight"] = effects[kept].ravel()
+            table["class"] = np.tile(chain.classes, len(lines.fields))
+        table["weight"] = lines.effects.ravel()
         if X is not None:
-            table["count"] = counts[kept].repeat(n_scores)
+            table["count"] = lines.counts.repeat(n_scores)
     return table
+
+
+def _cell_lines(crosses: CrossCells, field: int, cells: np.ndarray) -> _Lines:
+    effects, counts = crosses.effects(field, cells), np.zeros(cells.shape[1], np.int64)
+    if crosses.chain.rows is not None:
+        counts = crosses.counts(field, cells)
+    edges = np.full(len(counts), np.nan)
+    labels = crosses.labels(field, cells)
+    lines = _Lines(np.full(len(counts), field), labels, edges, edges, effects, counts)
+    return lines.take(effects.any(axis=1) | (counts > 0))
 
 
 def listed_columns(chain: Chain) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -102,6 +135,8 @@ def _fold(step: Encoder, description: Description, effects: np.ndarray) -> np.nd
         term.columns for term in terms if len(term.members) == 1 and not term.members[0].centre
     ]
     coarse = np.concatenate([np.arange(own.start, own.stop) for own in [range(0), *merged]])
+    first_cross = layout.n_fields - len(description.crosses or ())
+    coarse = coarse[layout.locate(coarse)[0] < first_cross]  # a cross keeps its shifts
     inputs = np.arange(len(copied.columns))
     fine = np.flatnonzero(np.isin(layout.locate(inputs)[0], layout.locate(coarse)[0]))
     single = np.r_[inputs, coarse]  # a cross with a centred column has an entry even for its zero

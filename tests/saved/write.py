@@ -128,6 +128,14 @@ def cases():
     adam, ftrl = {"optimizer": "adam", **TRAINING}, {"optimizer": "ftrl", **TRAINING}
     tabular, regressor = tabular_steps("classifier"), skdisc.SparseLinearRegressor
     xor = skdisc.SparseKernelExpander("0^1", fields=[0, 0, 1, 1, -1], combine="xor")
+    scorecard = skdisc.AdditiveRegressor(
+        "gamma",
+        crosses="job^member,age^user,tags^job,price^member",
+        monotonic_cst={"when": 1},
+        max_bins={"age": 4},
+        encodings={"price": "linear"},
+        random_state=0,
+    )
     return {
         "percentile": case([skdisc.PercentileDiscretizer(4, special_values=[0])], REAL),
         "percentile_partial": case([skdisc.PercentileDiscretizer(4)], REAL, None, "partial_fit"),
@@ -165,6 +173,12 @@ def cases():
         ),
         "tabular_pipeline": case(tabular, narrow, scores > 0.5),
         "tabular_regressor": case(tabular_steps("regressor"), narrow, scores),
+        "additive_classifier": case(
+            [skdisc.AdditiveClassifier(special_values={"age": [-9]}, random_state=0)],
+            narrow,
+            np.digitize(scores, [-0.5, 1.5]),
+        ),
+        "additive_regressor": case([scorecard], table, np.exp(scores / 3)),
         "linear_poisson": case([regressor(loss="poisson", **TRAINING)], X, np.exp(SCORE / 9)),
         "linear_gamma": case([regressor(loss="gamma", **TRAINING)], X, np.exp(SCORE / 9)),
         "linear_tweedie": case([regressor(loss="tweedie", power=1.3, **adam)], X, SCORE.clip(0)),

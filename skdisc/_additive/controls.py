@@ -1,0 +1,193 @@
+"""Checks an additive estimator's settings, and finds the fields that they name."""
+
+import math
+from collections.abc import Callable, Mapping
+from itertools import combinations
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from skdisc._additive.task import Controls
+from skdisc._columns.table import Table
+from skdisc._core.blocks import Bins, CalendarPart
+from skdisc._core.description import Description
+from skdisc._core.layout import Layout
+from skdisc._core.memory import check_memory
+from skdisc._core.params import check_int, check_real, check_verbose, draw_seed
+from skdisc._crosses.cross_syntax import parse_crosses
+from skdisc._table.settings import column_finder
+from skdisc._training.settings import is_auto
+
+_BYTES_PER_CROSS = 8192  # for each output, with a few small grids
+
+
+def read_monotonic(monotonic_cst: Any, table: Table, n_outputs: int) -> dict[int, int]:
+    """The direction, 1 or -1, of each column that has one."""
+    if monotonic_cst is None:
+        return {}
+    if isinstance(monotonic_cst, Mapping):
+        given = _by_number("monotonic_cst", monotonic_cst, table, None)
+    else:
+        if hasattr(monotonic_cst, "keys"):
+            raise TypeError(
+                "monotonic_cst has labels, but is not a mapping. Pass dict(monotonic_cst) to go by "
+                "them, or list(monotonic_cst) to go by position."
+            )
+        values = np.asarray(monotonic_cst, object)
+        if values.shape != table.shape[1:]:
+            raise ValueError(
+                'monotonic_cst must be a mapping, such as {"income": -1}, or have one value for '
+                f"each of the {table.shape[1]} columns; got {monotonic_cst!r:.80}."
+            )
+        given = dict(enumerate(values.tolist()))
+    for column, sign in given.items():
+        if isinstance(sign, bool | np.bool_) or not np.isscalar(sign) or sign not in (-1, 0, 1):
+            raise ValueError(
+                "monotonic_cst must be 1 (rising), -1 (falling) or 0 (free) for "
+                f"{table.where(column)}; got {sign!r:.80}."
+            )
+    signs = {column: int(sign) for column, sign in given.items() if sign}
+    if signs and n_outputs > 1:
+        raise ValueError(
+            f"monotonic_cst needs a single score, but y has {n_outputs} classes. Drop it, or fit "
+            "one model for each class against the rest."
+        )
+    return signs
+
+
+def read_controls(
+    estimator: Any, table: Table, description: Description, signs: dict[int, int], n_outputs: int
+) -> Controls:
+    """`signs` are those of `read_monotonic`. A column's own field has the column's number."""
+    layout = description.layout
+    max_order, max_crosses = check_int("max_order", estimator.max_order, 1), math.inf
+    if not is_auto(estimator.max_crosses):
+        max_crosses = check_int("max_crosses, unless 'auto',", estimator.max_crosses, 0)
+    monotone = {field: sign for field, sign in signs.items() if layout.block(field)}
+    ignored = {
+        field
+        for field in range(table.shape[1], layout.n_fields)
+        if isinstance(block := description.field_block(field), CalendarPart)
+        and block.source.column in monotone
+    }
+    never: Any = estimator.never_cross
+    if isinstance(never, str) or not np.iterable(never):
+        never = [] if never is None else [never]
+    find = _field_finder(table, layout)
+    reasons = {find("never_cross", key): "is in never_cross" for key in never}
+    reasons |= dict.fromkeys(monotone, "is in monotonic_cst, and a cross could reverse its order")
+    reasons |= dict.fromkeys(ignored, "is part of a date in monotonic_cst, and so has no effect")
+    crosses = None
+    if estimator.crosses is not None:
+        dropped = (field for field in range(layout.n_fields) if not layout.block(field))
+        barred = reasons | dict.fromkeys(dropped, "is dropped by encodings")
+        crosses = _read_crosses(estimator.crosses, layout, barred, n_outputs)
+        if crosses and max_order == 1:
+            raise ValueError("max_order=1 allows no cross, but crosses lists some. Drop either.")
+        max_order, max_crosses = max(map(len, crosses), default=1), math.inf
+    return Controls(
+        seed=draw_seed(estimator.random_state),
+        max_order=max_order,
+        max_crosses=max_crosses,
+        crosses=crosses,
+        never_cross=frozenset(reasons),
+        ignored=frozenset(ignored),
+        monotone=monotone,
+        smoothing=_read_smoothing(estimator.smoothing, table, layout),
+        n_jobs=estimator.n_jobs,
+        verbose=check_verbose(estimator.verbose),
+    )
+
+
+def read_steps(
+    max_bins: Any, min_bin_size: Any, table: Table, description: Description
+) -> tuple[dict[int, int], float]:
+    """The most steps of each field that is to have steps, and the least share of each step."""
+    layout = description.layout
+    share = check_real("min_bin_size, a share of the weight,", min_bin_size, 0, 1, open_high=True)
+    if max_bins is None and not share:
+        return {}, share
+    blocks = ((field, description.field_block(field)) for field in range(table.shape[1]))
+    n_bins = {field: len(block.edges) + 1 for field, block in blocks if isinstance(block, Bins)}
+    if max_bins is None:
+        return n_bins, share
+    if not isinstance(max_bins, Mapping):
+        return dict.fromkeys(n_bins, check_int("max_bins, unless a mapping,", max_bins, 1)), share
+    most = {}
+    for field, value in _by_number("max_bins", max_bins, table, layout).items():
+        if field not in n_bins:
+            raise ValueError(
+                f"max_bins names {layout.name(field)!r}, which is not binned as a number. Leave it "
+                'out, or give it the encoding "numeric".'
+            )
+        most[field] = check_int(f"max_bins[{layout.name(field)!r}]", value, 1)
+    return most, share
+
+
+def _read_smoothing(smoothing: Any, table: Table, layout: Layout) -> dict[int, float]:
+    if not isinstance(smoothing, Mapping):
+        factor = check_real("smoothing, unless a mapping,", smoothing, 0, open_low=True)
+        return {} if factor == 1 else dict.fromkeys(range(layout.n_fields), factor)
+    return {
+        field: check_real(f"smoothing[{layout.name(field)!r}]", value, 0, open_low=True)
+        for field, value in _by_number("smoothing", smoothing, table, layout).items()
+    }
+
+
+def _read_crosses(
+    crosses: Any, layout: Layout, barred: dict[int, str], n_outputs: int
+) -> list[tuple[int, ...]]:
+    """`barred` says why a field may not be crossed; "pairs" passes over those."""
+    parsed = parse_crosses(crosses, layout)
+    free = [field for field in range(layout.n_fields) if field not in barred]
+    n_crosses = math.comb(len(free), 2) if parsed == "pairs" else len(parsed)
+    check_memory(
+        n_crosses * _BYTES_PER_CROSS * n_outputs,
+        f"A model of {n_crosses:,} crosses",
+        "List fewer crosses, or pass crosses=None to search for them.",
+    )
+    if parsed == "pairs":
+        return list(combinations(free, 2))
+    for cross in parsed:
+        name = "^".join(map(layout.name, cross))
+        if len(cross) < 2 or len(set(cross)) < len(cross):
+            raise ValueError(
+                f"crosses lists {name!r}, but a cross needs two or more different fields. Each "
+                "field has its own effect anyway."
+            )
+        for field in barred.keys() & cross:
+            raise ValueError(
+                f"crosses lists {name!r}, but {layout.name(field)!r} {barred[field]}. Take it out "
+                "of one of the two."
+            )
+    return list(map(tuple, parsed))
+
+
+def _field_finder(table: Table, layout: Layout | None) -> Callable[[str, Any], int]:
+    """Finds a column by label or position; given `layout`, also a calendar field."""
+    find_column, added = column_finder(table), {}
+    if layout is not None:
+        numbers = range(table.shape[1], layout.n_fields)
+        added = {key: field for field in numbers for key in (field, layout.name(field))}
+
+    def find(setting: str, key: Any) -> int:
+        is_added = isinstance(key, str | Integral) and not isinstance(key, bool) and key in added
+        return (
+            added[key]
+            if is_added and key not in (table.labels or ())
+            else find_column(setting, key)
+        )
+
+    return find
+
+
+def _by_number(
+    setting: str, given: Mapping[Any, Any], table: Table, layout: Layout | None
+) -> dict[int, Any]:
+    find, values = _field_finder(table, layout), {}
+    for key, value in given.items():
+        if (number := find(setting, key)) in values:
+            raise ValueError(f"{setting} lists {key!r} twice, once by another name or number.")
+        values[number] = value
+    return values

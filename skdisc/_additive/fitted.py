@@ -1,0 +1,105 @@
+"""What the two additive estimators share: from a table to the engine, and to saved state."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from skdisc._additive.controls import read_controls, read_monotonic, read_steps
+from skdisc._additive.encoding import (
+    encode_training,
+    encode_validation,
+    fine_encoder,
+    stepped_encoder,
+)
+from skdisc._additive.fitting import fit_effects, place_steps
+from skdisc._additive.lookup import Lookup
+from skdisc._additive.purification import purify
+from skdisc._additive.saved_terms import TermWriter, saved_terms
+from skdisc._additive.table_model import TableModel, TableRows
+from skdisc._additive.term_table import TermTable
+from skdisc._core.memory import reserving
+from skdisc._table.table_encoder import TableEncoder
+from skdisc._training.predictor import Task
+
+_BYTES_PER_WEIGHT = 32  # with its gradient, its Hessian and its centred copy
+_SHRINK = "Drop or hash the columns of many categories in encodings, or use fewer classes."
+
+
+class Parts(NamedTuple):
+    """The scores are `terms.transform(encoder.transform(X)) @ coef + intercept`."""
+
+    encoder: TableEncoder
+    terms: TermWriter
+    coef: np.ndarray  # columns x outputs
+    intercept: np.ndarray
+
+
+class AdditiveEstimator(TableModel):
+    """The fitted encoder is kept as its saved state, so that a file names no class but this one."""
+
+    monotonic_cst: Any
+    max_bins: Any
+    min_bin_size: float
+    encodings: Any
+    special_values: Any
+    intercept_: np.ndarray
+
+    def _fit_tables(self, task: Task, training: TableRows, validation: TableRows | None) -> None:
+        table, loss, weights = training.table, task.loss, training.sample_weights
+        signs = read_monotonic(self.monotonic_cst, table, loss.n_outputs)
+        encoder = fine_encoder(self.encodings, self.special_values, training, [*signs], self.n_jobs)
+        examples = training.examples(encode_training(encoder, training))
+        description = encoder._description()
+        controls = read_controls(self, table, description, signs, loss.n_outputs)
+        most_steps, least_share = read_steps(self.max_bins, self.min_bin_size, table, description)
+        n_weights = description.layout.n_columns * loss.n_outputs
+        with reserving(_BYTES_PER_WEIGHT * n_weights, f"A model of {n_weights:,} weights", _SHRINK):
+            if most_steps:
+                steps = place_steps(
+                    description, examples, loss, controls, most_steps, least_share, weights
+                )
+                del examples  # before the table is encoded again
+                encoder = stepped_encoder(encoder, steps, table)
+                examples = training.examples(encode_training(encoder, training))
+                description = encoder._description()
+            held = None
+            if validation is not None:
+                held = validation.examples(encode_validation(encoder, validation))
+            fitted = fit_effects(description, examples, held, loss, controls)
+            pure = purify(fitted, description, examples.entries, weights)
+            self._term_state, self._coef = saved_terms(pure, description.layout)
+        # A fitted encoder needs no settings, and the user may go on to change their own.
+        self._encoder_state = encoder.__getstate__() | {"encodings": None, "special_values": ()}
+        self.intercept_ = pure.intercept
+        self.crosses_ = [tuple(map(description.layout.name, c.fields)) for c in fitted.crosses]
+        self.gains_ = np.array([cross.gain for cross in fitted.crosses], np.float64)
+
+    def _encoder(self) -> TableEncoder:
+        def build() -> TableEncoder:
+            encoder = TableEncoder.__new__(TableEncoder)
+            encoder.__setstate__(self._encoder_state | {"n_jobs": self.n_jobs})
+            return encoder
+
+        return self._derived("encoder", build, self._encoder_state, self.n_jobs)
+
+    def _table(self) -> TermTable:
+        state, n_columns = self._term_state, self._encoder()._output_layout().n_columns
+        return self._derived("table", lambda: TermTable(state, n_columns), state)
+
+    def _parts(self) -> Parts:
+        """The model as a pipeline, which inspection reads by its descriptions."""
+        self._require_fitted()
+        encoder = self._encoder()
+        terms = TermWriter(self._table(), encoder._output_layout(), self.crosses_, self.n_jobs)
+        return Parts(encoder, terms, self._coef, np.array(self.intercept_, np.float64, ndmin=1))
+
+    def _outputs(self, X: Any, offset: Any, link: int) -> np.ndarray:
+        state = self._encoder_state, self._term_state, self._coef, self.n_jobs
+        # By value, as a user may shift the intercept in place, to suit another base rate.
+        lookups: dict[bytes, Lookup] = self._derived("lookups", dict, *state)
+        key = np.asarray(self.intercept_, np.float64).tobytes()
+        if (lookup := lookups.get(key)) is None:
+            lookup = Lookup(self._encoder(), self._table(), self._coef, self.intercept_)
+            lookups.clear()
+            lookups[key] = lookup
+        return lookup.outputs(X, lambda n: self._offsets_to_predict(offset, n), link, self.n_jobs)

@@ -1,0 +1,169 @@
+"""Centres a model's effects, and moves out of each cross what its fields can hold.
+
+This is the purification of Lengerich and others (2020), from crosses to fields alone. No training
+row's score changes. A value that `fit` never saw gets its field's average, which is then zero.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from skdisc._additive import margins
+from skdisc._additive.cells import filled_cells, first_positions, grid_total, grid_values
+from skdisc._additive.task import FittedCross, FittedEffects, Grid
+from skdisc._core.blocks import Bins, Block, CalendarPart, Resolution, Standardised
+from skdisc._core.description import Description
+from skdisc._core.entries import Entries
+
+_TOLERANCE = 1e-11  # of a cross's averages, as a share of its largest cell; rounding allows 1e-14
+# Only ids that link up into one long chain need more. They keep a little of their fields' effects.
+_MOST_STEPS = 5000
+_ROUNDING = 1e-13  # a mean below this share of the largest weight is not worth a constant
+
+
+@dataclass(frozen=True)
+class PureEffects:
+    """Each field and cross is the sum of its grids, and a field's own columns.
+
+    A grid of one member holds a cross's shifts, and one of none is a constant.
+    """
+
+    intercept: np.ndarray
+    effects: list[np.ndarray]  # of each field: its columns x outputs
+    grids: list[list[Grid]]  # of each field, and then of each cross
+
+
+def purify(
+    fitted: FittedEffects,
+    description: Description,
+    entries: list[Entries],
+    weights: np.ndarray | None,
+) -> PureEffects:
+    """Averages are over the rows of `entries`, whose `weights` are positive."""
+    if weights is not None:
+        weights = weights / weights.max()
+        weights = np.maximum(weights / weights.sum(), 1e-200)  # shares whose inverses are finite
+    blocks = [description.field_block(field) for field in range(len(entries))]
+    effects = [np.array(own, np.float64) for own in fitted.effects]
+    intercept, crosses, fields = np.array(fitted.intercept, np.float64), [], []
+    for cross in fitted.crosses:
+        grids = list(cross.grids)
+        if grids and all(entries[field].starts is None for field in cross.fields):
+            mean, shifts = _shifts(cross, blocks, entries, weights)
+            for member, shift in shifts:
+                effects[member.field] += shift if member.groups is None else shift[member.groups]
+                grids.append(Grid((member,), np.arange(member.size), -shift))
+        else:
+            mean = np.zeros(len(intercept))
+            for grid in grids:
+                mean += grid_total(grid, [entries[m.field] for m in grid.members], weights)
+            mean /= 1 if weights is not None else len(entries[cross.fields[0]].lengths())
+        crosses.append([*grids, *_constant(-mean)])
+        intercept += mean
+    for block, own, rows in zip(blocks, effects, entries, strict=True):
+        mean, constant = _centre(block, own, rows, weights)
+        fields.append(constant)
+        intercept += mean
+    return PureEffects(intercept, effects, fields + crosses)
+
+
+def _constant(value: np.ndarray) -> list[Grid]:
+    return [Grid((), np.zeros(1, np.int64), value[None])] if value.any() else []
+
+
+def _centre(
+    block: Block | None, effects: np.ndarray, entries: Entries, weights: np.ndarray | None
+) -> tuple[np.ndarray, list[Grid]]:
+    """The field's mean. `effects` lose it if every row has one entry; else a constant does."""
+    positions, starts, values = entries
+    totals: np.ndarray
+    if starts is None or values is None:
+        totals = np.zeros(len(effects) + 1)
+        margins.tally([positions], [np.arange(len(totals))], weights, totals)
+        is_complete, totals, n_rows = totals[0] == 0, totals[1:], len(positions)
+    else:
+        values = values if weights is None else values * weights.repeat(np.diff(starts))
+        totals = np.bincount(positions, values, len(effects))
+        is_complete, n_rows = False, len(starts) - 1
+    mean = np.einsum("i,ij->j", totals / (n_rows if weights is None else 1), effects)
+    if not is_complete:
+        mean[np.abs(mean) < _ROUNDING * np.abs(effects).max(axis=0, initial=0)] = 0
+        if isinstance(block, Standardised) and not totals[1]:
+            effects[1] = mean  # so that a missing value adds nothing
+        return mean, _constant(-mean)
+    known = totals > 0
+    if isinstance(block, Bins):
+        known[: len(block.edges) + 1] = True
+    elif isinstance(block, CalendarPart):
+        known |= effects.any(axis=1)
+    effects -= mean
+    effects[~known] = 0
+    return mean, []
+
+
+def _shifts(
+    cross: FittedCross,
+    blocks: list[Block | None],
+    entries: list[Entries],
+    weights: np.ndarray | None,
+) -> tuple[np.ndarray, list[tuple[Resolution, np.ndarray]]]:
+    """The cross's mean, and for each field the groups x outputs that it holds beyond that."""
+    members = [
+        common_resolution([grid.members[i] for grid in cross.grids], blocks[field])
+        for i, field in enumerate(cross.fields)
+    ]
+    cells, shares = filled_cells(members, [entries[f].positions for f in cross.fields], weights)
+    shares /= shares.sum()
+    positions = [first_positions(m)[groups] for m, groups in zip(members, cells, strict=True)]
+    values = grid_values(cross.grids[0], positions).astype(np.float64, copy=False)
+    for grid in cross.grids[1:]:
+        values += grid_values(grid, positions)
+    mean, unit = np.einsum("i,ij->j", shares, values), np.abs(values).max() or 1.0
+
+    # All the fields' groups are numbered together. The last is for no entry, and has no shift.
+    starts = np.cumsum([0, *(member.size for member in members)])
+    groups = np.where(cells < 0, starts[-1], cells + starts[:-1, None]).T.copy()
+    totals = np.bincount(groups.ravel(), shares.repeat(len(members)), starts[-1] + 1)
+    totals[-1] = 0
+    inverse_totals = np.divide(1, totals, out=np.zeros(len(totals)), where=totals > 0)
+    residuals = ((values - mean) / unit).T.copy()
+    solved = margins.fit_shifts(
+        groups, shares, inverse_totals, residuals, _TOLERANCE**2, _MOST_STEPS
+    )
+    shifts = []
+    for member, start in zip(members, starts.tolist(), strict=False):
+        own = slice(start, start + member.size)
+        shift = solved[:, own].T * unit
+        if isinstance(block := blocks[member.field], Bins):
+            _fill_empty_bins(shift, totals[own], member, block)
+        shifts.append((member, shift))
+    return mean, shifts
+
+
+def common_resolution(members: list[Resolution], block: Block | None) -> Resolution:
+    """The groups that any of these tells apart. Missing and special values are each their own."""
+    assert block is not None
+    field, width = members[0].field, len(block.columns)
+    merges = [member.groups for member in members if member.groups is not None]
+    if isinstance(block, Bins):
+        cuts = np.zeros(width, np.int32)
+        used = len(block.edges) + 1
+        cuts[1:used] = len(merges) < len(members)
+        for groups in merges:
+            cuts[1:used] |= groups[1:used] != groups[: used - 1]
+        cuts[block.n_bins :] = 1
+        groups = cuts.cumsum(dtype=np.int32)
+    elif len(merges) < len(members):
+        return Resolution(field, width, None)
+    else:
+        groups = np.unique(merges, axis=1, return_inverse=True)[1].ravel().astype(np.int32)
+    return Resolution(field, int(groups.max()) + 1, groups)
+
+
+def _fill_empty_bins(shift: np.ndarray, totals: np.ndarray, member: Resolution, bins: Bins) -> None:
+    """Given edges may leave a group without rows. It follows a neighbour, not to jut out."""
+    assert member.groups is not None
+    n_ordered = member.groups[len(bins.edges)] + 1
+    if 0 < len(filled := totals[:n_ordered].nonzero()[0]) < n_ordered:
+        below = filled.searchsorted(np.arange(n_ordered), side="right") - 1
+        shift[:n_ordered] = shift[filled[np.maximum(below, 0)]]

@@ -1,0 +1,163 @@
+"""The base of the models that take a raw table: it reads the arguments of `fit`."""
+
+from abc import abstractmethod
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+from sklearn.utils import Tags
+
+from skdisc._additive.task import Examples
+from skdisc._columns.table import Table, read_table
+from skdisc._core.entries import Entries
+from skdisc._core.matrix import check_not_empty
+from skdisc._core.memory import check_memory
+from skdisc._core.params import check_bool, check_sample_weight
+from skdisc._core.threads import check_n_jobs
+from skdisc._training.batches import check_groups
+from skdisc._training.predictor import Predictor, Task, check_validation_arguments
+from skdisc._training.targets import read_column, read_offsets
+
+_BYTES_PER_SCORE = 24  # with its gradient and Hessian
+
+
+@dataclass(frozen=True)
+class TableRows:
+    """A table, and the checked arguments of those of its rows that have any weight."""
+
+    X: Any
+    table: Table  # all of X; a column is read only when it is asked for
+    labels: np.ndarray  # all of y as it was given, for the transformers among the encodings
+    rows: np.ndarray | None  # None for all
+    sample_weights: np.ndarray | None  # without the classes' factors
+    targets: Examples  # without entries
+
+    def examples(self, entries: list[Entries]) -> Examples:
+        return replace(self.targets, entries=entries)
+
+
+class TableModel(Predictor):
+    """A subclass takes `frequency_weights` and `n_jobs`, and fits itself in `_fit_tables`."""
+
+    frequency_weights: bool
+
+    @abstractmethod
+    def _fit_tables(self, task: Task, training: TableRows, validation: TableRows | None) -> None:
+        """Set the model's own fitted state, or raise and set nothing."""
+
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        offset: Any = None,
+        groups: Any = None,
+        X_val: Any = None,
+        y_val: Any = None,
+        sample_weight_val: Any = None,
+        offset_val: Any = None,
+    ) -> Self:
+        """Fit the model.
+
+        Parameters
+        ----------
+        X : data frame, array-like, sparse matrix or list of dicts
+            The table, as for `TableEncoder`.
+        y : array-like of shape (n_samples,)
+            The targets.
+        sample_weight : array-like of shape (n_samples,), optional
+            Only their ratios matter, unless `frequency_weights` is set. 0 leaves the row out.
+        offset : array-like of shape (n_samples,), optional
+            Added to each row's score. With more than two classes it has a column per class.
+        groups : array-like of shape (n_samples,), optional
+            Rows of one group (a user, a query) may be alike for reasons of their own. They stay on
+            one side of every internal split.
+        X_val, y_val, sample_weight_val, offset_val : optional
+            Rows, such as a later period, that judge the fit's choices in place of a share of X.
+            They are never trained on.
+
+        Returns
+        -------
+        self
+        """
+        check_n_jobs(self.n_jobs)
+        check_validation_arguments(offset, X_val, y_val, sample_weight_val, offset_val)
+        table = read_table(X, self.n_jobs)
+        check_not_empty(table.shape)
+        task, y = self._read_task(y, table.shape[0], None, False)
+        training = self._read_rows(task, X, table, y, sample_weight, offset, groups)
+        if task.classes is not None and np.ptp(numbers := training.targets.y) == 0:
+            raise ValueError(
+                "A classifier needs at least two classes, but only the class "
+                f"{task.classes.tolist()[int(numbers[0])]!r} has rows of a weight above zero."
+            )
+        validation = None
+        if X_val is not None:
+            with about_validation():
+                held = read_table(X_val, self.n_jobs)
+            check_not_empty(held.shape, "X_val")
+            validation = self._read_rows(
+                task, X_val, held, y_val, sample_weight_val, offset_val, None, "_val"
+            )
+        self._fit_tables(task, training, validation)
+        self._keep_task(task, task.loss)
+        self._loss_name, self._has_offset = task.loss.name, offset is not None
+        self._remember_columns(table)
+        return self
+
+    def _read_rows(
+        self,
+        task: Task,
+        X: Any,
+        table: Table,
+        y: Any,
+        sample_weight: Any,
+        offset: Any,
+        groups: Any,
+        suffix: str = "",
+    ) -> TableRows:
+        n_rows, n_outputs = table.shape[0], task.loss.n_outputs
+        check_memory(
+            _BYTES_PER_SCORE * n_rows * n_outputs,
+            f"Scoring {n_rows:,} rows for {n_outputs:,} outputs",
+            "Use fewer rows or classes; if y holds amounts, use a regressor.",
+        )
+        labels = read_column(y, n_rows, "y" + suffix)
+        weights = check_sample_weight(sample_weight, n_rows, "sample_weight" + suffix)
+        values, combined = self._read_targets(task, labels, weights, n_rows, "y" + suffix)
+        offsets = read_offsets(offset, n_rows, n_outputs, "offset" + suffix)
+        if groups is not None:
+            groups = check_groups(groups, n_rows)
+        rows = None if combined is None or combined.all() else np.flatnonzero(combined)
+        if rows is not None:
+            if not len(rows):
+                raise ValueError(
+                    f"class_weight leaves every row of y{suffix} with a weight of zero."
+                )
+            values = values[rows]
+            weights, combined, offsets = (
+                None if each is None else each[rows] for each in (weights, combined, offsets)
+            )
+            if groups is not None:
+                groups = np.unique(groups[rows], return_inverse=True)[1]
+        frequencies = weights if check_bool("frequency_weights", self.frequency_weights) else None
+        targets = Examples([], values, combined, frequencies, offsets, groups)
+        return TableRows(X, table, labels, rows, weights, targets)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = tags.input_tags.allow_nan = True
+        return tags
+
+
+@contextmanager
+def about_validation() -> Iterator[None]:
+    """The readers of tables call each one X, so their errors must be told which it was."""
+    try:
+        yield
+    except (TypeError, ValueError) as error:
+        error.args = (f"X_val cannot be used. {error}",)
+        raise

@@ -32,11 +32,11 @@ def test_runs_merge_and_the_page_shows_them_all(folder, monkeypatch, capsys):
     page.write_text(PAGE.read_text("utf-8") + "My words.\n", "utf-8")
     run = ["--data", str(folder), "--json", str(path), "--tables", "california", "adult"]
     assert accuracy.main([*run, "--models", "ebm", "catboost"]) == 0
-    assert accuracy.main([*run, "--models", "pipeline", "--seeds", "2"]) == 0
+    assert accuracy.main([*run, "--models", "additive", "pipeline", "--seeds", "2"]) == 0
     assert accuracy.main(["--json", str(path), "--page", str(page), "--models"]) == 0
     measured = json.loads(path.read_text())["california"]
     for key in "losses", "seconds", "crosses":
-        assert [len(measured[name][key]) for name in ("ebm", "pipeline")] == [1, 2]
+        assert [len(measured[name][key]) for name in ("ebm", "additive", "pipeline")] == [1, 2, 2]
     for run in measured.values():
         assert max(run["losses"]) < 5e4
         assert f"| {np.mean(run['losses']):,.0f} |" in page.read_text("utf-8")

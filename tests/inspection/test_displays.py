@@ -92,6 +92,21 @@ def test_every_kind_of_field_is_drawn():
     assert [p.name for p in FieldEffectDisplay.from_estimator(folded, X).effects] == ["(other)"]
 
 
+def test_linear_fields_and_given_edges_are_drawn_in_their_own_units():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"kg": rng.uniform(50, 90, 400), "age": rng.uniform(20, 80, 400)})
+    y = X["kg"] / 2 + (X["age"] >= 40)
+    X.loc[:19, "kg"], y[:20] = np.nan, y[:20] - X["kg"][:20] / 2
+    encoder = TableEncoder(encodings={"kg": "linear", "age": [10, 40]})
+    pipeline = make_pipeline(encoder, SparseLinearRegressor(optimizer="newton", alpha=1e-9))
+    line, steps = FieldEffectDisplay.from_estimator(pipeline.fit(X, y), X, list(X)).effects
+    middles = (line.x.edges[:-1] + line.x.edges[1:]) / 2
+    # The missing weights were given the effect of 0 kg.
+    assert line.effects[:, 0] - line.others["(missing)"] == pytest.approx(middles / 2, rel=1e-3)
+    assert steps.x.edges[1:-1].tolist() == [10, 40]
+    assert steps.effects[2] - steps.effects[1] == pytest.approx(1, rel=1e-2)
+
+
 def test_users_text_is_never_a_formula():
     broken = [r"$\no{$", "_$^$", "<b>$\\$x$"]
     X = pd.DataFrame({broken[0]: broken * 4, broken[1]: np.repeat(broken, 4)})

@@ -14,7 +14,16 @@ from benchmarks.records import Limit, Result, SmallCall, Timing
 from skdisc._core.memory import physical_memory
 from skdisc._core.threads import INSTRUCTION_SETS, instruction_set, thread_count
 
-_PACKAGES = ("numpy", "scipy", "scikit-learn", "pandas", "glum", "torch", "vowpalwabbit")
+_PACKAGES = (
+    "numpy",
+    "scipy",
+    "scikit-learn",
+    "pandas",
+    "catboost",
+    "glum",
+    "torch",
+    "vowpalwabbit",
+)
 
 
 def environment() -> dict[str, Any]:

@@ -12,13 +12,16 @@ import numpy as np
 import skdisc
 from benchmarks import workloads
 from benchmarks.harness import Options, best_time, size_in_bytes
+from benchmarks.jobs.additive import TRAINING_ROWS, fitted
 from benchmarks.records import Limit
 
 MOST_OF_OUTPUT = 1.2
 MOST_OF_INPUT = 2
 MOST_BYTES_A_ROW = 16
 MOST_OF_MATRIX = 1
+MOST_OF_TABLE = {"prediction": 0.5, "additive fit": 3}
 MOST_GROWTH = 12
+_FITTED_ROWS, _FITTED_COLUMNS = 5_000_000, 30
 _CROSSED_FIELDS = 10
 _PENALTY = 11  # alpha times the rows, which matches the spread of the planted weights
 
@@ -30,10 +33,27 @@ class Case:
     name: str
     call: Callable[[Any], Any]
     X: Any
-    bound: Literal["output", "input", "rows", "matrix"] = "output"
+    bound: Literal["output", "input", "rows", "matrix", "prediction", "additive fit"] = "output"
 
 
-def _cases(n_rows: int) -> Iterator[Case]:
+def _cases(options: Options) -> Iterator[Case]:
+    yield from _matrix_cases(options.rows(workloads.ROWS))
+    yield from _additive_cases(options)
+
+
+def _additive_cases(options: Options) -> Iterator[Case]:
+    X = workloads.measurements(options.rows(workloads.PREDICTED_ROWS)).X
+    predict = fitted(options.rows(TRAINING_ROWS), True).predict_proba
+    yield Case("AdditiveClassifier.predict_proba, 50 measurements", predict, X, "prediction")
+    table = workloads.measurements(options.rows(_FITTED_ROWS), _FITTED_COLUMNS)
+
+    def fit(X: Any) -> Any:
+        return skdisc.AdditiveClassifier(random_state=0).fit(X, table.y[: len(X)])
+
+    yield Case("AdditiveClassifier.fit, 30 measurements", fit, table.X, "additive fit")
+
+
+def _matrix_cases(n_rows: int) -> Iterator[Case]:
     def transform(encoder: Any, X: Any, workload: str) -> Case:
         name = f"{type(encoder).__name__}.transform, {workload}"
         return Case(name, encoder.fit(X).transform, X)
@@ -69,7 +89,8 @@ def _cases(n_rows: int) -> Iterator[Case]:
 
 
 def _memory_of(case: Case) -> Limit:
-    case.call(case.X)  # builds the search tables, which belong to the fitted encoder
+    if case.bound != "additive fit":  # too long to repeat for nothing
+        case.call(case.X)  # builds the search tables, which belong to the fitted encoder
     tracemalloc.start()
     try:
         output = case.call(case.X)
@@ -86,6 +107,14 @@ def _memory_of(case: Case) -> Limit:
         basis = f"peak {peak / 1e6:.1f} MB, model and scores {left_out / 1e6:.1f} MB"
         basis += f", matrix {size / 1e6:.1f} MB"
         return Limit(case.name, basis, (peak - left_out) / size, MOST_OF_MATRIX)
+    if case.bound in MOST_OF_TABLE:
+        size, is_fit = size_in_bytes(case.X), case.bound == "additive fit"
+        left_out, what = (
+            (kept + 8 * len(case.X), "model and scores") if is_fit else (kept, "result")
+        )
+        basis = f"peak {peak / 1e6:.1f} MB, {what} {left_out / 1e6:.1f} MB"
+        basis += f", table {size / 1e6:.1f} MB"
+        return Limit(case.name, basis, (peak - left_out) / size, MOST_OF_TABLE[case.bound])
     size, most = size_in_bytes(output), MOST_OF_OUTPUT
     if case.bound == "input":
         size, most = size_in_bytes(case.X), MOST_OF_INPUT
@@ -101,8 +130,8 @@ def _growth_of(case: Case, repeats: int) -> Limit:
 
 
 def memory(options: Options) -> list[Limit]:
-    return [_memory_of(case) for case in _cases(options.rows(workloads.ROWS))]
+    return [_memory_of(case) for case in _cases(options)]
 
 
 def growth(options: Options) -> list[Limit]:
-    return [_growth_of(case, options.repeats) for case in _cases(options.rows(workloads.ROWS))]
+    return [_growth_of(case, options.repeats) for case in _cases(options)]

@@ -12,6 +12,7 @@ ROWS = 1_000_000
 N_NUMBERS = 32
 N_FIELDS = 26
 IDS_PER_FIELD = 10_000
+PREDICTED_ROWS = 300_000
 
 
 @dataclass(frozen=True)
@@ -49,6 +50,16 @@ def labelled_clicks(n_rows: int, seed: int = 0) -> Labelled:
     weights = np.random.default_rng([0, 1]).normal(scale=0.3, size=X.shape[1])
     draws = np.random.default_rng([seed, 2]).random(n_rows)
     return Labelled(X, (draws < expit(X @ weights - 1)).astype(np.int64))
+
+
+def measurements(n_rows: int, n_columns: int = 50, seed: int = 0) -> Labelled:
+    """Normal float64 columns. The first 20 have curved effects, and ten pairs of them interact."""
+    rng = np.random.default_rng([seed, 3])
+    X, score = rng.normal(size=(n_rows, n_columns)), np.zeros(n_rows)
+    for i in range(10):
+        first, second = X[:, i], X[:, 10 + i]
+        score += 0.5 * np.sin(2 * first) + 0.3 * second + 0.5 * np.tanh(first * second)
+    return Labelled(X, (rng.random(n_rows) < expit(score)).astype(np.int64))
 
 
 def valued_clicks(n_rows: int) -> Any:

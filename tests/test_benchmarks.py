@@ -25,7 +25,7 @@ def write_policies(folder):
 
 @pytest.mark.parametrize("job", JOBS)
 def test_each_job_agrees_with_scikit_learn_and_skips_missing_rivals(job, tmp_path, monkeypatch):
-    for package in ("torch", "vowpalwabbit", "lightgbm"):
+    for package in ("torch", "vowpalwabbit", "lightgbm", "catboost"):
         monkeypatch.setitem(sys.modules, package, None)
     path = tmp_path / "results.json"
     arguments = [job, "--scale", "0.005", "--repeats", "1", "--json", str(path)]
@@ -41,6 +41,7 @@ def test_each_job_agrees_with_scikit_learn_and_skips_missing_rivals(job, tmp_pat
             "torch.searchsorted",
             "embedding_bag",
             "PyTorch",
+            "CatBoost",
             "Vowpal Wabbit",
             "LightGBM's Dataset",
         )

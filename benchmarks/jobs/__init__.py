@@ -1,6 +1,7 @@
 """Every speed job, by name. To add one, list it in its module's JOBS."""
 
 from benchmarks.jobs import (
+    additive,
     binning,
     busy,
     crosses,
@@ -24,6 +25,7 @@ JOBS = {
         linear,
         networks,
         serving,
+        additive,
         svmlight,
         busy,
     )

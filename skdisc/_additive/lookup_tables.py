@@ -133,12 +133,12 @@ def _read_terms(terms: TermTable, weights: np.ndarray, starts: np.ndarray) -> li
         if row[FIRST_KEY] >= 0:
             keys = terms.keys[key_starts[number] : key_starts[number + 1]] - row[FIRST_KEY]
             spans.append((row[FIRST_KEY], row[FIRST_KEY] + n_keys))
-        if not len(keys) or not axes:
+        if not len(keys):
             continue
-        in_range = 0 <= keys[0] <= keys[-1] < n_keys < 2**63
-        if not in_range or (keys[1:] <= keys[:-1]).any():
+        if not 0 <= keys[0] <= keys[-1] < n_keys < 2**63 or (keys[1:] <= keys[:-1]).any():
             raise ValueError(MISMATCHED)
-        tables.append(Table(axes, own, keys))
+        if axes:
+            tables.append(Table(axes, own, keys))
     if any(stop > start for (_, stop), (start, _) in pairwise(sorted(spans))):
         raise ValueError(MISMATCHED)
     return tables

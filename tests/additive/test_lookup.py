@@ -53,7 +53,7 @@ def fitted_encoder(X, **settings):
 
 
 def random_terms(rng, encoder, n_terms, crosses=None):
-    """Terms of one to three fields, at any resolution, with all their cells or only some."""
+    """Terms of up to three fields, at any resolution, with all their cells or only some."""
     widths = np.array([len(columns) for columns in encoder.fields_.values()])
     fields = np.flatnonzero(widths)
     views, merges = [], [np.empty(0, np.int32)]
@@ -63,12 +63,12 @@ def random_terms(rng, encoder, n_terms, crosses=None):
             views.append((source, size, sum(map(len, merges))))
             merges.append(rng.integers(size, size=width, dtype=np.int32))
     if crosses is None:
-        orders = rng.integers(1, 4, n_terms // 2 + 1).clip(max=len(fields))
+        orders = rng.integers(4, size=n_terms // 2 + 1).clip(max=len(fields))
         crosses = [np.sort(rng.choice(len(fields), order, replace=False)) for order in orders]
     terms, members, keys, column, first_key = [], [], [np.empty(0, np.int64)], widths.sum(), 0
     for _ in range(n_terms):
         chosen = [3 * source + rng.integers(3) for source in crosses[rng.integers(len(crosses))]]
-        width = n_keys = np.prod([views[view][1] for view in chosen])
+        width = n_keys = np.prod([views[view][1] for view in chosen], dtype=np.int64)
         listed = rng.random() < 0.5
         terms.append((len(members), column, first_key if listed else -1))
         if listed:

@@ -108,6 +108,7 @@ def interrupts():
         (skdisc.SparseMLPClassifier(**BRIEFLY), endless, "train"),
         (skdisc.SparseMLPClassifier(**BRIEFLY), endless | one_long_step, "train"),
         (skdisc.CrossSearch(random_state=0), {}, "run_search"),
+        (skdisc.AdditiveClassifier(max_order=1, random_state=0), {"max_order": 3}, "run_search"),
     ]:
         print(estimator, flush=True)
         before = output(estimator.fit(BINS, Y), BINS)

@@ -15,14 +15,14 @@ from skdisc._additive.fitting import fit_effects, place_steps
 from skdisc._additive.lookup import Lookup
 from skdisc._additive.purification import purify
 from skdisc._additive.saved_terms import TermWriter, saved_terms
-from skdisc._additive.table_model import TableModel, TableRows
+from skdisc._additive.table_model import BYTES_PER_SCORE, TableModel, TableRows
 from skdisc._additive.term_table import TermTable
 from skdisc._core.memory import reserving
 from skdisc._table.table_encoder import TableEncoder
 from skdisc._training.predictor import Task
 
 _BYTES_PER_WEIGHT = 32  # with its gradient, its Hessian and its centred copy
-_SHRINK = "Drop or hash the columns of many categories in encodings, or use fewer classes."
+_SHRINK = "Drop or hash the columns of many categories in encodings, or use fewer rows or classes."
 
 
 class Parts(NamedTuple):
@@ -52,8 +52,9 @@ class AdditiveEstimator(TableModel):
         description = encoder._description()
         controls = read_controls(self, table, description, signs, loss.n_outputs)
         most_steps, least_share = read_steps(self.max_bins, self.min_bin_size, table, description)
-        n_weights = description.layout.n_columns * loss.n_outputs
-        with reserving(_BYTES_PER_WEIGHT * n_weights, f"A model of {n_weights:,} weights", _SHRINK):
+        n_weights, n_rows = description.layout.n_columns * loss.n_outputs, len(examples.y)
+        n_bytes = _BYTES_PER_WEIGHT * n_weights + BYTES_PER_SCORE * n_rows * loss.n_outputs
+        with reserving(n_bytes, f"Fitting {n_weights:,} weights to {n_rows:,} rows", _SHRINK):
             if most_steps:
                 steps = place_steps(
                     description, examples, loss, controls, most_steps, least_share, weights

@@ -20,7 +20,7 @@ from skdisc._training.batches import check_groups
 from skdisc._training.predictor import Predictor, Task, check_validation_arguments
 from skdisc._training.targets import read_column, read_offsets
 
-_BYTES_PER_SCORE = 24  # with its gradient and Hessian
+BYTES_PER_SCORE = 24  # with its gradient and Hessian
 
 
 @dataclass(frozen=True)
@@ -121,7 +121,7 @@ class TableModel(Predictor):
     ) -> TableRows:
         n_rows, n_outputs = table.shape[0], task.loss.n_outputs
         check_memory(
-            _BYTES_PER_SCORE * n_rows * n_outputs,
+            BYTES_PER_SCORE * n_rows * n_outputs,
             f"Scoring {n_rows:,} rows for {n_outputs:,} outputs",
             "Use fewer rows or classes; if y holds amounts, use a regressor.",
         )

@@ -85,7 +85,7 @@ def contribution_chunks(chain: Chain) -> Iterator[tuple[slice, np.ndarray]]:
             np.bincount(places, np.multiply(values, coef[columns], dtype=float), n * n_fields)
             for coef in chain.coef.T
         ]
-        yield slice(start, start + n), np.stack(sums, axis=1).reshape(n, n_fields, -1)
+        yield slice(start, start + n), np.stack(sums, axis=1).reshape(n, n_fields, len(sums))
 
 
 def importances(chain: Chain) -> np.ndarray:

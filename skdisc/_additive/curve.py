@@ -112,6 +112,7 @@ def _line_values(typical: np.ndarray, shares: np.ndarray) -> np.ndarray:
     if not spread > 0:  # most rows share one value
         apart = shares * (values != 0)
         spread = np.abs(values) @ apart / (apart.sum() + 1e-300)
-    values = values / np.hypot(max(spread, 1e-150), values / constants.SOFT_CLIP)
+    values = (values / max(spread, 1e-60)) / constants.SOFT_CLIP
+    values *= constants.SOFT_CLIP / (1 + np.abs(values)**constants.CLIP_POWER) ** (1 / constants.CLIP_POWER)
     values -= shares @ values
     return values / math.sqrt(shares @ values**2 + constants.LINE_FLOOR)

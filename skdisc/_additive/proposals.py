@@ -35,7 +35,7 @@ class Proposals:
         if model.numeric is not None:
             for place, size in model.numeric.sizes().items():
                 sizes |= {(fields[place].view_at(level),): size for level in constants.CURVE_LEVELS}
-        if self.only_regrids:
+        if self.only_regrids or regrid == 1:
             sizes, regrid = {views: size for views, size in sizes.items() if len(views) > 1}, 1.0
         parents = [views for views in sizes if views and fields[field_of[views[0]]].crossable]
         drawn = self.random.choices(parents, [(sizes[p] + 1) ** 0.5 for p in parents], k=2 * count)

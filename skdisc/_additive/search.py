@@ -101,7 +101,9 @@ class Search:
     def add_round(self, optimism: float = 1.0, candidates: list[TermViews] | None = None) -> float:
         """Weigh some candidates and add those with the best evidence. Returns their gain."""
         self.model.measure_leverage()
-        sample = self.sample(optimism=optimism)
+        sample, scores = self.sample(optimism=optimism), self.model.scores
+        nats = scores.weights.sum() if scores.has_dispersion else scores.total_loss
+        self.price = constants.LEAST_PRICE + constants.PRICE_OF_CROSS * nats
         if candidates is None:
             candidates = [*self.promising, *self.proposals.variations(constants.CANDIDATES)]
         candidates = self.allowed(candidates)
@@ -166,7 +168,7 @@ class Search:
         n_possible = math.comb(len(self.proposals.crossable), len(term))
         odds = max(n_possible / (1 + self.n_of_order[len(term)]), 1)
         first = constants.FIRST_CROSS / (1 + len(self.crosses))
-        return constants.LEAST_GAIN + first + constants.POWER_OF_ODDS * math.log(odds)
+        return constants.LEAST_GAIN + first + self.price + constants.POWER_OF_ODDS * math.log(odds)
 
     def allowed(self, terms: list[TermViews]) -> list[TermViews]:
         fresh = (term for term in dict.fromkeys(terms) if term not in self.taken)

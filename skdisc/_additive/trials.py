@@ -80,7 +80,8 @@ def run_search(
         LOG("evidence", trials.loss(), len(model.terms), len(search.crosses))
         trials.try_id_crosses()
         LOG("ids", trials.loss(), len(model.terms), len(search.crosses))
-        trials.try_weak_crosses()
+        if trials.try_weak_terms(adds_crosses=True) and search.crosses:
+            trials.try_weak_terms(adds_crosses=False)
         LOG("weak", trials.loss(), len(model.terms), len(search.crosses))
         if rejoins:
             scores.set_weights(all_weights)
@@ -89,7 +90,8 @@ def run_search(
             for _ in range(constants.REJOIN_SWEEPS):
                 model.sweep()
             search.run(constants.LAST_ROUNDS, screens=False)
-    for _ in range(constants.LAST_SWEEPS):
+    work = scores.scores.size * (len(model.terms) + len(model.rows.fields))
+    for _ in range(int(np.clip(constants.LAST_WORK / (work + 1), 1, 15))):
         model.sweep()
 
 
@@ -124,55 +126,41 @@ class _Trials:
         for term in model.terms[n_before:]:
             term.gain = nats / (len(model.terms) - n_before)
 
-    def try_weak_crosses(self) -> None:
-        """Rounds of the terms that lower the objective most at one strong penalty."""
-        model, search, scores = self.model, self.search, self.model.scores
-        if len(search.crosses) < constants.MANY_CROSSES and not constants.ALWAYS_WEAK:
-            return
+    def try_weak_terms(self, adds_crosses: bool) -> bool:
+        """Rounds of the terms that lower the objective most at one strong penalty.
+
+        Returns whether they helped, but too little to be worth their crosses.
+        """
+        model, search = self.model, self.search
         n_before, before, best = len(model.terms), self._losses(), model.snapshot()
-        best_gain, top, misses, size = 0.0, 0.0, 0, constants.WEAK_FIRST
-        penalty = constants.WEAK_PENALTY
-        if scores.has_dispersion:
-            penalty = constants.WEAK_PENALTY_REG
-        while search.terms_left > 0 and misses < (
-            constants.WEAK_PATIENCE if top > constants.WEAK_PROMISE else constants.WEAK_PATIENCE0
-        ):
-            self._add_weak(min(int(size), search.terms_left), penalty)
-            size = min(size * constants.WEAK_GROWTH, constants.WEAK_MOST)
+        best_gain, top, misses, count = 0.0, 0.0, 0, float(constants.WEAK_FIRST)
+        least = constants.WEAK_WORTH if adds_crosses else 0.0
+        while search.terms_left > 0 and misses < constants.WEAK_PATIENCE + (top > least / 2):
+            self._add_weak_terms(min(int(count), search.terms_left), adds_crosses)
+            count = min(count * constants.WEAK_GROWTH, constants.WEAK_MOST)
             gain, is_clear = self._gain_since(before)
-            LOG(
-                "  ",
-                len(model.terms),
-                round(gain, 4),
-                is_clear,
-                round(scores.total_loss / scores.weights.sum(), 5),
-            )
+            LOG("  ", len(model.terms), round(gain, 4), is_clear)
             misses = 0 if gain > top + constants.WEAK_PROGRESS * (1 - top) else misses + 1
             top = max(top, gain)
-            if (is_clear or gain > constants.WEAK_SURE) and gain > best_gain - constants.WEAK_SLACK:
-                best_gain, best = max(gain, best_gain), model.snapshot()
+            if (is_clear or not adds_crosses or gain > constants.WEAK_SURE) and gain > max(best_gain + constants.LEAST_SHARE, least):
+                best_gain, best = gain, model.snapshot()
         self._keep(best, n_before, best_gain, before)
+        return not best_gain and top > constants.LEAST_SHARE
 
-    def _add_weak(self, count: int, penalty: float) -> None:
-        search = self.search
+    def _add_weak_terms(self, count: int, adds_crosses: bool) -> None:
+        search, has_dispersion = self.search, self.model.scores.has_dispersion
+        penalty = constants.WEAK_PENALTY_REG if has_dispersion else constants.WEAK_PENALTY
         sample = search.sample(optimism=0.0)
         for first in range(0, count, constants.WEAK_BATCH):
             batch = min(constants.WEAK_BATCH, count - first)
-            candidates = search.proposals.variations(
-                constants.WEAK_CANDIDATES * batch, constants.WEAK_REGRID
-            )
-            candidates = [
-                c
-                for c in search.allowed(candidates)
-                if search.rows.n_keys(c) <= constants.WEAK_CELLS
-            ]
-            gains = sample.gains(candidates, penalty * constants.WEAK_JUDGE)[:, 0]
-            for at in np.argsort(-gains, kind="stable")[:batch]:
+            regrids = constants.WEAK_REGRID if adds_crosses else 1.0
+            drawn = search.proposals.variations(constants.WEAK_CANDIDATES * batch, regrids)
+            candidates = [c for c in search.allowed(drawn) if search.rows.n_keys(c) <= constants.WEAK_CELLS]
+            for at in np.argsort(-sample.gains(candidates, penalty)[:, 0], kind="stable")[:batch]:
                 if term := search.add(candidates[at], penalty):
                     term.learns_penalty = False
             sample.follow_steps()
-        for _ in range(constants.WEAK_SWEEPS):
-            self.model.sweep()
+        self.model.sweep()
         search.show()
 
     def try_id_crosses(self) -> None:

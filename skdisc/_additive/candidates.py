@@ -11,8 +11,8 @@ from skdisc._additive.search_rows import SearchRows, TermViews
 from skdisc._core.threads import most_threads, thread_count
 
 
-class Scale:
-    """The scratch of the kernel that weighs terms. A term of more than 2**bits cells is hashed."""
+class Scratch:
+    """The sums of the kernel that weighs terms. A term of more than 2**bits cells is hashed."""
 
     def __init__(self, n_rows: int, n_outputs: int, n_jobs: int | None) -> None:
         self.width = 1 if n_outputs == 1 else -(-n_outputs // 4) * 4
@@ -32,13 +32,16 @@ class RowSample:
         self,
         rows: SearchRows,
         scores: Scores,
-        scale: Scale,
+        scratch: Scratch,
         rng: np.random.Generator,
-        most_rows: int | None = None,
-        optimism: float = 1.0,
+        variance: float,
+        most_rows: int | None,
     ) -> None:
-        """With `most_rows`, it stands for only about that many of the observations."""
-        self.rows, self.scores, self.scale = rows, scores, scale
+        """Sampling adds the share `variance` to that of a sum of gradients.
+
+        With `most_rows`, it stands for only about that many of the observations.
+        """
+        self.rows, self.scores, self.scratch = rows, scores, scratch
         n, dispersion = scores.n_outputs, scores.dispersion
         gradients, curvatures = scores.parabola.gradients[:, :n], scores.curvatures()
         squares = np.einsum("ik,ik->i", gradients, gradients)
@@ -50,26 +53,23 @@ class RowSample:
         chances = np.ones(len(shares))
         if not scores.are_frequencies:
             sizes = np.sqrt(squares + constants.HESSIAN_SHARE * dispersion * curvatures.sum(axis=1))
-            chances = _chances(sizes, squares, constants.SAMPLING_VARIANCE)
+            chances = _chances(sizes, squares, variance)
         self.chosen = np.flatnonzero((rng.random(len(shares)) < chances) & (shares > 0))
         chosen, weights = self.chosen, (shares[self.chosen] / chances[self.chosen])
         self.scales = (weights / math.sqrt(dispersion)).astype(np.float32)
 
         # The Hessian that the terms have left for a new one, or the gradient's variance if larger.
-        hessians = curvatures[chosen] * weights.astype(np.float32)[:, None]
+        hessians = curvatures[chosen] * (weights * scores.undamped).astype(np.float32)[:, None]
         if scores.design_effects is not None:  # or heavy rows' noise would pass for evidence
             hessians *= scores.design_effects.of(chosen, scores.probabilities(chosen))
         if isinstance(scores.leverage, np.ndarray):
-            hessians /= 1 + optimism * scores.leverage[chosen]
+            hessians /= 1 + scores.leverage[chosen]
         if scores.has_dispersion and not scores.are_frequencies:  # or outliers would
             observed = (squares[chosen] * weights / dispersion)[:, None]
             hessians += constants.OBSERVED_SHARE * (observed - hessians)
-        added = (
-            squares[chosen]
-            @ (1 / chances[chosen] ** 2)
-            / (squares[chosen] @ (1 / chances[chosen]) + 1e-300)
-        )
-        self.derivatives = np.zeros((len(chosen), scale.width, 2), np.float32)
+        inflated = squares[chosen] / chances[chosen]
+        added = (inflated / chances[chosen]).sum() / (inflated.sum() + 1e-300)
+        self.derivatives = np.zeros((len(chosen), scratch.width, 2), np.float32)
         self.derivatives[:, :n, 1] = hessians * np.float32(max(added, 1.0))
         self.kernel = rows.kernel if len(chosen) == rows.n_rows else rows.compile(chosen)
         self.follow_steps()
@@ -84,9 +84,9 @@ class RowSample:
         padding = (-1,) * order
         table = np.array([(term + padding)[:order] for term in terms], np.int32).reshape(-1, order)
         visits = self.derivatives.size * len(terms) if len(terms) > 1 else 0
-        sums = self.scale.sums[: thread_count(self.scores.n_jobs, visits, len(self.scale.sums))]
-        bits = min(self.scale.bits, max(len(self.chosen).bit_length() + 1, 12))
-        least = penalty or constants.LEAST_NEW_PENALTY * self.scores.dispersion**constants.LNP_POWER
+        sums = self.scratch.sums[: thread_count(self.scores.n_jobs, visits, len(self.scratch.sums))]
+        bits = min(self.scratch.bits, max(len(self.chosen).bit_length() + 1, 12))
+        least = penalty or constants.LEAST_NEW_PENALTY
         return self.kernel.gains(table, self.derivatives, sums, bits, least, penalty is None)
 
 

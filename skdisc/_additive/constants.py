@@ -1,32 +1,80 @@
-"""The search's constants, and what each trades off. Gains are in nats of log evidence.
+"""The constants of the search and of the curves, and what each trades off.
 
-They were chosen on the tables of docs/accuracy.md.
+Gains are in nats of log evidence. Penalties are L2 penalties beside Hessians of 1 a row for squared
+error, and of up to 1/4 for classes. They were chosen on the development tables of docs/accuracy.md.
 """
 
-# Penalties
+# Steps
 
-# A term's L2 penalty before its weights say anything. Higher is steadier, but needs more sweeps.
+# The longest step of a weight, unless the loss is a parabola. Longer ones may overshoot.
+LONGEST_STEP = 1.0
+# The share of its step that each of many classes takes, as rivals would each close the same gap.
+CLASS_RELAXATION = 0.6
+# The mean squared step after which the parabola is fitted again, which costs about ten steps.
+MOST_DRIFT = 0.1
+# See `advance` in _newton/rows.pyx. Lower lets a thousand terms all chase one misjudged row, and
+# higher slows the fit. Robust losses have no other Hessian in their tails, and at 1 a row alone
+# steps to its y and no further.
+DAMPING, ROBUST_DAMPING = 0.2, 1.0
+# The width of a quantile's corner over the median residual, in the search and then at the end.
+# Wider steadies the steps, and shifts the quantile.
+CORNER, LAST_CORNERS = 0.7, (0.3, 0.1)
+
+# The penalties of terms
+
+# Before a term's weights say anything. Higher is steadier, but needs more sweeps.
 FIRST_PENALTY = 10.0
-# Lower follows sharp effects further, but lets a separable cell run away.
+# Over the dispersion. Lower follows sharp effects further, but lets a separable cell run away.
 LEAST_PENALTY = 0.25
-# The share of a term's effective degrees of freedom that is believed, as overlapping terms each
-# count the same ones. Higher gives stronger penalties and smoother fits.
-SHARE_OF_DOF = 0.65
-# The squared weight of one imagined cell, which keeps an idle term from vanishing. Higher lets
-# idle terms keep more noise. A regression's is in units of y's variance.
-PRIOR_SQUARE, PRIOR_SQUARE_FOR_REGRESSION = 0.02, 0.005
+# The squared weight of one imagined cell, over the dispersion, which keeps an idle term from
+# vanishing. Higher lets idle terms keep more noise.
+PRIOR_SQUARE = 0.02
+# As a share of a constant's. Lower fits noiseless targets closer, with less stable steps.
+LEAST_DISPERSION = 1e-6
+
+# Curves
+
+# ν of the increments' Student distribution. Lower gives sharper steps, and stairs on a slope.
+TAIL = 1.0
+# How many times a walk's degrees of freedom count toward its penalty. At 1, which maximises the
+# evidence, a monotone truth's curve travels a tenth further and predicts no better.
+WALK_SHARE_OF_DOF = 1.5
+# Lower values follow a sharp curve sooner, and noise too.
+FIRST_WALK_PENALTY, LEAST_WALK_PENALTY = 3.0, 0.01
+# An idle walk keeps the variance of this many means of the rows, as if there were `WALK_ROWS` more
+# of them. Higher lets it wake sooner, and wiggle more.
+WALK_PRIOR, WALK_ROWS = 10.0, 20.0
+# Updates of a walk's penalties for each pass over the rows. More need fewer sweeps.
+WALK_ROUNDS = 2
+# Like `PRIOR_SQUARE`, for missing and special values, which often differ much.
+OTHER_PRIOR_SQUARE = 0.1
+# A line bends at this many spreads from the median. Higher suits linear truths, lower long tails.
+SOFT_CLIP = 4.0
+# Added to a line's variance before it is standardised, so that a rare value gets no steep slope.
+LINE_FLOOR = 0.05
+# The degrees of freedom that the pooled penalty has in each slope's. More suit fields that matter
+# alike, and fewer leave the idle ones flatter.
+POOLING = 2.0
+# Like `PRIOR_SQUARE` and `LEAST_PENALTY`, for the slopes.
+LINE_PRIOR_SQUARE, LEAST_LINE_PENALTY = 0.01, 0.01
+# Slopes in one joint step, whose cost grows with their square.
+JOINT_LINES = 256
+# The rows behind their Hessian, and the steps that reuse it: time against the steps' aim.
+HESSIAN_ROWS, STEPS_PER_HESSIAN = 20_000, 4
+# What a scorecard's step must gain. Lower fills `max_bins` with noise.
+PRICE_OF_STEP = 3.0
+# The slices of crosses that have a say in where the steps lie, at 0.2 ms each.
+MOST_SLICES = 32
 
 # Fields
 
-# The coarser grids of a binned field. More give smoother curves, and more entries in each row.
-RESOLUTIONS = (2, 4, 8, 16, 32, 64)
-# The shifts of each grid that crosses may draw from. More give smoother surfaces, but spread
-# the proposals thinner.
-N_SHIFTS = 8
-# The shifts of each coarse grid that a field starts with: smoothness against entries per row.
-COARSE_SHIFTS = 2
-# With more fields, the best quarter of this many get terms and the rest share one penalty. Each
-# field costs a dozen terms in every sweep.
+# The coarser grids of a binned field, by their number of cuts, and how many shifts each has. More
+# give smoother surfaces, but spread the proposals thinner.
+RESOLUTIONS = {1: 16, 2: 8, 4: 8, 8: 8, 16: 8, 32: 8, 64: 4}
+# The shifts of each that CrossSearch starts a field with: smoothness against entries per row.
+FIELD_SHIFTS = (0, 2, 2, 2, 2, 1, 1)
+# With more fields, CrossSearch gives terms to the best quarter of this many, and the rest share one
+# penalty. Each field costs a dozen terms in every sweep.
 MOST_FIELDS = 512
 # The mean products per row up to which bags are crossed: reach against time and output size.
 MOST_MEAN_ENTRIES = 32
@@ -34,24 +82,68 @@ MOST_MEAN_ENTRIES = 32
 # up the next model's steps, and splits more columns' weights in two.
 DISTANT_MEAN = 2.0
 
+# Sweeps
+
+# Before the first round. With fewer, candidates get credit for what the fields have yet to absorb.
+FIRST_SWEEPS = 6
+# The last sweeps, 1 to 15 of them, visit about this many scores. Small tables gain most from them.
+LAST_VISITS, MOST_LAST_SWEEPS = 3e7, 15
+# After held-out rows rejoin, on all the rows of a sampled table, and after penalties are changed.
+REJOINING_SWEEPS, WHOLE_SWEEPS, SETTLING_SWEEPS = 2, 4, 6
+
+# Proposals
+
+# Candidates weighed in a round, at one pass over the rows each. More find better crosses.
+CANDIDATES = 500
+# The shares of them that keep a cross's fields, that swap a field rather than add one, and that
+# take it at random rather than from a term: refining against exploring.
+REGRIDS, SWAPS, FRESH_FIELDS = 0.4, 0.25, 0.3
+# The share of views that stay as they are, and how the others' resolutions move. Coarse ones are
+# favoured, as they cost less evidence.
+KEPT_VIEWS, LEVEL_MOVES = 0.35, (-1, -1, 0, 0, 1)
+# The resolutions at which a curve's field enters a cross.
+CURVE_LEVELS = (0, 1, 2, 3)
+# The grids tried for a cross that the user lists, and its penalty if none has any evidence.
+FIRST_GRIDS, IDLE_PENALTY = 30, 1000.0
+# What sampling the rows may add to the variance of a cell's gradient: power against time.
+SAMPLING_VARIANCE = 0.05
+# How much a row's Hessian counts toward its chance, beside its squared gradient. With none, rows
+# that fit well would be missing from the Hessians.
+HESSIAN_SHARE = 0.1
+# The share of a regression's Hessian that comes from the squared residuals. Higher keeps outliers
+# from passing for evidence, and hides strong effects in small cells.
+OBSERVED_SHARE = 0.15
+
 # Rounds
 
-# Sweeps before the first round and after each. With fewer, candidates get credit for what the
-# fitted terms have yet to absorb; they take most of the time.
-FIRST_SWEEPS, SWEEPS_PER_ROUND = 6, 2
-# Candidates weighed in a round, at one pass over the rows each. More find better crosses.
-CANDIDATES = 250
 # More per round need fewer rounds, but are chosen on staler gradients.
 ADDED_PER_ROUND = 12
-# They bound the time and the output's entries per row, and bind on tables with little noise.
-MOST_ROUNDS, MOST_TERMS = 40, 200
+# Rounds in all, and after the held-out rows rejoin. They bind on large tables with little noise.
+MOST_ROUNDS, LAST_ROUNDS = 40, 3
 # What any term must gain. Lower admits weak effects, and noise.
-LEAST_GAIN = 1.5
+LEAST_GAIN = 1.0
 # A new cross also pays this share of the log odds against it. 1 would be Bonferroni's bound, but
 # crosses overlap, so a search meets fewer independent chances than it has candidates.
-POWER_OF_ODDS = 0.6
-# A round's gain per row below which it has stalled: the last percent of accuracy against time.
-LEAST_PROGRESS = 2e-4
+POWER_OF_ODDS = 0.3
+# And a price: these nats, this share of the loss, and more while the table has shown no cross.
+# Halving them doubles the crosses for about 0.3% of the loss.
+LEAST_PRICE, PRICE_OF_CROSS, FIRST_CROSS = 2.0, 6e-4, 3.0
+# The least penalty that a candidate is weighed at. Lower would credit single rows.
+LEAST_NEW_PENALTY = 2.0
+# A term enters at this many times its best penalty, which leaves work for its shifted twins.
+CAUTION = 15.0
+# A round's gain per row below which it has stalled, and the stalled rounds that end the search:
+# the last percent of accuracy against time.
+LEAST_PROGRESS, PATIENCE = 2e-4, 2
+
+# Limits
+
+# The terms that CrossSearch adds, each an entry in every row of its output.
+MOST_TERMS = 200
+# An additive model's terms times its rows, at a byte or two each, and the range of its terms.
+CODES, MOST_ADDITIVE_TERMS = 2e8, (100, 1500)
+# The rows that an additive model is searched on. More find weaker crosses, in more time.
+SEARCH_ROWS = 500_000
 
 # The screen of all pairs or triples
 
@@ -65,17 +157,12 @@ MOST_SCREENED = 250_000
 # Trials on held-out rows
 
 # With fewer rows, holding some out loses more than the trials can find.
-FEWEST_TRIAL_ROWS = 2000
+FEWEST_TRIAL_ROWS = 1000
 # More judge the trials better, and leave the search fewer rows.
 HELD_OUT = 0.2
 # A trial wins by this many standard errors, and by this share of the loss. Lower values keep more
 # real gains, and more idle crosses.
 STANDARD_ERRORS, LEAST_SHARE = 2.0, 1e-3
-# How many times a row's leverage discounts its Hessian in the first trial round, and the factor
-# per round. Higher reaches finer crosses sooner, and may step over the best.
-OPTIMISM, GROWTH_OF_OPTIMISM = 5.0, 1.25
-# With fewer crosses, trial rounds only refine them, or idle crosses would ride in with a real one.
-MANY_CROSSES = 4
 # A field of ids has at least this many values. The pairs of this many such fields are tried,
 # which costs their square.
 FEWEST_IDS, MOST_ID_FIELDS = 16, 9
@@ -86,47 +173,20 @@ TRIAL_SWEEPS = 5
 # Only terms with fewer rows per cell compete with the pairs of ids, so only they are refitted.
 FEW_ROWS_PER_CELL = 500
 
-PSR_POWER = 0.0
-CORNER = 0.7
-CLASS_RELAXATION = 0.6
-LONGEST_STEP = 1.0
-DAMPING, ROBUST_DAMPING = 0.3, 0.4
-MOST_DRIFT = 0.1
-LEAST_DISPERSION = 1e-6
-TAIL = 2.0
-FIRST_WALK_PENALTY = 3.0
-WALK_ROUNDS = 2
-WALK_PRIOR, WALK_ROWS = 10.0, 20.0
-WALK_SHARE_OF_DOF, WALK_PRIOR_DOF = 1.0, 1.0
-LEAST_WALK_PENALTY = 0.01
-OTHER_PRIOR_SQUARE = 0.1
-SOFT_CLIP, LINE_FLOOR = 4.0, 0.05
-HESSIAN_ROWS, STEPS_PER_HESSIAN = 20_000, 4
-LINE_PRIOR_SQUARE, LINE_SHARE_OF_DOF, POOLING, LEAST_LINE_PENALTY = 0.01, 1.0, 2.0, 0.01
-JOINT_LINES = 256
-HESSIAN_SHARE, SAMPLING_VARIANCE = 0.1, 0.05
-OBSERVED_SHARE = 0.0
-LEAST_NEW_PENALTY, LNP_POWER = 2.0, 0.0
-REGRID, KEEP_VIEW, NEW_LEVEL = 0.4, 0.2, 1
-LEVEL_MOVES = (-2, -1, -1, 0, 0, 0, 1)
-CURVE_LEVELS = (0, 1, 2, 3)
-PATIENCE, CAUTION, FIRST_CROSS = 2, 6.0, 2.0
-RESOLUTIONS = {1: 16, 2: 8, 4: 8, 8: 8, 16: 8, 32: 8, 64: 4}
-CANDIDATES, LEAST_GAIN, POWER_OF_ODDS, SWEEPS_PER_ROUND = 500, 1.0, 0.3, 1
-REJOIN_SWEEPS, LAST_ROUNDS, LAST_SWEEPS = 2, 3, 1
-ALWAYS_WEAK = True
-WEAK_FIRST, WEAK_GROWTH, WEAK_MOST, WEAK_BATCH, WEAK_CANDIDATES = 16, 1.4, 200, 8, 20
-WEAK_PENALTY, WEAK_PENALTY_REG, WEAK_JUDGE = 10.0, 30.0, 1.0
-WEAK_PATIENCE, WEAK_PATIENCE0, WEAK_PROMISE, WEAK_PROGRESS = 3, 2, 0.01, 0.004
-WEAK_SURE, WEAK_SLACK, WEAK_REGRID, WEAK_CELLS, WEAK_SWEEPS = 0.03, 0.0, 0.2, 1000, 1
-SEARCH_ROWS, CODES, MOST_ADDITIVE_TERMS, WHOLE_SWEEPS = 500_000, 2e8, (100, 1500), 4
-FEWEST_TRIAL_ROWS = 1000
-FIELD_SHIFTS = (0, 2, 2, 2, 2, 1, 1)
-FIRST_GRIDS, SETTLING_SWEEPS, LAST_CORNERS, PRICE_OF_STEP = 30, 6, (0.3, 0.1), 3.0
-PRICE_OF_CROSS = 0.0
-DAMPING=0.2
-PRICE_OF_CROSS=.0008;WEAK_PENALTY=30;WEAK_PENALTY_REG=200;PSR_POWER=1;PRIOR_SQUARE_FOR_REGRESSION=.02
-PRICE_OF_CROSS=.0006;LEAST_PRICE=2.0;FIRST_CROSS=3.0;CAUTION=15;SHARE_OF_DOF=1;WEAK_PENALTY=20;KEEP_VIEW=.35;LEVEL_MOVES=(-1,-1,0,0,1)
-CLIP_POWER=4;OBSERVED_SHARE=.15;TAIL=1;LAST_WORK=3e7;GAP_MIX=0
-WALK_SHARE_OF_DOF=1.5;WEAK_WORTH=.04
-WEAK_PATIENCE=2;WEAK_SURE=.06
+# Weak terms
+
+# Their penalty. Higher averages over more of them, which predicts better but takes longer.
+WEAK_PENALTY, WEAK_PENALTY_FOR_REGRESSION = 20.0, 200.0
+# The terms in the first round, their growth by round, and the most. Each round costs a sweep.
+WEAK_FIRST, WEAK_GROWTH, WEAK_MOST = 16, 1.4, 200
+# Candidates per term, and the terms chosen on the same gradients: their quality against time.
+WEAK_CANDIDATES, WEAK_BATCH = 20, 8
+# Like `REGRIDS` and `SAMPLING_VARIANCE`.
+WEAK_REGRIDS, WEAK_SAMPLING_VARIANCE = 0.2, 0.5
+# The most cells in one. Finer ones always lower the objective more, and predict worse.
+WEAK_CELLS = 1000
+# A round must gain this share of the held-out loss, or it counts against the patience.
+WEAK_PROGRESS, WEAK_PATIENCE = 0.004, 2
+# They bring dozens of crosses, so together they must gain this share. From the second share on it
+# need not be clear, as a few rows make up the loss of a table with little noise.
+WEAK_WORTH, WEAK_SURE = 0.04, 0.06

@@ -54,7 +54,7 @@ class Curve:
             walk.solve(sums, weights, slopes, self.penalty, moves, steps, self.variances)
             if learns:
                 prior_square = constants.WALK_PRIOR * dispersion / (total + constants.WALK_ROWS)
-                dof = constants.WALK_SHARE_OF_DOF * walk.effective_dof + constants.WALK_PRIOR_DOF
+                dof = constants.WALK_SHARE_OF_DOF * walk.effective_dof + 1
                 wanted = dispersion * dof / (walk.squared_norm + prior_square)
                 self.penalty = max(wanted, constants.LEAST_WALK_PENALTY * dispersion)
         longest = float(np.abs(steps).max())
@@ -112,7 +112,7 @@ def _line_values(typical: np.ndarray, shares: np.ndarray) -> np.ndarray:
     if not spread > 0:  # most rows share one value
         apart = shares * (values != 0)
         spread = np.abs(values) @ apart / (apart.sum() + 1e-300)
-    values = (values / max(spread, 1e-60)) / constants.SOFT_CLIP
-    values *= constants.SOFT_CLIP / (1 + np.abs(values)**constants.CLIP_POWER) ** (1 / constants.CLIP_POWER)
+    values /= max(spread, 1e-60)
+    values /= (1 + (values / constants.SOFT_CLIP) ** 4) ** 0.25
     values -= shares @ values
     return values / math.sqrt(shares @ values**2 + constants.LINE_FLOOR)

@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from contextlib import AbstractContextManager
-from dataclasses import replace
 from functools import cache
 
 import numpy as np
@@ -17,7 +16,7 @@ from skdisc._additive.row_weights import effective_weights
 from skdisc._additive.scores import Scores
 from skdisc._additive.search import Limits, Search, progress_bar
 from skdisc._additive.search_rows import SearchRows, search_field
-from skdisc._additive.steps import best_cuts
+from skdisc._additive.steps import best_cuts, cross_slices
 from skdisc._additive.task import Controls, Examples, FittedCross, FittedEffects, Grid
 from skdisc._additive.term import Term, cells_of, coded_cells
 from skdisc._additive.trials import Holdout, run_search
@@ -52,19 +51,22 @@ def place_steps(
     least_share: float,
     weights: np.ndarray | None,
 ) -> dict[int, np.ndarray]:
-    """The inner edges of each listed field's steps, given the effects of the other fields."""
+    """The inner edges of each listed field's steps, from a model with all its bins."""
     with _one_blas_thread(), progress_bar(controls.verbose) as bar:
-        fit = _Fit(description, training, None, loss, replace(controls, crosses=[]), bar)
+        fit = _Fit(description, training, None, loss, controls, bar)
         fit.search()
     weights = np.ones(len(training.y)) if weights is None else weights / weights.max()
-    scores, edges = fit.model.scores, dict.fromkeys(max_bins, np.empty(0))
+    model, edges = fit.model, dict.fromkeys(max_bins, np.empty(0))
     for place, curve in fit.numeric.curves.items():
-        field = fit.model.rows.fields[place]
+        field = model.rows.fields[place]
         block = description.field_block(field.number)
         if field.number in max_bins and isinstance(block, blocks.Bins):
             totals = training.entries[field.number].totals(weights, field.width)[: field.n_bins]
-            limits = totals / weights.sum(), max_bins[field.number], least_share, curve.sign
-            edges[field.number] = block.edges[best_cuts(*curve.evidence(scores), *limits) - 1]
+            shares = totals / weights.sum()
+            wishes = curve.evidence(model.scores), cross_slices(model, place, shares)
+            pulls, precisions = map(np.hstack, zip(*wishes, strict=True))
+            limits = max_bins[field.number], least_share, curve.sign, model.n_outputs
+            edges[field.number] = block.edges[best_cuts(pulls, precisions, shares, *limits) - 1]
     return edges
 
 

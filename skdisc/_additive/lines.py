@@ -109,6 +109,6 @@ def learn_penalties(groups: list[Lines], dispersion: float) -> None:
         total_dof + 1
     )
     for lines, own in zip(groups, squares, strict=True):
-        dofs = constants.LINE_SHARE_OF_DOF * lines.dofs[1:] + constants.POOLING
+        dofs = lines.dofs[1:] + constants.POOLING
         wanted = dispersion * dofs / (own + constants.POOLING * pooled)
         lines.penalties[1:] = np.maximum(wanted, constants.LEAST_LINE_PENALTY * dispersion)

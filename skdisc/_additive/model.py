@@ -21,7 +21,6 @@ class AdditiveModel:
         self.rows, self.scores, self.n_outputs = rows, scores, scores.n_outputs
         self.terms: list[Term] = []
         self.numeric: NumericEffects | None = None
-        self.n_sweeps = 0
 
     def term(self, views: TermViews, penalty: float = constants.FIRST_PENALTY) -> Term:
         return Term.of(views, cells_of(self.rows, views), self.n_outputs, penalty)
@@ -39,21 +38,17 @@ class AdditiveModel:
         """Step each term and, if it `learns`, move its penalty toward what its weights suggest."""
         scores, dispersion = self.scores, self.scores.dispersion
         least = constants.LEAST_PENALTY * dispersion
-        prior_square = constants.PRIOR_SQUARE
-        if scores.has_dispersion:
-            prior_square = constants.PRIOR_SQUARE_FOR_REGRESSION * dispersion**constants.PSR_POWER
+        prior_square = constants.PRIOR_SQUARE * dispersion
         if self.numeric is not None:
             self.numeric.step(scores, learns)
         for term in self.terms:
             self.step(term)
             if learns and term.learns_penalty:
-                effective_dof = constants.SHARE_OF_DOF * term.effective_dof + 1
-                wanted = dispersion * effective_dof / (term.squared_norm + prior_square)
+                wanted = dispersion * (term.effective_dof + 1) / (term.squared_norm + prior_square)
                 term.penalty = math.sqrt(term.penalty * max(wanted, least))
         scores.refresh()
         if learns:
             scores.measure_dispersion()
-        self.n_sweeps += 1
 
     def settle(self, terms: list[Term], n_sweeps: int) -> None:
         """Fit the weights of these terms, at their present penalties."""

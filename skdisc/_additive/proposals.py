@@ -1,8 +1,9 @@
 """Draws the terms that a round weighs."""
 
 import math
-import random
 from itertools import combinations
+
+import numpy as np
 
 from skdisc._additive import constants
 from skdisc._additive.model import AdditiveModel
@@ -10,61 +11,84 @@ from skdisc._additive.search_rows import TermViews
 
 
 class Proposals:
-    def __init__(
-        self, model: AdditiveModel, max_order: int, crosses: tuple[tuple[int, ...], ...], seed: int
-    ) -> None:
-        """If `crosses` lists any, only their grids vary."""
-        self.only_regrids = bool(crosses)
-        self.model, self.rows = model, model.rows
-        self.random = random.Random(seed)  # quicker than NumPy for single draws
-        self.crossable = [i for i, field in enumerate(self.rows.fields) if field.crossable]
+    """It works on tables with a row per term, which list its views and are padded with -1."""
+
+    def __init__(self, model: AdditiveModel, max_order: int, rng: np.random.Generator) -> None:
+        self.model, self.rows, self.rng = model, model.rows, rng
+        fields = self.rows.fields
+        self.crossable = [place for place, field in enumerate(fields) if field.crossable]
         self.max_order = min(max_order, len(self.crossable))
+        self.coarse = np.array([fields[place].view_at(1) for place in self.crossable], np.int64)
+        # These have one more item, which the padding finds.
+        self.field_of = np.array([*self.rows.field_of, len(fields)])
+        self.level_of = np.array([*self.rows.level_of, 0])
+        self.size_of = np.array([*self.rows.size_of, 1], np.float64)
+        levels = [*(level for field in fields for level in field.levels), [-1]]
+        self.level_starts = np.array([level[0] for level in levels])
+        self.level_lengths = np.array([len(level) for level in levels])
+        self.first_levels = np.cumsum([0, *(len(field.levels) for field in fields), 1])
 
     def plain(self, order: int, most: int) -> list[TermViews]:
         """All the crosses of this order at a coarse resolution, or a sample of them."""
-        views = [self.rows.fields[field].view_at(1) for field in self.crossable]
-        if math.comb(len(views), order) <= most:
-            return list(combinations(views, order))
-        return [tuple(sorted(self.random.sample(views, order))) for _ in range(most)]
+        if math.comb(len(self.coarse), order) <= most:
+            return list(combinations(self.coarse.tolist(), order))
+        return self._listed(self.rng.choice(self.coarse, (most, order)), order)
 
-    def variations(self, count: int, regrid: float = constants.REGRID) -> list[TermViews]:
-        """Of the terms in the model, drawn by how much each does."""
-        field_of, fields, model = self.rows.field_of, self.rows.fields, self.model
-        dispersion, chance, choice = model.scores.dispersion, self.random.random, self._choice
-        sizes = {t.views: t.gain + t.squared_norm * t.penalty / dispersion for t in model.terms}
-        if model.numeric is not None:
-            for place, size in model.numeric.sizes().items():
-                sizes |= {(fields[place].view_at(level),): size for level in constants.CURVE_LEVELS}
-        if self.only_regrids or regrid == 1:
-            sizes, regrid = {views: size for views, size in sizes.items() if len(views) > 1}, 1.0
-        parents = [views for views in sizes if views and fields[field_of[views[0]]].crossable]
-        drawn = self.random.choices(parents, [(sizes[p] + 1) ** 0.5 for p in parents], k=2 * count)
-        proposals = []
-        for parent, donor in zip(drawn[:count], drawn[count:], strict=True):
-            views, move = list(parent), chance()
-            if len(views) == 1 or move > regrid:
-                if len(views) >= self.max_order or (len(views) > 1 and chance() < 0.25):
-                    views.pop(int(chance() * len(views)))
-                if chance() < 0.7:
-                    views.append(choice(donor))
-                else:
-                    views.append(fields[choice(self.crossable)].view_at(constants.NEW_LEVEL))
-            by_field = {field_of[view]: self._vary(view) for view in views}
-            if len(by_field) > 1 or model.numeric is None:
-                proposals.append(tuple(sorted(by_field.values())))
-        return proposals
+    def variations(
+        self, count: int, regrids: float, most_cells: float = math.inf
+    ) -> list[TermViews]:
+        """Of the terms in the model, drawn by how much each does.
+
+        The share `regrids` of the crosses keep their fields. The others gain or swap one, which
+        mostly comes from another term.
+        """
+        rng, sizes = self.rng, self._sizes()
+        parents = [views for views in sizes if len(views) > 1 or regrids < 1]
+        if not parents:
+            return []
+        padding = (-1,) * self.max_order
+        table = np.array([(views + padding)[: self.max_order] for views in parents])
+        chances = np.sqrt([sizes[views] + 1 for views in parents])
+        drawn, donors = table[rng.choice(len(table), (2, count), p=chances / chances.sum())]
+        orders, donor_orders = (drawn >= 0).sum(axis=1), (donors >= 0).sum(axis=1)
+        swaps = (orders == self.max_order) | ((orders > 1) & (rng.random(count) < constants.SWAPS))
+        places = np.where(swaps, rng.integers(orders), orders)
+        borrowed = donors[np.arange(count), rng.integers(donor_orders)]
+        is_fresh = rng.random(count) < constants.FRESH_FIELDS
+        added = np.where(is_fresh, rng.choice(self.coarse, count), borrowed)
+        changed = np.flatnonzero((orders == 1) | (rng.random(count) >= regrids))
+        drawn[changed, places[changed]] = added[changed]
+        varied = self._varied(drawn)
+        small = self.size_of[varied].prod(axis=1) <= most_cells
+        return self._listed(varied[small], 1 if self.model.numeric is None else 2)
 
     def regridded(self, views: TermViews, count: int) -> list[TermViews]:
         """Other grids of one cross."""
-        return [tuple(map(self._vary, views)) for _ in range(count)]
+        return self._listed(self._varied(np.tile(views, (count, 1))), len(views))
 
-    def _choice(self, options: tuple[int, ...] | list[int]) -> int:
-        return options[int(self.random.random() * len(options))]
+    def _sizes(self) -> dict[TermViews, float]:
+        fields, model, dispersion = self.rows.fields, self.model, self.model.scores.dispersion
+        sizes = {t.views: t.gain + t.squared_norm * t.penalty / dispersion for t in model.terms}
+        for place, size in () if model.numeric is None else model.numeric.sizes().items():
+            sizes |= {(fields[place].view_at(level),): size for level in constants.CURVE_LEVELS}
+        field_of = self.rows.field_of
+        return {v: size for v, size in sizes.items() if v and fields[field_of[v[0]]].crossable}
 
-    def _vary(self, view: int) -> int:
-        """The view itself, or another shift of its field at the same resolution or one nearby."""
-        levels = self.rows.fields[self.rows.field_of[view]].levels
-        if len(levels) == 1 or self.random.random() < constants.KEEP_VIEW:
-            return view
-        level = self.rows.level_of[view] + self._choice(constants.LEVEL_MOVES)
-        return self._choice(levels[min(max(level, 0), len(levels) - 1)])
+    def _varied(self, views: np.ndarray) -> np.ndarray:
+        """Each view, or another shift of its field at the same resolution or one nearby."""
+        rng, fields = self.rng, self.field_of[views]
+        first, last = self.first_levels[fields], self.first_levels[fields + 1] - 1
+        moves = rng.choice(constants.LEVEL_MOVES, views.shape)
+        levels = np.clip(first + self.level_of[views] + moves, first, last)
+        others = self.level_starts[levels] + rng.integers(self.level_lengths[levels])
+        return np.where(rng.random(views.shape) < constants.KEPT_VIEWS, views, others)
+
+    def _listed(self, table: np.ndarray, least_order: int) -> list[TermViews]:
+        """In the order of their fields, each of which counts once."""
+        end = len(self.field_of) - 1
+        table = np.sort(np.where(table < 0, end, table), axis=1)
+        table[:, 1:][np.diff(self.field_of[table], axis=1) == 0] = end
+        table.sort(axis=1)
+        orders = (table < end).sum(axis=1).tolist()
+        listed = zip(table.tolist(), orders, strict=True)
+        return [tuple(views[:order]) for views, order in listed if order >= least_order]

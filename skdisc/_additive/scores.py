@@ -37,6 +37,9 @@ class Scores:
         self.y, self.offsets, self.n_jobs, self.n_outputs = y, offsets, n_jobs, loss.n_outputs
         self.has_dispersion, self.are_frequencies = loss.has_dispersion, are_frequencies
         width = 1 if self.n_outputs == 1 else -(-self.n_outputs // 8) * 8
+        self.loss: Loss
+        self.intercept: np.ndarray
+        self.dispersion: float
         if like is None:
             batch = _batch(y, weights, offsets)
             self.loss = loss.scaled(loss.summarise(batch, None), True).unclipped()
@@ -51,11 +54,14 @@ class Scores:
         gradients, hessians, self.changes = (
             np.zeros((len(y), width), np.float32) for _ in range(3)
         )
-        self.parabola = Parabola(gradients, hessians, np.array(weights, np.float64))
-        self.weights = self.parabola.weights
+        self.weights = np.array(weights, np.float64)
+        self.parabola = Parabola(gradients, hessians, self.weights)
+        self.relaxation = 1.0 if self.n_outputs == 1 else constants.CLASS_RELAXATION
+        self.longest_step = math.inf if loss.is_quadratic else constants.LONGEST_STEP
         self.threads = partial(thread_count, n_jobs, _ENTRIES_PER_SCORE * self.scores.size)
         self.backfit = self._backfit(self.changes)
         self.leverage: np.ndarray | float = 0.0
+        self.undamped = 1.0  # the share of the Hessians that is the loss's own
         self.set_weights(weights)
         if self.has_dispersion and like is None:  # so that the dispersion starts at 1
             self.fit_corner(constants.CORNER)
@@ -65,14 +71,11 @@ class Scores:
             self.refresh()
 
     def _backfit(self, changes: np.ndarray) -> Backfit:
-        relaxation = 1.0 if self.n_outputs == 1 else constants.CLASS_RELAXATION
-        self.relaxation = relaxation
-        self.longest_step = math.inf if self.loss.is_quadratic else constants.LONGEST_STEP
         return Backfit(
             self.parabola,
             changes,
             self.intercept,
-            relaxation,
+            self.relaxation,
             self.longest_step,
             self.threads,
             instruction_set(),
@@ -86,13 +89,13 @@ class Scores:
     def set_weights(self, weights: np.ndarray) -> None:
         self.weights[:] = weights
         self.parabola.gradients[:] = self.parabola.hessians[:] = 0
-        self.observations = None
+        self.observations: np.ndarray | None = None
         if self.are_frequencies:
             self.observations = observations(weights)
         elif not weights.all():
             self.observations = np.sign(weights)
         self.n_observations = len(weights) if self.observations is None else self.observations.sum()
-        self.design_effects = None
+        self.design_effects: DesignEffects | None = None
         if not self.are_frequencies and weights[weights > 0].min() < weights.max():
             labels = None if self.has_dispersion else self.y
             self.design_effects = DesignEffects(weights, labels, self.n_outputs)
@@ -157,14 +160,23 @@ class Scores:
         """
         gradients, hessians, _ = self.parabola
         squares = (gradients.astype(np.float64) ** 2 * (1 + self.leverage))[:, 0]
-        return float((squares / np.maximum(self.weights, 1e-300)).sum() / hessians.sum(dtype=float))
+        curvature = damped = float(hessians.sum(dtype=np.float64))
+        if self.loss.is_robust:
+            exact = self.loss.evaluate(self.y - self._residuals(), self.y)[2][:, 0] * self.weights
+            exact *= self.loss.score_unit / self.loss.gradient_unit
+            curvature = min(max(float(exact.sum()), damped / 10), damped)
+        self.undamped = curvature / damped
+        return float((squares / np.maximum(self.weights, 1e-300)).sum()) / curvature
+
+    def _residuals(self) -> np.ndarray:
+        """Each row's, had it been left out."""
+        return ((self.y[:, None] - self.scores) * (1 + self.leverage))[:, 0]
 
     def fit_corner(self, share: float) -> None:
         """Round a loss's corner over this share of the residuals' size."""
         if self.loss.has_corner:
-            sizes = np.abs(self.y - self.scores[:, 0])[self.weights > 0]
-            width = share * max(float(np.median(sizes)), 1e-3 * self.loss.score_unit)
-            self.loss = replace(self.loss, width=width)
+            size = float(np.median(np.abs(self._residuals())[self.weights > 0]))
+            self.loss = self.loss.rounded(share * max(size, 1e-3 * self.loss.score_unit))
 
     def settle_intercept(self) -> None:
         """Move to the best intercept at once. The scores are not kept up to date."""
@@ -174,9 +186,7 @@ class Scores:
 
     def losses(self, rows: np.ndarray) -> np.ndarray:
         """Of these rows, in the loss's unit."""
-        loss = self.loss
-        if loss.has_corner:
-            loss = replace(loss, width=1e-9 * loss.score_unit)
+        loss = self.loss.rounded(1e-9 * self.loss.score_unit)
         return loss.evaluate(self.scores[rows], self.y[rows])[0] / loss.unit
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from tqdm import tqdm
 
 from skdisc._additive import constants
-from skdisc._additive.candidates import RowSample, Scale
+from skdisc._additive.candidates import RowSample, Scratch
 from skdisc._additive.model import AdditiveModel
 from skdisc._additive.proposals import Proposals
 from skdisc._additive.search_rows import TermViews
@@ -36,10 +36,8 @@ class Search:
         self, model: AdditiveModel, limits: Limits, rng: np.random.Generator, bar: tqdm | None
     ) -> None:
         self.model, self.rows, self.limits, self.rng, self.bar = model, model.rows, limits, rng, bar
-        self.proposals = Proposals(
-            model, limits.max_order, limits.crosses, int(rng.integers(2**63))
-        )
-        self.scale = Scale(self.rows.n_rows, model.n_outputs, model.scores.n_jobs)
+        self.proposals = Proposals(model, limits.max_order, rng)
+        self.scratch = Scratch(self.rows.n_rows, model.n_outputs, model.scores.n_jobs)
         self.promising: list[TermViews] = []
         self.n_first, self.max_crosses = len(model.terms), limits.max_crosses
         self.recount()
@@ -62,9 +60,7 @@ class Search:
 
     def fit_fields(self) -> None:
         for number in range(constants.FIRST_SWEEPS):
-            if number >= constants.FIRST_SWEEPS - 2 or (
-                number > 1 and self.model.scores.has_dispersion
-            ):
+            if number > 1 and self.model.scores.has_dispersion:
                 self.model.measure_leverage()
             self.model.sweep()
             self.show()
@@ -81,7 +77,9 @@ class Search:
             gains = sample.gains(grids)
             best = int(gains[:, 0].argmax())
             gain, penalty = gains[best].tolist()
-            if term := self.add(grids[best], constants.CAUTION * max(penalty, 100 * (not gain))):
+            if term := self.add(
+                grids[best], constants.CAUTION * penalty if gain else constants.IDLE_PENALTY
+            ):
                 term.gain = gain
             sample.follow_steps()
         self.model.sweep()
@@ -98,15 +96,15 @@ class Search:
                 self.promising += self._screen(unscreened.pop(0))
             stalled = stalled + 1 if self.add_round() <= least else 0
 
-    def add_round(self, optimism: float = 1.0, candidates: list[TermViews] | None = None) -> float:
+    def add_round(self) -> float:
         """Weigh some candidates and add those with the best evidence. Returns their gain."""
         self.model.measure_leverage()
-        sample, scores = self.sample(optimism=optimism), self.model.scores
+        sample, scores = self.sample(), self.model.scores
         nats = scores.weights.sum() if scores.has_dispersion else scores.total_loss
         self.price = constants.LEAST_PRICE + constants.PRICE_OF_CROSS * nats
-        if candidates is None:
-            candidates = [*self.promising, *self.proposals.variations(constants.CANDIDATES)]
-        candidates = self.allowed(candidates)
+        regrids = 1.0 if self.limits.crosses else constants.REGRIDS
+        drawn = self.proposals.variations(constants.CANDIDATES, regrids)
+        candidates = self.allowed([*self.promising, *drawn])
         gains = sample.gains(candidates)[:, 0]
         surplus = gains - [self._threshold(term) for term in candidates]
         ranked = [
@@ -125,13 +123,15 @@ class Search:
                 term.gain, total, n_left = gain, total + gain, n_left - 1
                 sample.follow_steps()
         self.promising = ranked[: constants.CANDIDATES // 4]
-        for _ in range(constants.SWEEPS_PER_ROUND if total else 0):
+        if total:
             self.model.sweep()
         self.show()
         return total
 
-    def sample(self, most_rows: int | None = None, optimism: float = 1.0) -> RowSample:
-        return RowSample(self.rows, self.model.scores, self.scale, self.rng, most_rows, optimism)
+    def sample(
+        self, variance: float = constants.SAMPLING_VARIANCE, most_rows: int | None = None
+    ) -> RowSample:
+        return RowSample(self.rows, self.model.scores, self.scratch, self.rng, variance, most_rows)
 
     def show(self) -> None:
         if self.bar is not None:
@@ -160,7 +160,7 @@ class Search:
         return term.width(self.rows.n_keys(term.views)) if len(term.views) > 1 else 0
 
     def _threshold(self, term: TermViews) -> float:
-        """The log odds against a cross that is not yet known to matter."""
+        """A new cross pays the log odds against it, and a price for being one more to read."""
         if len(term) == 1 or self.rows.cross_of(term) in self.crosses:
             return constants.LEAST_GAIN
         if len(self.crosses) >= self.max_crosses:
@@ -184,6 +184,7 @@ class Search:
         visits = constants.SCREEN_VISITS / (1 + self.model.n_outputs // 4)
         most = int(visits * 2 / min(constants.FEWEST_SCREEN_ROWS, self.rows.n_rows))
         terms = self.allowed(self.proposals.plain(order, min(most, constants.MOST_SCREENED)))
-        sample = self.sample(max(int(visits / max(len(terms), 1)), constants.FEWEST_SCREEN_ROWS))
+        n_rows = max(int(visits / max(len(terms), 1)), constants.FEWEST_SCREEN_ROWS)
+        sample = self.sample(most_rows=n_rows)
         best = np.argsort(-sample.gains(terms)[:, 0], kind="stable")
         return [terms[i] for i in best[: constants.CANDIDATES // 2]]

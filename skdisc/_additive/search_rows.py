@@ -32,16 +32,11 @@ class SearchField:
     unit: float  # what its values were divided by
     centre: float = 0.0  # what was taken from its values before that
     crossable: bool = True
-    # Views by resolution, coarsest first, then by shift. The last is the field itself.
+    own_view: int = -1  # the field itself, with nothing merged
+    # The views that crosses draw from: by resolution, coarsest first, then by shift.
     levels: list[list[int]] = dataclasses.field(default_factory=list)
-
     # Whether it needs a centred copy of its column, as the next model cannot centre one with zeros.
     needs_copy: bool = False
-
-    @property
-    def own_view(self) -> int:
-        """The field itself, with nothing merged."""
-        return self.levels[-1][0]
 
     def view_at(self, level: int) -> int:
         """A view at this level of resolution, or at the finest that the field has."""
@@ -100,7 +95,8 @@ class SearchRows:
         self.merges = np.concatenate(self._merges)
         self.field_of: list[int] = self.views[:, SOURCE].tolist()
         self.size_of: list[int] = self.views[:, SIZE].tolist()
-        self.has_bags = any(field.mean_length > 1 for field in self.fields)
+        self._has_bags = any(field.longest > 1 for field in fields)
+        self._widest = max(self.size_of, default=1)
         self.kernel = self.compile(None)
 
     def with_entries(self, entries: list[Entries], n_rows: int) -> "SearchRows":
@@ -127,19 +123,17 @@ class SearchRows:
         return None if merged < 0 else self.merges[merged : merged + self.fields[field].width]
 
     def cross_of(self, term: TermViews) -> tuple[int, ...]:
-        return tuple(self.field_of[view] for view in term)
+        return tuple(map(self.field_of.__getitem__, term))
 
     def fields_of(self, term: TermViews) -> list[SearchField]:
         return [self.fields[self.field_of[view]] for view in term]
 
     def n_keys(self, term: TermViews) -> int:
-        return math.prod(self.size_of[view] for view in term)
-
-    def mean_length(self, term: TermViews) -> float:
-        """About how many entries a row has in a term, but at least 1."""
-        return math.prod(max(field.mean_length, 1) for field in self.fields_of(term))
+        return math.prod(map(self.size_of.__getitem__, term))
 
     def is_affordable(self, term: TermViews) -> bool:
+        if not self._has_bags and self._widest ** len(term) <= _MOST_KEYS:
+            return True
         longest, mean_length = 1, 1.0
         for field in self.fields_of(term):
             longest, mean_length = longest * field.longest, mean_length * max(field.mean_length, 1)
@@ -147,18 +141,24 @@ class SearchRows:
         return short and self.n_keys(term) <= _MOST_KEYS
 
     def _add_views(self, place: int, weights: np.ndarray, rng: np.random.Generator) -> None:
-        field = self.fields[place]
-        if field.n_bins > 2 and field.longest <= term_gains.MOST_ENTRIES:
-            counts = field.entries.totals(weights, field.width)
-            for resolution, n_shifts in constants.RESOLUTIONS.items():
-                if resolution < field.n_bins:
-                    shifts = (rng.permutation(n_shifts) + rng.random()) / n_shifts
-                    merges = {
-                        m.tobytes(): m for m in _merged(counts, field.n_bins, resolution, shifts)
-                    }
-                    useful = [m for m in merges.values() if m[field.n_bins - 1]]
-                    field.levels.append([self._view(place, int(m.max()) + 1, m) for m in useful])
-        field.levels.append([self._view(place, field.width, None)])
+        field, n_bins = self.fields[place], self.fields[place].n_bins
+        if not n_bins or field.longest > term_gains.MOST_ENTRIES:
+            field.own_view = self._view(place, field.width, None)
+            field.levels.append([field.own_view])
+            return
+        counts = field.entries.totals(weights, field.width)
+        shares = bin_shares(counts[:n_bins])
+        middles = np.cumsum(shares) - shares / 2
+        grids = [
+            np.floor(middles * resolution + (rng.permutation(n) + rng.random())[:, None] / n)
+            for resolution, n in constants.RESOLUTIONS.items()
+            if resolution < n_bins > 2
+        ]
+        for shifted in [*grids, np.arange(n_bins)[None]]:
+            merges = {each.tobytes(): each for each in _merged(shifted, counts[n_bins:] > 0)}
+            useful = [m for m in merges.values() if m[n_bins - 1]] or [*merges.values()]
+            field.levels.append([self._view(place, int(m.max()) + 1, m) for m in useful])
+        field.own_view = self._view(place, field.width, None)
 
     def _view(self, place: int, size: int, merge: np.ndarray | None) -> int:
         self._views.append((place, size, -1 if merge is None else self._n_merges))
@@ -178,17 +178,14 @@ def bin_shares(counts: np.ndarray) -> np.ndarray:
     return (counts / (counts.sum() or 1) + 1 / len(counts)) / 2
 
 
-def _merged(counts: np.ndarray, n_bins: int, resolution: int, shifts: np.ndarray) -> np.ndarray:
-    """For each shift, each position's coarser bin. Missing and special ones stay apart if used."""
-    shares = bin_shares(counts[:n_bins])
-    coarse = np.floor((np.cumsum(shares) - shares / 2) * resolution + shifts[:, None])
-    merged = np.zeros((len(shifts), len(counts)), np.int32)
-    merged[:, 1:n_bins] = np.cumsum(np.diff(coarse) > 0, axis=1)
-    used = counts[n_bins:] > 0
-    merged[:, n_bins:] = (
-        np.where(used, np.cumsum(used), used.sum() + 1) + merged[:, n_bins - 1, None]
-    )
-    return merged
+def _merged(coarse: np.ndarray, used: np.ndarray) -> np.ndarray:
+    """For each row of the bins' coarser ones, each position's group.
+
+    Of the positions after the bins (missing, special), those that are `used` stay apart.
+    """
+    merged = np.cumsum(np.diff(coarse, prepend=coarse[:, :1]) > 0, axis=1)
+    others = np.where(used, np.cumsum(used), used.sum() + 1) + merged[:, -1:]
+    return np.hstack([merged, others]).astype(np.int32)
 
 
 def _centre(rows: np.ndarray, values: np.ndarray, weights: np.ndarray) -> float:

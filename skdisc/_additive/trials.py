@@ -13,7 +13,7 @@ from skdisc._additive import constants
 from skdisc._additive.row_weights import observations, thinned
 from skdisc._additive.search import Search
 
-LOG = lambda *a: None
+_ROWS_PER_CALL = 2000  # what a step costs before it visits any
 
 
 class Holdout:
@@ -75,23 +75,19 @@ def run_search(
             scores.set_weights(fitted)
         trials = _Trials(search, holdout)
         search.fit_fields()
-        LOG("fields", trials.loss())
         search.run(constants.MOST_ROUNDS)
-        LOG("evidence", trials.loss(), len(model.terms), len(search.crosses))
         trials.try_id_crosses()
-        LOG("ids", trials.loss(), len(model.terms), len(search.crosses))
         if trials.try_weak_terms(adds_crosses=True) and search.crosses:
             trials.try_weak_terms(adds_crosses=False)
-        LOG("weak", trials.loss(), len(model.terms), len(search.crosses))
         if rejoins:
             scores.set_weights(all_weights)
             for term in model.terms:
                 term.others = None
-            for _ in range(constants.REJOIN_SWEEPS):
+            for _ in range(constants.REJOINING_SWEEPS):
                 model.sweep()
             search.run(constants.LAST_ROUNDS, screens=False)
-    work = scores.scores.size * (len(model.terms) + len(model.rows.fields))
-    for _ in range(int(np.clip(constants.LAST_WORK / (work + 1), 1, 15))):
+    work = (scores.scores.size + _ROWS_PER_CALL) * (len(model.terms) + len(model.rows.fields))
+    for _ in range(int(np.clip(constants.LAST_VISITS / (work + 1), 1, constants.MOST_LAST_SWEEPS))):
         model.sweep()
 
 
@@ -101,9 +97,6 @@ class _Trials:
 
     def _losses(self) -> np.ndarray:
         return self.model.scores.losses(self.holdout.rows)
-
-    def loss(self):
-        return round(float(np.average(self._losses(), weights=self.holdout.weights)), 5)
 
     def _gain_since(self, before: np.ndarray) -> tuple[float, bool]:
         """The fall of the held-out loss as a share of it, and whether it is clear."""
@@ -139,24 +132,28 @@ class _Trials:
             self._add_weak_terms(min(int(count), search.terms_left), adds_crosses)
             count = min(count * constants.WEAK_GROWTH, constants.WEAK_MOST)
             gain, is_clear = self._gain_since(before)
-            LOG("  ", len(model.terms), round(gain, 4), is_clear)
             misses = 0 if gain > top + constants.WEAK_PROGRESS * (1 - top) else misses + 1
             top = max(top, gain)
-            if (is_clear or not adds_crosses or gain > constants.WEAK_SURE) and gain > max(best_gain + constants.LEAST_SHARE, least):
+            if (is_clear or not adds_crosses or gain > constants.WEAK_SURE) and gain > max(
+                best_gain + constants.LEAST_SHARE, least
+            ):
                 best_gain, best = gain, model.snapshot()
         self._keep(best, n_before, best_gain, before)
         return not best_gain and top > constants.LEAST_SHARE
 
     def _add_weak_terms(self, count: int, adds_crosses: bool) -> None:
-        search, has_dispersion = self.search, self.model.scores.has_dispersion
-        penalty = constants.WEAK_PENALTY_REG if has_dispersion else constants.WEAK_PENALTY
-        sample = search.sample(optimism=0.0)
-        for first in range(0, count, constants.WEAK_BATCH):
-            batch = min(constants.WEAK_BATCH, count - first)
-            regrids = constants.WEAK_REGRID if adds_crosses else 1.0
-            drawn = search.proposals.variations(constants.WEAK_CANDIDATES * batch, regrids)
-            candidates = [c for c in search.allowed(drawn) if search.rows.n_keys(c) <= constants.WEAK_CELLS]
-            for at in np.argsort(-sample.gains(candidates, penalty)[:, 0], kind="stable")[:batch]:
+        search, batch = self.search, constants.WEAK_BATCH
+        penalty = constants.WEAK_PENALTY
+        if self.model.scores.has_dispersion:
+            penalty = constants.WEAK_PENALTY_FOR_REGRESSION
+        regrids = constants.WEAK_REGRIDS if adds_crosses and not search.limits.crosses else 1.0
+        n_drawn, n_batches = constants.WEAK_CANDIDATES * count, -(-count // batch)
+        drawn = search.allowed(search.proposals.variations(n_drawn, regrids, constants.WEAK_CELLS))
+        sample = search.sample(constants.WEAK_SAMPLING_VARIANCE)
+        for number in range(n_batches):
+            candidates = drawn[number::n_batches]
+            ranked = np.argsort(-sample.gains(candidates, penalty)[:, 0], kind="stable")
+            for at in ranked[: min(batch, count - number * batch)]:
                 if term := search.add(candidates[at], penalty):
                     term.learns_penalty = False
             sample.follow_steps()
@@ -166,7 +163,7 @@ class _Trials:
     def try_id_crosses(self) -> None:
         """All pairs of the id fields at one penalty, which can help although none does alone."""
         model, search = self.model, self.search
-        plain = {(s.own_view,) for s in search.rows.fields if len(s.levels) == 1 and s.crossable}
+        plain = {(s.own_view,) for s in search.rows.fields if not s.n_bins and s.crossable}
         ids = [
             t for t in model.terms if t.views in plain and t.seen().sum() >= constants.FEWEST_IDS
         ]
@@ -188,7 +185,6 @@ class _Trials:
                 term.penalty, term.learns_penalty = penalty, False
             model.settle(fine + pairs, constants.TRIAL_SWEEPS)
             gain, is_clear = self._gain_since(before)
-            LOG("  id", penalty, round(gain, 4), is_clear)
             if gain <= top:
                 break
             top = gain

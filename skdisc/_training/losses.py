@@ -108,6 +108,10 @@ class Loss(ABC):
         """This loss for Newton steps: without what only keeps gradient steps stable."""
         return self
 
+    def rounded(self, width: float) -> Self:
+        """This loss with its corner, if it has one, rounded over this width."""
+        return self
+
     def nats_per_row(self, mean_loss: float) -> float:
         """The log likelihood that a row gains when the mean loss falls by a factor of e."""
         return _NATS_PER_ROW
@@ -239,6 +243,9 @@ class Quantile(_Robust):
     def unclipped(self) -> Self:
         width = self.width * (_CORNER_SPREADS / self.corner)
         return replace(self, corner=_CORNER_SPREADS, width=width)
+
+    def rounded(self, width: float) -> Self:
+        return replace(self, width=width)
 
     def first_intercept(self, batch: Batch) -> np.ndarray:
         values, weights = self._unexplained(batch), batch.row_weights()

@@ -2,18 +2,32 @@ from collections.abc import Callable
 
 import numpy as np
 
+from skdisc._newton.problem import Parabola
+
 class Backfit:
+    drift: float
     def __init__(
         self,
-        link: int,
-        predictions: np.ndarray,
-        y: np.ndarray,
-        weights: np.ndarray,
-        thread_count: Callable[..., int],
+        parabola: Parabola,
+        changes: np.ndarray,
+        intercept: np.ndarray,
+        relaxation: float,
+        longest_step: float,
+        thread_count: Callable[[], int],
+        simd: int,
     ) -> None: ...
     def flush(self) -> None: ...
+    def cell_sums(self, codes: np.ndarray, n_cells: int) -> np.ndarray: ...
+    def add(self, codes: np.ndarray | None, steps: np.ndarray) -> None: ...
+    def add_listed(
+        self, starts: np.ndarray, rows: np.ndarray, values: np.ndarray, steps: np.ndarray
+    ) -> None: ...
     def step_coded(
-        self, cells: np.ndarray | None, weights: np.ndarray, hessians: np.ndarray, penalty: float
+        self,
+        codes: np.ndarray | None,
+        cell_weights: np.ndarray,
+        cell_hessians: np.ndarray,
+        penalty: float,
     ) -> tuple[float, float]: ...
     def step_listed(
         self,
@@ -24,22 +38,4 @@ class Backfit:
         hessians: np.ndarray,
         penalty: float,
     ) -> tuple[float, float]: ...
-    def derivatives(self, out: np.ndarray, first: int, last: int) -> None: ...
-    def add_leverage(
-        self,
-        cells: np.ndarray | None,
-        hessians: np.ndarray,
-        penalty: float,
-        row_hessians: np.ndarray,
-        leverage: np.ndarray,
-    ) -> None: ...
-    def add_listed_leverage(
-        self,
-        starts: np.ndarray,
-        rows: np.ndarray,
-        values: np.ndarray,
-        hessians: np.ndarray,
-        penalty: float,
-        row_hessians: np.ndarray,
-        leverage: np.ndarray,
-    ) -> None: ...
+    def derivatives(self, rows: np.ndarray, out: np.ndarray, scales: np.ndarray) -> None: ...

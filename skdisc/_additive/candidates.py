@@ -59,14 +59,16 @@ class RowSample:
         self.scales = (weights / math.sqrt(dispersion)).astype(np.float32)
 
         # The Hessian that the terms have left for a new one, or the gradient's variance if larger.
-        hessians = curvatures[chosen] * (weights * scores.undamped).astype(np.float32)[:, None]
+        hessians = curvatures[chosen] * weights.astype(np.float32)[:, None]
         if scores.design_effects is not None:  # or heavy rows' noise would pass for evidence
             hessians *= scores.design_effects.of(chosen, scores.probabilities(chosen))
         if isinstance(scores.leverage, np.ndarray):
             hessians /= 1 + scores.leverage[chosen]
-        if scores.has_dispersion and not scores.are_frequencies:  # or outliers would
-            observed = (squares[chosen] * weights / dispersion)[:, None]
-            hessians += constants.OBSERVED_SHARE * (observed - hessians)
+        if scores.has_dispersion:  # or outliers would
+            repeats = 1.0 if scores.observations is None else scores.observations[chosen]
+            observed = (squares[chosen] * weights / (repeats * dispersion))[:, None]
+            share = 1.0 if scores.loss.is_robust else constants.OBSERVED_SHARE
+            hessians += share * (observed - hessians)
         inflated = squares[chosen] / chances[chosen]
         added = (inflated / chances[chosen]).sum() / (inflated.sum() + 1e-300)
         self.derivatives = np.zeros((len(chosen), scratch.width, 2), np.float32)
@@ -95,6 +97,9 @@ def _chances(sizes: np.ndarray, squares: np.ndarray, variance: float) -> np.ndar
     stride = 1 + len(sizes) // 8192
     order = np.argsort(sizes[::stride])
     some, their_squares = sizes[::stride][order] + 1e-30, squares[::stride][order].astype(float)
-    added = some * np.cumsum(their_squares / some) - np.cumsum(their_squares)
-    sure = some[np.count_nonzero(added <= variance * their_squares.sum()) - 1]
+    # With the rows up to one sampled, a sure size τ adds Σ g² (τ / size - 1).
+    sures = (variance * their_squares.sum() + np.cumsum(their_squares)) / (
+        np.cumsum(their_squares / some) + 1e-300
+    )
+    sure = sures[max(np.count_nonzero(sures >= some) - 1, 0)] + 1e-300
     return np.minimum(sizes / np.float64(sure), 1.0)

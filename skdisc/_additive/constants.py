@@ -19,6 +19,8 @@ DAMPING, ROBUST_DAMPING = 0.2, 1.0
 # The width of a quantile's corner over the median residual, in the search and then at the end.
 # Wider steadies the steps, and shifts the quantile.
 CORNER, LAST_CORNERS = 0.7, (0.3, 0.1)
+# Steps there are several times too short, so this many sweeps stand for one.
+SWEEPS_AT_A_CORNER = 3
 
 # The penalties of terms
 
@@ -86,8 +88,9 @@ DISTANT_MEAN = 2.0
 
 # Before the first round. With fewer, candidates get credit for what the fields have yet to absorb.
 FIRST_SWEEPS = 6
-# The last sweeps, 1 to 15 of them, visit about this many scores. Small tables gain most from them.
-LAST_VISITS, MOST_LAST_SWEEPS = 3e7, 15
+# Before the trials and at the end, up to this many sweeps visit about this many scores. Small
+# tables gain most from them. They stop once one moves the loss by less than the share `STILL`.
+SPARE_SWEEPS, SPARE_VISITS, STILL = 15, 3e7, 1e-4
 # After held-out rows rejoin, on all the rows of a sampled table, and after penalties are changed.
 REJOINING_SWEEPS, WHOLE_SWEEPS, SETTLING_SWEEPS = 2, 4, 6
 
@@ -125,13 +128,15 @@ LEAST_GAIN = 1.0
 # A new cross also pays this share of the log odds against it. 1 would be Bonferroni's bound, but
 # crosses overlap, so a search meets fewer independent chances than it has candidates.
 POWER_OF_ODDS = 0.3
-# And a price: these nats, this share of the loss, and more while the table has shown no cross.
-# Halving them doubles the crosses for about 0.3% of the loss.
-LEAST_PRICE, PRICE_OF_CROSS, FIRST_CROSS = 2.0, 6e-4, 3.0
+# And these nats, with more while the table has shown no cross. Lower lets noise bring some.
+LEAST_CROSS, FIRST_CROSS = 2.0, 4.5
+# And this share of the loss for each cross that there is, up to this many: fewer to read, against
+# a few tenths of a percent of the loss.
+PRICE_OF_CROSS, DEAREST_CROSS = 5e-5, 20
 # The least penalty that a candidate is weighed at. Lower would credit single rows.
 LEAST_NEW_PENALTY = 2.0
 # A term enters at this many times its best penalty, which leaves work for its shifted twins.
-CAUTION = 15.0
+CAUTION = 8.0
 # A round's gain per row below which it has stalled, and the stalled rounds that end the search:
 # the last percent of accuracy against time.
 LEAST_PROGRESS, PATIENCE = 2e-4, 2
@@ -163,6 +168,9 @@ HELD_OUT = 0.2
 # A trial wins by this many standard errors, and by this share of the loss. Lower values keep more
 # real gains, and more idle crosses.
 STANDARD_ERRORS, LEAST_SHARE = 2.0, 1e-3
+# A trial's term goes if its squared weights are less than this share of the largest one's. Higher
+# leaves fewer crosses, and less of the gain.
+IDLE_SHARE = 0.005
 # A field of ids has at least this many values. The pairs of this many such fields are tried,
 # which costs their square.
 FEWEST_IDS, MOST_ID_FIELDS = 16, 9
@@ -176,17 +184,24 @@ FEW_ROWS_PER_CELL = 500
 # Weak terms
 
 # Their penalty. Higher averages over more of them, which predicts better but takes longer.
-WEAK_PENALTY, WEAK_PENALTY_FOR_REGRESSION = 20.0, 200.0
+WEAK_PENALTY, WEAK_PENALTY_FOR_REGRESSION = 10.0, 120.0
+# It starts this many times as high, and falls by round. A higher start suits noisier tables, and
+# costs rounds.
+WEAK_START, WEAK_DECAY = 9.0, 0.79
 # The terms in the first round, their growth by round, and the most. Each round costs a sweep.
-WEAK_FIRST, WEAK_GROWTH, WEAK_MOST = 16, 1.4, 200
+WEAK_FIRST, WEAK_GROWTH, WEAK_MOST = 32, 1.3, 200
 # Candidates per term, and the terms chosen on the same gradients: their quality against time.
 WEAK_CANDIDATES, WEAK_BATCH = 20, 8
 # Like `REGRIDS` and `SAMPLING_VARIANCE`.
 WEAK_REGRIDS, WEAK_SAMPLING_VARIANCE = 0.2, 0.5
 # The most cells in one. Finer ones always lower the objective more, and predict worse.
 WEAK_CELLS = 1000
-# A round must gain this share of the held-out loss, or it counts against the patience.
-WEAK_PROGRESS, WEAK_PATIENCE = 0.004, 2
-# They bring dozens of crosses, so together they must gain this share. From the second share on it
-# need not be clear, as a few rows make up the loss of a table with little noise.
-WEAK_WORTH, WEAK_SURE = 0.04, 0.06
+# A round must gain this share of the held-out loss, or it is a miss, and a few end the trial.
+WEAK_PROGRESS = 0.004
+# Rounds that only refine the known crosses come first, or new ones would ride in on their gain.
+# More of them leave fewer terms for the new ones.
+FIRST_WEAK_ROUNDS = 4
+# They bring dozens of crosses, so together they must gain this share of a log loss, or of the root
+# of a regression's. From the second share on it need not be clear, as a few rows make up the loss
+# of a table with little noise.
+WEAK_WORTH, WEAK_SURE = 0.025, 0.06

@@ -110,7 +110,7 @@ class CrossSearch(Encoder):
     """
 
     _added_parameters = ("frequency_weights", "loss", "power", "quantile")
-    # Unless they are asked for, routed groups are meant for the splitter, and offsets for the model.
+    # Unless asked for, routed groups are meant for the splitter, and offsets for the model.
     __metadata_request__fit: ClassVar[dict[str, Any]] = {"groups": False, "offset": False}
 
     def __init__(

@@ -10,6 +10,7 @@ from tqdm import tqdm
 
 from skdisc._additive import constants
 from skdisc._additive.curve import Curve
+from skdisc._additive.holdout import Holdout
 from skdisc._additive.model import AdditiveModel
 from skdisc._additive.numeric_effects import NumericEffects
 from skdisc._additive.row_weights import effective_weights
@@ -19,7 +20,7 @@ from skdisc._additive.search_rows import SearchRows, search_field
 from skdisc._additive.steps import best_cuts, cross_slices
 from skdisc._additive.task import Controls, Examples, FittedCross, FittedEffects, Grid
 from skdisc._additive.term import Term, cells_of, coded_cells
-from skdisc._additive.trials import Holdout, run_search
+from skdisc._additive.trials import run_search
 from skdisc._core import blocks
 from skdisc._core.description import Description
 from skdisc._training.losses import Loss
@@ -129,7 +130,8 @@ class _Fit:
         return Scores(self.loss, y, weights, offsets, are_frequencies, n_jobs, like)
 
     def _add_fields(self) -> None:
-        model, curves, slopes = self.model, {}, {}
+        model, curves = self.model, {}
+        slopes: dict[tuple[int, int], int] = {}
         for place, field in enumerate(model.rows.fields):
             block = self.description.field_block(field.number)
             sign = self.controls.monotone.get(field.number, 0)
@@ -156,8 +158,7 @@ class _Fit:
             by_group = model.add_cells(coded_cells(keys))
         run_search(Search(model, limits, self.rng, self.bar), self.groups, self.holdout)
         if by_group is not None:  # new rows come without it, so the other terms take what they can
-            model.forget(by_group)
-            model.terms.remove(by_group)
+            model.remove([by_group])
             self._sweep(constants.SETTLING_SWEEPS, learns=False)
 
     def _listed_crosses(self, listed: list[tuple[int, ...]]) -> tuple[tuple[int, ...], ...]:
@@ -189,7 +190,7 @@ class _Fit:
         self.numeric.add_to(model.scores)
         for term in model.terms:
             term.move_to(cells_of(model.rows, term.views))
-            term.add_to(model.scores.backfit, term.weights)
+        model.shift(model.terms, 1)
         self._sweep(constants.WHOLE_SWEEPS, learns=True)
 
     def overrule(self) -> None:

@@ -13,6 +13,8 @@ from skdisc._additive.scores import Scores
 from skdisc._additive.search_rows import SearchRows, TermViews
 from skdisc._additive.term import Cells, Term, cells_of
 
+_ROWS_PER_STEP = 2000  # what a step costs before it visits any
+
 
 class AdditiveModel:
     """Weights are in the loss's unit of scores, and penalties in that of its Hessians."""
@@ -36,6 +38,10 @@ class AdditiveModel:
 
     def sweep(self, learns: bool = True) -> None:
         """Step each term and, if it `learns`, move its penalty toward what its weights suggest."""
+        for _ in range(constants.SWEEPS_AT_A_CORNER if self.scores.loss.has_corner else 1):
+            self._sweep_once(learns)
+
+    def _sweep_once(self, learns: bool) -> None:
         scores, dispersion = self.scores, self.scores.dispersion
         least = constants.LEAST_PENALTY * dispersion
         prior_square = constants.PRIOR_SQUARE * dispersion
@@ -52,14 +58,32 @@ class AdditiveModel:
 
     def settle(self, terms: list[Term], n_sweeps: int) -> None:
         """Fit the weights of these terms, at their present penalties."""
-        for term in terms * n_sweeps:
-            self.step(term)
+        for _ in range(n_sweeps):
+            for term in terms:
+                self.step(term)
+            self.scores.refresh()
+
+    def converge(self) -> None:
+        """Sweep as often as is cheap, unless the loss stands still before."""
+        work = (self.scores.scores.size + _ROWS_PER_STEP) * (
+            len(self.terms) + len(self.rows.fields)
+        )
+        for _ in range(min(1 + int(constants.SPARE_VISITS / (work + 1)), constants.SPARE_SWEEPS)):
+            before = self.scores.total_loss
+            self.sweep()
+            if abs(self.scores.total_loss - before) < constants.STILL * before:
+                break
+
+    def shift(self, terms: list[Term], sign: int) -> None:
+        """Add these terms to the scores, or with a `sign` of -1 take them out."""
+        for term in terms:
+            term.add_to(self.scores.backfit, sign * term.weights)
         self.scores.refresh()
 
-    def forget(self, term: Term) -> None:
-        """Take a term's weights back to zero. The scores must then be refreshed."""
-        term.add_to(self.scores.backfit, -term.weights)
-        term.weights[:] = 0
+    def remove(self, terms: list[Term]) -> None:
+        self.shift(terms, -1)
+        removed = set(terms)
+        self.terms = [term for term in self.terms if term not in removed]
 
     def snapshot(self) -> tuple:
         """What `restore` needs to return to the present state."""

@@ -61,7 +61,6 @@ class Scores:
         self.threads = partial(thread_count, n_jobs, _ENTRIES_PER_SCORE * self.scores.size)
         self.backfit = self._backfit(self.changes)
         self.leverage: np.ndarray | float = 0.0
-        self.undamped = 1.0  # the share of the Hessians that is the loss's own
         self.set_weights(weights)
         if self.has_dispersion and like is None:  # so that the dispersion starts at 1
             self.fit_corner(constants.CORNER)
@@ -161,11 +160,10 @@ class Scores:
         gradients, hessians, _ = self.parabola
         squares = (gradients.astype(np.float64) ** 2 * (1 + self.leverage))[:, 0]
         curvature = damped = float(hessians.sum(dtype=np.float64))
-        if self.loss.is_robust:
+        if self.loss.is_robust:  # much of whose Hessian is only damping
             exact = self.loss.evaluate(self.y - self._residuals(), self.y)[2][:, 0] * self.weights
             exact *= self.loss.score_unit / self.loss.gradient_unit
             curvature = min(max(float(exact.sum()), damped / 10), damped)
-        self.undamped = curvature / damped
         return float((squares / np.maximum(self.weights, 1e-300)).sum()) / curvature
 
     def _residuals(self) -> np.ndarray:

@@ -4,6 +4,7 @@ import math
 from collections import Counter
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
+from itertools import combinations
 
 import numpy as np
 from tqdm import tqdm
@@ -39,7 +40,7 @@ class Search:
         self.proposals = Proposals(model, limits.max_order, rng)
         self.scratch = Scratch(self.rows.n_rows, model.n_outputs, model.scores.n_jobs)
         self.promising: list[TermViews] = []
-        self.n_first, self.max_crosses = len(model.terms), limits.max_crosses
+        self.n_first = len(model.terms)
         self.recount()
 
     def recount(self) -> None:
@@ -100,8 +101,7 @@ class Search:
         """Weigh some candidates and add those with the best evidence. Returns their gain."""
         self.model.measure_leverage()
         sample, scores = self.sample(), self.model.scores
-        nats = scores.weights.sum() if scores.has_dispersion else scores.total_loss
-        self.price = constants.LEAST_PRICE + constants.PRICE_OF_CROSS * nats
+        self.nats = float(scores.weights.sum()) if scores.has_dispersion else scores.total_loss
         regrids = 1.0 if self.limits.crosses else constants.REGRIDS
         drawn = self.proposals.variations(constants.CANDIDATES, regrids)
         candidates = self.allowed([*self.promising, *drawn])
@@ -114,19 +114,35 @@ class Search:
         ]
         total, n_left = 0.0, min(constants.ADDED_PER_ROUND, self.terms_left)
         for views in ranked[: min(int((surplus > 0).sum()), 4 * constants.ADDED_PER_ROUND)]:
-            if n_left <= 0:
-                break
-            gain, penalty = sample.gains([views])[0].tolist()  # now that the better ones are in
-            if gain > self._threshold(views) and (
-                term := self.add(views, constants.CAUTION * penalty)
-            ):
-                term.gain, total, n_left = gain, total + gain, n_left - 1
-                sample.follow_steps()
+            if n_left > 0 and (term := self._add_if_supported(views, sample)):
+                total, n_left = total + term.gain, n_left - 1
         self.promising = ranked[: constants.CANDIDATES // 4]
         if total:
             self.model.sweep()
         self.show()
         return total
+
+    def _add_if_supported(self, views: TermViews, sample: RowSample) -> Term | None:
+        """Weigh a term again, now that better ones are in.
+
+        A new cross gets no credit for what it holds without one of its fields. If that is most of
+        it, the smaller term is tried.
+        """
+        if views in self.taken:
+            return None
+        parts: list[TermViews] = []
+        if len(views) > 1 and self.rows.cross_of(views) not in self.crosses:
+            parts = list(combinations(views, len(views) - 1))
+        (gain, penalty), *of_parts = sample.gains([views, *parts]).tolist()
+        held, part = max(zip((each for each, _ in of_parts), parts, strict=True), default=(0, ()))
+        if gain <= self._threshold(views) or (
+            parts and gain - held <= self._odds_against(len(views))
+        ):
+            return self._add_if_supported(part, sample) if len(part) > 1 else None
+        if term := self.add(views, constants.CAUTION * penalty):
+            term.gain = gain
+            sample.follow_steps()
+        return term
 
     def sample(
         self, variance: float = constants.SAMPLING_VARIANCE, most_rows: int | None = None
@@ -142,7 +158,7 @@ class Search:
         """Add and step a term, if it fits the limits on crosses and columns."""
         cross = self.rows.cross_of(views)
         is_new = len(cross) > 1 and cross not in self.crosses
-        if is_new and len(self.crosses) >= self.max_crosses:
+        if is_new and len(self.crosses) >= self.limits.max_crosses:
             return None
         self.taken.add(views)
         term = self.model.term(views, penalty)
@@ -163,12 +179,16 @@ class Search:
         """A new cross pays the log odds against it, and a price for being one more to read."""
         if len(term) == 1 or self.rows.cross_of(term) in self.crosses:
             return constants.LEAST_GAIN
-        if len(self.crosses) >= self.max_crosses:
+        if len(self.crosses) >= self.limits.max_crosses:
             return math.inf
-        n_possible = math.comb(len(self.proposals.crossable), len(term))
-        odds = max(n_possible / (1 + self.n_of_order[len(term)]), 1)
+        price = constants.PRICE_OF_CROSS * min(len(self.crosses), constants.DEAREST_CROSS)
+        return self._odds_against(len(term)) + price * self.nats
+
+    def _odds_against(self, order: int) -> float:
+        n_possible = math.comb(len(self.proposals.crossable), order)
+        odds = max(n_possible / (1 + self.n_of_order[order]), 1)
         first = constants.FIRST_CROSS / (1 + len(self.crosses))
-        return constants.LEAST_GAIN + first + self.price + constants.POWER_OF_ODDS * math.log(odds)
+        return constants.LEAST_CROSS + first + constants.POWER_OF_ODDS * math.log(odds)
 
     def allowed(self, terms: list[TermViews]) -> list[TermViews]:
         fresh = (term for term in dict.fromkeys(terms) if term not in self.taken)

@@ -64,7 +64,7 @@ def best_cuts(
 ) -> np.ndarray:
     """The bins at which a new step starts.
 
-    In each column, each bin wants the value pull / precision, and `shares` has its share of the weight.
+    In each column, a bin wants the value pull / precision. `shares` has its share of the weight.
     The steps lose the least log likelihood, less a price for each.
     """
     if len(shares) <= most_steps and shares.min() >= least_share:

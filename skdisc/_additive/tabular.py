@@ -27,6 +27,9 @@ _RELEASED_SETTINGS: list[list[dict[str, Any]]] = [
 def tabular_pipeline(
     task: str,
     *,
+    loss: str = "squared_error",
+    power: float = 1.5,
+    quantile: float = 0.5,
     frequency_weights: bool = False,
     random_state: Any = None,
     n_jobs: int | None = None,
@@ -37,6 +40,12 @@ def tabular_pipeline(
     Parameters
     ----------
     task : {"classifier", "regressor"}
+    loss : str, default="squared_error"
+        A regressor's, as in `SparseLinearRegressor`. The search and the model both get it.
+    power : float, default=1.5
+        Of the "tweedie" loss.
+    quantile : float, default=0.5
+        Of the "quantile" loss.
     frequency_weights : bool, default=False
         Whether `sample_weight` counts the observations that each row stands for, as in grouped
         data. Otherwise only the weights' ratios matter.
@@ -64,6 +73,10 @@ def tabular_pipeline(
     model = SparseLinearClassifier if task == "classifier" else SparseLinearRegressor
     shared: dict[str, Any] = {"random_state": random_state, "n_jobs": n_jobs, "verbose": verbose}
     shared["frequency_weights"] = frequency_weights
+    if task == "regressor":
+        shared |= {"loss": loss, "power": power, "quantile": quantile}
+    elif loss != "squared_error":
+        raise ValueError(f"loss={loss!r} is a regressor's; pass task='regressor'.")
     encoding, searching, training = _SETTINGS
     return make_pipeline(
         TableEncoder(**encoding, n_jobs=n_jobs),

@@ -11,6 +11,7 @@ class CodedRows:
         views: np.ndarray,
         merges: np.ndarray,
         n_rows: int,
+        simd: int,
     ) -> None: ...
     def gains(
         self,
@@ -18,10 +19,10 @@ class CodedRows:
         derivatives: np.ndarray,
         sums: np.ndarray,
         bits: int,
-        first: int = 0,
-        last: int = -1,
+        penalty: float,
+        by_evidence: bool,
     ) -> np.ndarray: ...
-    def keys(self, term: np.ndarray) -> np.ndarray: ...
+    def keys(self, term: np.ndarray, out: np.ndarray, shift: int) -> np.ndarray: ...
     def entries(self, term: np.ndarray, n_entries: int) -> tuple[np.ndarray, np.ndarray]: ...
 
 def number_keys(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]: ...

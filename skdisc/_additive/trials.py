@@ -1,7 +1,8 @@
 """Tries, on held-out rows, the terms that the evidence is known to underrate.
 
 Evidence takes the loss for a parabola, and judges each term alone. Where there is little noise,
-many weak crosses together predict better than the few that it supports, as in boosting.
+many weak crosses together predict better than the few that it supports, as in totally corrective
+boosting (Warmuth, Liao and Rätsch, 2006).
 """
 
 import math
@@ -10,48 +11,8 @@ from itertools import combinations
 import numpy as np
 
 from skdisc._additive import constants
-from skdisc._additive.row_weights import observations, thinned
+from skdisc._additive.holdout import Holdout
 from skdisc._additive.search import Search
-
-_ROWS_PER_CALL = 2000  # what a step costs before it visits any
-
-
-class Holdout:
-    """Rows that judge, and their weights. The scores' weights leave them out."""
-
-    def __init__(
-        self, rows: np.ndarray, weights: np.ndarray, groups: np.ndarray, n_draws: np.ndarray | float
-    ) -> None:
-        """`n_draws` says how many independent draws each of the groups is."""
-        self.rows, self.weights, self.groups, self.n_draws = rows, weights, groups, n_draws
-
-    @classmethod
-    def drawn(
-        cls,
-        weights: np.ndarray,
-        labels: np.ndarray | None,
-        groups: np.ndarray | None,
-        are_frequencies: bool,
-        rng: np.random.Generator,
-    ) -> "Holdout":
-        """Whole groups, or else single observations, or else that share of each class."""
-        if groups is not None:
-            held = weights * (rng.random(groups.max() + 1) < constants.HELD_OUT)[groups]
-            rows = np.flatnonzero(held)
-            return cls(rows, held[rows], groups[rows], 1.0)
-        if are_frequencies:
-            held = thinned(weights, constants.HELD_OUT, rng)
-            rows = np.flatnonzero(held)
-            n_draws = (held * observations(weights))[rows] / weights[rows]
-            return cls(rows, held[rows], np.arange(len(rows)), n_draws)
-        order = rng.permutation(len(weights))
-        if labels is not None:
-            order = order[np.argsort(labels[order], kind="stable")]
-        period = round(1 / constants.HELD_OUT)
-        rows = order[period - 1 :: period]
-        if labels is not None:  # a class needs a row to be learnt from
-            rows = rows[np.bincount(labels.astype(np.intp))[labels[rows].astype(np.intp)] > 1]
-        return cls(np.sort(rows), weights[np.sort(rows)], np.arange(len(rows)), 1.0)
 
 
 def run_search(
@@ -76,19 +37,21 @@ def run_search(
         trials = _Trials(search, holdout)
         search.fit_fields()
         search.run(constants.MOST_ROUNDS)
+        if not rejoins:
+            trials.drop_harmful_crosses()
+        model.converge()
         trials.try_id_crosses()
-        if trials.try_weak_terms(adds_crosses=True) and search.crosses:
-            trials.try_weak_terms(adds_crosses=False)
+        is_refining = trials.try_weak_terms(False, constants.FIRST_WEAK_ROUNDS)
+        if not trials.try_weak_terms(True) and is_refining:
+            trials.try_weak_terms(False)
         if rejoins:
             scores.set_weights(all_weights)
             for term in model.terms:
-                term.others = None
+                term.others = None  # its cells have more rows now
             for _ in range(constants.REJOINING_SWEEPS):
                 model.sweep()
             search.run(constants.LAST_ROUNDS, screens=False)
-    work = (scores.scores.size + _ROWS_PER_CALL) * (len(model.terms) + len(model.rows.fields))
-    for _ in range(int(np.clip(constants.LAST_VISITS / (work + 1), 1, constants.MOST_LAST_SWEEPS))):
-        model.sweep()
+    model.converge()
 
 
 class _Trials:
@@ -102,50 +65,73 @@ class _Trials:
         """The fall of the held-out loss as a share of it, and whether it is clear."""
         held = self.holdout
         gains = np.bincount(held.groups, held.weights * (before - self._losses()))
-        error, total = (
-            math.sqrt((gains * gains / held.n_draws).sum()),
-            (held.weights * before).sum(),
-        )
+        error = math.sqrt((gains * gains / held.n_draws).sum())
+        total = (held.weights * before).sum()
         least = max(constants.STANDARD_ERRORS * error, constants.LEAST_SHARE * total)
         return float(gains.sum() / (total + 1e-300)), bool(gains.sum() > least)
 
     def _keep(self, snapshot: tuple, n_before: int, gain: float, before: np.ndarray) -> None:
-        """Return to a snapshot, whose terms from `n_before` on share a gain."""
+        """Return to a snapshot, whose terms from `n_before` on share a gain by their sizes."""
         model, scores = self.model, self.model.scores
         model.restore(snapshot)
-        self.search.recount()
+        added = model.terms[n_before:]
+        sizes = np.array([term.squared_norm for term in added]) + 1e-300
         mean = np.average(before, weights=self.holdout.weights)
         nats = gain * mean * scores.weights.sum() / scores.dispersion
-        for term in model.terms[n_before:]:
-            term.gain = nats / (len(model.terms) - n_before)
+        for term, share in zip(added, sizes / sizes.sum(), strict=True):
+            term.gain = float(nats * share)
+        least = constants.IDLE_SHARE * sizes.max(initial=0)
+        model.remove([term for term in added if term.squared_norm < least])
+        self.search.recount()
 
-    def try_weak_terms(self, adds_crosses: bool) -> bool:
+    def drop_harmful_crosses(self) -> None:
+        """The user's validation rows may differ from those that the evidence came from."""
+        model, search = self.model, self.search
+        for cross in () if search.limits.crosses else list(search.crosses)[::-1]:
+            terms = [term for term in model.terms if model.rows.cross_of(term.views) == cross]
+            before = self._losses()
+            model.shift(terms, -1)
+            is_harmful = self._gain_since(before)[0] > 0
+            model.shift(terms, 1)
+            model.remove(terms if is_harmful else [])
+        search.recount()
+        for _ in range(constants.REJOINING_SWEEPS):
+            model.sweep()
+
+    def try_weak_terms(self, adds_crosses: bool, most_rounds: int = constants.MOST_ROUNDS) -> bool:
         """Rounds of the terms that lower the objective most at one strong penalty.
 
-        Returns whether they helped, but too little to be worth their crosses.
+        Returns whether any of them stay.
         """
         model, search = self.model, self.search
+        if not (adds_crosses or search.crosses):
+            return False
         n_before, before, best = len(model.terms), self._losses(), model.snapshot()
-        best_gain, top, misses, count = 0.0, 0.0, 0, float(constants.WEAK_FIRST)
-        least = constants.WEAK_WORTH if adds_crosses else 0.0
-        while search.terms_left > 0 and misses < constants.WEAK_PATIENCE + (top > least / 2):
-            self._add_weak_terms(min(int(count), search.terms_left), adds_crosses)
-            count = min(count * constants.WEAK_GROWTH, constants.WEAK_MOST)
+        best_gain, top, misses = 0.0, 0.0, 0
+        least = adds_crosses * constants.WEAK_WORTH * (1 + model.scores.has_dispersion)
+        last_penalty = constants.WEAK_PENALTY
+        if model.scores.has_dispersion:
+            last_penalty = constants.WEAK_PENALTY_FOR_REGRESSION
+        for number in range(most_rounds):
+            patience = adds_crosses + 1 + (top > max(least / 2, constants.WEAK_PROGRESS))
+            if search.terms_left <= 0 or misses >= patience:
+                break
+            count = min(constants.WEAK_FIRST * constants.WEAK_GROWTH**number, constants.WEAK_MOST)
+            penalty = last_penalty * max(constants.WEAK_START * constants.WEAK_DECAY**number, 1)
+            for term in model.terms[n_before:]:
+                term.penalty = penalty
+            self._add_weak_terms(min(int(count), search.terms_left), penalty, adds_crosses)
             gain, is_clear = self._gain_since(before)
             misses = 0 if gain > top + constants.WEAK_PROGRESS * (1 - top) else misses + 1
             top = max(top, gain)
-            if (is_clear or not adds_crosses or gain > constants.WEAK_SURE) and gain > max(
-                best_gain + constants.LEAST_SHARE, least
-            ):
+            is_trusted = is_clear or not adds_crosses or gain > constants.WEAK_SURE
+            if is_trusted and gain > max(best_gain + constants.LEAST_SHARE, least):
                 best_gain, best = gain, model.snapshot()
         self._keep(best, n_before, best_gain, before)
-        return not best_gain and top > constants.LEAST_SHARE
+        return best_gain > 0
 
-    def _add_weak_terms(self, count: int, adds_crosses: bool) -> None:
+    def _add_weak_terms(self, count: int, penalty: float, adds_crosses: bool) -> None:
         search, batch = self.search, constants.WEAK_BATCH
-        penalty = constants.WEAK_PENALTY
-        if self.model.scores.has_dispersion:
-            penalty = constants.WEAK_PENALTY_FOR_REGRESSION
         regrids = constants.WEAK_REGRIDS if adds_crosses and not search.limits.crosses else 1.0
         n_drawn, n_batches = constants.WEAK_CANDIDATES * count, -(-count // batch)
         drawn = search.allowed(search.proposals.variations(n_drawn, regrids, constants.WEAK_CELLS))

@@ -1,9 +1,18 @@
+from typing import Protocol
+
 import numpy as np
 
-from skdisc._newton.problem import Parabola, Problem
+from skdisc._newton.problem import Parabola
+from skdisc._training.losses import Loss
+
+class _Scored(Protocol):
+    loss: Loss
+    y: np.ndarray
+    parabola: Parabola
+    scores: np.ndarray
 
 def advance(
-    problem: Problem, direction: np.ndarray, length: float, damping: float, n_threads: int
+    problem: _Scored, direction: np.ndarray, length: float, damping: float, n_threads: int
 ) -> float: ...
 def measure(
     parabola: Parabola, directions: list[np.ndarray], n_threads: int

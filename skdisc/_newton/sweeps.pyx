@@ -344,7 +344,8 @@ cdef class Sweeper:
         cdef int n = self.sweep.rows.at.n_outputs
         if not changes.shape == parabola.gradients.shape == (self.held[0].X.shape[0], n):
             raise ValueError("The parabola does not suit the design.")
-        self.sweep.rows.at, self.sweep.rows.n_threads = parabola_of(parabola, changes), thread_count()
+        self.sweep.rows.at = parabola_of(parabola, changes)
+        self.sweep.rows.n_threads = thread_count()
         self.thread_count, self.stall = thread_count, contention.STALL
         self.sweep.weights = <double*>pointer(weights, cnp.NPY_FLOAT64, (self.n_positions + 1) * n)
         self.sweep.intercept = self.sweep.weights + self.n_positions * n

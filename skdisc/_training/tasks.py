@@ -7,11 +7,12 @@ from scipy.special import log_expit, log_softmax
 from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.metrics import accuracy_score, r2_score
 
-from skdisc._core.params import check_real, check_row_values
+from skdisc._core.params import check_row_values
 from skdisc._training import targets
 from skdisc._training.losses import REGRESSION_LOSSES, Loss, classification_loss, regression_loss
 from skdisc._training.predictor import Predictor, Task
 from skdisc._training.row_losses import IDENTITY, MANY_CLASSES, TWO_CLASSES
+from skdisc._training.settings import check_shapes
 
 
 def _score(metric: Any, y: Any, predicted: np.ndarray, weights: Any) -> float:
@@ -132,19 +133,8 @@ class Regressor(RegressorMixin, Predictor):
         return None
 
     def _loss(self) -> Loss:
-        return regression_loss(
-            self.loss,
-            epsilon=self._epsilon(),
-            power=check_real(
-                "power (1 is loss='poisson', and 2 is loss='gamma')",
-                self.power,
-                1,
-                2,
-                open_low=True,
-                open_high=True,
-            ),
-            quantile=check_real("quantile", self.quantile, 0, 1, open_low=True, open_high=True),
-        )
+        shapes = check_shapes(self.power, self.quantile)
+        return regression_loss(self.loss, epsilon=self._epsilon(), **shapes)
 
     def _read_targets(
         self, task: Task, y: Any, weights: np.ndarray | None, n_rows: int, name: str

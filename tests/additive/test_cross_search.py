@@ -10,11 +10,7 @@ from sklearn.datasets import load_diabetes, load_wine, make_friedman1
 from sklearn.model_selection import cross_val_score
 
 from skdisc import BatchOneHotEncoder, CrossSearch, TableEncoder, tabular_pipeline
-from skdisc._additive import search as search_module
-from skdisc._additive import stretches, term_gains
-from skdisc._additive.model import AdditiveModel
-from skdisc._additive.search_rows import SearchRows
-from skdisc._training.losses import SquaredError, classification_loss
+from skdisc._additive import stretches
 
 
 def mixed_table(n_rows, n_fields, seed=0):
@@ -99,43 +95,6 @@ def test_transform_matches_the_plain_version(awkward, eager_threads):
     assert len(set(fitted.get_feature_names_out())) == out.shape[1]
 
 
-@pytest.mark.parametrize("n_classes", [0, 2, 3])
-def test_steps_and_gains_match_the_plain_versions(awkward, n_classes):
-    X, y = awkward
-    y = np.digitize(y, [0, 1][: n_classes - 1]) if n_classes else y
-    rng, weights = np.random.default_rng(0), 1.0 + np.arange(len(y)) % 2
-    csr = CrossSearch().fit(X, y, groups=None)._read_known_columns(X)[0]
-    rows = SearchRows(csr, X._skdisc_layout, weights, y, rng)
-    loss = classification_loss(n_classes) if n_classes else SquaredError()
-    model = AdditiveModel(rows, y, loss, weights, 2)
-    views = [field.levels[min(1, len(field.levels) - 1)][0] for field in rows.fields]
-    for members in [(views[0], views[2]), (views[1], views[3], views[4])]:
-        term, derivatives = model.term(members, 5.0), model.derivatives().astype("f8")
-        if term.listed is None:
-            design = np.eye(len(term.weights))[term.cells][:, 1:]
-        else:
-            starts, row_numbers, values = term.listed
-            design = sparse.csc_array(
-                (values, row_numbers, starts), (len(y), len(term.keys))
-            ).toarray()
-        if term.listed is None:  # a bag's repeats are counted apart by the gain
-            G, H = design.T @ derivatives[:, :, 0], design.T @ derivatives[:, :, 1]
-            plain = max(
-                0, *((G**2 / (H + s) - np.log1p(H / s)).sum() / 2 for s in 2 * 2.5 ** np.arange(10))
-            )
-            sums = np.zeros((1, 6 * (2**12 + 8)))
-            gain = rows.kernel.gains(np.array([members], "i4"), model.derivatives(), sums, 12)[0, 0]
-            assert gain == pytest.approx(plain, rel=0.05, abs=0.1)
-        model.settle([term], 150)
-        gradient = design.T @ model.derivatives()[:, :, 0] + 5 * term.weights[-design.shape[1] :]
-        assert_allclose(gradient, 0, atol=0.05)
-
-
-def test_keys_are_numbered_as_they_come():
-    numbers, keys = term_gains.number_keys(np.array([7, -1, 2**40, 7]))
-    assert (numbers.tolist(), keys.tolist()) == ([0, -1, 1, 0], [7, 2**40])
-
-
 def test_threads_do_not_change_the_search():
     table = mixed_table(20_000, 4)
     y = draw(table.f0 * table.f2)
@@ -149,20 +108,9 @@ def test_short_calls_do_not_change_the_result(awkward, monkeypatch, eager_thread
     whole = CrossSearch(sample_size=2900, random_state=0).fit(X, y)
     expected = whole.transform(X)
     monkeypatch.setattr(stretches, "_ENTRIES_PER_CALL", 1000)
-    monkeypatch.setattr(search_module, "_VISITS_PER_CALL", 5000)
     pieces = CrossSearch(sample_size=2900, random_state=0).fit(X, y)
     assert_array_equal(pieces.gains_, whole.gains_)
     assert (pieces.transform(X) != expected).nnz == 0
-
-
-def test_entries_are_grouped_by_cell():
-    rng = np.random.default_rng(0)
-    rows, cells = np.sort(rng.integers(0, 30, 200, "i4")), rng.integers(0, 7, 200, "i4")
-    values = rng.random(200)
-    expected = sparse.csc_array((values, (rows, cells)), (30, 8))
-    found = term_gains.group_by_cell(rows, cells, values, 8)
-    for array, name in zip(found, ("indptr", "indices", "data"), strict=True):
-        assert_allclose(array, getattr(expected, name), rtol=1e-6)
 
 
 def test_limits(awkward):
@@ -219,7 +167,7 @@ def test_a_very_wide_matrix_without_fields():
 def test_damaged_state_is_refused(awkward, key):
     fitted = pickle.loads(pickle.dumps(CrossSearch(random_state=0).fit(*awkward)))
     fitted._term_state[key] += 1000
-    with pytest.raises(ValueError, match="fit CrossSearch again"):
+    with pytest.raises(ValueError, match="fit the estimator again"):
         fitted.transform(awkward[0])
 
 
@@ -240,3 +188,28 @@ def test_progress_is_shown(capsys):
     table = mixed_table(500, 3)
     tabular_pipeline("regressor", verbose=1).fit(table, table.f0 * table.f2)
     assert "crosses=" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("loss", ["poisson", "gamma", "tweedie", "huber", "quantile"])
+def test_the_pipeline_hands_its_loss_to_the_search(loss):
+    rng, table = np.random.default_rng(0), mixed_table(6000, 4)
+    is_additive = loss in ("huber", "quantile")
+    scores = (table.f0 / 2 + np.sign(table.f2) * np.where(table.f1 < "c", 0.5, -0.5)).to_numpy()
+    offset = rng.normal(size=6000)
+    if is_additive:
+        y = scores + offset + rng.standard_t(2, 6000)
+    else:
+        mean = np.exp(scores + offset)
+        y = rng.gamma(2, mean / 2) if loss == "gamma" else rng.poisson(mean)
+    pipe = tabular_pipeline("regressor", loss=loss, random_state=0)
+    pipe.fit(table, y, crosssearch__offset=offset, sparselinearregressor__offset=offset)
+    assert pipe[1].crosses_ == [("f1", "f2")]
+    predicted = pipe.predict(table, offset=0)
+    assert np.std((predicted if is_additive else np.log(predicted)) - scores) < 0.2
+
+
+def test_a_classifier_takes_no_loss():
+    with pytest.raises(ValueError, match="task='regressor'"):
+        tabular_pipeline("classifier", loss="poisson")
+    with pytest.raises(ValueError, match="task='regressor'"):
+        CrossSearch("classifier", loss="poisson").fit(np.eye(2), [0, 1])

@@ -21,11 +21,6 @@ TRUTHS = {
 }
 
 
-def not_yet(request, reason, condition=True):
-    """Marks a promise that the fit does not keep. Once it does, the mark itself fails."""
-    request.applymarker(pytest.mark.xfail(condition, reason=reason, strict=True))
-
-
 def bins(model, field, X=None):
     lines = pd.DataFrame(weights(model, X))
     return lines[(lines["field"] == field) & lines["lower"].notna()]
@@ -46,8 +41,7 @@ def noisy(truth, n_rows, task="regressor", seed=0):
 
 @pytest.mark.parametrize("truth", TRUTHS)
 @pytest.mark.parametrize("task", ["regressor", "classifier"])
-def test_a_monotone_truth_gives_a_calm_curve_and_noise_gives_nothing(truth, task, request):
-    not_yet(request, "a noise field wiggles", (truth, task) == ("line", "classifier"))
+def test_a_monotone_truth_gives_a_calm_curve_and_noise_gives_nothing(truth, task):
     model = (AdditiveRegressor if task == "regressor" else AdditiveClassifier)(random_state=0)
     model.fit(*noisy(truth, 5000, task))
     curve = bins(model, "x0")["weight"].to_numpy()
@@ -57,8 +51,7 @@ def test_a_monotone_truth_gives_a_calm_curve_and_noise_gives_nothing(truth, task
     assert model.crosses_ == []
 
 
-def test_noise_brings_no_crosses(request):
-    not_yet(request, "half of these tables get one")
+def test_noise_brings_no_crosses():
     tables = [noisy("line", 5000, "classifier", seed) for seed in range(1, 7)]
     assert [AdditiveClassifier(random_state=0).fit(*table).crosses_ for table in tables] == [[]] * 6
 
@@ -209,8 +202,7 @@ def test_claim_counts_are_priced_as_well_as_by_splines():
 
 
 @pytest.mark.parametrize("loss", ["gamma", "tweedie", "squared_error", "huber", "quantile"])
-def test_euros_and_cents_give_one_model(loss, request):
-    not_yet(request, "the fit diverges", loss == "quantile")
+def test_euros_and_cents_give_one_model(loss):
     X, _, _, amounts = policies(6000, 0)
     if loss != "tweedie":
         X, amounts = X[amounts > 0], amounts[amounts > 0]
@@ -259,8 +251,7 @@ def awkward_tables():
     [(name, None) for name in awkward_tables()]
     + [(name, 100) for name in awkward_tables() if name != "2,000 columns"],
 )
-def test_an_awkward_table_is_learnt(name, max_bins, request):
-    not_yet(request, "too few steps are placed", (name, max_bins) == ("100 classes", 100))
+def test_an_awkward_table_is_learnt(name, max_bins):
     X, y = awkward_tables()[name]
     model = AdditiveClassifier(max_bins=max_bins, random_state=0).fit(X, y)
     assert_allclose(model.predict_proba(X).sum(axis=1), 1)

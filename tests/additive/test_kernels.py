@@ -1,0 +1,159 @@
+"""The search's kernels, each against a plain NumPy version."""
+
+from itertools import product
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+from scipy.optimize import lsq_linear
+
+from skdisc._additive import scores as scores_module
+from skdisc._additive import term_gains
+from skdisc._additive.candidates import RowSample, Scratch
+from skdisc._additive.model import AdditiveModel
+from skdisc._additive.random_walk import RandomWalk
+from skdisc._additive.scores import Scores
+from skdisc._additive.search_rows import SearchRows, search_field
+from skdisc._additive.steps import best_cuts
+from skdisc._core.entries import Entries
+from skdisc._core.layout import Layout
+from skdisc._training.losses import Poisson, SquaredError, classification_loss
+
+LOSSES = [SquaredError(), Poisson(), *map(classification_loss, (2, 3, 11, 19))]
+
+
+def random_model(loss, n_rows=600, n_jobs=2):
+    """Two binned fields, ids with gaps, and bags of values."""
+    rng = np.random.default_rng(0)
+    starts = np.r_[0, np.cumsum(rng.integers(0, 3, n_rows))]
+    bags = (np.arange(starts[-1]) % 4).astype("i4")
+    entries = [
+        Entries(rng.integers(0, 9, n_rows, "i2")),
+        Entries(rng.integers(0, 9, n_rows, "i4")),
+        Entries(rng.integers(-1, 40, n_rows, "i2")),
+        Entries(bags, starts, rng.normal(size=len(bags))),
+    ]
+    layout, weights = Layout.of_blocks(None, [9, 9, 40, 4], [8, 8, 0, 0]), np.ones(n_rows)
+    weights[::7], weights[1::7] = 0, 2
+    fields = [search_field(layout, i, each, weights) for i, each in enumerate(entries)]
+    y = (entries[0].positions + rng.integers(0, 20, n_rows)) % max(loss.n_outputs, 2)
+    scores = Scores(loss, y.astype(float), weights, None, True, n_jobs)
+    model = AdditiveModel(SearchRows(fields, weights, rng), scores)
+    first, second, ids, bag = (field.view_at(1) for field in fields)
+    return model, [(first, second), (second, fields[2].own_view), (first, bag), (ids,)]
+
+
+def dense(term, n_rows):
+    if term.cells.listed is None:
+        return np.eye(len(term.weights))[term.cells.codes][:, 1:]
+    starts, rows, values = term.cells.listed
+    return sparse.csc_array((values, rows, starts), (n_rows, len(term.weights))).toarray()
+
+
+@pytest.mark.parametrize("loss", LOSSES, ids=lambda loss: f"{loss.name}{loss.n_outputs}")
+def test_steps_reach_the_optimum(loss):
+    model, views = random_model(loss)
+    scores, terms = model.scores, [model.term(each, 5.0) for each in views]
+    model.settle(terms, 200)
+    designs = [dense(term, len(scores.y)) for term in terms]
+    weights = [term.weights[term.cells.first :] for term in terms]
+    plain = (scores.intercept + sum(map(np.matmul, designs, weights))) * scores.loss.score_unit
+    assert_allclose(scores.scores[:, : loss.n_outputs], plain, atol=1e-4)
+    gradients = loss.evaluate(plain, scores.y)[1] * scores.weights[:, None]
+    assert_allclose(gradients.sum(axis=0), 0, atol=0.02)
+    for design, own in zip(designs, weights, strict=True):
+        assert_allclose(design.T @ gradients / scores.loss.gradient_unit, -5 * own, atol=0.02)
+
+
+@pytest.mark.parametrize("loss", LOSSES, ids=lambda loss: f"{loss.name}{loss.n_outputs}")
+def test_gains(loss):
+    model, views = random_model(loss)
+    scratch, rng = Scratch(600, loss.n_outputs, 2), np.random.default_rng(0)
+    sample = RowSample(model.rows, model.scores, scratch, rng, 0.1, None)
+    for each in views:
+        design = dense(model.term(each), 600)[sample.chosen]
+        G, H = design.T @ sample.derivatives[:, :, 0], design.T**2 @ sample.derivatives[:, :, 1]
+        evidence = [(G**2 / (H + s) - np.log1p(H / s)).sum() / 2 for s in 2 * 2.5 ** np.arange(10)]
+        assert sample.gains([each])[0, 0] == pytest.approx(max(0, *evidence), rel=0.1, abs=0.2)
+        assert sample.gains([each], 7.0)[0, 0] == pytest.approx((G**2 / (H + 7)).sum() / 2, 1e-4)
+
+
+@pytest.mark.parametrize("loss", [LOSSES[2], LOSSES[4]], ids=["two", "many"])
+def test_threads_and_vectors_change_no_bit(loss, monkeypatch, eager_threads):
+    def weights(n_jobs):
+        model, views = random_model(loss, 20_000, n_jobs)
+        model.terms = [model.term(each) for each in views]
+        model.sweep()
+        model.sweep()
+        return np.vstack([term.weights for term in model.terms])
+
+    expected = weights(2)
+    monkeypatch.setattr(scores_module, "instruction_set", lambda: 0)
+    assert_array_equal(weights(1), expected)
+
+
+def test_sampled_rows_stand_for_all():
+    model, _ = random_model(LOSSES[2], 20_000)
+    y = (np.arange(20_000) % 50 == 0).astype(float)
+    scores = Scores(LOSSES[2], y, np.ones(20_000), None, False, 1)
+    rng = np.random.default_rng(0)
+    sample = RowSample(model.rows, scores, Scratch(20_000, 1, 1), rng, 0.05, None)
+    assert len(sample.chosen) < 10_000
+    assert y[sample.chosen].sum() == y.sum()
+    assert_allclose(sample.derivatives.sum(axis=0)[0], [0, 1.05 * 20_000 * 0.02 * 0.98], atol=15)
+
+
+@pytest.mark.parametrize(("seed", "sign"), list(product(range(6), (0, 1, -1))))
+def test_a_walk_solves_its_least_squares(seed, sign):
+    rng = np.random.default_rng(seed)
+    n_bins, penalty, slopes = int(rng.integers(2, 40)), rng.uniform(0.1, 3), np.array([sign / 4])
+    rises, gaps = rng.uniform(0.01, 0.3, (2, n_bins - 1))
+    hessians = rng.uniform(0, 9, n_bins) * (rng.random(n_bins) < 0.8) + 1e-3 / n_bins
+    wanted, walk = rng.normal(size=n_bins), RandomWalk(rises, gaps, 1, sign, 1.0)
+    sums, (weights, steps, variances) = np.zeros((n_bins + 1, 1, 2)), np.zeros((3, n_bins + 1, 1))
+    sums[1:, 0] = np.column_stack([-hessians * wanted, hessians - 1e-3 / n_bins])
+    walk.solve(sums, weights, slopes, penalty, 0.0, steps, variances)
+
+    # The unknowns are the first bin's value and the increments.
+    cumulated, roots = np.tri(n_bins), np.sqrt(np.r_[hessians, penalty / gaps])
+    design = roots[:, None] * np.vstack([cumulated, np.eye(n_bins)[1:]])
+    lower, upper = np.full((2, n_bins), [[-np.inf], [np.inf]])
+    (lower if sign > 0 else upper)[1 : n_bins if sign else 0] = 0
+    best = lsq_linear(design, roots * np.r_[wanted, slopes * rises], (lower, upper), "bvls").x
+    assert_allclose(steps[1:, 0], cumulated @ best, atol=1e-8)
+    if not sign:
+        covariance = np.linalg.inv(design.T @ design)
+        assert_allclose(variances[1:, 0], np.diag(cumulated @ covariance @ cumulated.T))
+        dofs = 1 - np.diag(covariance)[1:] * penalty / gaps
+        assert walk.effective_dof == pytest.approx(dofs.sum())
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_cuts_are_the_best_of_all(seed):
+    rng = np.random.default_rng(seed)
+    precisions, shares = rng.uniform(20, 50, (9, 1)), rng.dirichlet(np.full(9, 5))
+    pulls = precisions * rng.normal(size=(9, 1))
+
+    def gain(cuts):
+        steps = np.searchsorted(cuts, np.arange(9), "right")
+        sums = [np.bincount(steps, each.ravel()) for each in (pulls, precisions, shares)]
+        return (sums[0] ** 2 / sums[1] / 2 - 3).sum() if sums[2].min() >= 0.15 else -np.inf
+
+    every = (1 + np.flatnonzero(flags) for flags in product((0, 1), repeat=8) if sum(flags) < 4)
+    assert_array_equal(best_cuts(pulls, precisions, shares, 4, 0.15, 0, 1), max(every, key=gain))
+
+
+def test_keys_are_numbered_as_they_come():
+    numbers, keys = term_gains.number_keys(np.array([7, -1, 2**40, 7]))
+    assert (numbers.tolist(), keys.tolist()) == ([0, -1, 1, 0], [7, 2**40])
+
+
+def test_entries_are_grouped_by_cell():
+    rng = np.random.default_rng(0)
+    rows, cells = np.sort(rng.integers(0, 30, 200, "i4")), rng.integers(0, 7, 200, "i4")
+    values = rng.random(200)
+    expected = sparse.csc_array((values, (rows, cells)), (30, 8))
+    found = term_gains.group_by_cell(rows, cells, values, 8)
+    for array, name in zip(found, ("indptr", "indices", "data"), strict=True):
+        assert_allclose(array, getattr(expected, name), rtol=1e-6)

@@ -28,6 +28,9 @@ SWEEPS_AT_A_CORNER = 3
 FIRST_PENALTY = 10.0
 # Over the dispersion. Lower follows sharp effects further, but lets a separable cell run away.
 LEAST_PENALTY = 0.25
+# The share of a field's effective degrees of freedom that is believed, as overlapping terms each
+# count the same ones. Higher gives stronger penalties and smoother fits.
+SHARE_OF_DOF = 0.8
 # The squared weight of one imagined cell, over the dispersion, which keeps an idle term from
 # vanishing. Higher lets idle terms keep more noise.
 PRIOR_SQUARE = 0.02

@@ -50,7 +50,9 @@ class AdditiveModel:
         for term in self.terms:
             self.step(term)
             if learns and term.learns_penalty:
-                wanted = dispersion * (term.effective_dof + 1) / (term.squared_norm + prior_square)
+                share = constants.SHARE_OF_DOF if len(term.views) < 2 else 1.0
+                dof = share * term.effective_dof + 1
+                wanted = dispersion * dof / (term.squared_norm + prior_square)
                 term.penalty = math.sqrt(term.penalty * max(wanted, least))
         scores.refresh()
         if learns:

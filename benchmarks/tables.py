@@ -221,5 +221,8 @@ TABLES: dict[str, Callable[[Path], Table]] = {
 # The tables whose test losses were in view when our defaults were chosen. The report keeps them
 # apart from the others, which say more about a new table.
 DEVELOPMENT_TABLES: tuple[str, ...] = (
-    *("adult", "amazon", "avazu", "bank", "california", "covertype", "criteo", "flights"),
+    *("adult", "ailerons", "airfoil", "amazon", "avazu", "bank", "bike_sharing", "california"),
+    *("coupon", "covertype", "cpu_act", "credit_german", "criteo", "electricity", "house_8l"),
+    *("give_me_some_credit", "kr_vs_kp", "letter", "mammography", "optdigits", "phoneme", "pol"),
+    *("satimage", "segment", "sick", "spambase", "telco_churn", "wine_quality"),
 )

@@ -14,6 +14,7 @@ from skdisc._crosses.expander import SparseKernelExpander
 from skdisc._fitting.stream import fit_stream
 from skdisc._linear.estimators import SparseLinearClassifier, SparseLinearRegressor
 from skdisc._networks.estimators import NetworkClassifier, NetworkRegressor
+from skdisc._networks.fm import SparseFMClassifier, SparseFMRegressor
 from skdisc._networks.mlp import SparseMLPClassifier, SparseMLPRegressor
 from skdisc._segments.indices import one_hot, segment_one_hot
 from skdisc._segments.lookup import SparseLookup
@@ -33,6 +34,8 @@ __all__ = [
     "NetworkClassifier",
     "NetworkRegressor",
     "PercentileDiscretizer",
+    "SparseFMClassifier",
+    "SparseFMRegressor",
     "SparseKernelExpander",
     "SparseLinearClassifier",
     "SparseLinearRegressor",

@@ -64,6 +64,8 @@ def fitted_estimators():
         (skdisc.SparseLinearRegressor(alpha=0.01, **BRIEFLY), X),
         (skdisc.SparseMLPClassifier((4,), **BRIEFLY), BINS),
         (skdisc.SparseMLPRegressor((4,), **BRIEFLY), X),
+        (skdisc.SparseFMClassifier(**BRIEFLY), BINS),
+        (skdisc.SparseFMRegressor(3, **BRIEFLY), X),
         (skdisc.NetworkClassifier(nn.Linear([crosses, bags]), **BRIEFLY), BINS),
         (skdisc.NetworkRegressor(nn.Linear(nn.DenseData(columns=[1, 3])), **BRIEFLY), X),
     ]

@@ -50,6 +50,8 @@ ESTIMATORS = [
     skdisc.SparseLookup(3, "mean", random_state=0),
     skdisc.SparseMLPClassifier((8, 6), max_iter=5, tol=None, random_state=0),
     skdisc.SparseMLPRegressor(input_dropout=0.1, max_iter=5, tol=None, random_state=0),
+    skdisc.SparseFMClassifier(max_iter=5, tol=None, random_state=0),
+    skdisc.SparseFMRegressor(3, max_iter=5, tol=None, random_state=0),
     skdisc.NetworkClassifier(WIDE_AND_DEEP, max_iter=5, tol=None, random_state=0),
     skdisc.NetworkRegressor(WIDE_AND_DEEP, max_iter=5, tol=None, random_state=0),
 ]
@@ -72,6 +74,8 @@ DEFAULTS = [
     skdisc.SparseLookup(),
     skdisc.SparseMLPClassifier(),
     skdisc.SparseMLPRegressor(),
+    skdisc.SparseFMClassifier(),
+    skdisc.SparseFMRegressor(),
     skdisc.NetworkClassifier(SHALLOW),
     skdisc.NetworkRegressor(SHALLOW),
 ]

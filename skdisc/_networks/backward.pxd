@@ -19,6 +19,7 @@ from skdisc._networks.column_sums cimport (
 )
 from skdisc._networks.forward cimport SELU_ALPHA, SELU_LAMBDA, add_undropped, dropout_key
 from skdisc._networks.nodes cimport Net, Node, Output, Worker, reserve
+from skdisc._networks.pairs cimport pair_gradient, pass_pairs, sums_of
 from skdisc._networks.sparse_nodes cimport columns_of, size_of, starts_of, values_of
 from skdisc._training.updates cimport (
     ADAGRAD,
@@ -59,12 +60,13 @@ cdef struct ByColumn:  # a batch's entries, grouped by column
     int64_t* starts
     int64_t* bags
     double* factors
+    float* gradients  # of each column, for a PAIR_TABLE alone
 
 
 cdef inline double factor_of(const Net* net, const Node* node, int64_t row) noexcept nogil:
     """From a stored weight to the user's."""
     cdef const double* scaling = net.nodes[max(node.a, 0)].scaling
-    if node.kind == graph.SPARSE_PRODUCT and scaling and scaling[2 * row]:
+    if node.kind in (graph.SPARSE_PRODUCT, graph.PAIR_TABLE) and scaling and scaling[2 * row]:
         return node.gain * scaling[2 * row]
     return node.gain
 
@@ -74,6 +76,8 @@ cdef inline double penalty_of(
 ) noexcept nogil:
     """On the row's stored weights. `l1_ratio` is changed to go with it."""
     cdef double l1, penalty = node.penalty * (node.alphas[row] if node.alphas else 1)
+    if node.by_count:
+        penalty *= sqrt(node.counts[row * node.count_stride])
     if node.raw and penalty > 0 and factor != 1:
         l1 = penalty * l1_ratio[0] * factor
         penalty = l1 + penalty * (1 - l1_ratio[0]) * factor * factor
@@ -238,8 +242,15 @@ cdef inline void step_columns(
         column, start, stop = entries.columns[i], entries.starts[i], entries.starts[i + 1]
         if interrupted(pulse, width * (10 + stop - start)):
             return
-        memset(total, 0, 4 * width)
-        if reducer in (SUM, MEAN):
+        memset(scratch, 0, 4 * width)
+        if node.kind == graph.PAIR_TABLE:
+            total = entries.gradients + i * width
+            if not excess:  # it depends on the weights, so it is kept for a step's cutting back
+                pair_gradient(
+                    &terms, start, stop, sums_of(out), node.weights + column * node.row_stride,
+                    total,
+                )
+        elif reducer in (SUM, MEAN):
             add_rows(net.simd, &terms, start, stop, total)
         else:
             for k in range(start, stop):
@@ -271,7 +282,7 @@ cdef inline void step_single_weights(
     cdef float* sums
     cdef float* slots
     cdef double l1_ratio = 0
-    cdef bint varies = node.alphas or (node.raw and net.nodes[node.a].scaling)
+    cdef bint varies = node.alphas or node.by_count or (node.raw and net.nodes[node.a].scaling)
     cdef float floor = <float>node.rule.floor, inverse_step = <float>node.rule.inverse_step
     cdef float averaging = <float>node.rule.averaging, one = 1, gain = 0, shift = 0
     cdef float l2, weight, penalty = <float>penalty_of(node, 0, node.gain, &l1_ratio)
@@ -364,8 +375,14 @@ cdef inline void step_table(
     cdef int reducer = node.reducer if node.kind == graph.LOOKUP else SUM
     cdef int64_t j, width = node.n_units
     cdef double gain = 0, squares = 0
-    cdef float* scratch = <float*>reserve(worker, &worker.buffers[2], 16.0 * width)
-    cdef bint narrow = reducer == SUM and suits_strips(node, bags)
+    cdef bint pairs = node.kind == graph.PAIR_TABLE
+    cdef float* scratch = <float*>reserve(
+        worker, &worker.buffers[2], 4.0 * width * (4 + pairs * min(size_of(bags), node.n_inputs))
+    )
+    if not scratch:
+        return
+    entries.gradients = scratch + 4 * width
+    cdef bint narrow = reducer == SUM and not pairs and suits_strips(node, bags)
     if narrow:
         step_strips(net, worker, node, out, scratch, step, 0)
     elif group_by_column(worker, bags, reducer in (MEAN, LOGMEANEXP), &entries):
@@ -450,7 +467,7 @@ cdef inline void backward(const Net* net, Worker* worker, int64_t n, int64_t ste
             continue
         a, b = worker.outputs + max(node.a, 0), worker.outputs + max(node.b, 0)
         width, left = node.width, net.nodes[max(node.a, 0)].width
-        if node.kind in (graph.SPARSE_PRODUCT, graph.LOOKUP):
+        if graph.is_table(node.kind):
             step_table(net, worker, node, out, step)
         elif node.slots:
             step_matrix(net, worker, node, out, n, step)
@@ -469,6 +486,8 @@ cdef inline void backward(const Net* net, Worker* worker, int64_t n, int64_t ste
                 for k in range(i * left, (i + 1) * left):
                     a.gradients[k] += out.gradients[i] * b.values[k]
                     b.gradients[k] += out.gradients[i] * a.values[k]
+        elif node.kind in (graph.PAIR_FIELDS, graph.SUM_UNITS):
+            pass_pairs(net, worker, number, n)
         else:
             pass_activation(node.kind, out.values, out.gradients, a.gradients, n * width)
         if worker.failure or worker.pulse.stopped:

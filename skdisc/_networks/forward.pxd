@@ -10,6 +10,7 @@ from skdisc._training.examples cimport Examples
 from skdisc._core.hashing cimport mix64
 from skdisc._core.interrupts cimport Pulse, interrupted
 from skdisc._networks.nodes cimport Net, Node, Output, Worker, reserve
+from skdisc._networks.pairs cimport forward_pairs
 from skdisc._networks.sparse_nodes cimport columns_of, is_dropped, size_of, starts_of, values_of
 from skdisc._segments.reducers cimport SUM, Bags, reduce_bag_float32
 from skdisc._networks.weight_rows cimport RowSum, add_product, add_rows
@@ -160,6 +161,8 @@ cdef inline void forward_dense(
             for k in range(i * left, (i + 1) * left):
                 total += a.values[k] * b.values[k]
             out.values[i] = <float>total
+    elif graph.PAIR_TABLE <= node.kind <= graph.SUM_UNITS:
+        forward_pairs(net, worker, number, n)
     else:
         activate(node.kind, a.values, out.values, n * width)
 

@@ -27,14 +27,15 @@ from skdisc._training.settings import (
     check_auto_or_positive,
     check_finite_array,
 )
-from skdisc.nn._layers import Child, Data, Layer
+from skdisc.nn._layers import Child, Data, Layer, LinearWithPairs
 
 # In the order of _networks/nodes.pxd.
 SELECT, JOIN_SPARSE, DROP_SPARSE, EXPAND, SCALE, SPLIT = range(6)
 DENSIFY, JOIN_DENSE, DROP_DENSE, BIAS, SPARSE_PRODUCT, DENSE_PRODUCT, LOOKUP = range(6, 13)
 DOT, RELU, TANH, SELU = range(13, 17)
+PAIR_TABLE, PAIR_FIELDS, SUM_UNITS = range(17, 20)
 
-TABLES = (SPARSE_PRODUCT, LOOKUP)  # a step touches only some rows of their weights
+TABLES = (SPARSE_PRODUCT, LOOKUP, PAIR_TABLE)  # a step touches only some rows of their weights
 
 _ACTIVATIONS: dict[type, int] = {nn.ReLU: RELU, nn.TanH: TANH, nn.SeLU: SELU}
 _LARGEST_WEIGHT = float(np.finfo(np.float32).max)
@@ -95,6 +96,10 @@ class Graph:
             )
             node = self._add(SELECT, int((runs[:, 1] - runs[:, 0]).sum()), runs=runs)
             value = _Value(node, isinstance(layer, nn.SparseData), layout)
+        elif isinstance(layer, LinearWithPairs):
+            value = self._linear_with_pairs(layer, parents[0])
+        elif isinstance(layer, nn.FactorizationMachine):
+            value = self._machine(layer, parents, is_last)
         elif isinstance(layer, nn.Linear):
             value = self._linear(layer, parents, is_last, follows_y)
         elif isinstance(layer, nn.SparseLookup):
@@ -189,6 +194,62 @@ class Graph:
                 node = self.nodes[node]["b"]
         return _Value(self._add(DOT, 1, nodes[0], nodes[1]), False)
 
+    def _machine(
+        self, layer: nn.FactorizationMachine, parents: list[_Value], is_last: bool
+    ) -> _Value:
+        if all(parent.is_sparse for parent in parents):
+            table = pairs = self._pair_table(layer, self._join_sparse(parents), name=layer.name)
+        else:
+            table = self._shared_table(layer, parents)
+            pairs = self._add(PAIR_FIELDS, math.prod(self.nodes[table]["shape"]), parents[0].node)
+        if is_last:
+            self.nodes[table]["factor"] = True
+        zero = self._add(BIAS, 1, intercept=False)
+        return _Value(self._add(SUM_UNITS, 1, pairs, zero), False)
+
+    def _pair_table(
+        self, layer: nn.FactorizationMachine, parent: _Value, centring: bool = False, **more: Any
+    ) -> int:
+        n_factors, size = check_int("n_factors", layer.n_factors, 1), self._width(parent.node)
+        source = self._add(SCALE, size, parent.node, centring=centring)
+        node = self._add(PAIR_TABLE, n_factors, source, paired=True, **more)
+        self.blocks[node] = self._block(layer, parent.node)
+        if layer.alpha is not None:
+            self.blocks[node] = replace(self.blocks[node], alpha=check_alpha(layer.alpha, size))
+        return node
+
+    def _shared_table(self, layer: nn.FactorizationMachine, parents: list[_Value]) -> int:
+        number = parents[0].node
+        while self.nodes[number]["kind"] == DROP_DENSE:
+            number = self.nodes[number]["a"]
+        table = self.nodes[number]
+        if len(parents) > 1 or table["kind"] != LOOKUP or table["n_bags"] < 2:
+            raise ValueError(
+                "Its parents must be sparse, or be one nn.SparseLookup with per_field=True and "
+                "at least two fields."
+            )
+        width = math.prod(table["shape"])
+        if check_int("n_factors", layer.n_factors, 1) not in (width, type(layer).n_factors):
+            raise ValueError(f"It shares a table of {width} factors; leave n_factors out.")
+        if layer.optimizer is not None or layer.learning_rate is not None:
+            raise ValueError("It shares a table; give optimizer and learning_rate to the lookup.")
+        if layer.alpha is not None:
+            alpha = check_alpha(layer.alpha, self._width(table["a"]))
+            self.blocks[number] = replace(self.blocks[number], alpha=alpha)
+        table["paired"] = True
+        return number
+
+    def _linear_with_pairs(self, layer: LinearWithPairs, data: _Value) -> _Value:
+        single, centring = self.n_outputs == 1, self.settings.fit_intercept
+        linear = self._linear(nn.Linear(layer.parents, name=layer.name), [data], True, True).node
+        pairs = self._pair_table(layer, data, centring, name="factors", root=single)
+        last: Node = {"bias": self.nodes[linear]["bias"], "last": True}
+        if single:
+            return _Value(self._add(SUM_UNITS, 1, pairs, linear, **last), False)
+        node = self._add(DENSE_PRODUCT, self.n_outputs, pairs, linear, name="classes", **last)
+        self.blocks[node] = self._block(layer, pairs)
+        return _Value(node, False)
+
     def _expander(self, layer: nn.SparseKernelExpander, parent: _Value) -> _Value:
         width = self._width(parent.node)
         crosses = CrossLayout.from_settings(
@@ -273,7 +334,9 @@ class Graph:
             start += size
         return _Value(node, False)
 
-    def _block(self, layer: nn.Linear | nn.SparseLookup, source: int) -> Block:
+    def _block(
+        self, layer: nn.Linear | nn.SparseLookup | nn.FactorizationMachine, source: int
+    ) -> Block:
         """The estimator's settings, with the layer's own optimizer and learning rate."""
         settings = self.settings
         optimizer, rate, alpha = settings.optimizer, settings.learning_rate, settings.alpha
@@ -303,6 +366,8 @@ class Graph:
 
 
 def describe(layer: Layer) -> str:
+    if isinstance(layer, LinearWithPairs):
+        return "Factorisation machine"
     kind = type(layer).__name__
     return f"{kind} layer" + ("" if layer.name is None else f" {layer.name!r}")
 

@@ -10,12 +10,15 @@ import numpy as np
 
 from skdisc._core.memory import aligned_array, check_memory, reserving
 from skdisc._core.threads import thread_count
+from skdisc._networks import factor_rules
 from skdisc._networks import runner as kernel
 from skdisc._networks.graph import (
     BIAS,
     LOOKUP,
+    PAIR_TABLE,
     SCALE,
     SPARSE_PRODUCT,
+    SUM_UNITS,
     TABLES,
     Block,
     Graph,
@@ -72,6 +75,7 @@ class Step:
     most_shift: float
     priors: np.ndarray | None
     moments: np.ndarray | None
+    by_count: bool = False  # a row's penalty is multiplied by the root of its count
 
 
 @dataclass(frozen=True, slots=True)
@@ -245,6 +249,8 @@ class NetworkLearner:
                 if block.alpha is not None:
                     weights, moved = weights * factors, moved * factors
                 terms = block.l1_ratio * np.abs(weights) + (1 - block.l1_ratio) / 2 * moved * moved
+                if self._penalises_by_count(number):
+                    terms *= np.sqrt(self.state.counts[number].moments[rows, :1])
                 total += float((terms.sum(1) * (alpha[rows] if np.ndim(alpha) else alpha)).sum())
         return total
 
@@ -312,9 +318,14 @@ class NetworkLearner:
         node = self.graph.nodes[number]
         length = network.row_length(number) / node.get("n_bags", 1)
         penalty = length / 6  # as for a linear model
+        if node.get("paired"):
+            penalty = factor_rules.penalty(network.row_length(number))
         l1_ratio = self.blocks[number].l1_ratio
         penalty = 1 / (l1_ratio / _SMALLEST_GRADIENT + (1 - l1_ratio) / penalty)
         return penalty * self._loss_unit() / (self.state.observed.rows + _TEMPERING_ROWS)
+
+    def _penalises_by_count(self, number: int) -> bool:
+        return "paired" in self.graph.nodes[number] and self.blocks[number].alpha is None
 
     def _has_intercept(self) -> bool:
         return has_intercept(self.graph.nodes)
@@ -345,6 +356,7 @@ class NetworkLearner:
             most_shift,
             block.prior,
             self.state.counts[number].moments if number in self.tables else None,
+            by_count=self._penalises_by_count(number),
         )
 
     def _size(self, number: int) -> float:
@@ -358,10 +370,13 @@ class NetworkLearner:
             return
         self.state.scale = unit
         for number in self.blocks if self.state.steps else ():
-            if self.graph.nodes[number].get("last"):
+            node = self.graph.nodes[number]
+            if node.get("last") or node.get("root"):
                 # On a copy, as a fitted model may still need the old.
                 self.state.slots[number] = self._copied(number, self.state.slots[number])
-                self.state.by_input(number)[:, :2] *= ratio
+                self.state.by_input(number)[:, :2] *= (
+                    math.sqrt(ratio) if node.get("root") else ratio
+                )
 
     def _start_rows(self, network: Network, number: int, rows: np.ndarray) -> None:
         """Draw first weights that keep the outputs' variance (He and others, 2015)."""
@@ -370,7 +385,15 @@ class NetworkLearner:
         if node["kind"] == BIAS or block.first_table is not None:
             return
         length = network.row_length(number)
-        if node["kind"] == LOOKUP:
+        parent = self.graph.nodes[node["a"]]["kind"]
+        if parent == SUM_UNITS and node["width"] == 1 and block.prior is None:
+            slots[:, :2] = 1  # a machine's sum counts as it is; a weight near 0 would starve it
+            return
+        if node.get("paired"):
+            spread = factor_rules.first_spread(length, slots.shape[2])
+        elif parent in (PAIR_TABLE, SUM_UNITS):
+            spread = 1.0
+        elif node["kind"] == LOOKUP:
             spread = _FIRST_SPREAD / math.sqrt(length / node["n_bags"] * math.sqrt(slots.shape[2]))
         elif node["kind"] == SPARSE_PRODUCT:
             spread = 0.0 if node["last"] else _FIRST_SPREAD / math.sqrt(length)

@@ -1,5 +1,6 @@
 """A compiled network with its weights: running it, and reading its layers."""
 
+import math
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
@@ -12,7 +13,15 @@ from skdisc._core.memory import TooLargeError, physical_memory
 from skdisc._core.threads import instruction_set, most_threads, thread_count
 from skdisc._crosses.cross_layout import CrossLayout
 from skdisc._networks import runner as kernel
-from skdisc._networks.graph import BIAS, DENSE_PRODUCT, LOOKUP, SPARSE_PRODUCT, TABLES, Node
+from skdisc._networks.graph import (
+    BIAS,
+    DENSE_PRODUCT,
+    LOOKUP,
+    PAIR_TABLE,
+    SPARSE_PRODUCT,
+    TABLES,
+    Node,
+)
 from skdisc._networks.state import NetworkWeights, Scaling
 
 _TERMS_PER_ENTRY = 8  # vectorised terms that take as long as one entry of a sparse matrix
@@ -108,6 +117,8 @@ class Network:
 
     def gain(self, number: int) -> float:
         """What the node's output is multiplied by, to be in the units of y."""
+        if self.nodes[number].get("root"):  # its weights meet in pairs
+            return math.sqrt(self.weights.scale)
         return float(self.weights.scale) if self.nodes[number].get("last") else 1.0
 
     def scaling(self, number: int) -> Scaling | None:
@@ -154,7 +165,9 @@ class LayerArrays(Mapping[str, np.ndarray]):
         self._read = network.layer_intercept if intercepts else network.layer_weights
         self._numbers: dict[str, list[int]] = {}
         for number, node in enumerate(network.nodes):
-            if node.get("name") is not None and not (intercepts and node["kind"] == LOOKUP):
+            if node.get("name") is not None and not (
+                intercepts and node["kind"] in (LOOKUP, PAIR_TABLE)
+            ):
                 self._numbers.setdefault(node["name"], []).append(number)
 
     def __getitem__(self, name: str) -> np.ndarray:

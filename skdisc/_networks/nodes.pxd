@@ -15,6 +15,7 @@ cdef enum:
     SELECT, JOIN_SPARSE, DROP_SPARSE, EXPAND, SCALE, SPLIT
     DENSIFY, JOIN_DENSE, DROP_DENSE, BIAS, SPARSE_PRODUCT, DENSE_PRODUCT, LOOKUP
     DOT, RELU, TANH, SELU
+    PAIR_TABLE, PAIR_FIELDS, SUM_UNITS
 
 cdef enum:  # why a worker stopped
     NO_MEMORY = 1
@@ -51,6 +52,7 @@ cdef struct Node:
     int64_t count_stride
     double penalty, gain, most_shift
     bint raw  # the penalty is on the weights of the unscaled columns
+    bint by_count  # a row's penalty is multiplied by the root of its count
     const double* alphas
     const double* priors
 
@@ -133,12 +135,17 @@ cdef inline void require(bint sound) except *:
         raise ValueError("The description of the network is damaged; fit the model again.")
 
 
+cdef inline bint is_table(int kind) noexcept nogil:
+    return kind in (SPARSE_PRODUCT, LOOKUP, PAIR_TABLE)
+
+
 cdef inline void check_node(const Node* nodes, int64_t number) except *:
     """Everything that keeps a node within its parents' outputs and its own."""
     cdef const Node* node = nodes + number
     cdef int kind = node.kind
     cdef bint paired = kind in (JOIN_SPARSE, JOIN_DENSE, SPARSE_PRODUCT, DENSE_PRODUCT, DOT)
-    require(SELECT <= kind <= SELU and node.width > 0 and 0 < node.n_bags < 2**31)
+    paired |= kind == SUM_UNITS
+    require(SELECT <= kind <= SUM_UNITS and node.width > 0 and 0 < node.n_bags < 2**31)
     require(kind < DENSIFY or node.width < 2**31)
     require(node.n_bags == 1 or kind in (SPLIT, LOOKUP))
     require(0 <= node.b < number if paired else node.b == -1)
@@ -147,7 +154,7 @@ cdef inline void check_node(const Node* nodes, int64_t number) except *:
         return
     cdef const Node* a = nodes + node.a
     cdef const Node* b = nodes + node.b if paired else a
-    require((a.kind < DENSIFY) == (kind <= DENSIFY or kind in (SPARSE_PRODUCT, LOOKUP)))
+    require((a.kind < DENSIFY) == (kind <= DENSIFY or is_table(kind)))
     require(a.n_bags == node.n_bags if kind == LOOKUP else a.kind != SPLIT)
     if paired:
         require((b.kind < DENSIFY) == (kind == JOIN_SPARSE) and b.kind != SPLIT)
@@ -159,7 +166,11 @@ cdef inline void check_node(const Node* nodes, int64_t number) except *:
         require(node.width == 1 and a.width == b.width)
     elif kind == LOOKUP:
         require(node.width % node.n_bags == 0 and 0 <= node.reducer <= 4)
-    elif kind != EXPAND:
+    elif kind == PAIR_FIELDS:
+        require(a.width % node.width == 0)
+    elif kind == SUM_UNITS:
+        require(node.width == b.width == 1)
+    elif kind not in (EXPAND, PAIR_TABLE):
         require(node.width == a.width)
 
 
@@ -186,7 +197,7 @@ cdef inline void read_weights(Node* nodes, int64_t number, object weights) excep
     node.weights = <const float*>grid.data
     node.row_stride = grid.row_stride // 4 if node.n_inputs > 1 else node.n_units
     require(node.n_units == 1 or grid.col_stride == 4)
-    require(node.row_stride == node.n_units or node.kind in (SPARSE_PRODUCT, LOOKUP))
+    require(node.row_stride == node.n_units or is_table(node.kind))
     node.learns = True
 
 
@@ -218,14 +229,14 @@ cdef inline void read_node(Node* nodes, int64_t number, object network) except *
         node.centred = <int64_t*>pointer(centred, cnp.NPY_INT64, node.n_centred)
         for k in range(node.n_centred):
             require(0 <= node.centred[k] < node.width)
-    elif node.kind in (SPARSE_PRODUCT, DENSE_PRODUCT, LOOKUP) or spec.get("intercept"):
-        require(BIAS <= node.kind <= LOOKUP)
+    elif is_table(node.kind) or node.kind == DENSE_PRODUCT or spec.get("intercept"):
+        require(BIAS <= node.kind <= LOOKUP or node.kind == PAIR_TABLE)
         read_weights(nodes, number, weights.arrays[number])
 
 
 cdef inline void read_step(Node* node, object slots, object step) except *:
     """Training reads the latest weights, in place of their average."""
-    cdef bint by_row = node.kind in (SPARSE_PRODUCT, LOOKUP)
+    cdef bint by_row = is_table(node.kind)
     node.rule = rule_of(step.rule)
     node.slots, node.n_slots = <float*>pointer(slots, cnp.NPY_FLOAT32, 0), node.rule.n_slots - 1
     shape = (node.n_inputs, node.n_slots) if by_row else (node.n_slots, node.n_inputs)
@@ -237,7 +248,8 @@ cdef inline void read_step(Node* node, object slots, object step) except *:
     node.most_shift = step.most_shift
     node.alphas = optional(step.alphas, node.n_inputs)
     node.priors = optional(step.priors, node.n_inputs * node.n_units)
-    if node.kind in (SPARSE_PRODUCT, LOOKUP):
+    if by_row:
+        node.by_count = step.by_count
         node.count_stride = step.moments.shape[1]
         require(node.count_stride > 0)
         node.counts = <double*>pointer(

@@ -245,6 +245,45 @@ class Dot(Child):
 
 
 @_description
+class FactorizationMachine(Child):
+    """The sum of x[i] * x[j] * (v[i] @ v[j]) over all pairs of a row's entries (Rendle, 2010).
+
+    It gives one number, and has no linear part; `Linear([data, machine])` adds one.
+
+    Parameters
+    ----------
+    parents : layer or list of layers
+        Sparse layers, for which it owns the table v. Or one `SparseLookup` with `per_field=True`,
+        whose table it then shares: the pairs are those of the fields' vectors.
+    n_factors : int, default=8
+        The length of a column's vector. A shared table sets its own.
+    alpha : float, array of shape (n_inputs,) or "auto", optional
+        The table's own penalty, instead of the estimator's.
+    optimizer, learning_rate : optional
+        This layer's own, instead of the estimator's. A shared table takes its lookup's.
+    name : str, optional
+        Lets the fitted estimator read the layer, and names it in errors.
+
+    Examples
+    --------
+    >>> from skdisc import nn
+    >>> nn.FactorizationMachine(nn.SparseData(), 4)
+    FactorizationMachine(SparseData(), n_factors=4)
+    """
+
+    n_factors: int = 8
+    _: KW_ONLY
+    alpha: Any = None
+    optimizer: str | None = None
+    learning_rate: float | str | None = None
+
+
+@_description
+class LinearWithPairs(FactorizationMachine):
+    """The whole model of the SparseFM estimators, in which the pairs' sum has no weight."""
+
+
+@_description
 class ReLU(Child):
     """The activation max(x, 0).
 

@@ -106,8 +106,9 @@ def test_loss_is_that_of_a_local_fit(client, local_fit, layout):
     [
         skdisc.tabular_pipeline("classifier", random_state=0),
         make_pipeline(skdisc.TableEncoder(), skdisc.SparseMLPClassifier(random_state=0)),
+        make_pipeline(skdisc.TableEncoder(), skdisc.SparseFMClassifier(random_state=0)),
     ],
-    ids=["crosses", "network"],
+    ids=["crosses", "network", "fm"],
 )
 def test_other_pipelines_on_sorted_partitions(client, pipeline):
     fitted = skdisc.dask.fit(clone(pipeline), *frames(LAYOUTS["sorted"]))

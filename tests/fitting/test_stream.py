@@ -25,6 +25,7 @@ from sklearn.svm import SVC
 import skdisc
 from skdisc import (
     PercentileDiscretizer,
+    SparseFMClassifier,
     SparseKernelExpander,
     SparseLinearClassifier,
     SparseLinearRegressor,
@@ -81,6 +82,7 @@ PIPELINES = {
     "mlp": lambda: encoded(SparseMLPClassifier, dropout=0.1),
     "mlp regressor": lambda: encoded(SparseMLPRegressor),
     "network": network,
+    "fm": lambda: encoded(SparseFMClassifier),
 }
 each_pipeline = pytest.mark.parametrize("name", PIPELINES)
 

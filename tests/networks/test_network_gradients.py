@@ -11,6 +11,7 @@ import skdisc
 from skdisc import NetworkClassifier, NetworkRegressor, nn
 from skdisc._segments.segment_reduce import REDUCERS
 from skdisc._training.optimizers import OPTIMIZERS
+from skdisc.nn._layers import LinearWithPairs
 
 FIELDS = {"a": range(3), "b": [3, 4, 7], "c": [5, 6]}
 RNG = np.random.default_rng(0)
@@ -42,6 +43,12 @@ def graphs():
     parts = [nn.SparseData(fields=["a"]), nn.DropOut(nn.SparseData(fields=["b", "c"]), 0.2)]
     crosses = nn.SparseKernelExpander(parts, "a^b,b^b", out_bits=3)
     yield pytest.param(nn.Linear([crosses, nn.SparseLookup(crosses, 2)]), id="crosses")
+    machine = nn.FactorizationMachine(nn.DropOut(DATA, 0.2), 13)
+    yield pytest.param(nn.Linear([DATA, machine, nn.TanH(machine)]), id="own pairs")
+    vectors = nn.SparseLookup(DATA, 3, per_field=True, weight_init=spaced)
+    machine = nn.FactorizationMachine(nn.DropOut(vectors, 0.2))
+    yield pytest.param(nn.Linear([machine, nn.TanH(vectors)]), id="shared pairs")
+    yield pytest.param(LinearWithPairs(DATA, 5), id="pairs for each class")
 
 
 @pytest.mark.parametrize("network", list(graphs()))

@@ -81,6 +81,12 @@ def every_layer():
     return nn.Linear([nn.SparseKernelExpander(data, "job^member"), deep, towers])
 
 
+def machines():
+    data = nn.SparseData()
+    shared = nn.FactorizationMachine(nn.SparseLookup(data, 2, per_field=True))
+    return nn.Linear([data, shared, nn.FactorizationMachine(data, 3)])
+
+
 def output(steps, rows):
     for step in steps:
         method = next(m for m in ("transform", "predict_proba", "predict") if hasattr(step, m))
@@ -163,6 +169,11 @@ def cases():
         "linear_adam": case([skdisc.SparseLinearRegressor(loss="huber", **adam)], X, SCORE),
         "mlp_classifier": case([skdisc.SparseMLPClassifier((6, 4), **TRAINING)], X, LABELS),
         "mlp_regressor": case([skdisc.SparseMLPRegressor((6,), dropout=0.1, **adam)], X, SCORE),
+        "fm_classifier": case([skdisc.SparseFMClassifier(3, **TRAINING)], X, LABELS),
+        "fm_regressor": case([skdisc.SparseFMRegressor(**TRAINING)], X + 1, SCORE),
+        "fm_layers": case(
+            [table_encoder(), skdisc.NetworkRegressor(machines(), **TRAINING)], table, scores
+        ),
         "network_classifier": case(
             [table_encoder(), skdisc.NetworkClassifier(every_layer(), **TRAINING)],
             table,

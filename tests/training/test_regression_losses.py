@@ -27,6 +27,7 @@ linear = partial(skdisc.SparseLinearRegressor, random_state=0)
 MODELS = {
     "linear": linear,
     "mlp": partial(skdisc.SparseMLPRegressor, (8,), random_state=0),
+    "fm": partial(skdisc.SparseFMRegressor, random_state=0),
     "network": partial(
         skdisc.NetworkRegressor, nn.Linear(nn.TanH(nn.Linear(nn.DenseData(), 8))), random_state=0
     ),

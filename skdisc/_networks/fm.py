@@ -1,0 +1,259 @@
+"""The public factorisation machines: presets of the networks."""
+
+from collections.abc import Mapping
+from types import MappingProxyType
+from typing import Any
+
+import numpy as np
+
+from skdisc import nn
+from skdisc._networks.graph import PAIR_TABLE
+from skdisc._networks.model import NetworkModel
+from skdisc._training.incremental import IncrementalClassifier, IncrementalRegressor
+from skdisc.nn._layers import LinearWithPairs
+
+
+class _Machine(NetworkModel):
+    n_factors: int
+    factor_alpha: Any
+
+    def _last_layer(self) -> Any:
+        return LinearWithPairs(
+            nn.SparseData(), self.n_factors, alpha=self.factor_alpha, name="output"
+        )
+
+    @property
+    def layer_weights_(self) -> Mapping[str, np.ndarray]:
+        """A copy of the weights, which go with the raw columns and y."""
+        return MappingProxyType(self._uncentred()[0])
+
+    @property
+    def layer_intercepts_(self) -> Mapping[str, np.ndarray]:
+        """A copy of the intercept, under "output"."""
+        return MappingProxyType({"output": self._uncentred()[1]})
+
+    def _uncentred(self) -> tuple[dict[str, np.ndarray], np.ndarray]:
+        """Pairs of centred columns are pairs of raw ones, plus a linear part and a constant."""
+        weights, intercept = dict(super().layer_weights_), super().layer_intercepts_["output"]
+        network = self._fitted_network()
+        scaling = network.scaling([node["kind"] for node in network.nodes].index(PAIR_TABLE))
+        if scaling is not None and len(scaling.centred):
+            factors = weights["factors"]
+            classes = weights.get("classes", np.ones((factors.shape[1], 1)))
+            centres = scaling.table[:, 1:] * factors
+            others = centres.sum(axis=0) - centres
+            weights["output"] = weights["output"] - (factors * others) @ classes
+            intercept += (centres * others).sum(axis=0) / 2 @ classes
+        return weights, intercept
+
+
+class SparseFMClassifier(IncrementalClassifier, _Machine):
+    """A factorisation machine classifier for sparse rows (Rendle, 2010).
+
+    The score is a linear model's, plus x[i] * x[j] * (v[i] @ v[j]) for each pair of a row's
+    entries, so pairs that are too rare for a weight each share what is known of their columns.
+    A column that is never seen in training adds nothing to a prediction.
+
+    With more than two classes, all share the vectors v, and each class has a weight for each
+    factor's sum over the pairs (Blondel and others, 2017).
+
+    Parameters
+    ----------
+    n_factors : int, default=8
+        The length of each column's vector. A step costs the row's entries times this.
+    factor_alpha : float, array of shape (n_features,) or "auto", optional
+        The vectors' own penalty, instead of `alpha`.
+    batch_size : int or "auto", default="auto"
+        The rows per step. "auto" grows with the data, up to 256.
+    optimizer : {"adagrad", "ftrl", "adam", "sgd"}, default="adagrad"
+        The update rule. With each, a step costs the batch's entries, never the width.
+    learning_rate : float or "auto", default="auto"
+        The step size, for columns and targets of unit scale.
+    alpha : float, array of shape (n_features,) or "auto", default="auto"
+        The strength of the penalty on the linear weights and the vectors. "auto" picks one for
+        each, for columns and targets of unit scale.
+    fit_intercept : bool, default=True
+        False drops the intercept.
+    early_stopping : bool or "auto", default="auto"
+        Watch the validation loss and keep the best weights. "auto" does so given `X_val`, or
+        from 500 rows.
+    hogwild : bool, default=False
+        Train on several threads without locks, at the cost of reproducibility.
+    random_state : int or NumPy generator, optional
+        Seeds the first weights, the shuffles and the validation split.
+    class_weight, l1_ratio, max_iter, tol, validation_fraction, n_iter_no_change
+        As in `SparseLinearClassifier`.
+    shuffle, warm_start, n_jobs, verbose
+        Likewise.
+
+    Attributes
+    ----------
+    layer_weights_, layer_intercepts_ : mapping from a name to an array
+        "output" is the linear part, and "factors" has the vectors, a row per column of X.
+        With more than two classes, "classes" has their weights, a row per factor.
+    alpha_, learning_rate_, batch_size_
+        The values in use. With "auto", `alpha_` is that of the linear part.
+    classes_, n_iter_, loss_curve_, validation_loss_curve_, n_features_in_, feature_names_in_
+        As in `SparseLinearClassifier`.
+
+    Examples
+    --------
+    >>> from skdisc import SparseFMClassifier
+    >>> X = [[1, 0, 1, 0], [1, 0, 0, 1], [0, 1, 1, 0], [0, 1, 0, 1]] * 25
+    >>> y = [0, 1, 1, 0] * 25
+    >>> model = SparseFMClassifier(random_state=0).fit(X, y)
+    >>> model.predict(X[:4]).tolist()
+    [0, 1, 1, 0]
+    """
+
+    def __init__(
+        self,
+        n_factors: int = 8,
+        *,
+        factor_alpha: Any = None,
+        batch_size: int | str = "auto",
+        optimizer: str = "adagrad",
+        learning_rate: float | str = "auto",
+        alpha: Any = "auto",
+        l1_ratio: float = 0.0,
+        fit_intercept: bool = True,
+        max_iter: int = 100,
+        tol: float | None = 1e-4,
+        early_stopping: bool | str = "auto",
+        validation_fraction: float = 0.1,
+        n_iter_no_change: int = 3,
+        shuffle: bool = True,
+        class_weight: Any = None,
+        warm_start: bool = False,
+        hogwild: bool = False,
+        n_jobs: int | None = None,
+        random_state: Any = None,
+        verbose: int = 0,
+    ) -> None:
+        self.n_factors = n_factors
+        self.factor_alpha = factor_alpha
+        self.batch_size = batch_size
+        self.optimizer = optimizer
+        self.learning_rate = learning_rate
+        self.alpha = alpha
+        self.l1_ratio = l1_ratio
+        self.fit_intercept = fit_intercept
+        self.max_iter = max_iter
+        self.tol = tol
+        self.early_stopping = early_stopping
+        self.validation_fraction = validation_fraction
+        self.n_iter_no_change = n_iter_no_change
+        self.shuffle = shuffle
+        self.class_weight = class_weight
+        self.warm_start = warm_start
+        self.hogwild = hogwild
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+        self.verbose = verbose
+
+
+class SparseFMRegressor(IncrementalRegressor, _Machine):
+    """A factorisation machine regressor for sparse rows (Rendle, 2010).
+
+    The score is a linear model's, plus x[i] * x[j] * (v[i] @ v[j]) for each pair of a row's
+    entries, so pairs that are too rare for a weight each share what is known of their columns.
+    A column that is never seen in training adds nothing to a prediction.
+
+    Parameters
+    ----------
+    n_factors : int, default=8
+        The length of each column's vector. A step costs the row's entries times this.
+    factor_alpha : float, array of shape (n_features,) or "auto", optional
+        The vectors' own penalty, instead of `alpha`.
+    batch_size : int or "auto", default="auto"
+        The rows per step. "auto" grows with the data, up to 256.
+    optimizer : {"adagrad", "ftrl", "adam", "sgd"}, default="adagrad"
+        The update rule. With each, a step costs the batch's entries, never the width.
+    learning_rate : float or "auto", default="auto"
+        The step size, for columns and targets of unit scale.
+    alpha : float, array of shape (n_features,) or "auto", default="auto"
+        The strength of the penalty on the linear weights and the vectors. "auto" picks one for
+        each, for columns and targets of unit scale.
+    fit_intercept : bool, default=True
+        False drops the intercept.
+    early_stopping : bool or "auto", default="auto"
+        Watch the validation loss and keep the best weights. "auto" does so given `X_val`, or
+        from 500 rows.
+    hogwild : bool, default=False
+        Train on several threads without locks, at the cost of reproducibility.
+    random_state : int or NumPy generator, optional
+        Seeds the first weights, the shuffles and the validation split.
+    loss, epsilon, power, quantile, l1_ratio, max_iter, tol, validation_fraction, n_iter_no_change
+        As in `SparseLinearRegressor`.
+    shuffle, warm_start, n_jobs, verbose
+        Likewise.
+
+    Attributes
+    ----------
+    layer_weights_, layer_intercepts_ : mapping from a name to an array
+        "output" is the linear part, and "factors" has the vectors, a row per column of X.
+    alpha_, learning_rate_, batch_size_
+        The values in use. With "auto", `alpha_` is that of the linear part.
+    epsilon_, n_iter_, loss_curve_, validation_loss_curve_, n_features_in_, feature_names_in_
+        As in `SparseLinearRegressor`.
+
+    Examples
+    --------
+    >>> from skdisc import SparseFMRegressor
+    >>> X = [[1, 0, 1, 0], [1, 0, 0, 1], [0, 1, 1, 0], [0, 1, 0, 1]] * 25
+    >>> y = [0, 1, 1, 0] * 25
+    >>> model = SparseFMRegressor(random_state=0).fit(X, y)
+    >>> model.predict(X[:4]).round().astype(int).tolist()
+    [0, 1, 1, 0]
+    """
+
+    def __init__(
+        self,
+        n_factors: int = 8,
+        *,
+        factor_alpha: Any = None,
+        batch_size: int | str = "auto",
+        loss: str = "squared_error",
+        epsilon: float | str = "auto",
+        power: float = 1.5,
+        quantile: float = 0.5,
+        optimizer: str = "adagrad",
+        learning_rate: float | str = "auto",
+        alpha: Any = "auto",
+        l1_ratio: float = 0.0,
+        fit_intercept: bool = True,
+        max_iter: int = 100,
+        tol: float | None = 1e-4,
+        early_stopping: bool | str = "auto",
+        validation_fraction: float = 0.1,
+        n_iter_no_change: int = 3,
+        shuffle: bool = True,
+        warm_start: bool = False,
+        hogwild: bool = False,
+        n_jobs: int | None = None,
+        random_state: Any = None,
+        verbose: int = 0,
+    ) -> None:
+        self.n_factors = n_factors
+        self.factor_alpha = factor_alpha
+        self.batch_size = batch_size
+        self.loss = loss
+        self.epsilon = epsilon
+        self.power = power
+        self.quantile = quantile
+        self.optimizer = optimizer
+        self.learning_rate = learning_rate
+        self.alpha = alpha
+        self.l1_ratio = l1_ratio
+        self.fit_intercept = fit_intercept
+        self.max_iter = max_iter
+        self.tol = tol
+        self.early_stopping = early_stopping
+        self.validation_fraction = validation_fraction
+        self.n_iter_no_change = n_iter_no_change
+        self.shuffle = shuffle
+        self.warm_start = warm_start
+        self.hogwild = hogwild
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+        self.verbose = verbose

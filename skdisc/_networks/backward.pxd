@@ -1,12 +1,13 @@
 # A batch's way back through a network. Each node steps its weights as soon as it is done with them.
 from libc.math cimport INFINITY, expf, sqrt, sqrtf
 from libc.stdint cimport int32_t, int64_t, uint64_t
-from libc.string cimport memset
+from libc.string cimport memcpy, memset
 
 from skdisc._networks cimport nodes as graph
 from skdisc._core.arrays cimport Csr
 from skdisc._core.interrupts cimport Pulse, interrupted
 from skdisc._core.machine cimport prefetch
+from skdisc._networks.basis cimport basis_gradients
 from skdisc._networks.column_sums cimport (
     GRADIENTS,
     N_ENTRIES,
@@ -17,7 +18,8 @@ from skdisc._networks.column_sums cimport (
     suits_strips,
     sum_strip,
 )
-from skdisc._networks.forward cimport SELU_ALPHA, SELU_LAMBDA, add_undropped, dropout_key
+from skdisc._networks.dense_loops cimport AdamWStep, adamw_row, add_products, sum_rows
+from skdisc._networks.forward cimport SELU_ALPHA, SELU_LAMBDA
 from skdisc._networks.nodes cimport Net, Node, Output, Worker, reserve
 from skdisc._networks.pairs cimport pair_gradient, pass_pairs, sums_of
 from skdisc._networks.sparse_nodes cimport columns_of, size_of, starts_of, values_of
@@ -89,6 +91,45 @@ cdef inline bint is_plain_adagrad(const Node* node) noexcept nogil:
     return node.rule.optimizer == ADAGRAD and not node.rule.bounded and not node.priors
 
 
+cdef inline bint is_guarded(const Node* node) noexcept nogil:
+    return node.rule.most_gain < INFINITY or node.most_shift < INFINITY
+
+
+cdef inline void step_adamw(
+    const Net* net, const Node* node, float* stored, int64_t size, const float* gradients,
+    float* changes, double share, double penalty, int64_t step, float excess,
+) noexcept nogil:
+    """`step_weights` for AdamW. The weights step together, so the first counts all their visits."""
+    cdef int64_t j, apart = node.slot_stride
+    cdef float* weights = stored + apart
+    cdef float* squares = stored + 2 * apart
+    cdef float* momentum = stored + 3 * apart
+    cdef float* visits = stored + 4 * apart
+    cdef double rate = min(
+        1.0, (step + 1) / net.warm_up, max(net.total - step, 1.0) / net.cool_down
+    ) / node.rule.inverse_step
+    visits[0] += not excess
+    cdef double newest = 1 / visits[0]  # both moments start as plain means, without bias
+    cdef AdamWStep rule = AdamWStep(
+        <float>rate, <float>max(node.rule.floor * newest, 1e-30), <float>(penalty * share),
+        <float>(1 / (1 + rate * node.decay * share)), <float>min(node.rule.averaging * share, 1.0),
+        <float>max(newest, 0.1), <float>max(newest, 0.05),
+    )
+    if excess:
+        for j in range(size):
+            changes[j] = excess * rule.rate * momentum[j] / (
+                sqrtf(squares[j] + rule.floor) + rule.rate * rule.l2
+            )
+            weights[j] += changes[j]
+            stored[j] += rule.averaging * changes[j]
+        return
+    if is_guarded(node):
+        memcpy(changes, weights, 4 * size)
+    adamw_row(net.simd, stored, weights, squares, momentum, gradients, size, rule)
+    for j in range(size if is_guarded(node) else 0):
+        changes[j] -= weights[j]
+
+
 cdef inline void step_weights(
     const Net* net, const Node* node, int64_t row, int64_t size, const float* gradients,
     float* changes, double share, int64_t step, float excess,
@@ -103,6 +144,9 @@ cdef inline void step_weights(
     cdef Rule rule = node.rule
     cdef double factor = factor_of(net, node, row)
     cdef double penalty = penalty_of(node, row, factor, &rule.l1_ratio)
+    if node.is_adamw:
+        step_adamw(net, node, stored, size, gradients, changes, share, penalty, step, excess)
+        return
     cdef float[8] slots
     cdef float prior = 0, direction
     cdef RowStep plain = RowStep(
@@ -262,7 +306,7 @@ cdef inline void step_columns(
             net, node, column, width, total, changes,
             share_of(stop - start, node.counts[column * node.count_stride]), step, excess,
         )
-        if node.rule.most_gain == node.most_shift == INFINITY:
+        if not is_guarded(node):
             continue
         column_sum = 0
         for k in range(start, stop):
@@ -335,7 +379,7 @@ cdef inline void step_strip(
             net, node, column, width, sums + <int>GRADIENTS, changes,
             share_of(sums[<int>N_ENTRIES], node.counts[column * node.count_stride]), step, excess,
         )
-        for j in range(width):
+        for j in range(width if is_guarded(node) else 0):
             scratch[2 * width + j] += sums[GRADIENTS + j] * changes[j]
             scratch[3 * width + j] += sums[<int>VALUES] * changes[j]
         memset(sums, 0, 4 * (GRADIENTS + width))
@@ -405,16 +449,14 @@ cdef inline void step_table(
 cdef inline void step_matrix(
     const Net* net, Worker* worker, const Node* node, const Output* out, int64_t n, int64_t step
 ) noexcept nogil:
-    cdef int64_t i, j, width = node.width, size = node.n_inputs * width
+    cdef int64_t i, width = node.width, size = node.n_inputs * width
     cdef const Output* a = worker.outputs + max(node.a, 0)
     cdef float* total = <float*>reserve(worker, &worker.buffers[2], 8.0 * size)
     if not total:
         return
     memset(total, 0, 4 * size)
     if node.kind == graph.BIAS:
-        for i in range(n):
-            for j in range(width):
-                total[j] += out.gradients[i * width + j]
+        sum_rows(net.simd, out.gradients, n, width, total)
     else:
         add_product(
             a.values, True, out.gradients, False, total, node.n_inputs, width, n, &worker.pulse
@@ -433,6 +475,27 @@ cdef inline void step_matrix(
             )
     else:
         step_weights(net, node, 0, size, total, total + size, n / net.n_rows, step, 0)
+
+
+cdef inline void step_basis(
+    const Net* net, Worker* worker, const Node* node, const Output* out, int64_t n, int64_t step
+) noexcept nogil:
+    cdef const Node* scales = net.nodes + node.scales
+    cdef int64_t row, width = node.width
+    cdef float* of_scales = <float*>reserve(
+        worker, &worker.buffers[1], 4.0 * (2 * scales.width + width)
+    )
+    cdef float* gradients = basis_gradients(
+        net, worker, node, out, of_scales
+    ) if of_scales else NULL
+    if not gradients:
+        return
+    cdef float* changes = of_scales + scales.width
+    step_weights(net, scales, 0, scales.width, of_scales, changes, n / net.n_rows, step, 0)
+    for row in range(node.n_inputs):
+        step_weights(
+            net, node, row, width, gradients + row * width, changes, n / net.n_rows, step, 0
+        )
 
 
 cdef inline void pass_activation(
@@ -467,7 +530,9 @@ cdef inline void backward(const Net* net, Worker* worker, int64_t n, int64_t ste
             continue
         a, b = worker.outputs + max(node.a, 0), worker.outputs + max(node.b, 0)
         width, left = node.width, net.nodes[max(node.a, 0)].width
-        if graph.is_table(node.kind):
+        if node.features:
+            step_basis(net, worker, node, out, n, step)
+        elif graph.is_table(node.kind):
             step_table(net, worker, node, out, step)
         elif node.slots:
             step_matrix(net, worker, node, out, n, step)
@@ -477,9 +542,9 @@ cdef inline void backward(const Net* net, Worker* worker, int64_t n, int64_t ste
                     a.gradients[i * left + k] += out.gradients[i * width + k]
                 for k in range(width - left):
                     b.gradients[i * (width - left) + k] += out.gradients[i * width + left + k]
-        elif node.kind == graph.DROP_DENSE:
-            add_undropped(
-                node.rate, dropout_key(net, number, step), out.gradients, a.gradients, n, width
+        elif node.kind in (graph.DROP_DENSE, graph.SILU):
+            add_products(
+                net.simd, out.gradients, <float*>out.buffers[2].data, a.gradients, n * width
             )
         elif node.kind == graph.DOT:
             for i in range(n):

@@ -1,6 +1,6 @@
 # A batch's way forward through a network.
 from libc.math cimport expm1f, tanhf
-from libc.stdint cimport int64_t, uint64_t
+from libc.stdint cimport int64_t, uint32_t, uint64_t
 from libc.string cimport memcpy, memset
 
 from skdisc._networks cimport nodes as graph
@@ -9,9 +9,11 @@ from skdisc._core.arrays cimport Csr
 from skdisc._training.examples cimport Examples
 from skdisc._core.hashing cimport mix64
 from skdisc._core.interrupts cimport Pulse, interrupted
+from skdisc._networks.basis cimport multiply_basis
+from skdisc._networks.dense_loops cimport dropout_row, set_products, silu
 from skdisc._networks.nodes cimport Net, Node, Output, Worker, reserve
 from skdisc._networks.pairs cimport forward_pairs
-from skdisc._networks.sparse_nodes cimport columns_of, is_dropped, size_of, starts_of, values_of
+from skdisc._networks.sparse_nodes cimport columns_of, size_of, starts_of, values_of
 from skdisc._segments.reducers cimport SUM, Bags, reduce_bag_float32
 from skdisc._networks.weight_rows cimport RowSum, add_product, add_rows
 
@@ -33,16 +35,22 @@ cdef inline uint64_t dropout_key(const Net* net, int64_t number, int64_t step) n
     return mix64(mix64(net.seed) + <uint64_t>number) + <uint64_t>step
 
 
-cdef inline void add_undropped(
-    double rate, uint64_t key, const float* values, float* out, int64_t n, int64_t width
+cdef inline float* reserve_slopes(Worker* worker, Output* out, int64_t size) noexcept nogil:
+    """Room for the derivative of each value by its input, which the way back reads."""
+    return <float*>reserve(worker, &out.buffers[2], 4.0 * size)
+
+
+cdef inline void drop_dense(
+    const Net* net, const Node* node, uint64_t key, const float* values, float* out, float* slopes,
+    int64_t n,
 ) noexcept nogil:
-    cdef int64_t i, j
-    cdef uint64_t row_key
-    cdef float[2] factors = [<float>(1 / (1 - rate)), 0]
+    cdef int64_t i
     for i in range(n):
-        row_key = mix64(key + <uint64_t>i)
-        for j in range(width):
-            out[i * width + j] += values[i * width + j] * factors[is_dropped(row_key, j, rate)]
+        dropout_row(
+            net.simd, mix64(key + <uint64_t>i), <uint32_t>(node.rate * 4294967296.0),
+            <float>(1 / (1 - node.rate)), slopes + i * node.width, node.width,
+        )
+    set_products(net.simd, values, slopes, out, n * node.width)
 
 
 cdef inline void look_up(
@@ -122,13 +130,19 @@ cdef inline void forward_dense(
     cdef const Output* b = worker.outputs + max(node.b, 0)
     cdef int64_t i, k, width = node.width, left = net.nodes[max(node.a, 0)].width
     cdef double total
+    cdef float* slopes = NULL
     if node.kind in (graph.SPARSE_PRODUCT, graph.DENSE_PRODUCT):
         out.values, out.gradients = b.values, b.gradients
-        multiply(net, node, a, n, out.values, &worker.pulse)
+        if node.features:
+            multiply_basis(net, worker, node, &a.rows, out.values)
+        else:
+            multiply(net, node, a, n, out.values, &worker.pulse)
         return
     out.values = <float*>reserve(worker, &out.buffers[0], 4.0 * n * width)
     if net.training:
         out.gradients = <float*>reserve(worker, &out.buffers[1], 4.0 * n * width)
+        if node.kind in (graph.DROP_DENSE, graph.SILU):
+            slopes = reserve_slopes(worker, out, n * width)
     if worker.failure:
         return
     if net.training:
@@ -149,8 +163,7 @@ cdef inline void forward_dense(
             memcpy(out.values + i * width, a.values + i * left, 4 * left)
             memcpy(out.values + i * width + left, b.values + i * (width - left), 4 * (width - left))
     elif node.kind == graph.DROP_DENSE and net.training:
-        memset(out.values, 0, 4 * n * width)
-        add_undropped(node.rate, dropout_key(net, number, step), a.values, out.values, n, width)
+        drop_dense(net, node, dropout_key(net, number, step), a.values, out.values, slopes, n)
     elif node.kind == graph.DROP_DENSE:
         memcpy(out.values, a.values, 4 * n * width)
     elif node.kind == graph.LOOKUP:
@@ -163,6 +176,8 @@ cdef inline void forward_dense(
             out.values[i] = <float>total
     elif graph.PAIR_TABLE <= node.kind <= graph.SUM_UNITS:
         forward_pairs(net, worker, number, n)
+    elif node.kind == graph.SILU:
+        silu(net.simd, a.values, out.values, slopes, n * width)
     else:
         activate(node.kind, a.values, out.values, n * width)
 

@@ -34,10 +34,11 @@ SELECT, JOIN_SPARSE, DROP_SPARSE, EXPAND, SCALE, SPLIT = range(6)
 DENSIFY, JOIN_DENSE, DROP_DENSE, BIAS, SPARSE_PRODUCT, DENSE_PRODUCT, LOOKUP = range(6, 13)
 DOT, RELU, TANH, SELU = range(13, 17)
 PAIR_TABLE, PAIR_FIELDS, SUM_UNITS = range(17, 20)
+SILU = 20
 
 TABLES = (SPARSE_PRODUCT, LOOKUP, PAIR_TABLE)  # a step touches only some rows of their weights
 
-_ACTIVATIONS: dict[type, int] = {nn.ReLU: RELU, nn.TanH: TANH, nn.SeLU: SELU}
+_ACTIVATIONS: dict[type, int] = {nn.ReLU: RELU, nn.TanH: TANH, nn.SeLU: SELU, nn.SiLU: SILU}
 _LARGEST_WEIGHT = float(np.finfo(np.float32).max)
 _MOST_UNITS = 2**31 - 1  # BLAS counts in int32
 

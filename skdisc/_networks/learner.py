@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -56,6 +56,8 @@ _FIRST_SPREAD = 0.3  # of what a table adds to a unit; a rare column's first wei
 _MOST_SHIFT = 0.1  # of a unit's mean input in one step; more kills units, and less is slow
 _DENSE_INPUT = 0.25  # how much one counts toward a unit's inputs
 
+_WARM_UP_STEPS = 100  # of AdamW, whose first steps would be full ones on little evidence
+
 _LARGEST_BATCH = 256
 _TEMPERING_ROWS = 300  # on a handful of rows, the "auto" penalty would silence the network
 _WEIGHTS_PER_CALL = 1 << 21  # so that Ctrl-C gets through
@@ -75,7 +77,16 @@ class Step:
     most_shift: float
     priors: np.ndarray | None
     moments: np.ndarray | None
+    decay: float | None = None  # over a whole pass; it makes Adam's rule AdamW's
     by_count: bool = False  # a row's penalty is multiplied by the root of its count
+
+
+class Schedule(NamedTuple):
+    """AdamW's rate rises from zero over the first rows, and falls to zero over the last ones."""
+
+    warm_up: float
+    cool_down: float = 1.0
+    total: float = math.inf
 
 
 @dataclass(frozen=True, slots=True)
@@ -86,6 +97,7 @@ class Training:
     steps: dict[int, Step]
     batch_size: int
     weight_scale: float  # brings the rows' mean weight to 1
+    schedule: Schedule
 
 
 class NetworkLearner:
@@ -206,7 +218,8 @@ class NetworkLearner:
         if self.settings.hogwild:
             n_threads = network.threads_for(self.settings.n_jobs, stop - position, hogwild=True)
         steps = {number: self._step(network, number, epoch) for number in self.blocks}
-        training = Training(self.loss, steps, size, targets.rows / targets.weight)
+        schedule = Schedule(_WARM_UP_STEPS * size)
+        training = Training(self.loss, steps, size, targets.rows / targets.weight, schedule)
         with network.running(-1, n_threads) as runner:
             total, weight = runner.train(self.state, batch, position, stop, training)
         return stop, total, weight

@@ -9,7 +9,7 @@ from skdisc._core.params import check_choice, check_int, check_real
 from skdisc._networks.model import NetworkModel
 from skdisc._training.incremental import IncrementalClassifier, IncrementalRegressor
 
-_ACTIVATIONS = {"relu": nn.ReLU, "tanh": nn.TanH, "selu": nn.SeLU}
+_ACTIVATIONS = {"relu": nn.ReLU, "tanh": nn.TanH, "selu": nn.SeLU, "silu": nn.SiLU}
 
 
 class _Perceptron(NetworkModel):
@@ -43,7 +43,7 @@ class SparseMLPClassifier(IncrementalClassifier, _Perceptron):
     ----------
     hidden_layer_sizes : tuple of int, default=(64,)
         The units of each hidden layer.
-    activation : {"relu", "tanh", "selu"}, default="relu"
+    activation : {"relu", "tanh", "selu", "silu"}, default="relu"
     dropout, input_dropout : float, default=0.0
         The chance that training drops a hidden unit, or an entry of X.
     batch_size : int or "auto", default="auto"
@@ -148,7 +148,7 @@ class SparseMLPRegressor(IncrementalRegressor, _Perceptron):
     ----------
     hidden_layer_sizes : tuple of int, default=(64,)
         The units of each hidden layer.
-    activation : {"relu", "tanh", "selu"}, default="relu"
+    activation : {"relu", "tanh", "selu", "silu"}, default="relu"
     dropout, input_dropout : float, default=0.0
         The chance that training drops a hidden unit, or an entry of X.
     batch_size : int or "auto", default="auto"

@@ -1,13 +1,13 @@
 # A compiled network as kernels read it, and one worker's scratch. graph.py explains nodes.
 cimport numpy as cnp
-from libc.stdint cimport int64_t, uint64_t
+from libc.stdint cimport int32_t, int64_t, uint64_t
 from libc.stdlib cimport calloc, free, realloc
 
 from skdisc._core.arrays cimport Csr, Grid, grid_of, pointer
 from skdisc._core.interrupts cimport Pulse
 from skdisc._crosses.crossing cimport Plan, plan_of, table_of
 from skdisc._training.examples cimport optional
-from skdisc._training.updates cimport Rule, rule_of
+from skdisc._training.updates cimport ADAM, Rule, rule_of
 
 
 # In the order of _networks/graph.py. Those before DENSIFY give sparse rows.
@@ -16,6 +16,7 @@ cdef enum:
     DENSIFY, JOIN_DENSE, DROP_DENSE, BIAS, SPARSE_PRODUCT, DENSE_PRODUCT, LOOKUP
     DOT, RELU, TANH, SELU
     PAIR_TABLE, PAIR_FIELDS, SUM_UNITS
+    SILU
 
 cdef enum:  # why a worker stopped
     NO_MEMORY = 1
@@ -25,6 +26,10 @@ cdef enum:  # why a worker stopped
 
 cdef struct Run:
     int64_t start, stop, target, step
+
+cdef struct Feature:  # of basis.pxd
+    int32_t field, continues
+    float factor, centre
 
 cdef struct Node:
     int kind
@@ -42,6 +47,8 @@ cdef struct Node:
     const int64_t* centred
     int64_t n_centred
     int reducer
+    const Feature* features  # NULL unless a SPARSE_PRODUCT is that of basis.pxd
+    int64_t scales  # the BIAS node, without children, whose weights scale their fields
     const float* weights  # NULL if it has none
     int64_t n_inputs, n_units, row_stride
     # The rest is for training.
@@ -53,6 +60,8 @@ cdef struct Node:
     double penalty, gain, most_shift
     bint raw  # the penalty is on the weights of the unscaled columns
     bint by_count  # a row's penalty is multiplied by the root of its count
+    bint is_adamw
+    double decay  # AdamW's, over a whole pass
     const double* alphas
     const double* priors
 
@@ -64,6 +73,7 @@ cdef struct Net:
     uint64_t seed
     double most_bytes
     double n_rows  # in all the training data
+    double warm_up, cool_down, total  # the `Schedule` of learner.py
 
 cdef struct Buffer:
     void* data
@@ -145,7 +155,7 @@ cdef inline void check_node(const Node* nodes, int64_t number) except *:
     cdef int kind = node.kind
     cdef bint paired = kind in (JOIN_SPARSE, JOIN_DENSE, SPARSE_PRODUCT, DENSE_PRODUCT, DOT)
     paired |= kind == SUM_UNITS
-    require(SELECT <= kind <= SUM_UNITS and node.width > 0 and 0 < node.n_bags < 2**31)
+    require(SELECT <= kind <= SILU and node.width > 0 and 0 < node.n_bags < 2**31)
     require(kind < DENSIFY or node.width < 2**31)
     require(node.n_bags == 1 or kind in (SPLIT, LOOKUP))
     require(0 <= node.b < number if paired else node.b == -1)
@@ -201,6 +211,18 @@ cdef inline void read_weights(Node* nodes, int64_t number, object weights) excep
     node.learns = True
 
 
+cdef inline void read_features(Node* nodes, int64_t number, object spec) except *:
+    cdef Node* node = nodes + number
+    cdef int64_t k
+    node.scales = spec["scales"]
+    require(node.kind == SPARSE_PRODUCT and 0 <= node.scales < number)
+    require(nodes[node.scales].kind == BIAS and nodes[node.scales].weights != NULL)
+    node.features = <Feature*>pointer(spec["features"].view("i4"), cnp.NPY_INT32, 4 * node.n_inputs)
+    require(not node.features[0].continues)
+    for k in range(node.n_inputs):
+        require(0 <= node.features[k].field < nodes[node.scales].width)
+
+
 cdef inline void read_node(Node* nodes, int64_t number, object network) except *:
     """`network` is a `Network` of network.py, which keeps the arrays alive."""
     cdef Node* node = nodes + number
@@ -232,6 +254,8 @@ cdef inline void read_node(Node* nodes, int64_t number, object network) except *
     elif is_table(node.kind) or node.kind == DENSE_PRODUCT or spec.get("intercept"):
         require(BIAS <= node.kind <= LOOKUP or node.kind == PAIR_TABLE)
         read_weights(nodes, number, weights.arrays[number])
+        if "features" in spec:
+            read_features(nodes, number, spec)
 
 
 cdef inline void read_step(Node* node, object slots, object step) except *:
@@ -246,6 +270,8 @@ cdef inline void read_step(Node* node, object slots, object step) except *:
     node.weights = node.slots + node.slot_stride
     node.penalty, node.gain, node.raw = step.penalty, step.gain, step.raw
     node.most_shift = step.most_shift
+    node.is_adamw, node.decay = step.decay is not None, step.decay or 0
+    require(not node.is_adamw or node.rule.optimizer == ADAM)
     node.alphas = optional(step.alphas, node.n_inputs)
     node.priors = optional(step.priors, node.n_inputs * node.n_units)
     if by_row:

@@ -8,6 +8,7 @@ from skdisc._training.losses import Loss
 # Both in the order of updates.pxd.
 OPTIMIZERS = ("adagrad", "ftrl", "adam", "sgd")
 AVERAGE, WEIGHT, SQUARES, SHARE = range(4)
+NETWORK_OPTIMIZERS = (*OPTIMIZERS, "adamw")  # which has Adam's slots, and a step of its own
 
 MOST_GAIN = 2.0  # times the loss; lower is steadier on long rows, and slower on all
 _AVERAGED_PARTS = 6.0  # the average spans about the last sixth of the training so far
@@ -46,7 +47,7 @@ def most_gain(loss: Loss) -> float:
 
 
 def slot_count(optimizer: str, bounded: bool) -> int:
-    return 4 + 2 * (optimizer == "adam") + 2 * bounded
+    return 4 + 2 * (optimizer in ("adam", "adamw")) + 2 * bounded
 
 
 def make_rule(
@@ -62,7 +63,7 @@ def make_rule(
     # SGD's step already grows with the gradient; the others divide that out.
     unit = 1.0 if optimizer == "sgd" or loss is None else loss.score_unit
     return Rule(
-        code=OPTIMIZERS.index(optimizer),
+        code=OPTIMIZERS.index("adam" if optimizer == "adamw" else optimizer),
         n_slots=slot_count(optimizer, bounded),
         bounded=bounded,
         positive=positive,

@@ -338,3 +338,22 @@ class SeLU(Child):
     >>> nn.SeLU(nn.DenseData())
     SeLU(DenseData())
     """
+
+
+@_description
+class SiLU(Child):
+    """The activation x / (1 + exp(-x)), a smooth ReLU (Elfwing, Uchibe and Doya, 2018).
+
+    Parameters
+    ----------
+    parents : layer or list of layers
+        Dense layers; they are concatenated.
+    name : str, optional
+        Lets the fitted estimator read the layer, and names it in errors.
+
+    Examples
+    --------
+    >>> from skdisc import nn
+    >>> nn.SiLU(nn.DenseData())
+    SiLU(DenseData())
+    """

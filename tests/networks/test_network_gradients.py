@@ -35,7 +35,7 @@ def graphs():
             bags = nn.SparseLookup(ids, 3, reducer, per_field=per_field, weight_init=spaced)
             yield pytest.param(nn.Linear([bags, nn.TanH(bags)]), id=f"{reducer}-{per_field}")
     hidden = nn.Linear([DATA, nn.DenseData(fields=["c"])], 5)
-    for activation in (nn.ReLU, nn.TanH, nn.SeLU):
+    for activation in (nn.ReLU, nn.TanH, nn.SeLU, nn.SiLU):
         deep = nn.DropOut(activation([hidden, nn.DenseData(columns=[0])]), 0.3)
         yield pytest.param(nn.Linear([deep, hidden]), id=activation.__name__)
     tower = nn.Linear(nn.TanH(hidden), 5, intercept=False)

@@ -1,0 +1,31 @@
+from libc.stdint cimport int64_t, uint32_t, uint64_t
+
+from skdisc._networks.weight_rows cimport RowSum
+
+
+cdef extern from "skdisc/_networks/dense_loops.h" nogil:
+    ctypedef struct AdamWStep "skdisc_adamw_step":
+        float rate, floor, l2, keep, averaging, newest, newest_square
+    void silu "skdisc_silu" (int simd, const float* x, float* out, float* slopes, int64_t n)
+    void dropout_row "skdisc_dropout_row" (
+        int simd, uint64_t key, uint32_t threshold, float factor, float* out, int64_t n
+    )
+    void set_products "skdisc_set_products" (
+        int simd, const float* a, const float* b, float* out, int64_t n
+    )
+    void add_products "skdisc_add_products" (
+        int simd, const float* a, const float* b, float* out, int64_t n
+    )
+    void sum_rows "skdisc_sum_rows" (
+        int simd, const float* rows, int64_t n, int64_t width, float* out
+    )
+    void spread_row "skdisc_spread_row" (
+        int simd, const RowSum* terms, int64_t start, int64_t stop, const float* row
+    )
+    void combine_rows "skdisc_combine_rows" (
+        int simd, float a, const float* x, float b, const float* y, float* out, int64_t n
+    )
+    void adamw_row "skdisc_adamw_row" (
+        int simd, float* average, float* weight, float* squares, float* momentum,
+        const float* gradient, int64_t n, AdamWStep step,
+    )

@@ -1,0 +1,1 @@
+"""The wide-and-deep estimators: an additive model blended with small networks."""

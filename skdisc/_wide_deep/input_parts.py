@@ -1,0 +1,73 @@
+"""The runs of columns that a table's fields give a network, as plain data, and how they are fitted.
+
+A field has any of three kinds of part. Each has the number of its `field` in the `TableEncoder`,
+and its `start` and `width` among the network's columns.
+
+- A number has a `centre`, a `scale` and `knots`, which number_entries.pyx explains. It is the raw
+  column or, given a `position` of 0 or more, that column of the encoded field.
+- Categories are the field's `positions`, each with a column. Entries that have values are divided
+  by the position's `scales`, clipped softly and multiplied by `factor`.
+- Ids are the same, but so many that a step visits only those of its batch.
+"""
+
+import math
+import sys
+from typing import Any
+
+import numpy as np
+
+from skdisc._core.entries import Entries
+from skdisc._table.moments import moments_of, scale_of
+
+Part = dict[str, Any]
+
+_N_RAMPS = 16  # more follow finer detail, and overfit sooner
+_MOST_CATEGORIES = 16  # centred columns learn faster than ids, but each costs every step
+_LEAST_COUNT = 3  # of an id; the weights of a rarer one would only memorise its rows
+_MOST_IDS = 2**17  # of a field; each takes five floats per unit in training
+_SAMPLED_ROWS = 2**17  # enough for 16 quantiles
+
+
+def number_part(values: np.ndarray, field: int, position: int) -> list[Part]:
+    """None for a constant. Only a raw column gets ramps."""
+    values = values[np.isfinite(values)]
+    if not len(values) or values.min() == values.max():
+        return []
+    deviation = scale_of(moments_of(values.copy()))
+    if len(values) > _SAMPLED_ROWS:
+        values = np.random.default_rng(0).choice(values, _SAMPLED_ROWS)
+    values = np.sort(values)
+    low, centre, high = _quantiles(values, 4)[1:4].tolist()
+    scale = min(high - low, sys.float_info.max) or deviation
+    knots = np.empty(0)
+    if position < 0:
+        knots = np.unique(_quantiles(values, _N_RAMPS))
+    part = {"kind": "number", "field": field, "position": position, "width": max(len(knots), 1)}
+    return [part | {"centre": centre, "scale": scale, "knots": knots}]
+
+
+def _quantiles(ordered: np.ndarray, n_steps: int) -> np.ndarray:
+    return ordered[np.linspace(0, len(ordered) - 1, n_steps + 1).round().astype(np.intp)]
+
+
+def entry_part(entries: Entries, field: int, left_out: np.ndarray | int) -> list[Part]:
+    """Of the positions that are not `left_out`, which are those listed or those below a number."""
+    n_rows = len(entries.lengths())
+    positions, counts = np.unique(entries.positions, return_counts=True)
+    kept = positions >= left_out if isinstance(left_out, int) else ~np.isin(positions, left_out)
+    if entries.values is None:
+        kept &= counts < n_rows
+    kind = "categories" if kept.sum() <= _MOST_CATEGORIES else "ids"
+    if kind == "ids":
+        kept &= counts >= _LEAST_COUNT
+        kept[np.argsort(-counts * kept, kind="stable")[_MOST_IDS:]] = False
+    if not kept.any():
+        return []
+    part = {"kind": kind, "field": field, "width": int(kept.sum()), "positions": positions[kept]}
+    if entries.values is not None:
+        places, sizes = positions.searchsorted(entries.positions), np.abs(entries.values)
+        scales = np.bincount(places, sizes / counts[places])[kept]
+        # A long bag weighs as much as one category.
+        factor = 1 / math.sqrt(max(counts[kept].sum() / n_rows, 1))
+        part |= {"scales": np.where(scales > 0, scales, 1), "factor": factor}
+    return [part]

@@ -188,6 +188,9 @@ FEW_ROWS_PER_CELL = 500
 
 # Their penalty. Higher averages over more of them, which predicts better but takes longer.
 WEAK_PENALTY, WEAK_PENALTY_FOR_REGRESSION = 10.0, 120.0
+# With room for fewer terms, the rounds shrink alike, and the penalty by this power of that. Higher
+# lets a few terms do the work of many, with more variance.
+WEAK_SCARCITY = 0.75
 # It starts this many times as high, and falls by round. A higher start suits noisier tables, and
 # costs rounds.
 WEAK_START, WEAK_DECAY = 9.0, 0.79

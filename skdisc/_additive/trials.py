@@ -112,6 +112,8 @@ class _Trials:
         last_penalty = constants.WEAK_PENALTY
         if model.scores.has_dispersion:
             last_penalty = constants.WEAK_PENALTY_FOR_REGRESSION
+        room = min(search.limits.most_terms / constants.MOST_ADDITIVE_TERMS[1], 1)
+        last_penalty *= room**constants.WEAK_SCARCITY
         for number in range(most_rounds):
             patience = adds_crosses + 1 + (top > max(least / 2, constants.WEAK_PROGRESS))
             if search.terms_left <= 0 or misses >= patience:
@@ -120,7 +122,7 @@ class _Trials:
             penalty = last_penalty * max(constants.WEAK_START * constants.WEAK_DECAY**number, 1)
             for term in model.terms[n_before:]:
                 term.penalty = penalty
-            self._add_weak_terms(min(int(count), search.terms_left), penalty, adds_crosses)
+            self._add_weak_terms(min(math.ceil(room * count), search.terms_left), penalty, adds_crosses)
             gain, is_clear = self._gain_since(before)
             misses = 0 if gain > top + constants.WEAK_PROGRESS * (1 - top) else misses + 1
             top = max(top, gain)

@@ -122,7 +122,9 @@ class _Trials:
             penalty = last_penalty * max(constants.WEAK_START * constants.WEAK_DECAY**number, 1)
             for term in model.terms[n_before:]:
                 term.penalty = penalty
-            self._add_weak_terms(min(math.ceil(room * count), search.terms_left), penalty, adds_crosses)
+            self._add_weak_terms(
+                min(math.ceil(room * count), search.terms_left), penalty, adds_crosses
+            )
             gain, is_clear = self._gain_since(before)
             misses = 0 if gain > top + constants.WEAK_PROGRESS * (1 - top) else misses + 1
             top = max(top, gain)

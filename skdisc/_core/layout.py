@@ -173,6 +173,12 @@ class Layout:
         """One for each step that made the matrix, the latest first, as far as they are known."""
         return self._find_digests()
 
+    def differs_from(self, other: "Layout") -> bool:
+        """Whether the columns are others, or stand for other categories. Edges may have moved."""
+        return self.fingerprint != other.fingerprint or categories_differ(
+            self.digests, other.digests
+        )
+
     def with_digests(self, find: Callable[[], tuple[Digest, ...]]) -> "Layout":
         """The same fields. `find` is called once a later step needs its result, if one does."""
         other = object.__new__(Layout)

@@ -8,7 +8,6 @@ import numpy as np
 from scipy import sparse
 
 from skdisc._core.csr import LAYOUT_ATTRIBUTE
-from skdisc._core.layout import categories_differ
 from skdisc._core.matrix import carried_layout
 from skdisc._core.sparse_input import read_sparse
 from skdisc._fitting.frames import LARGEST_EXACT, is_records, stack_tables, take_frame, view_frame
@@ -66,10 +65,7 @@ def stack_rows(parts: Sequence[Any]) -> Any:
         return parts[0]
     if all(map(sparse.issparse, parts)):
         layouts = [layout for layout in map(carried_layout, parts) if layout]
-        if any(
-            one.fingerprint != other.fingerprint or categories_differ(one.digests, other.digests)
-            for one, other in pairwise(layouts)
-        ):
+        if any(one.differs_from(other) for one, other in pairwise(layouts)):
             raise ValueError("The batches have different layouts of fields. Encode all alike.")
         return _with_fields_of(parts[0], sparse.vstack(parts, format="csr"))
     if any(map(sparse.issparse, parts)) and all(map(_is_numeric, parts)):

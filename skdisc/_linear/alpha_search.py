@@ -87,28 +87,36 @@ def walk(
     return _RATIO ** (best + stride * (below - above) / (below + above) / 2)  # a parabola's vertex
 
 
+def mean_over(
+    splits: Splits,
+    loss_of: Callable[[int, loop.Source, Batch], float],
+    after_split: Callable[[], object] = lambda: None,
+) -> tuple[float, float]:
+    """The mean held-out loss of the numbered splits, and how many equal rows it is worth."""
+    total = n_held = 0.0
+    number = 0
+    for source, held in splits():
+        worth = held.effective_rows()
+        total += worth * loss_of(number, source, held)
+        n_held, number = n_held + worth, number + 1
+        after_split()
+        del source, held  # before the next are allocated
+    return (total / n_held if n_held else math.nan), n_held
+
+
 class _Trials:
     """Short fits. The first on a split runs until it settles; the others make as many passes."""
 
     def __init__(
         self, pattern: LinearLearner, splits: Splits, n_rows: int, seed: int, bar: Any
     ) -> None:
-        self.pattern, self.splits, self.seed, self.bar = pattern, splits, seed, bar
+        self.pattern, self.splits, self.seed = pattern, splits, seed
+        self.after_split = (lambda: None) if bar is None else bar.update
         self.fewest_passes = 2 if n_rows >= _MANY_ROWS else max(3, _FEWEST_STEPS // n_rows)
         self.n_passes: list[int] = []
 
     def __call__(self, factor: float) -> tuple[float, float]:
-        """The mean held-out loss, and how many equally weighted rows it is worth."""
-        total = n_held = 0.0
-        number = 0
-        for source, held in self.splits():
-            worth = held.effective_rows()
-            total += worth * self._loss(factor, number, source, held)
-            n_held, number = n_held + worth, number + 1
-            if self.bar is not None:
-                self.bar.update()
-            del source, held  # before the next are allocated
-        return (total / n_held if n_held else math.nan), n_held
+        return mean_over(self.splits, partial(self._loss, factor), self.after_split)
 
     def _loss(self, factor: float, number: int, source: loop.Source, held: Batch) -> float:
         pattern = self.pattern

@@ -1,8 +1,8 @@
 """`fit` under optimizer="newton": choosing alpha, sweeping, and reporting."""
 
-import math
 from collections.abc import Callable
 from contextlib import AbstractContextManager
+from functools import partial
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
@@ -13,7 +13,7 @@ from skdisc._linear import alpha_search
 from skdisc._linear.exact import ExactProblem
 from skdisc._linear.state import LinearWeights
 from skdisc._training.batches import Batch
-from skdisc._training.loop import History
+from skdisc._training.loop import History, Source
 
 DEFAULT_TOL = 1e-4
 _TRIAL_TOL, _TRIAL_SWEEPS = 1e-3, 30  # candidates rank long before they converge
@@ -76,17 +76,16 @@ def _alpha_by_trials(
     reached: dict[int, LinearWeights] = {}
     total_rule = rule * n_observations  # the prior is the same for fewer rows
 
+    def loss_of(factor: float, number: int, source: Source, held: Batch) -> float:
+        (training,) = source()
+        alpha = factor * total_rule / training.n_observations()
+        problem.begin(training, alpha, reached.get(number))
+        for _ in problem.sweeps(_TRIAL_TOL, _TRIAL_SWEEPS):
+            after_sweep()
+        reached[number] = problem.weights()
+        return problem.mean_loss(held)
+
     def trial(factor: float) -> tuple[float, float]:
-        total = n_held = 0.0
-        for number, (source, held) in enumerate(splits()):
-            (training,) = source()
-            problem.begin(
-                training, factor * total_rule / training.n_observations(), reached.get(number)
-            )
-            for _ in problem.sweeps(_TRIAL_TOL, _TRIAL_SWEEPS):
-                after_sweep()
-            reached[number], worth = problem.weights(), held.effective_rows()
-            total, n_held = total + worth * problem.mean_loss(held), n_held + worth
-        return (total / n_held if n_held else math.nan), n_held
+        return alpha_search.mean_over(splits, partial(loss_of, factor))
 
     return rule * alpha_search.walk(trial, problem.loss, _TRIAL_ERROR, refines=True)

@@ -10,7 +10,6 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags
 
 from skdisc._core.csr import Csr
-from skdisc._core.layout import categories_differ
 from skdisc._core.matrix import Matrix, check_not_empty, read_csr
 from skdisc._core.params import check_bool, check_sample_weight, draw_seed
 from skdisc._core.user_warnings import warn_user
@@ -298,14 +297,7 @@ def _read_validation_matrix(X_val: Any, training: Matrix, settings: Settings) ->
         difference = f"{csr.shape[1]} features, but X has {training.shape[1]}"
     elif matrix.names and training.names and matrix.names != training.names:
         difference = "other column names than X, or another order"
-    elif (
-        matrix.layout is not None
-        and training.layout is not None
-        and (
-            matrix.layout.fingerprint != training.layout.fingerprint
-            or categories_differ(matrix.layout.digests, training.layout.digests)
-        )
-    ):
+    elif matrix.layout and training.layout and matrix.layout.differs_from(training.layout):
         difference = "another layout of fields than X"
     else:
         return csr

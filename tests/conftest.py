@@ -1,8 +1,13 @@
+import os
 import signal
 
 import pytest
 
 from skdisc._core import runtime, threads
+
+# For pytest-xdist's workers, whose idle threads would spin on each other's cores.
+os.environ.setdefault("OMP_WAIT_POLICY", "passive")
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 # A shell starts background jobs with Ctrl-C ignored, and the tests that send it would never end.
 signal.signal(signal.SIGINT, signal.default_int_handler)

@@ -24,10 +24,15 @@ class NetworkClassifier(IncrementalClassifier, _GivenNetwork):
         The fields of X, as in `SparseKernelExpander`. None takes them from X.
     batch_size : int or "auto", default="auto"
         The rows per step. "auto" grows with the data, up to 256.
-    optimizer : {"adagrad", "ftrl", "adam", "sgd"}, default="adagrad"
+    optimizer : {"adagrad", "ftrl", "adam", "adamw", "sgd"}, default="adagrad"
         The update rule. With each, a step costs the batch's entries, never the width.
     learning_rate : float or "auto", default="auto"
         The step size, for columns and targets of unit scale.
+    weight_decay : float, default=0.1
+        For "adamw", where it replaces the "auto" penalty. Each step shrinks the weights by this
+        times the learning rate.
+    cool_down : float, default=0.0
+        The last share of the `max_iter` passes, over which the learning rate falls toward zero.
     alpha : float, array of shape (n_features,) or "auto", default="auto"
         The strength of the penalty on all weights but the intercepts. With an array, weights that
         belong to no column of X get its mean. "auto" picks a strength for each layer, for columns
@@ -74,6 +79,8 @@ class NetworkClassifier(IncrementalClassifier, _GivenNetwork):
         batch_size: int | str = "auto",
         optimizer: str = "adagrad",
         learning_rate: float | str = "auto",
+        weight_decay: float = 0.1,
+        cool_down: float = 0.0,
         alpha: Any = "auto",
         l1_ratio: float = 0.0,
         fit_intercept: bool = True,
@@ -95,6 +102,8 @@ class NetworkClassifier(IncrementalClassifier, _GivenNetwork):
         self.batch_size = batch_size
         self.optimizer = optimizer
         self.learning_rate = learning_rate
+        self.weight_decay = weight_decay
+        self.cool_down = cool_down
         self.alpha = alpha
         self.l1_ratio = l1_ratio
         self.fit_intercept = fit_intercept
@@ -123,10 +132,15 @@ class NetworkRegressor(IncrementalRegressor, _GivenNetwork):
         The fields of X, as in `SparseKernelExpander`. None takes them from X.
     batch_size : int or "auto", default="auto"
         The rows per step. "auto" grows with the data, up to 256.
-    optimizer : {"adagrad", "ftrl", "adam", "sgd"}, default="adagrad"
+    optimizer : {"adagrad", "ftrl", "adam", "adamw", "sgd"}, default="adagrad"
         The update rule. With each, a step costs the batch's entries, never the width.
     learning_rate : float or "auto", default="auto"
         The step size, for columns and targets of unit scale.
+    weight_decay : float, default=0.1
+        For "adamw", where it replaces the "auto" penalty. Each step shrinks the weights by this
+        times the learning rate.
+    cool_down : float, default=0.0
+        The last share of the `max_iter` passes, over which the learning rate falls toward zero.
     alpha : float, array of shape (n_features,) or "auto", default="auto"
         The strength of the penalty on all weights but the intercepts. With an array, weights that
         belong to no column of X get its mean. "auto" picks a strength for each layer, for columns
@@ -165,7 +179,7 @@ class NetworkRegressor(IncrementalRegressor, _GivenNetwork):
     [0, 1, 1, 0]
     """
 
-    _added_parameters = ("power", "quantile")
+    _added_parameters = ("power", "quantile", *NetworkModel._added_parameters)
 
     def __init__(
         self,
@@ -179,6 +193,8 @@ class NetworkRegressor(IncrementalRegressor, _GivenNetwork):
         quantile: float = 0.5,
         optimizer: str = "adagrad",
         learning_rate: float | str = "auto",
+        weight_decay: float = 0.1,
+        cool_down: float = 0.0,
         alpha: Any = "auto",
         l1_ratio: float = 0.0,
         fit_intercept: bool = True,
@@ -203,6 +219,8 @@ class NetworkRegressor(IncrementalRegressor, _GivenNetwork):
         self.quantile = quantile
         self.optimizer = optimizer
         self.learning_rate = learning_rate
+        self.weight_decay = weight_decay
+        self.cool_down = cool_down
         self.alpha = alpha
         self.l1_ratio = l1_ratio
         self.fit_intercept = fit_intercept

@@ -65,10 +65,15 @@ class SparseFMClassifier(IncrementalClassifier, _Machine):
         The vectors' own penalty, instead of `alpha`.
     batch_size : int or "auto", default="auto"
         The rows per step. "auto" grows with the data, up to 256.
-    optimizer : {"adagrad", "ftrl", "adam", "sgd"}, default="adagrad"
+    optimizer : {"adagrad", "ftrl", "adam", "adamw", "sgd"}, default="adagrad"
         The update rule. With each, a step costs the batch's entries, never the width.
     learning_rate : float or "auto", default="auto"
         The step size, for columns and targets of unit scale.
+    weight_decay : float, default=0.1
+        For "adamw", where it replaces the "auto" penalty. Each step shrinks the weights by this
+        times the learning rate.
+    cool_down : float, default=0.0
+        The last share of the `max_iter` passes, over which the learning rate falls toward zero.
     alpha : float, array of shape (n_features,) or "auto", default="auto"
         The strength of the penalty on the linear weights and the vectors. "auto" picks one for
         each, for columns and targets of unit scale.
@@ -114,6 +119,8 @@ class SparseFMClassifier(IncrementalClassifier, _Machine):
         batch_size: int | str = "auto",
         optimizer: str = "adagrad",
         learning_rate: float | str = "auto",
+        weight_decay: float = 0.1,
+        cool_down: float = 0.0,
         alpha: Any = "auto",
         l1_ratio: float = 0.0,
         fit_intercept: bool = True,
@@ -135,6 +142,8 @@ class SparseFMClassifier(IncrementalClassifier, _Machine):
         self.batch_size = batch_size
         self.optimizer = optimizer
         self.learning_rate = learning_rate
+        self.weight_decay = weight_decay
+        self.cool_down = cool_down
         self.alpha = alpha
         self.l1_ratio = l1_ratio
         self.fit_intercept = fit_intercept
@@ -167,10 +176,15 @@ class SparseFMRegressor(IncrementalRegressor, _Machine):
         The vectors' own penalty, instead of `alpha`.
     batch_size : int or "auto", default="auto"
         The rows per step. "auto" grows with the data, up to 256.
-    optimizer : {"adagrad", "ftrl", "adam", "sgd"}, default="adagrad"
+    optimizer : {"adagrad", "ftrl", "adam", "adamw", "sgd"}, default="adagrad"
         The update rule. With each, a step costs the batch's entries, never the width.
     learning_rate : float or "auto", default="auto"
         The step size, for columns and targets of unit scale.
+    weight_decay : float, default=0.1
+        For "adamw", where it replaces the "auto" penalty. Each step shrinks the weights by this
+        times the learning rate.
+    cool_down : float, default=0.0
+        The last share of the `max_iter` passes, over which the learning rate falls toward zero.
     alpha : float, array of shape (n_features,) or "auto", default="auto"
         The strength of the penalty on the linear weights and the vectors. "auto" picks one for
         each, for columns and targets of unit scale.
@@ -219,6 +233,8 @@ class SparseFMRegressor(IncrementalRegressor, _Machine):
         quantile: float = 0.5,
         optimizer: str = "adagrad",
         learning_rate: float | str = "auto",
+        weight_decay: float = 0.1,
+        cool_down: float = 0.0,
         alpha: Any = "auto",
         l1_ratio: float = 0.0,
         fit_intercept: bool = True,
@@ -243,6 +259,8 @@ class SparseFMRegressor(IncrementalRegressor, _Machine):
         self.quantile = quantile
         self.optimizer = optimizer
         self.learning_rate = learning_rate
+        self.weight_decay = weight_decay
+        self.cool_down = cool_down
         self.alpha = alpha
         self.l1_ratio = l1_ratio
         self.fit_intercept = fit_intercept

@@ -20,7 +20,7 @@ from skdisc._crosses.cross_layout import CrossLayout
 from skdisc._networks import selections
 from skdisc._segments.embedding import check_inner_shape, initial_table
 from skdisc._segments.segment_reduce import REDUCERS
-from skdisc._training.optimizers import OPTIMIZERS
+from skdisc._training.optimizers import NETWORK_OPTIMIZERS
 from skdisc._training.settings import (
     Settings,
     check_alpha,
@@ -56,6 +56,12 @@ class Block:
     positive: bool = False
     prior: np.ndarray | None = None  # inputs x units
     first_table: np.ndarray | None = None
+
+    def check(self) -> None:
+        if self.optimizer == "adamw" and (self.bounded or self.prior is not None):
+            raise ValueError(
+                "optimizer='adamw' takes no l1_ratio, positive or prior_coef; use 'adam'."
+            )
 
     @property
     def bounded(self) -> bool:
@@ -120,6 +126,8 @@ class Graph:
             if not isinstance(layer.name, str) or layer.name in self.named:
                 raise ValueError("name must be a string that no other layer has.")
             self.named[layer.name] = (value.node, value.is_sparse)
+        for block in self.blocks.values():
+            block.check()
         if is_last:
             self._check_output(value)
         self._values[layer] = value
@@ -342,7 +350,7 @@ class Graph:
         settings = self.settings
         optimizer, rate, alpha = settings.optimizer, settings.learning_rate, settings.alpha
         if layer.optimizer is not None:
-            optimizer = check_choice("optimizer", layer.optimizer, OPTIMIZERS)
+            optimizer = check_choice("optimizer", layer.optimizer, NETWORK_OPTIMIZERS)
         if layer.learning_rate is not None:
             rate = check_auto_or_positive("learning_rate", layer.learning_rate)
         if isinstance(alpha, np.ndarray) and source >= 0:

@@ -50,7 +50,7 @@ from skdisc._training.optimizers import (
 )
 
 _STEP = 0.3  # the "auto" learning rate of a unit with one input
-_STEP_FACTORS = {"adam": 0.1}
+_STEP_FACTORS = {"adam": 0.1, "adamw": 0.1}
 _SMALLEST_GRADIENT = 0.1  # lower than a linear model's, as later layers shrink the gradients
 _FIRST_SPREAD = 0.3  # of what a table adds to a unit; a rare column's first weights are noise
 _MOST_SHIFT = 0.1  # of a unit's mean input in one step; more kills units, and less is slow
@@ -328,6 +328,8 @@ class NetworkLearner:
 
     def auto_alpha(self, network: Network, number: int) -> float:
         """It applies to the stored weights, which go with the scaled columns and y."""
+        if self.blocks[number].optimizer == "adamw":
+            return 0.0
         node = self.graph.nodes[number]
         length = network.row_length(number) / node.get("n_bags", 1)
         penalty = length / 6  # as for a linear model
@@ -355,11 +357,16 @@ class NetworkLearner:
         rate = block.learning_rate or self.auto_learning_rate(network, block.optimizer)
         # SGD steps along the batch's mean gradient; the others divide its size out.
         rate *= 1 / self.batch_size() if block.optimizer == "sgd" else size
+        rate *= self.settings.rate_factor(epoch)
         rule = make_rule(block.optimizer, rate, None, block.l1_ratio, block.positive, epoch)
         most_shift = math.inf
         if self.state.guarded and block.learning_rate is None:
             rule, most_shift = replace(rule, most_gain=most_gain(self.loss)), _MOST_SHIFT * size
         penalty = self.state.observed.rows / self._loss_unit()
+        decay = None
+        if block.optimizer == "adamw":
+            decay = self.settings.weight_decay * self.state.observed.rows / self.batch_size() / size
+            decay *= self.graph.nodes[number]["kind"] != BIAS
         return Step(
             replace(rule, floor=(_SMALLEST_GRADIENT * size) ** 2),
             penalty if np.ndim(alpha) else penalty * alpha,
@@ -369,6 +376,7 @@ class NetworkLearner:
             most_shift,
             block.prior,
             self.state.counts[number].moments if number in self.tables else None,
+            decay,
             by_count=self._penalises_by_count(number),
         )
 

@@ -48,10 +48,15 @@ class SparseMLPClassifier(IncrementalClassifier, _Perceptron):
         The chance that training drops a hidden unit, or an entry of X.
     batch_size : int or "auto", default="auto"
         The rows per step. "auto" grows with the data, up to 256.
-    optimizer : {"adagrad", "ftrl", "adam", "sgd"}, default="adagrad"
+    optimizer : {"adagrad", "ftrl", "adam", "adamw", "sgd"}, default="adagrad"
         The update rule. With each, a step costs the batch's entries, never the width.
     learning_rate : float or "auto", default="auto"
         The step size, for columns and targets of unit scale.
+    weight_decay : float, default=0.1
+        For "adamw", where it replaces the "auto" penalty. Each step shrinks the weights by this
+        times the learning rate.
+    cool_down : float, default=0.0
+        The last share of the `max_iter` passes, over which the learning rate falls toward zero.
     alpha : float, array of shape (n_features,) or "auto", default="auto"
         The strength of the penalty on all weights but the intercepts. With an array, weights that
         belong to no column of X get its mean. "auto" picks a strength for each layer, for columns
@@ -99,6 +104,8 @@ class SparseMLPClassifier(IncrementalClassifier, _Perceptron):
         batch_size: int | str = "auto",
         optimizer: str = "adagrad",
         learning_rate: float | str = "auto",
+        weight_decay: float = 0.1,
+        cool_down: float = 0.0,
         alpha: Any = "auto",
         l1_ratio: float = 0.0,
         fit_intercept: bool = True,
@@ -122,6 +129,8 @@ class SparseMLPClassifier(IncrementalClassifier, _Perceptron):
         self.batch_size = batch_size
         self.optimizer = optimizer
         self.learning_rate = learning_rate
+        self.weight_decay = weight_decay
+        self.cool_down = cool_down
         self.alpha = alpha
         self.l1_ratio = l1_ratio
         self.fit_intercept = fit_intercept
@@ -153,10 +162,15 @@ class SparseMLPRegressor(IncrementalRegressor, _Perceptron):
         The chance that training drops a hidden unit, or an entry of X.
     batch_size : int or "auto", default="auto"
         The rows per step. "auto" grows with the data, up to 256.
-    optimizer : {"adagrad", "ftrl", "adam", "sgd"}, default="adagrad"
+    optimizer : {"adagrad", "ftrl", "adam", "adamw", "sgd"}, default="adagrad"
         The update rule. With each, a step costs the batch's entries, never the width.
     learning_rate : float or "auto", default="auto"
         The step size, for columns and targets of unit scale.
+    weight_decay : float, default=0.1
+        For "adamw", where it replaces the "auto" penalty. Each step shrinks the weights by this
+        times the learning rate.
+    cool_down : float, default=0.0
+        The last share of the `max_iter` passes, over which the learning rate falls toward zero.
     alpha : float, array of shape (n_features,) or "auto", default="auto"
         The strength of the penalty on all weights but the intercepts. With an array, weights that
         belong to no column of X get its mean. "auto" picks a strength for each layer, for columns
@@ -194,7 +208,7 @@ class SparseMLPRegressor(IncrementalRegressor, _Perceptron):
     [0, 1, 1, 0]
     """
 
-    _added_parameters = ("power", "quantile")
+    _added_parameters = ("power", "quantile", *NetworkModel._added_parameters)
 
     def __init__(
         self,
@@ -210,6 +224,8 @@ class SparseMLPRegressor(IncrementalRegressor, _Perceptron):
         quantile: float = 0.5,
         optimizer: str = "adagrad",
         learning_rate: float | str = "auto",
+        weight_decay: float = 0.1,
+        cool_down: float = 0.0,
         alpha: Any = "auto",
         l1_ratio: float = 0.0,
         fit_intercept: bool = True,
@@ -236,6 +252,8 @@ class SparseMLPRegressor(IncrementalRegressor, _Perceptron):
         self.quantile = quantile
         self.optimizer = optimizer
         self.learning_rate = learning_rate
+        self.weight_decay = weight_decay
+        self.cool_down = cool_down
         self.alpha = alpha
         self.l1_ratio = l1_ratio
         self.fit_intercept = fit_intercept

@@ -2,7 +2,8 @@
 
 from abc import abstractmethod
 from collections.abc import Mapping
-from typing import Any
+from dataclasses import replace
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -11,12 +12,13 @@ from skdisc._core.fields import training_fields
 from skdisc._core.layout import Layout
 from skdisc._core.matrix import Matrix
 from skdisc._core.memory import reserving
-from skdisc._core.params import check_int, draw_seed
+from skdisc._core.params import check_int, check_real, draw_seed
 from skdisc._networks.graph import DENSIFY, Graph, Node, compile_graph, has_intercept
 from skdisc._networks.learner import NetworkLearner
 from skdisc._networks.network import LayerArrays, Network, cross_layouts, unknown_layer
 from skdisc._networks.state import NetworkState, NetworkWeights
 from skdisc._training.model import Model
+from skdisc._training.optimizers import NETWORK_OPTIMIZERS
 from skdisc._training.predictor import Task
 from skdisc._training.row_losses import IDENTITY
 from skdisc._training.settings import Settings, is_auto
@@ -31,10 +33,14 @@ class NetworkModel(Model):
     """
 
     batch_size: int | str
+    weight_decay: float
+    cool_down: float
     _graph: dict[str, Any]
     _weights: NetworkWeights
     _training: NetworkState | None = None
     _rows_for_early_stopping = 500  # a network overfits where a linear model would not
+    _optimizers = NETWORK_OPTIMIZERS
+    _added_parameters: ClassVar[tuple[str, ...]] = ("weight_decay", "cool_down")
 
     def __getstate__(self) -> dict[str, Any]:
         state = super().__getstate__()
@@ -107,6 +113,13 @@ class NetworkModel(Model):
         nodes = self._graph["nodes"]
         crosses = self._derived("crosses", lambda: cross_layouts(nodes), nodes)
         return Network(nodes, self._weights, crosses)
+
+    def _settings(self, n_columns: int | None) -> Settings:
+        return replace(
+            super()._settings(n_columns),
+            weight_decay=check_real("weight_decay", self.weight_decay, 0),
+            cool_down=check_real("cool_down", self.cool_down, 0, 1),
+        )
 
     def _learner(self, task: Task, graph: Graph) -> NetworkLearner:
         size = None

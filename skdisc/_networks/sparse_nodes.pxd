@@ -74,6 +74,23 @@ cdef inline bint is_dropped(uint64_t key, int64_t column, double rate) noexcept 
     return <int64_t>(mix64(key + <uint64_t>column) >> 32) < <int64_t>(rate * 4294967296.0)
 
 
+cdef inline int64_t select_run(
+    const Node* node, const int32_t* indices, const float* data, int64_t length, int64_t* columns,
+    double* values,
+) noexcept nogil:
+    """Copy a row's entries in the node's one run, and return their number."""
+    cdef int64_t k, n = 0, first = node.runs.start
+    cdef uint64_t width = min(node.runs.stop - first, node.width)
+    if length and <uint64_t>(indices[0] - first) < width > <uint64_t>(indices[length - 1] - first):
+        for k in range(length):  # all are, as they are sorted
+            columns[k], values[k] = indices[k] - first, data[k]
+        return length
+    for k in range(length):
+        columns[n], values[n] = indices[k] - first, data[k]
+        n += <uint64_t>(indices[k] - first) < width
+    return n
+
+
 cdef inline void select(
     Worker* worker, const Node* node, const Examples* data, int64_t first, int64_t n, Output* out
 ) noexcept nogil:
@@ -99,6 +116,11 @@ cdef inline void select(
             for k in range(length):
                 columns[k], values[k] = (<int32_t*>X.indices)[start + k], 1
             at += length
+        elif node.n_runs == 1 and not (data.binary or X.is_int64 or X.is_float64):
+            at += select_run(
+                node, <int32_t*>X.indices + start, <float*>X.data + start, length,
+                columns_of(&out.rows) + at, values_of(&out.rows) + at,
+            )
         else:
             for k in range(start, start + length):
                 column = mapped(node, column_at(X, k), node.width)

@@ -18,6 +18,7 @@ from skdisc._training.batches import Batch, check_groups, hold_out, make_batch
 from skdisc._training.fit_check import SAMPLE_SIZES, ScoredSample, sample_of
 from skdisc._training.learner import Learner, LocalLearner
 from skdisc._training.losses import Loss
+from skdisc._training.optimizers import OPTIMIZERS
 from skdisc._training.predictor import Predictor, Task, allocate_outputs, check_validation_arguments
 from skdisc._training.row_losses import IDENTITY
 from skdisc._training.settings import Settings, check_settings
@@ -46,6 +47,7 @@ class Model(Predictor):
     _rows_for_early_stopping = 10_000
     _takes_unit_prior = False
     _has_exact_solver = False
+    _optimizers: tuple[str, ...] = OPTIMIZERS
 
     @abstractmethod
     def _count_targets(

@@ -7,7 +7,6 @@ import numpy as np
 
 from skdisc._core.params import check_bool, check_choice, check_int, check_real, check_verbose
 from skdisc._core.threads import check_n_jobs
-from skdisc._training.optimizers import OPTIMIZERS
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,6 +31,8 @@ class Settings:
     is_exact: bool = False  # `fit` uses the Newton solver
     takes_batches: bool = True
     alpha_factor: float | None = None  # on the rule for alpha="auto", if trials chose one
+    weight_decay: float = 0.0  # this and the next are the networks' alone
+    cool_down: float = 0.0
 
     @property
     def can_stop(self) -> bool:
@@ -42,6 +43,11 @@ class Settings:
     def absorbs_held_rows(self) -> bool:
         """Whether the rows that early stopping set aside are learnt from afterwards."""
         return self.alpha_factor is not None and self.early_stopping is None
+
+    def rate_factor(self, epoch: int) -> float:
+        """What `cool_down` leaves of the learning rate in this pass, counted from 0."""
+        passes_left = max(self.max_iter - epoch, 1)
+        return passes_left / max(self.cool_down * self.max_iter, passes_left)
 
     def for_batches(self) -> "Settings":
         """For rows that come in batches, which only gradient steps can learn from."""
@@ -69,10 +75,11 @@ def check_settings(model: Any, n_columns: int | None) -> Settings:
     unit_prior = model._takes_unit_prior and isinstance(alpha, str) and not is_auto(alpha)
     if unit_prior and alpha != "1/n":
         raise ValueError(f"alpha must be 'auto', '1/n', a number or an array; got {alpha!r}.")
-    choices = (*OPTIMIZERS, "newton", "auto") if model._has_exact_solver else OPTIMIZERS
+    stepping = model._optimizers
+    choices = (*stepping, "newton", "auto") if model._has_exact_solver else stepping
     optimizer = check_choice("optimizer", model.optimizer, choices)
     settings = Settings(
-        optimizer=optimizer if optimizer in OPTIMIZERS else "adagrad",
+        optimizer=optimizer if optimizer in stepping else "adagrad",
         takes_batches=optimizer != "newton",
         learning_rate=check_auto_or_positive("learning_rate", model.learning_rate),
         alpha=None if unit_prior else check_alpha(alpha, n_columns),

@@ -11,7 +11,7 @@ from sklearn.base import clone
 from sklearn.model_selection import GridSearchCV
 
 from skdisc import NetworkClassifier, NetworkRegressor, SparseMLPClassifier, SparseMLPRegressor, nn
-from skdisc._training.optimizers import OPTIMIZERS
+from skdisc._training.optimizers import NETWORK_OPTIMIZERS
 
 XOR = np.array([[1, 0, 1, 0], [1, 0, 0, 1], [0, 1, 1, 0], [0, 1, 0, 1]])
 LABELS = np.array([0, 1, 1, 0])
@@ -29,7 +29,7 @@ def test_the_default_mlp_learns_xor(copies):
 
 
 @pytest.mark.parametrize("activation", ["relu", "tanh", "selu"])
-@pytest.mark.parametrize("optimizer", OPTIMIZERS)
+@pytest.mark.parametrize("optimizer", NETWORK_OPTIMIZERS)
 def test_every_optimizer_and_activation_learns_xor_with_hogwild(
     optimizer, activation, eager_threads
 ):

@@ -131,6 +131,7 @@ def cases():
     )
     words = np.array([[row["job"], row["age"]] for row in table], dtype=object)
     narrow = [{key: row[key] for key in ("age", "job", "member", "tags")} for row in table]
+    smooth = nn.Linear(nn.SiLU(nn.Linear(nn.SparseData(), 4)))
     adam, ftrl = {"optimizer": "adam", **TRAINING}, {"optimizer": "ftrl", **TRAINING}
     tabular, regressor = tabular_steps("classifier"), skdisc.SparseLinearRegressor
     xor = skdisc.SparseKernelExpander("0^1", fields=[0, 0, 1, 1, -1], combine="xor")
@@ -169,6 +170,11 @@ def cases():
         "linear_adam": case([skdisc.SparseLinearRegressor(loss="huber", **adam)], X, SCORE),
         "mlp_classifier": case([skdisc.SparseMLPClassifier((6, 4), **TRAINING)], X, LABELS),
         "mlp_regressor": case([skdisc.SparseMLPRegressor((6,), dropout=0.1, **adam)], X, SCORE),
+        "silu_adamw": case(
+            [skdisc.NetworkRegressor(smooth, optimizer="adamw", cool_down=0.5, **TRAINING)],
+            X,
+            SCORE,
+        ),
         "fm_classifier": case([skdisc.SparseFMClassifier(3, **TRAINING)], X, LABELS),
         "fm_regressor": case([skdisc.SparseFMRegressor(**TRAINING)], X + 1, SCORE),
         "fm_layers": case(

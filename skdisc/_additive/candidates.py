@@ -64,10 +64,16 @@ class RowSample:
             hessians *= scores.design_effects.of(chosen, scores.probabilities(chosen))
         if isinstance(scores.leverage, np.ndarray):
             hessians /= 1 + scores.leverage[chosen]
+        self.cautious: np.ndarray | None = None
         if scores.has_dispersion:  # or outliers would
             repeats = 1.0 if scores.observations is None else scores.observations[chosen]
             observed = (squares[chosen] * weights / (repeats * dispersion))[:, None]
             share = 1.0 if scores.loss.is_robust else constants.OBSERVED_SHARE
+            expected = hessians
+            if scores.loss.is_robust:  # whose Hessian says nothing of a gradient's variance
+                masses = (scores.weights[chosen] * weights)[:, None]
+                expected = masses * (observed.sum() / (masses.sum() + 1e-300))
+            self.cautious = np.maximum(observed, expected)
             hessians += share * (observed - hessians)
         inflated = squares[chosen] / chances[chosen]
         added = (inflated / chances[chosen]).sum() / (inflated.sum() + 1e-300)
@@ -79,6 +85,16 @@ class RowSample:
     def follow_steps(self) -> None:
         """Bring the gradients up to date."""
         self.scores.backfit.derivatives(self.chosen, self.derivatives, self.scales)
+
+    def rests_on_outliers(self, term: TermViews) -> bool:
+        """Whether its evidence is gone once each row's noise is at least its own residual."""
+        if self.cautious is None:
+            return False
+        hessians = self.derivatives[:, :, 1].copy()
+        self.derivatives[:, :, 1] = self.cautious
+        gain = self.gains([term])[0, 0]
+        self.derivatives[:, :, 1] = hessians
+        return bool(gain <= constants.LEAST_CROSS)
 
     def gains(self, terms: list[TermViews], penalty: float | None = None) -> np.ndarray:
         """Each term's best evidence and its penalty; given a penalty, the objective's fall."""
@@ -99,7 +115,7 @@ def _chances(sizes: np.ndarray, squares: np.ndarray, variance: float) -> np.ndar
     some, their_squares = sizes[::stride][order] + 1e-30, squares[::stride][order].astype(float)
     # With the rows up to one sampled, a sure size τ adds Σ g² (τ / size - 1).
     sures = (variance * their_squares.sum() + np.cumsum(their_squares)) / (
-        np.cumsum(their_squares / some) + 1e-300
+        np.cumsum(their_squares / some) + 1e-200
     )
     sure = sures[max(np.count_nonzero(sures >= some) - 1, 0)] + 1e-300
-    return np.minimum(sizes / np.float64(sure), 1.0)
+    return np.minimum(sizes.astype(np.float64), sure) / sure

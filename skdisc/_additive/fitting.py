@@ -5,6 +5,7 @@ from contextlib import AbstractContextManager
 from functools import cache
 
 import numpy as np
+from sklearn.exceptions import ConvergenceWarning
 from threadpoolctl import ThreadpoolController
 from tqdm import tqdm
 
@@ -23,7 +24,10 @@ from skdisc._additive.term import Term, cells_of, coded_cells
 from skdisc._additive.trials import run_search
 from skdisc._core import blocks
 from skdisc._core.description import Description
+from skdisc._core.user_warnings import warn_user
 from skdisc._training.losses import Loss
+
+_WORSE_THAN_CONSTANT = 1.05
 
 
 def fit_effects(
@@ -40,7 +44,14 @@ def fit_effects(
         fit.fit_all_rows()
         fit.overrule()
         fit.sharpen_corner()
-        return fit.effects()
+        effects = fit.effects()
+    if not (ratio := fit.model.scores.loss_over_constant()) <= _WORSE_THAN_CONSTANT:
+        warn_user(
+            f"The fit ended worse than a constant: its training loss is {ratio:.3g} times that of "
+            "one. Look for extreme values in X, y, sample_weight and offset.",
+            ConvergenceWarning,
+        )
+    return effects
 
 
 def place_steps(

@@ -7,6 +7,8 @@ import numpy as np
 from skdisc._additive import constants
 from skdisc._additive.row_weights import observations, thinned
 
+_FEWEST_EXCEPTIONS = 15  # with fewer, luck decides a trial; more deny rare classes their trials
+
 
 @dataclass(frozen=True)
 class Holdout:
@@ -16,6 +18,12 @@ class Holdout:
     weights: np.ndarray
     groups: np.ndarray
     n_draws: np.ndarray | float  # how many independent draws each group is
+
+    def can_judge(self, y: np.ndarray, are_frequencies: bool) -> bool:
+        """Not if nearly all have one y, as whatever learns the exceptions by heart would win."""
+        counts = observations(self.weights) if are_frequencies else None
+        totals = np.bincount(np.unique(y[self.rows], return_inverse=True)[1], counts)
+        return bool(totals.sum() - totals.max() >= _FEWEST_EXCEPTIONS)
 
     @classmethod
     def drawn(

@@ -4,6 +4,7 @@ Correlated fields defeat steps taken one at a time. Each slope has its own penal
 evidence, drawn toward the one that would suit them all.
 """
 
+import math
 from collections.abc import Callable, Iterator
 
 import numpy as np
@@ -21,8 +22,9 @@ _KEPT_VALUES = 1 << 24  # more are looked up again at each step
 class Lines:
     """A few hundred lines at most, and the intercept, which is the first column."""
 
-    def __init__(self, signs: list[int], n_outputs: int) -> None:
-        self.signs = np.array([0, *signs])
+    def __init__(self, signs: list[int], n_outputs: int, are_bounded: bool) -> None:
+        """Unless the values `are_bounded`, a few rows may hold most of a line's Hessian."""
+        self.signs, self.are_bounded = np.array([0, *signs]), are_bounded
         self.slopes = np.zeros((len(self.signs), n_outputs))
         self.penalties = np.r_[1e-3, np.full(len(signs), constants.FIRST_PENALTY)]
         self.dofs = np.zeros(len(self.signs))
@@ -39,20 +41,23 @@ class Lines:
             values[place] = column(rows)
         return values
 
-    def _chunks(self) -> Iterator[tuple[slice, np.ndarray]]:
-        size = _VALUES_PER_CHUNK // len(self.signs)
+    def _chunks(self, stride: int = 1) -> Iterator[tuple[slice, np.ndarray]]:
+        size = _VALUES_PER_CHUNK // len(self.signs) * stride
         for first in range(0, self.n_rows, size):
-            rows = slice(first, first + size)
+            rows = slice(first, first + size, stride)
             yield rows, self._values(rows) if self.kept is None else self.kept[:, rows]
 
     def _measure_hessians(self, scores: Scores) -> None:
         """Of each output, from enough rows; the step's length makes up for the rest."""
-        rows = slice(None, None, 1 + self.n_rows // constants.HESSIAN_ROWS)
-        values = self._values(rows) if self.kept is None else self.kept[:, rows]
-        roots = np.sqrt(scores.curvatures(rows) * np.float32(self.n_rows / values.shape[1]))
-        roots[roots < 1e-8] = 0  # subnormal numbers are very slow
-        scaled = (values * root for root in np.ascontiguousarray(roots.T))
-        self.hessians = np.array([each @ each.T for each in scaled], np.float64)
+        stride = 1 + self.are_bounded * self.n_rows // constants.HESSIAN_ROWS
+        factor = np.float32(self.n_rows / len(range(0, self.n_rows, stride)))
+        self.hessians = np.zeros((scores.n_outputs, len(self.signs), len(self.signs)))
+        for rows, values in self._chunks(stride):
+            roots = np.sqrt(scores.curvatures(rows) * factor)
+            roots[roots < 1e-8] = 0  # subnormal numbers are very slow
+            for hessian, root in zip(self.hessians, np.ascontiguousarray(roots.T), strict=True):
+                scaled = values * root
+                hessian += scaled @ scaled.T
 
     def add_to(self, scores: Scores, steps: np.ndarray, out: np.ndarray) -> None:
         for rows, values in self._chunks():
@@ -81,7 +86,8 @@ class Lines:
         slope, curvature = measure(scores.parabola, [changes], scores.threads())
         fall = -float(slope[0] + (pulls * steps).sum())
         length = fall / (float(curvature[0, 0] + (self.penalties @ steps**2).sum()) + 1e-300)
-        size = float(np.sqrt(np.square(changes[:, : scores.n_outputs]).mean())) + 1e-300
+        squares = np.einsum("ik,ik,i->", changes, changes, scores.weights)
+        size = math.sqrt(squares / (scores.n_outputs * scores.weights.sum())) + 1e-300
         length = min(max(length, 0.0), 1.0, scores.longest_step / size)
         changes *= length
         scores.backfit.drift += (length * size) ** 2

@@ -28,7 +28,10 @@ class NumericEffects:
         self.curves, self.members = curves, [*((place, 0) for place in curves), *slopes]
         signs = [*(curve.sign for curve in curves.values()), *slopes.values()]
         size = constants.JOINT_LINES
-        self.groups = [Lines(signs[at : at + size], n_outputs) for at in range(0, len(signs), size)]
+        self.groups = [
+            Lines(signs[at : at + size], n_outputs, min(at + size, len(signs)) <= len(curves))
+            for at in range(0, len(signs), size)
+        ]
         self.set_rows(rows)
 
     def _lines(self) -> list[tuple[int, int, Lines, int]]:

@@ -90,5 +90,5 @@ class Proposals:
         table[:, 1:][np.diff(self.field_of[table], axis=1) == 0] = end
         table.sort(axis=1)
         orders = (table < end).sum(axis=1).tolist()
-        listed = zip(table.tolist(), orders, strict=True)
-        return [tuple(views[:order]) for views, order in listed if order >= least_order]
+        listed = zip(zip(*table.T.tolist(), strict=True), orders, strict=True)
+        return [views[:order] for views, order in listed if order >= least_order]

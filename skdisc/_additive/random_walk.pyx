@@ -138,7 +138,7 @@ cdef class RandomWalk:
                 walked = -mean if self.pooled[j] else (mean + prior[j] * side.pull) * kept - mean
                 value += mean + walked
                 square = walked * walked / self.gaps[j]
-                self.effective_dof += 1 - kept
+                self.effective_dof += 0 if self.pooled[j] else 1 - kept  # or they stiffen the rest
                 self.squared_norm += u[j] * square
                 if dispersion > 0:
                     u[j] = (self.tail + 1) / (

@@ -18,6 +18,8 @@ from skdisc._training.losses import Loss
 
 _ENTRIES_PER_SCORE = 8  # what a pass over the rows costs, in a scan's entries
 _IDLE_SCORE = -1000.0  # of a class that only fills a vector
+_MOST_WEIGHT = 1e18  # whose square float32 still holds
+_OUTLIERS = 0.005  # the share of the rows at each end that has no say in a robust loss's unit
 
 
 class Scores:
@@ -34,6 +36,11 @@ class Scores:
         like: "Scores | None" = None,
     ) -> None:
         """`like` has other rows, whose units, intercept and dispersion these take over."""
+        if weights.max() > _MOST_WEIGHT:
+            raise ValueError(
+                "With frequency_weights, sample_weight counts observations, and must be at most "
+                f"{_MOST_WEIGHT:g}. Pass counts, or frequency_weights=False."
+            )
         self.y, self.offsets, self.n_jobs, self.n_outputs = y, offsets, n_jobs, loss.n_outputs
         self.has_dispersion, self.are_frequencies = loss.has_dispersion, are_frequencies
         width = 1 if self.n_outputs == 1 else -(-self.n_outputs // 8) * 8
@@ -43,14 +50,19 @@ class Scores:
         if like is None:
             batch = _batch(y, weights, offsets)
             self.loss = loss.scaled(loss.summarise(batch, None), True).unclipped()
+            if loss.is_robust:  # its own unit ignores even a large group that lies far away
+                unit = max(self.loss.score_unit, _clipped_spread(batch))
+                self.loss = replace(self.loss, score_unit=unit)
+            if self.loss.unit < np.finfo(float).tiny:
+                raise ValueError("y is too small to be squared in float64. Multiply it by 1e100.")
             self.intercept = self.loss.first_intercept(batch) / self.loss.score_unit
             self.loss, self.dispersion = replace(self.loss, n_outputs=width), 1.0
+            self.constant: np.ndarray = self.intercept.copy()
         else:
             self.loss, self.intercept, self.dispersion = like.loss, like.intercept, like.dispersion
+            self.constant = like.constant
         self.scores = np.full((len(y), width), _IDLE_SCORE)
-        self.scores[:, : self.n_outputs] = self.intercept * self.loss.score_unit
-        if offsets is not None:
-            self.scores[:, : self.n_outputs] += offsets
+        self._fill(self.intercept)
         gradients, hessians, self.changes = (
             np.zeros((len(y), width), np.float32) for _ in range(3)
         )
@@ -68,6 +80,11 @@ class Scores:
             unit = self.loss.gradient_unit * max(self._pearson(), 1e-12)
             self.loss = replace(self.loss, gradient_unit=unit)
             self.refresh()
+
+    def _fill(self, intercept: np.ndarray) -> None:
+        self.scores[:, : self.n_outputs] = intercept * self.loss.score_unit
+        if self.offsets is not None:
+            self.scores[:, : self.n_outputs] += self.offsets
 
     def _backfit(self, changes: np.ndarray) -> Backfit:
         return Backfit(
@@ -182,10 +199,25 @@ class Scores:
         shift = self.loss.first_intercept(_batch(self.y, self.weights, self.scores))
         self.intercept += shift / self.loss.score_unit
 
-    def losses(self, rows: np.ndarray) -> np.ndarray:
-        """Of these rows, in the loss's unit."""
+    def loss_over_constant(self) -> float:
+        """The training loss over that of the first intercept alone. The scores are lost."""
+        self.refresh()
+        fitted, negligible = self.total_loss, 1e-9 * float(self.weights.sum())
+        self._fill(self.constant)
+        self.refresh()
+        return fitted / (self.total_loss + negligible)
+
+    def losses(self, rows: np.ndarray, factor: float = 1.0) -> np.ndarray:
+        """Of these rows, in the loss's unit, if their scores were multiplied by `factor`."""
         loss = self.loss.rounded(1e-9 * self.loss.score_unit)
-        return loss.evaluate(self.scores[rows], self.y[rows])[0] / loss.unit
+        return loss.evaluate(factor * self.scores[rows], self.y[rows])[0] / loss.unit
+
+
+def _clipped_spread(batch: Batch) -> float:
+    values = (batch.y if batch.offsets is None else batch.y - batch.offsets[:, 0])[batch.rows]
+    n_clipped = min(math.ceil(_OUTLIERS * len(values)), (len(values) - 1) // 2)
+    ends = [n_clipped, len(values) - 1 - n_clipped]
+    return float(values.clip(*np.partition(values, ends)[ends]).std())
 
 
 def _batch(y: np.ndarray, weights: np.ndarray, offsets: np.ndarray | None) -> Batch:

@@ -40,7 +40,7 @@ class Search:
         self.proposals = Proposals(model, limits.max_order, rng)
         self.scratch = Scratch(self.rows.n_rows, model.n_outputs, model.scores.n_jobs)
         self.promising: list[TermViews] = []
-        self.n_first = len(model.terms)
+        self.n_first, self.listed = len(model.terms), set(limits.crosses)
         self.recount()
 
     def recount(self) -> None:
@@ -53,7 +53,8 @@ class Search:
 
     @property
     def can_cross(self) -> bool:
-        return self.proposals.max_order > 1 and self.limits.max_crosses > 0
+        is_allowed = self.proposals.max_order > 1 and self.limits.max_crosses > 0
+        return is_allowed and bool(self.model.scores.y.any())  # zeros have no best log
 
     @property
     def terms_left(self) -> int:
@@ -139,6 +140,8 @@ class Search:
             parts and gain - held <= self._odds_against(len(views))
         ):
             return self._add_if_supported(part, sample) if len(part) > 1 else None
+        if parts and sample.rests_on_outliers(views):
+            return None
         if term := self.add(views, constants.CAUTION * penalty):
             term.gain = gain
             sample.follow_steps()
@@ -191,10 +194,10 @@ class Search:
         return constants.LEAST_CROSS + first + constants.POWER_OF_ODDS * math.log(odds)
 
     def allowed(self, terms: list[TermViews]) -> list[TermViews]:
-        fresh = (term for term in dict.fromkeys(terms) if term not in self.taken)
-        if self.limits.crosses:
-            fresh = (term for term in fresh if self.rows.cross_of(term) in self.limits.crosses)
-        return [term for term in fresh if self.rows.is_affordable(term)]
+        fresh = [term for term in dict.fromkeys(terms) if term not in self.taken]
+        if self.listed:
+            fresh = [term for term in fresh if self.rows.cross_of(term) in self.listed]
+        return self.rows.affordable(fresh)
 
     def _screen(self, order: int) -> list[TermViews]:
         """The best of all crosses of this order, judged coarsely on as many rows as is quick.

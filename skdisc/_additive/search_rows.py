@@ -4,6 +4,7 @@ import copy
 import dataclasses
 import math
 from dataclasses import dataclass
+from itertools import accumulate, pairwise
 
 import numpy as np
 
@@ -17,6 +18,7 @@ TermViews = tuple[int, ...]
 
 SOURCE, SIZE, MERGED = range(3)  # the columns of a table of views; see views.pxd
 _MOST_KEYS = 2**48
+_FARTHEST = 1e6  # in units; only a row of next to no weight lies further, and would overflow
 
 
 @dataclass
@@ -59,7 +61,10 @@ def search_field(layout: Layout, number: int, entries: Entries, weights: np.ndar
             centred = _rescaled(entries, centre, 1.0)
             assert centred.values is not None
             unit = root_mean_square(centred.values, weights[centred.rows()])
-            entries = _rescaled(centred, 0.0, unit)
+            limit = _FARTHEST * unit
+            entries = _rescaled(
+                centred._replace(values=centred.values.clip(-limit, limit)), 0, unit
+            )
     lengths = entries.lengths()
     longest, mean_length = int(lengths.max()), float(lengths.mean())
     field = SearchField(number, width, n_bins, entries, longest, mean_length, unit, centre)
@@ -131,9 +136,12 @@ class SearchRows:
     def n_keys(self, term: TermViews) -> int:
         return math.prod(map(self.size_of.__getitem__, term))
 
+    def affordable(self, terms: list[TermViews]) -> list[TermViews]:
+        if not self._has_bags and self._widest ** max(map(len, terms), default=0) <= _MOST_KEYS:
+            return terms
+        return list(filter(self.is_affordable, terms))
+
     def is_affordable(self, term: TermViews) -> bool:
-        if not self._has_bags and self._widest ** len(term) <= _MOST_KEYS:
-            return True
         longest, mean_length = 1, 1.0
         for field in self.fields_of(term):
             longest, mean_length = longest * field.longest, mean_length * max(field.mean_length, 1)
@@ -154,10 +162,13 @@ class SearchRows:
             for resolution, n in constants.RESOLUTIONS.items()
             if resolution < n_bins > 2
         ]
-        for shifted in [*grids, np.arange(n_bins)[None]]:
-            merges = {each.tobytes(): each for each in _merged(shifted, counts[n_bins:] > 0)}
-            useful = [m for m in merges.values() if m[n_bins - 1]] or [*merges.values()]
-            field.levels.append([self._view(place, int(m.max()) + 1, m) for m in useful])
+        grids.append(np.arange(n_bins)[None])
+        merges = _merged(np.vstack(grids), counts[n_bins:] > 0)
+        sizes, n_cuts = (merges.max(axis=1) + 1).tolist(), merges[:, n_bins - 1].tolist()
+        for first, stop in pairwise(accumulate(map(len, grids), initial=0)):
+            distinct = {merges[at].tobytes(): at for at in range(first, stop)}.values()
+            useful = [at for at in distinct if n_cuts[at]] or distinct
+            field.levels.append([self._view(place, sizes[at], merges[at]) for at in useful])
         field.own_view = self._view(place, field.width, None)
 
     def _view(self, place: int, size: int, merge: np.ndarray | None) -> int:
@@ -183,9 +194,12 @@ def _merged(coarse: np.ndarray, used: np.ndarray) -> np.ndarray:
 
     Of the positions after the bins (missing, special), those that are `used` stay apart.
     """
-    merged = np.cumsum(np.diff(coarse, prepend=coarse[:, :1]) > 0, axis=1)
-    others = np.where(used, np.cumsum(used), used.sum() + 1) + merged[:, -1:]
-    return np.hstack([merged, others]).astype(np.int32)
+    n_bins = coarse.shape[1]
+    merged = np.zeros((len(coarse), n_bins + len(used)), np.int32)
+    np.cumsum(coarse[:, 1:] > coarse[:, :-1], axis=1, dtype=np.int32, out=merged[:, 1:n_bins])
+    others = np.where(used, np.cumsum(used), used.sum() + 1)
+    merged[:, n_bins:] = others + merged[:, n_bins - 1 : n_bins]
+    return merged
 
 
 def _centre(rows: np.ndarray, values: np.ndarray, weights: np.ndarray) -> float:

@@ -52,7 +52,7 @@ def cells_of(rows: SearchRows, views: TermViews) -> Cells:
         return listed_cells(entries[0].rows(), entries[0].positions, entries[0].values)
     lengths = np.prod([each.lengths() for each in entries], axis=0, dtype=np.int64)
     owners = np.repeat(np.arange(len(lengths), dtype=np.int32), lengths)
-    return listed_cells(owners, *rows.kernel.entries(members, len(owners)))
+    return listed_cells(owners, *rows.kernel.entries(members, lengths))
 
 
 @dataclass(eq=False)

@@ -302,18 +302,20 @@ cdef class CodedRows:
                 first += n
         return out
 
-    def entries(self, const int32_t[::1] term, int64_t n_entries):
-        """The keys and values of any term, row after row."""
-        result = np.empty(n_entries + MOST_ENTRIES, np.int64), np.empty(n_entries + MOST_ENTRIES)
+    def entries(self, const int32_t[::1] term, const int64_t[::1] lengths):
+        """The keys and values of any term, row after row, given how many each row has."""
+        cdef int64_t n_entries = np.sum(lengths)
+        result = np.empty(n_entries, np.int64), np.empty(n_entries)
         cdef int64_t* keys = <int64_t*>pointer(result[0], cnp.NPY_INT64, 0)
         cdef double* values = <double*>pointer(result[1], cnp.NPY_FLOAT64, 0)
         cdef int64_t row, done = 0, visits = 0
         for row in range(self.table.n_rows):
-            allow_interrupt(&visits, 1 + n_entries // self.table.n_rows)
-            done += row_entries(
-                &self.table, &term[0], term.shape[0], row, keys + done, values + done
-            )
-        return result[0][:done], result[1][:done]
+            allow_interrupt(&visits, 1 + lengths[row])
+            if lengths[row]:  # or the products of the bags before an empty one would find no room
+                done += row_entries(
+                    &self.table, &term[0], term.shape[0], row, keys + done, values + done
+                )
+        return result
 
 
 def number_keys(const int64_t[::1] keys):

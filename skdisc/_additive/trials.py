@@ -14,6 +14,8 @@ from skdisc._additive import constants
 from skdisc._additive.holdout import Holdout
 from skdisc._additive.search import Search
 
+_CONFIDENCES = (1.25, 1.5, 2.0, 3.0)
+
 
 def run_search(
     search: Search, groups: np.ndarray | None, validation: Holdout | None = None
@@ -21,10 +23,14 @@ def run_search(
     """The whole search. Without `validation`, it holds rows out, and its last rounds fit them."""
     model, scores = search.model, search.model.scores
     holdout, rejoins = validation if search.can_cross else None, validation is None
-    if rejoins and search.can_cross and scores.n_observations >= constants.FEWEST_TRIAL_ROWS:
+    # A rate is the mean of its row's observations, so a part of the row would give away the rest.
+    splits_rows = scores.are_frequencies and (scores.has_dispersion or not (scores.y % 1).any())
+    n_draws = scores.n_observations if splits_rows else len(scores.y)
+    if rejoins and search.can_cross and n_draws >= constants.FEWEST_TRIAL_ROWS:
         labels = None if scores.has_dispersion else scores.y
-        holdout = Holdout.drawn(scores.weights, labels, groups, scores.are_frequencies, search.rng)
-        if not 0 < holdout.weights.sum() < scores.weights.sum() / 2:  # too few groups
+        holdout = Holdout.drawn(scores.weights, labels, groups, splits_rows, search.rng)
+        is_fair = 0 < holdout.weights.sum() < scores.weights.sum() / 2  # not so with few groups
+        if not (is_fair and holdout.can_judge(scores.y, scores.are_frequencies)):
             holdout = None
     if holdout is None:
         search.fit_fields()
@@ -40,10 +46,11 @@ def run_search(
         if not rejoins:
             trials.drop_harmful_crosses()
         model.converge()
-        trials.try_id_crosses()
-        is_refining = trials.try_weak_terms(False, constants.FIRST_WEAK_ROUNDS)
-        if not trials.try_weak_terms(True) and is_refining:
-            trials.try_weak_terms(False)
+        if rejoins or holdout.can_judge(scores.y, scores.are_frequencies):
+            trials.try_id_crosses()
+            is_refining = trials.try_weak_terms(False, constants.FIRST_WEAK_ROUNDS)
+            if not trials.try_weak_terms(True) and is_refining:
+                trials.try_weak_terms(False)
         if rejoins:
             scores.set_weights(all_weights)
             for term in model.terms:
@@ -67,8 +74,16 @@ class _Trials:
         gains = np.bincount(held.groups, held.weights * (before - self._losses()))
         error = math.sqrt((gains * gains / held.n_draws).sum())
         total = (held.weights * before).sum()
+        if self.model.scores.has_dispersion:  # what is left of a perfect fit is not worth a term
+            total = max(total, constants.LEAST_DISPERSION * held.weights.sum())
         least = max(constants.STANDARD_ERRORS * error, constants.LEAST_SHARE * total)
         return float(gains.sum() / (total + 1e-300)), bool(gains.sum() > least)
+
+    def _gain_of_confidence(self, before: np.ndarray) -> float:
+        """What larger scores alone would gain. Of separable classes, any term can claim that."""
+        scores, held = self.model.scores, self.holdout
+        means = (held.weights @ scores.losses(held.rows, factor) for factor in _CONFIDENCES)
+        return max(1 - min(means) / (held.weights @ before + 1e-300), 0.0)
 
     def _keep(self, snapshot: tuple, n_before: int, gain: float, before: np.ndarray) -> None:
         """Return to a snapshot, whose terms from `n_before` on share a gain by their sizes."""
@@ -107,8 +122,10 @@ class _Trials:
         if not (adds_crosses or search.crosses):
             return False
         n_before, before, best = len(model.terms), self._losses(), model.snapshot()
-        best_gain, top, misses = 0.0, 0.0, 0
+        best_gain, free_gain, top, misses = 0.0, 0.0, 0.0, 0
         least = adds_crosses * constants.WEAK_WORTH * (1 + model.scores.has_dispersion)
+        if adds_crosses and not model.scores.has_dispersion:
+            free_gain = self._gain_of_confidence(before)
         last_penalty = constants.WEAK_PENALTY
         if model.scores.has_dispersion:
             last_penalty = constants.WEAK_PENALTY_FOR_REGRESSION
@@ -129,7 +146,7 @@ class _Trials:
             misses = 0 if gain > top + constants.WEAK_PROGRESS * (1 - top) else misses + 1
             top = max(top, gain)
             is_trusted = is_clear or not adds_crosses or gain > constants.WEAK_SURE
-            if is_trusted and gain > max(best_gain + constants.LEAST_SHARE, least):
+            if is_trusted and gain > max(best_gain + constants.LEAST_SHARE, least, free_gain):
                 best_gain, best = gain, model.snapshot()
         self._keep(best, n_before, best_gain, before)
         return best_gain > 0

@@ -21,33 +21,43 @@ from skdisc._table.moments import moments_of, scale_of
 
 Part = dict[str, Any]
 
-_N_RAMPS = 16  # more follow finer detail, and overfit sooner
+# More ramps follow finer detail, but each costs every step.
+_FEWEST_RAMPS, _MOST_RAMPS, _ALL_RAMPS = 16, 16, 400
 _MOST_CATEGORIES = 16  # centred columns learn faster than ids, but each costs every step
 _LEAST_COUNT = 3  # of an id; the weights of a rarer one would only memorise its rows
 _MOST_IDS = 2**17  # of a field; each takes five floats per unit in training
-_SAMPLED_ROWS = 2**17  # enough for 16 quantiles
+_SAMPLED_ROWS = 2**17  # enough for the knots
 
 
-def number_part(values: np.ndarray, field: int, position: int) -> list[Part]:
-    """None for a constant. Only a raw column gets ramps."""
+def number_part(values: np.ndarray, field: int, position: int, n_ramps: int = 0) -> list[Part]:
+    """None for a constant."""
     values = values[np.isfinite(values)]
     if not len(values) or values.min() == values.max():
         return []
     deviation = scale_of(moments_of(values.copy()))
     if len(values) > _SAMPLED_ROWS:
         values = np.random.default_rng(0).choice(values, _SAMPLED_ROWS)
-    values = np.sort(values)
-    low, centre, high = _quantiles(values, 4)[1:4].tolist()
+    low, centre, high = np.quantile(values, [0.25, 0.5, 0.75], method="nearest").tolist()
     scale = min(high - low, sys.float_info.max) or deviation
-    knots = np.empty(0)
-    if position < 0:
-        knots = np.unique(_quantiles(values, _N_RAMPS))
+    knots = _knots(values, n_ramps) if n_ramps else np.empty(0)
     part = {"kind": "number", "field": field, "position": position, "width": max(len(knots), 1)}
     return [part | {"centre": centre, "scale": scale, "knots": knots}]
 
 
-def _quantiles(ordered: np.ndarray, n_steps: int) -> np.ndarray:
-    return ordered[np.linspace(0, len(ordered) - 1, n_steps + 1).round().astype(np.intp)]
+def ramps_per_number(n_numbers: int) -> int:
+    return min(max(_ALL_RAMPS // max(n_numbers, 1), _FEWEST_RAMPS), _MOST_RAMPS)
+
+
+def _knots(values: np.ndarray, n_ramps: int) -> np.ndarray:
+    """Quantiles, for which no value counts for more than one ramp's rows, so ties waste none."""
+    distinct, counts = np.unique(values, return_counts=True)
+    if len(distinct) <= n_ramps + 1:
+        return distinct
+    falling = np.sort(counts)[::-1]
+    # What each other ramp would get if the commonest 0, 1, 2, ... values had one each.
+    cap = (falling[::-1].cumsum()[::-1][:n_ramps] / np.arange(n_ramps, 0, -1)).min()
+    ranks = np.minimum(counts, cap).cumsum()
+    return np.unique(distinct[ranks.searchsorted(np.linspace(0, ranks[-1], n_ramps + 1))])
 
 
 def entry_part(entries: Entries, field: int, left_out: np.ndarray | int) -> list[Part]:

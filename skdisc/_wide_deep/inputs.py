@@ -13,7 +13,7 @@ from skdisc._core.estimator import DAMAGED
 from skdisc._table.coded import coded, fit_coded
 from skdisc._table.table_encoder import TableEncoder
 from skdisc._table.transform import conform
-from skdisc._wide_deep.input_parts import Part, entry_part, number_part
+from skdisc._wide_deep.input_parts import Part, entry_part, number_part, ramps_per_number
 from skdisc._wide_deep.number_entries import SOFT_LIMIT, write_numbers
 
 _NEVER_HASH = 2**62  # rare categories are left out instead
@@ -122,10 +122,10 @@ def _write_entries(
     ends += lengths
 
 
-def _parts_of(fields: _Fields, field: int) -> list[Part]:
+def _parts_of(fields: _Fields, field: int, n_ramps: int) -> list[Part]:
     state, entries = fields.states[field], fields.entries[field]
     if state["method"] == "numeric":
-        number = number_part(fields.numbers(field, -1), field, -1)
+        number = number_part(fields.numbers(field, -1), field, -1, n_ramps)
         return number + entry_part(entries, field, _n_bins(state))
     if state["method"] not in _OF_VALUES:
         return entry_part(entries, field, 0)
@@ -159,7 +159,10 @@ def fit_inputs(
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", UserWarning)  # the wide part gives the same ones
         fields = _Fields(encoder, X, rows, fit_coded(encoder, X, y, rows))
-    parts = [part for field in range(len(fields.states)) for part in _parts_of(fields, field)]
+    n_ramps = ramps_per_number(sum(state["method"] == "numeric" for state in fields.states))
+    parts = [
+        part for field in range(len(fields.states)) for part in _parts_of(fields, field, n_ramps)
+    ]
     parts.sort(key=lambda part: part["kind"] == "ids")
     start = 0
     for part in parts:

@@ -47,6 +47,12 @@ def test_missing_and_special_values_are_the_median_and_a_category():
     assert_array_equal(special - median, np.eye(inputs.width)[-1])
 
 
+def test_ties_waste_no_ramps():
+    x = RNG.exponential(size=1000)
+    untied, tied = (fitted(values[:, None])[0].width for values in (x, x * (np.arange(1000) < 150)))
+    assert tied >= untied - 1
+
+
 def test_rare_and_unseen_ids_have_no_entry():
     ids = [f"id{i}" for i in range(20)] * 3 + ["rare"] * 2
     inputs, _ = fitted(pd.DataFrame({"id": ids}))

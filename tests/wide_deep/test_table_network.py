@@ -110,6 +110,18 @@ def test_threads_change_nothing(eager_threads):
     assert_array_equal(network_scores(state, X, 1), network_scores(trained(TRUTH), X, 3))
 
 
+def test_vector_code_rounds_as_its_portable_twin(each_instruction_set, monkeypatch):
+    def weights():
+        batch, loss = make_batch(X, TRUTH, None, None), regression_loss("squared_error")
+        learner = TableLearner(INPUTS, loss, batch, (85, 7), Recipe(1, 0.1), 0)
+        learner.train(N)
+        return np.concatenate([slots.ravel() for slots in learner.state.slots.values()])
+
+    found = weights()
+    monkeypatch.setattr("skdisc._networks.network.instruction_set", lambda: 0)
+    assert_array_equal(found, weights())
+
+
 def test_progress_adds_up_and_stop_ends_it():
     shares, stop = [], threading.Event()
     trained(TRUTH, on_progress=shares.append)

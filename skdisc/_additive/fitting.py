@@ -17,7 +17,7 @@ from skdisc._additive.numeric_effects import NumericEffects
 from skdisc._additive.row_weights import effective_weights
 from skdisc._additive.scores import Scores
 from skdisc._additive.search import Limits, Search, progress_bar
-from skdisc._additive.search_rows import SearchRows, search_field
+from skdisc._additive.search_rows import SearchRows, search_field, varies
 from skdisc._additive.steps import best_cuts, cross_slices
 from skdisc._additive.task import Controls, Examples, FittedCross, FittedEffects, Grid
 from skdisc._additive.term import Term, cells_of, coded_cells
@@ -75,7 +75,7 @@ def place_steps(
         if field.number in max_bins and isinstance(block, blocks.Bins):
             totals = training.entries[field.number].totals(weights, field.width)[: field.n_bins]
             shares = totals / weights.sum()
-            wishes = curve.evidence(model.scores), cross_slices(model, place, shares)
+            wishes = curve.evidence(model.scores), cross_slices(model, place, curve)
             pulls, precisions = map(np.hstack, zip(*wishes, strict=True))
             limits = max_bins[field.number], least_share, curve.sign, model.n_outputs
             edges[field.number] = block.edges[best_cuts(pulls, precisions, shares, *limits) - 1]
@@ -128,9 +128,10 @@ class _Fit:
             for number, entries in enumerate(examples.entries)
             if number not in controls.ignored and len(layout.block(number))
         ]
-        fields = [field for field in fields if field.crossable]  # the others are constant
+        # A field that is constant in the sample may vary in the other rows.
+        fields = [f for f in fields if f.crossable or varies(training.entries[f.number])]
         for field in fields:
-            field.crossable = field.number not in controls.never_cross
+            field.crossable &= field.number not in controls.never_cross
         rows = SearchRows(fields, weights, self.rng)
         self.model = AdditiveModel(rows, self._scores(examples, weights, None))
         self._add_fields()
@@ -175,7 +176,7 @@ class _Fit:
     def _listed_crosses(self, listed: list[tuple[int, ...]]) -> tuple[tuple[int, ...], ...]:
         """In the search's numbers. One with a constant field has nothing to add."""
         rows, layout = self.model.rows, self.description.layout
-        places = {field.number: place for place, field in enumerate(rows.fields)}
+        places = {field.number: place for place, field in enumerate(rows.fields) if field.crossable}
         crosses = [tuple(map(places.__getitem__, c)) for c in listed if places.keys() >= set(c)]
         for fields in ([rows.fields[place] for place in cross] for cross in crosses):
             if not rows.is_affordable(tuple(field.view_at(1) for field in fields)):

@@ -68,8 +68,13 @@ def search_field(layout: Layout, number: int, entries: Entries, weights: np.ndar
     lengths = entries.lengths()
     longest, mean_length = int(lengths.max()), float(lengths.mean())
     field = SearchField(number, width, n_bins, entries, longest, mean_length, unit, centre)
-    field.crossable = longest > 0 and (entries.starts is not None or np.ptp(entries.positions) > 0)
+    field.crossable = varies(entries)
     return field
+
+
+def varies(entries: Entries) -> bool:
+    """Bags count as varying unless all are empty."""
+    return bool(np.ptp(entries.positions) if entries.starts is None else entries.starts[-1])
 
 
 def _rescaled(entries: Entries, centre: float, unit: float) -> Entries:

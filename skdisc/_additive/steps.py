@@ -1,49 +1,58 @@
 """Cuts a field's ordered bins into a few steps, by dynamic programming (Fisher, 1958)."""
 
-import math
+from collections import defaultdict
+from heapq import nlargest
+from itertools import chain
 
 import numpy as np
 from scipy.optimize import isotonic_regression
 
 from skdisc._additive import constants
+from skdisc._additive.curve import Curve
 from skdisc._additive.model import AdditiveModel
+from skdisc._additive.term import Term, cells_of
 
 _MOST_BINS = 1024  # more, which only given edges make, are thinned; the cost is their square
-_MOST_CELLS = 1 << 14  # of a grid that has a say; larger ones are crosses with ids
+_MOST_CELLS = 1 << 20  # of a cross that has a say; larger ones are crosses with ids
+_MOST_CROSSES = 4  # that have a say in a field's steps, at a few passes over the rows each
 
 
-def cross_slices(
-    model: AdditiveModel, place: int, shares: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """What the crosses want of a field's bins, as pulls and precisions.
+def cross_slices(model: AdditiveModel, place: int, curve: Curve) -> tuple[np.ndarray, np.ndarray]:
+    """What the rows want of a field's bins within its best crosses, as pulls and precisions.
 
     There is a column for each of the cells of their other fields in which this one matters most.
     """
-    rows, pulls, precisions = model.rows, [np.empty((len(shares), 0))], [np.empty((len(shares), 0))]
-    crosses = [rows.cross_of(term.views) for term in model.terms]
-    for term, cross in zip(model.terms, crosses, strict=True):
-        if place not in cross:
+    rows, scores, n_codes = model.rows, model.scores, len(curve.weights)
+    crosses: dict[tuple[int, ...], list[Term]] = defaultdict(list)
+    for term in model.terms:
+        if place in (cross := rows.cross_of(term.views)) and term.cells.listed is None:
+            crosses[cross].append(term)
+    if not crosses:
+        return np.empty((len(curve.shares), 0)), np.empty((len(curve.shares), 0))
+    fitted, sums_of = scores.new_sums()  # all that the field adds, alone or not
+    sums_of.add(curve.codes, curve.weights)
+    for term in chain(*crosses.values()):
+        term.add_to(sums_of, term.weights)
+    sums_of.flush()
+    scores.refresh()
+    hessians = scores.curvatures()
+    pulls = (
+        hessians * fitted[:, : model.n_outputs] - scores.parabola.gradients[:, : model.n_outputs]
+    )
+    columns: list[np.ndarray] = [np.empty((2, n_codes, 0))]
+    for terms in nlargest(_MOST_CROSSES, crosses.values(), lambda ts: sum(t.gain for t in ts)):
+        best = max(terms, key=lambda term: term.gain)
+        others = cells_of(rows, tuple(v for v in best.views if rows.field_of[v] != place))
+        n_slices = len(others.keys) + 1
+        if others.codes is None or n_codes * n_slices * model.n_outputs > _MOST_CELLS:
             continue
-        axis, sizes = cross.index(place), [rows.size_of[view] for view in term.views]
-        if math.prod(sizes) > _MOST_CELLS:
-            continue
-        table = np.zeros((2, math.prod(sizes), model.n_outputs))
-        table[:, term.cells.keys] = (
-            term.weights[term.cells.first :],
-            term.hessians[term.cells.first :],
-        )
-        table = np.moveaxis(table.reshape(2, *sizes, -1), 1 + axis, 1).reshape(2, sizes[axis], -1)
-        groups = rows.groups_of(term.views[axis])
-        groups = np.arange(len(shares)) if groups is None else groups[: len(shares)]
-        within = shares / (np.bincount(groups, shares)[groups] + 1e-300)
-        # The grids of a cross add up, so each stands for all.
-        hessians = (
-            table[1, groups] * within[:, None] * crosses.count(cross) / model.scores.dispersion
-        )
-        best = _strongest(table[0, groups] * hessians, hessians)
-        pulls.append(best[0])
-        precisions.append(best[1])
-    return _strongest(np.hstack(pulls), np.hstack(precisions))
+        cells = curve.codes.astype(np.int64) * n_slices + others.codes
+        sums = [np.bincount(cells, each, n_codes * n_slices) for each in (*pulls.T, *hessians.T)]
+        table = np.reshape(sums, (2, model.n_outputs, n_codes, n_slices))
+        columns.append(table.swapaxes(1, 2).reshape(2, n_codes, -1))
+    pulls, precisions = np.concatenate(columns, axis=2)[:, curve.bins] / scores.dispersion
+    filled = precisions.any(axis=0)
+    return _strongest(pulls[:, filled], precisions[:, filled])
 
 
 def _strongest(pulls: np.ndarray, precisions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -85,6 +94,7 @@ def best_cuts(
     for pull, precision in zip(pulls.T, precisions.T, strict=True):
         gains += between(pull) ** 2 / (2 * np.abs(between(precision)) + 1e-9)
     gains -= constants.PRICE_OF_STEP * (1 + n_outputs) / 2
+    gains -= (pulls.shape[1] - n_outputs) / 2  # what a slice's noise gains at any cut
     gains[between(shares) < max(least_share * (1 - 1e-9), 1e-300)] = -np.inf
     best, starts = [gains[0]], []
     for _ in range(min(most_steps, len(bounds) - 1) - 1):

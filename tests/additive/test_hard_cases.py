@@ -149,3 +149,22 @@ def test_a_low_quantile_brings_no_crosses_with_noise():
     X = rng.normal(size=(5000, 4))
     y = np.exp(1.5 * X[:, 0]) * rng.lognormal(size=5000)
     assert AdditiveRegressor("quantile", quantile=0.01, random_state=0).fit(X, y).crosses_ == []
+
+
+@pytest.mark.parametrize("seed", [0, 6])
+def test_a_step_that_only_a_cross_shows_lies_where_the_rows_say(seed):
+    rng = np.random.default_rng(seed)
+    X = np.column_stack([rng.uniform(0, 100, 4000), rng.choice([-1, 1], 4000)])
+    y = 2 * (X[:, 0] > 71) * X[:, 1] + rng.normal(0, 0.5, 4000)
+    model = AdditiveRegressor(max_bins=2, random_state=0).fit(X, y)
+    assert_allclose(model.predict([[70.5, 1], [71.5, 1], [71.5, -1]]), [0, 2, -2], atol=0.1)
+
+
+@pytest.mark.parametrize("encoding", ["numeric", "categorical", "linear"])
+def test_a_flag_that_the_sample_misses_gets_its_effect(encoding, monkeypatch):
+    monkeypatch.setattr(constants, "SEARCH_ROWS", 500)
+    rng = np.random.default_rng(0)
+    X = np.column_stack([rng.normal(size=20_000), np.arange(20_000) < 15])
+    y = X[:, 0] + 5 * X[:, 1] + rng.normal(0, 0.3, 20_000)
+    model = AdditiveRegressor(encodings={1: encoding}, random_state=0).fit(X, y)
+    assert_allclose(model.predict([[0, 0], [0, 1]]), [0, 5], atol=0.5)

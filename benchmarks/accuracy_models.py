@@ -28,6 +28,11 @@ def _text_columns(table: Table) -> list[str]:
     return list(table.X.select_dtypes(exclude="number").columns)
 
 
+def _wide_deep(table: Table, seed: int) -> Any:
+    model = skdisc.WideDeepRegressor if table.task == "regressor" else skdisc.WideDeepClassifier
+    return model(random_state=seed)
+
+
 def _additive(table: Table, seed: int) -> Any:
     model = skdisc.AdditiveRegressor if table.task == "regressor" else skdisc.AdditiveClassifier
     return model(random_state=seed)
@@ -65,6 +70,7 @@ def _ebm(table: Table, seed: int) -> Any:
 
 
 MODELS = {
+    "wide-deep": Model("Wide and deep", "skdisc", _wide_deep),
     "additive": Model("Additive", "skdisc", _additive, lambda model: len(model.crosses_)),
     "pipeline": Model("Pipeline", "skdisc", _pipeline, lambda model: len(model[1].crosses_)),
     "catboost": Model("CatBoost", "catboost", _catboost),

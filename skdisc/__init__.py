@@ -22,6 +22,7 @@ from skdisc._segments.segment_reduce import segment_reduce
 from skdisc._table.batch_one_hot import BatchOneHotEncoder
 from skdisc._table.table_encoder import TableEncoder
 from skdisc._version import __version__
+from skdisc._wide_deep.estimators import WideDeepClassifier, WideDeepRegressor
 
 __all__ = [
     "AdditiveClassifier",
@@ -43,6 +44,8 @@ __all__ = [
     "SparseMLPClassifier",
     "SparseMLPRegressor",
     "TableEncoder",
+    "WideDeepClassifier",
+    "WideDeepRegressor",
     "__version__",
     "fit_stream",
     "inspection",

@@ -39,6 +39,7 @@ RECORDS = [
     for a, b, c, d in X.tolist()
 ]
 BRIEFLY = {"max_iter": 2, "tol": None, "random_state": 0}
+ONE_NETWORK = {"n_estimators": 1, "hidden_layer_sizes": (8,), "random_state": 0}
 
 
 def fitted_estimators():
@@ -59,6 +60,8 @@ def fitted_estimators():
         (skdisc.CrossSearch(random_state=0), BINS),
         (skdisc.AdditiveClassifier(random_state=0), X),
         (skdisc.AdditiveRegressor(crosses="pairs", random_state=0), RECORDS),
+        (skdisc.WideDeepClassifier(**ONE_NETWORK), X),
+        (skdisc.WideDeepRegressor(skdisc.AdditiveRegressor(max_order=1), **ONE_NETWORK), RECORDS),
         (skdisc.SparseLookup(3, random_state=0), BINS),
         (skdisc.SparseLinearClassifier(alpha=0.01, **BRIEFLY), BINS),
         (skdisc.SparseLinearRegressor(alpha=0.01, **BRIEFLY), X),
@@ -111,6 +114,7 @@ def interrupts():
         (skdisc.SparseMLPClassifier(**BRIEFLY), endless | one_long_step, "train"),
         (skdisc.CrossSearch(random_state=0), {}, "run_search"),
         (skdisc.AdditiveClassifier(max_order=1, random_state=0), {"max_order": 3}, "run_search"),
+        (skdisc.WideDeepClassifier(**ONE_NETWORK), {"n_estimators": 99}, "run_search"),
     ]:
         print(estimator, flush=True)
         before = output(estimator.fit(BINS, Y), BINS)

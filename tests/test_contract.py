@@ -47,6 +47,10 @@ ESTIMATORS = [
     skdisc.SparseLinearClassifier(optimizer="auto", random_state=0),
     skdisc.AdditiveClassifier(random_state=0),
     skdisc.AdditiveRegressor(crosses="0^1", max_bins={0: 3}, monotonic_cst={2: 1}, random_state=0),
+    skdisc.WideDeepClassifier(n_estimators=2, hidden_layer_sizes=(8,), random_state=0),
+    skdisc.WideDeepRegressor(
+        skdisc.AdditiveRegressor(max_order=1), n_estimators=1, hidden_layer_sizes=4, random_state=0
+    ),
     skdisc.SparseLookup(3, "mean", random_state=0),
     skdisc.SparseMLPClassifier((8, 6), max_iter=5, tol=None, random_state=0),
     skdisc.SparseMLPRegressor(input_dropout=0.1, max_iter=5, tol=None, random_state=0),
@@ -71,6 +75,8 @@ DEFAULTS = [
     skdisc.SparseLinearRegressor(optimizer="auto"),
     skdisc.AdditiveClassifier(),
     skdisc.AdditiveRegressor(),
+    skdisc.WideDeepClassifier(),
+    skdisc.WideDeepRegressor(),
     skdisc.SparseLookup(),
     skdisc.SparseMLPClassifier(),
     skdisc.SparseMLPRegressor(),
@@ -152,7 +158,7 @@ def dense(result):
 
 
 def assert_same(estimator, actual, expected):
-    if hasattr(estimator, "batch_size"):  # networks go through BLAS
+    if hasattr(estimator, "batch_size") or hasattr(estimator, "wide"):  # networks go through BLAS
         assert_allclose(actual, expected, rtol=1e-4, atol=1e-6)
     else:
         assert_array_equal(dense(actual), dense(expected))
@@ -331,9 +337,10 @@ def test_pickle_joblib_and_skops(estimator, tmp_path):
     joblib.dump(estimator, tmp_path / "model")
     saved = skops.io.dumps(estimator)
     untrusted = skops.io.get_untrusted_types(data=saved)
-    assert [name for name in untrusted if name.startswith("skdisc")] == [
-        f"skdisc.{class_name(estimator)}"
-    ] or hasattr(estimator, "network")
+    parts = [estimator, getattr(estimator, "wide_", estimator)]
+    assert {name for name in untrusted if name.startswith("skdisc")} == {
+        f"skdisc.{class_name(part)}" for part in parts
+    } or hasattr(estimator, "network")
     for loaded in (
         pickle.loads(pickle.dumps(estimator)),
         joblib.load(tmp_path / "model", mmap_mode="r"),

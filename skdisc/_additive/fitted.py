@@ -11,18 +11,16 @@ from skdisc._additive.encoding import (
     fine_encoder,
     stepped_encoder,
 )
-from skdisc._additive.fitting import fit_effects, place_steps
+from skdisc._additive.fitting import place_steps
 from skdisc._additive.lookup import Lookup
+from skdisc._additive.problem import Problem, reserving_fit
 from skdisc._additive.purification import purify
 from skdisc._additive.saved_terms import TermWriter, saved_terms
-from skdisc._additive.table_model import BYTES_PER_SCORE, TableModel, TableRows
+from skdisc._additive.table_model import TableModel, TableRows
+from skdisc._additive.task import FittedEffects
 from skdisc._additive.term_table import TermTable
-from skdisc._core.memory import reserving
 from skdisc._table.table_encoder import TableEncoder
 from skdisc._training.predictor import Task
-
-_BYTES_PER_WEIGHT = 32  # with its gradient, its Hessian and its centred copy
-_SHRINK = "Drop or hash the columns of many categories in encodings, or use fewer rows or classes."
 
 
 class Parts(NamedTuple):
@@ -45,6 +43,11 @@ class AdditiveEstimator(TableModel):
     intercept_: np.ndarray
 
     def _fit_tables(self, task: Task, training: TableRows, validation: TableRows | None) -> None:
+        problem = self._pose(task, training, validation)
+        self._keep_effects(problem, problem.solve())
+
+    def _pose(self, task: Task, training: TableRows, validation: TableRows | None) -> Problem:
+        """Check the settings and encode the rows."""
         table, loss, weights = training.table, task.loss, training.sample_weights
         signs = read_monotonic(self.monotonic_cst, table, loss.n_outputs)
         encoder = fine_encoder(self.encodings, self.special_values, training, [*signs], self.n_jobs)
@@ -52,25 +55,27 @@ class AdditiveEstimator(TableModel):
         description = encoder._description()
         controls = read_controls(self, table, description, signs, loss.n_outputs)
         most_steps, least_share = read_steps(self.max_bins, self.min_bin_size, table, description)
-        n_weights, n_rows = description.layout.n_columns * loss.n_outputs, len(examples.y)
-        n_bytes = _BYTES_PER_WEIGHT * n_weights + BYTES_PER_SCORE * n_rows * loss.n_outputs
-        with reserving(n_bytes, f"Fitting {n_weights:,} weights to {n_rows:,} rows", _SHRINK):
-            if most_steps:
+        if most_steps:
+            with reserving_fit(description, len(examples.y), loss):
                 steps = place_steps(
                     description, examples, loss, controls, most_steps, least_share, weights
                 )
                 del examples  # before the table is encoded again
                 encoder = stepped_encoder(encoder, steps, table)
                 examples = training.examples(encode_training(encoder, training))
-                description = encoder._description()
-            held = None
-            if validation is not None:
-                held = validation.examples(encode_validation(encoder, validation))
-            fitted = fit_effects(description, examples, held, loss, controls)
-            pure = purify(fitted, description, examples.entries, weights)
+        held = None
+        if validation is not None:
+            held = validation.examples(encode_validation(encoder, validation))
+        return Problem(encoder, encoder._description(), examples, held, loss, controls, weights)
+
+    def _keep_effects(self, problem: Problem, fitted: FittedEffects) -> None:
+        description, examples = problem.description, problem.training
+        with reserving_fit(description, len(examples.y), problem.loss):
+            pure = purify(fitted, description, examples.entries, problem.sample_weights)
             self._term_state, self._coef = saved_terms(pure, description.layout)
         # A fitted encoder needs no settings, and the user may go on to change their own.
-        self._encoder_state = encoder.__getstate__() | {"encodings": None, "special_values": ()}
+        unset = {"encodings": None, "special_values": ()}
+        self._encoder_state = problem.encoder.__getstate__() | unset
         self.intercept_ = pure.intercept
         self.crosses_ = [tuple(map(description.layout.name, c.fields)) for c in fitted.crosses]
         self.gains_ = np.array([cross.gain for cross in fitted.crosses], np.float64)
@@ -94,7 +99,7 @@ class AdditiveEstimator(TableModel):
         terms = TermWriter(self._table(), encoder._output_layout(), self.crosses_, self.n_jobs)
         return Parts(encoder, terms, self._coef, np.array(self.intercept_, np.float64, ndmin=1))
 
-    def _outputs(self, X: Any, offset: Any, link: int) -> np.ndarray:
+    def _lookup(self) -> Lookup:
         state = self._encoder_state, self._term_state, self._coef, self.n_jobs
         # By value, as a user may shift the intercept in place, to suit another base rate.
         lookups: dict[bytes, Lookup] = self._derived("lookups", dict, *state)
@@ -103,4 +108,8 @@ class AdditiveEstimator(TableModel):
             lookup = Lookup(self._encoder(), self._table(), self._coef, self.intercept_)
             lookups.clear()
             lookups[key] = lookup
+        return lookup
+
+    def _outputs(self, X: Any, offset: Any, link: int) -> np.ndarray:
+        lookup = self._lookup()
         return lookup.outputs(X, lambda n: self._offsets_to_predict(offset, n), link, self.n_jobs)

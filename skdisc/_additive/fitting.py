@@ -14,7 +14,7 @@ from skdisc._additive.curve import Curve
 from skdisc._additive.holdout import Holdout
 from skdisc._additive.model import AdditiveModel
 from skdisc._additive.numeric_effects import NumericEffects
-from skdisc._additive.row_weights import effective_weights
+from skdisc._additive.row_weights import evidence_weights
 from skdisc._additive.scores import Scores
 from skdisc._additive.search import Limits, Search, progress_bar
 from skdisc._additive.search_rows import SearchRows, search_field, varies
@@ -38,7 +38,7 @@ def fit_effects(
     controls: Controls,
 ) -> FittedEffects:
     """Search on a sample of the rows, then fit what was found on all of them."""
-    with _one_blas_thread(), progress_bar(controls.verbose) as bar:
+    with one_blas_thread(), progress_bar(controls.verbose) as bar:
         fit = _Fit(description, training, validation, loss, controls, bar)
         fit.search()
         fit.fit_all_rows()
@@ -64,7 +64,7 @@ def place_steps(
     weights: np.ndarray | None,
 ) -> dict[int, np.ndarray]:
     """The inner edges of each listed field's steps, from a model with all its bins."""
-    with _one_blas_thread(), progress_bar(controls.verbose) as bar:
+    with one_blas_thread(), progress_bar(controls.verbose) as bar:
         fit = _Fit(description, training, None, loss, controls, bar)
         fit.search()
     weights = np.ones(len(training.y)) if weights is None else weights / weights.max()
@@ -87,7 +87,7 @@ def _thread_pools() -> ThreadpoolController:
     return ThreadpoolController()
 
 
-def _one_blas_thread() -> AbstractContextManager[object]:
+def one_blas_thread() -> AbstractContextManager[object]:
     """BLAS's threads would spin on the kernels' cores, and their number can change its sums."""
     return _thread_pools().limit(limits=1, user_api="blas")
 
@@ -105,7 +105,7 @@ class _Fit:
         self.description, self.training, self.loss = description, training, loss
         self.controls, self.bar = controls, bar
         self.rng = np.random.default_rng(controls.seed)
-        self.weights = _evidence_weights(training, loss)
+        self.weights = evidence_weights(training, loss)
         self.kept = np.arange(len(training.y))
         if len(self.kept) > constants.SEARCH_ROWS:
             self.kept = np.sort(self.rng.choice(self.kept, constants.SEARCH_ROWS, replace=False))
@@ -116,7 +116,7 @@ class _Fit:
                 0, len(validation.y), 1 + len(validation.y) // constants.SEARCH_ROWS
             )
             validation = validation.take(judging)
-            held = _evidence_weights(validation, loss)
+            held = evidence_weights(validation, loss)
             n_draws = 1.0 if validation.frequencies is None else np.maximum(held, 1)
             numbers = np.arange(len(held))
             self.holdout = Holdout(len(weights) + numbers, held, numbers, n_draws)
@@ -250,14 +250,6 @@ class _Fit:
                 effects[numbers[0]][listed[0].keys] = listed[0].weights
                 intercept -= listed[0].weights.sum(axis=0) * listed[0].members[0].centre
         return FittedEffects(intercept, effects, sorted(crosses, key=lambda cross: -cross.gain))
-
-
-def _evidence_weights(examples: Examples, loss: Loss) -> np.ndarray:
-    if examples.weights is None:
-        return np.ones(len(examples.y))
-    if examples.frequencies is not None:
-        return examples.weights * (examples.frequencies.sum() / examples.weights.sum())
-    return effective_weights(examples.weights, None if loss.has_dispersion else examples.y)
 
 
 def _grid(rows: SearchRows, term: Term, unit: float) -> Grid:

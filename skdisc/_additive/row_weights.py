@@ -7,6 +7,9 @@ gradients equal to the sum of the weighted Hessians, as it is for unweighted row
 
 import numpy as np
 
+from skdisc._additive.task import Examples
+from skdisc._training.losses import Loss
+
 _MOST_OBSERVATIONS = 2.0**53  # in a row; more would not fit a binomial draw
 _LEAST_RATIO = 1e-20  # which float32 still holds
 
@@ -53,6 +56,14 @@ def effective_weights(weights: np.ndarray, labels: np.ndarray | None) -> np.ndar
         effect = np.sqrt(effect * np.average(weights, weights=weights * squared_gradients))
     # Rounded, so that the weights' unit leaves no trace in their last digits.
     return (weights / effect).astype(np.float32).astype(np.float64)
+
+
+def evidence_weights(examples: Examples, loss: Loss) -> np.ndarray:
+    if examples.weights is None:
+        return np.ones(len(examples.y))
+    if examples.frequencies is not None:
+        return examples.weights * (examples.frequencies.sum() / examples.weights.sum())
+    return effective_weights(examples.weights, None if loss.has_dispersion else examples.y)
 
 
 class DesignEffects:

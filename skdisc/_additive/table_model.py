@@ -103,10 +103,13 @@ class TableModel(Predictor):
                 task, X_val, held, y_val, sample_weight_val, offset_val, None, "_val"
             )
         self._fit_tables(task, training, validation)
-        self._keep_task(task, task.loss)
-        self._loss_name, self._has_offset = task.loss.name, offset is not None
-        self._remember_columns(table)
+        self._keep_fit(task, training)
         return self
+
+    def _keep_fit(self, task: Task, training: TableRows) -> None:
+        self._keep_task(task, task.loss)
+        self._loss_name, self._has_offset = task.loss.name, training.targets.offsets is not None
+        self._remember_columns(training.table)
 
     def _read_rows(
         self,

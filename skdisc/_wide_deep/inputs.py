@@ -9,7 +9,7 @@ from scipy import sparse
 from skdisc._columns.table import CELLS_AT_ONCE
 from skdisc._core.csr import INT32_LIMIT, Csr, allocate_rows
 from skdisc._core.entries import Entries
-from skdisc._core.estimator import DAMAGED
+from skdisc._core.estimator import DAMAGED, Columns
 from skdisc._table.coded import coded, fit_coded
 from skdisc._table.table_encoder import TableEncoder
 from skdisc._table.transform import conform
@@ -20,6 +20,15 @@ _NEVER_HASH = 2**62  # rare categories are left out instead
 _OF_VALUES = ("linear", "passthrough", "transformer")
 
 
+class _SecondReader(TableEncoder):
+    """The wide part reads each table first, and has warned if its columns lack their names."""
+
+    def _check_columns(self, columns: Columns, X: Any, resuming: bool = False) -> None:
+        has_both_names = columns.names is not None and hasattr(self, "feature_names_in_")
+        if has_both_names or columns.shape[1] != self.n_features_in_:
+            super()._check_columns(columns, X, resuming)
+
+
 class TableInputs:
     """`parts` are those of input_parts.py, in the order of their columns. Ids come last."""
 
@@ -27,7 +36,7 @@ class TableInputs:
         self._state = state
         self.parts: list[Part] = state["parts"]
         self.width = max(sum(part["width"] for part in self.parts), 1)
-        self.encoder = TableEncoder.__new__(TableEncoder)
+        self.encoder = _SecondReader.__new__(_SecondReader)
         self.encoder.__setstate__(state["encoder"] | {"n_jobs": n_jobs})
 
     def state(self) -> dict[str, Any]:

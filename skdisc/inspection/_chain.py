@@ -20,8 +20,10 @@ from skdisc._core.labels import Labeller, given_labeller
 from skdisc._core.layout import START, STEP, STOP, Layout
 from skdisc._core.matrix import carried_layout, probe_rows, read_csr
 from skdisc._linear.model import LinearModel
+from skdisc._wide_deep.model import WideDeepEstimator
 
 OTHER = "(other)"
+_UNNUMBERED = {-1: OTHER, -2: "(deep)"}
 
 
 class Chain:
@@ -32,10 +34,22 @@ class Chain:
     row per column of the model's input and a column per score. `stages` holds what each encoder
     was given and then what the model is, which `rows` has as checked CSR. An additive
     estimator stands for its own encoders and weights, and all the steps before it are `foreign`.
+    A wide-and-deep model, if the caller `takes_deep`, stands for its wide part as it is weighted,
+    and for one more field, whose contributions are `deep`.
     """
 
-    def __init__(self, pipeline: Any, X: Any = None) -> None:
+    def __init__(self, pipeline: Any, X: Any = None, takes_deep: bool = False) -> None:
         *steps, self.model = [*_flatten(pipeline)] or [pipeline]
+        self.blend = self.model if isinstance(self.model, WideDeepEstimator) else None
+        if self.blend is not None:
+            if not takes_deep:
+                raise TypeError(
+                    f"The networks of a {type(self.blend).__name__} have no effects or weights by "
+                    "field. Pass its wide_ for those of the additive part alone, or see "
+                    "sklearn.inspection.PartialDependenceDisplay for the whole model."
+                )
+            self.blend._require_fitted()
+            self.model = self.blend.wide_
         self.is_additive = isinstance(self.model, AdditiveEstimator)
         if self.is_additive:
             *self.encoders, self.coef, self.intercept = self.model._parts()
@@ -63,6 +77,13 @@ class Chain:
             for step in self.encoders:
                 self.stages.append(step.transform(self.stages[-1]))
             self.rows = self._model_input(self.stages[-1])
+        self.deep: np.ndarray | None = None
+        if self.blend is not None:
+            weight = self.blend._wide_weight
+            self.coef = weight * self.coef
+            self.intercept = weight * self.intercept + self.blend._intercept
+            self.deep = np.zeros((self.rows.shape[0], len(self.intercept)))
+            self.blend._add_deep(X, self.deep)
         self.layout = self.encoders[-1]._output_layout() if self.encoders else self._bare_layout()
         if self.layout.n_columns != len(self.coef):
             raise ValueError(
@@ -121,7 +142,10 @@ class Chain:
 
     @cached_property
     def fields(self) -> np.ndarray:
-        """The numbers of the fields to report, then -1 if some columns are in none."""
+        """The numbers of the fields to report, then -1 if some columns are in none.
+
+        The networks of a wide-and-deep model come last, as -2.
+        """
         layout, runs = self.layout, self.layout.runs
         if layout.n_fields <= layout.n_columns:
             fields = np.arange(layout.n_fields)
@@ -129,11 +153,13 @@ class Chain:
             stretches = [np.arange(run[START], run[STOP]) for run in runs[runs[:, STEP] == 1]]
             fields = np.unique(layout.locate(np.concatenate([runs[:, START], *stretches]))[0])
         covered = (runs[:, STOP] - runs[:, START]).sum() == layout.n_columns
+        if self.deep is not None:
+            return np.r_[fields, -2]
         return fields if covered else np.r_[fields, -1]
 
     def field_names(self, fields: np.ndarray) -> np.ndarray:
         distinct, inverse = np.unique(fields, return_inverse=True)
-        names = [OTHER if field < 0 else self.layout.name(field) for field in distinct.tolist()]
+        names = [_UNNUMBERED.get(field) or self.layout.name(field) for field in distinct.tolist()]
         return np.array(names, dtype=object)[inverse]
 
 

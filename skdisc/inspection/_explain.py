@@ -21,7 +21,8 @@ def explain(pipeline: Any, X: Any) -> Bunch:
     Parameters
     ----------
     pipeline : estimator
-        A fitted additive or linear model, a pipeline that ends in one, or a search over those.
+        A fitted additive, wide-and-deep or linear model, a pipeline that ends in one, or a search
+        over those.
     X : array-like, frame, sparse matrix or list of dicts
         As for `predict`.
 
@@ -31,7 +32,8 @@ def explain(pipeline: Any, X: Any) -> Bunch:
         contributions : ndarray of shape (n_rows, n_fields) or (n_rows, n_fields, n_classes)
             The last axis is there for more than two classes, in the order of `classes_`.
         names : list of str
-            Of the fields. Columns that are in none form a last one, "(other)".
+            Of the fields. Columns that are in none form a last one, "(other)". The networks of
+            a wide-and-deep model are the last, "(deep)".
         intercept : float or ndarray of shape (n_classes,)
             The part of the score that belongs to no field.
 
@@ -49,7 +51,7 @@ def explain(pipeline: Any, X: Any) -> Bunch:
     >>> np.allclose(parts.contributions.sum(axis=1) + parts.intercept, pipeline.predict(X))
     True
     """
-    chain = chain_with_rows(pipeline, X)
+    chain = chain_with_rows(pipeline, X, takes_deep=True)
     shape = (chain.rows.shape[0], len(chain.fields), len(chain.intercept))
     what = f"Explaining {shape[0]:,} rows by {shape[1]:,} fields"
     with reserving(8.0 * shape[0] * shape[1] * shape[2], what, "Pass fewer rows at a time."):
@@ -64,10 +66,10 @@ def explain(pipeline: Any, X: Any) -> Bunch:
     )
 
 
-def chain_with_rows(pipeline: Any, X: Any) -> Chain:
+def chain_with_rows(pipeline: Any, X: Any, takes_deep: bool = False) -> Chain:
     if X is None:
         raise TypeError("X must hold rows, as for predict; got None.")
-    return Chain(pipeline, X)
+    return Chain(pipeline, X, takes_deep)
 
 
 def contribution_chunks(chain: Chain) -> Iterator[tuple[slice, np.ndarray]]:
@@ -85,7 +87,10 @@ def contribution_chunks(chain: Chain) -> Iterator[tuple[slice, np.ndarray]]:
             np.bincount(places, np.multiply(values, coef[columns], dtype=float), n * n_fields)
             for coef in chain.coef.T
         ]
-        yield slice(start, start + n), np.stack(sums, axis=1).reshape(n, n_fields, len(sums))
+        part = np.stack(sums, axis=1, dtype=float).reshape(n, n_fields, len(sums))
+        if chain.deep is not None:
+            part[:, -1] = chain.deep[start : start + n]
+        yield slice(start, start + n), part
 
 
 def importances(chain: Chain) -> np.ndarray:

@@ -51,7 +51,8 @@ class FieldImportanceDisplay:
         Parameters
         ----------
         estimator : estimator
-            A fitted additive or linear model, a pipeline that ends in one, or a search over those.
+            A fitted additive, wide-and-deep or linear model, a pipeline that ends in one, or a
+            search over those.
         X : array-like, frame, sparse matrix or list of dicts
             The rows to measure on.
         max_fields : int, default=20
@@ -64,7 +65,7 @@ class FieldImportanceDisplay:
         FieldImportanceDisplay
         """
         pyplot()
-        chain = chain_with_rows(estimator, X)
+        chain = chain_with_rows(estimator, X, takes_deep=True)
         sizes = importances(chain)
         order = np.argsort(-sizes, kind="stable")
         display = cls(chain.field_names(chain.fields[order]).tolist(), sizes[order])

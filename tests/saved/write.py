@@ -135,6 +135,7 @@ def cases():
     adam, ftrl = {"optimizer": "adam", **TRAINING}, {"optimizer": "ftrl", **TRAINING}
     tabular, regressor = tabular_steps("classifier"), skdisc.SparseLinearRegressor
     xor = skdisc.SparseKernelExpander("0^1", fields=[0, 0, 1, 1, -1], combine="xor")
+    small = {"n_estimators": 2, "hidden_layer_sizes": (8, 4), "random_state": 0}
     scorecard = skdisc.AdditiveRegressor(
         "gamma",
         crosses="job^member,age^user,tags^job,price^member",
@@ -196,6 +197,20 @@ def cases():
             np.digitize(scores, [-0.5, 1.5]),
         ),
         "additive_regressor": case([scorecard], table, np.exp(scores / 3)),
+        "wide_deep_classifier": case(
+            [skdisc.WideDeepClassifier(skdisc.AdditiveClassifier(max_order=1), **small)],
+            REAL,
+            np.digitize(REAL[:, 0] * (REAL[:, 1] - REAL[:, 2]), [-1, 1]),
+        ),
+        "wide_deep_regressor": case(
+            [
+                skdisc.WideDeepRegressor(
+                    skdisc.AdditiveRegressor(max_order=1), loss="gamma", **small
+                )
+            ],
+            table,
+            np.exp(scores / 3),
+        ),
         "linear_poisson": case([regressor(loss="poisson", **TRAINING)], X, np.exp(SCORE / 9)),
         "linear_gamma": case([regressor(loss="gamma", **TRAINING)], X, np.exp(SCORE / 9)),
         "linear_tweedie": case([regressor(loss="tweedie", power=1.3, **adam)], X, SCORE.clip(0)),

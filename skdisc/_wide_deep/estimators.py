@@ -1,0 +1,174 @@
+"""WideDeepClassifier and WideDeepRegressor."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from skdisc._additive.estimators import AdditiveClassifier, AdditiveRegressor
+from skdisc._training.tasks import Classifier, Regressor
+from skdisc._wide_deep.model import WideDeepEstimator
+
+
+class WideDeepClassifier(Classifier, WideDeepEstimator):
+    """The most accurate classifier for a raw table: an additive model blended with networks.
+
+    An additive model and a few small networks are fitted side by side, and their scores are blended
+    by two weights that are learnt on held-out rows. The name is from Cheng and others (2016).
+
+    Parameters
+    ----------
+    wide : AdditiveClassifier, optional
+        The additive part, by default with its own defaults. It is cloned. It takes this model's
+        `encodings` and weighting, and may not set others or have monotone fields.
+        Its `special_values` hold for the networks too.
+    n_estimators : int, default=4
+        The number of networks, whose scores are averaged.
+    hidden_layer_sizes : tuple of int, default=(64, 64, 64)
+        The units in each layer of a network.
+    encodings : mapping or str, optional
+        As in `TableEncoder`, for both parts. "drop" leaves a column out.
+    class_weight : dict or "balanced", optional
+        Multiplies the weights of each class's rows in the loss.
+    frequency_weights : bool, default=False
+        Whether `sample_weight` counts the observations that each row stands for, as in grouped
+        data. Otherwise only the weights' ratios matter.
+    random_state : int, Generator or RandomState, optional
+    n_jobs : int, optional
+        Threads; by default every core. They do not change the result.
+    verbose : int, default=0
+        1 shows a progress bar.
+
+    Attributes
+    ----------
+    wide_ : AdditiveClassifier
+        The additive part, fitted on all the rows. It is a whole model by itself.
+    validation_losses_ : dict
+        The mean loss on the held-out rows of "wide", "deep" and "blend". They are NaN if no
+        network was trained, as the rows were too few or y is constant.
+    classes_ : ndarray
+    n_features_in_ : int
+    feature_names_in_ : ndarray of str
+        Only if the columns have names.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from skdisc import WideDeepClassifier
+    >>> X = np.random.default_rng(0).normal(size=(400, 3))
+    >>> model = WideDeepClassifier(random_state=0).fit(X, X[:, 0] * X[:, 2] > 0)
+    >>> model.predict([[1, 0, 1], [1, 0, -1]]).tolist()
+    [True, False]
+    >>> list(model.validation_losses_)
+    ['wide', 'deep', 'blend']
+    """
+
+    _wide_class = AdditiveClassifier
+
+    def __init__(
+        self,
+        wide: AdditiveClassifier | None = None,
+        *,
+        n_estimators: int = 4,
+        hidden_layer_sizes: Sequence[int] = (64, 64, 64),
+        encodings: Mapping[Any, Any] | str | None = None,
+        class_weight: Any = None,
+        frequency_weights: bool = False,
+        random_state: Any = None,
+        n_jobs: int | None = None,
+        verbose: int = 0,
+    ) -> None:
+        self.wide = wide
+        self.n_estimators = n_estimators
+        self.hidden_layer_sizes = hidden_layer_sizes
+        self.encodings = encodings
+        self.class_weight = class_weight
+        self.frequency_weights = frequency_weights
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+
+
+class WideDeepRegressor(Regressor, WideDeepEstimator):
+    """The most accurate regressor for a raw table: an additive model blended with networks.
+
+    An additive model and a few small networks are fitted side by side, and their scores are blended
+    by two weights that are learnt on held-out rows. The name is from Cheng and others (2016).
+
+    Parameters
+    ----------
+    wide : AdditiveRegressor, optional
+        The additive part, by default with its own defaults. It is cloned. It takes this model's
+        loss, `encodings` and weighting, and may not set others or have monotone fields.
+        Its `special_values` hold for the networks too.
+    loss : str, default="squared_error"
+        Or "huber", "quantile", "poisson", "gamma", "tweedie" or "logistic", as in
+        `SparseLinearRegressor`. With "poisson", "gamma" and "tweedie" the score is the log of the
+        prediction.
+    power : float, default=1.5
+        Of the Tweedie loss, between 1 and 2.
+    quantile : float, default=0.5
+        The one that the quantile loss predicts.
+    n_estimators : int, default=4
+        The number of networks, whose scores are averaged.
+    hidden_layer_sizes : tuple of int, default=(64, 64, 64)
+        The units in each layer of a network.
+    encodings : mapping or str, optional
+        As in `TableEncoder`, for both parts. "drop" leaves a column out.
+    frequency_weights : bool, default=False
+        Whether `sample_weight` counts the observations that each row stands for, as in grouped
+        data. Otherwise only the weights' ratios matter.
+    random_state : int, Generator or RandomState, optional
+    n_jobs : int, optional
+        Threads; by default every core. They do not change the result.
+    verbose : int, default=0
+        1 shows a progress bar.
+
+    Attributes
+    ----------
+    wide_ : AdditiveRegressor
+        The additive part, fitted on all the rows. It is a whole model by itself.
+    validation_losses_ : dict
+        The mean loss on the held-out rows of "wide", "deep" and "blend". They are NaN if no
+        network was trained, as the rows were too few or y is constant.
+    n_features_in_ : int
+    feature_names_in_ : ndarray of str
+        Only if the columns have names.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from skdisc import WideDeepRegressor
+    >>> X = np.random.default_rng(0).normal(size=(500, 3))
+    >>> y = np.tanh(X.sum(axis=1))
+    >>> model = WideDeepRegressor(random_state=0).fit(X[:400], y[:400])
+    >>> model.score(X[400:], y[400:]) > model.wide_.score(X[400:], y[400:])
+    True
+    """
+
+    _wide_class = AdditiveRegressor
+
+    def __init__(
+        self,
+        wide: AdditiveRegressor | None = None,
+        *,
+        loss: str = "squared_error",
+        power: float = 1.5,
+        quantile: float = 0.5,
+        n_estimators: int = 4,
+        hidden_layer_sizes: Sequence[int] = (64, 64, 64),
+        encodings: Mapping[Any, Any] | str | None = None,
+        frequency_weights: bool = False,
+        random_state: Any = None,
+        n_jobs: int | None = None,
+        verbose: int = 0,
+    ) -> None:
+        self.wide = wide
+        self.loss = loss
+        self.power = power
+        self.quantile = quantile
+        self.n_estimators = n_estimators
+        self.hidden_layer_sizes = hidden_layer_sizes
+        self.encodings = encodings
+        self.frequency_weights = frequency_weights
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+        self.verbose = verbose

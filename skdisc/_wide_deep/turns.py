@@ -1,0 +1,83 @@
+"""Runs networks on threads that take turns at the cores, so that they all end together."""
+
+import threading
+from collections import deque
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextlib import contextmanager
+from typing import Any
+
+_SECONDS_PER_WAIT = 0.1  # on Windows, Ctrl-C does not end a wait
+
+
+class Turns:
+    """A semaphore that serves in order. The thread that makes it holds one of the cores."""
+
+    def __init__(self, n_cores: int) -> None:
+        self.n_cores, self._n_free = n_cores, n_cores - 1
+        self._lock, self.stop = threading.Lock(), threading.Event()
+        self._waiting: deque[threading.Event] = deque()
+        self._futures: list[Future[Any]] = []
+        # Twice the cores evens out the ends; more would only hold more networks in memory.
+        self._pool = ThreadPoolExecutor(2 * n_cores)
+
+    def start(self, job: Callable[..., Any], *arguments: Any) -> None:
+        """The job should often call `give_way`, and return once `stop` is set."""
+        self._futures.append(self._pool.submit(self._run, job, arguments))
+
+    def give_way(self) -> None:
+        self._release()
+        self._acquire()
+
+    def spare_cores(self) -> int:
+        """For the first thread: its own, and those that no job needs."""
+        return max(1, self.n_cores - sum(not future.done() for future in self._futures))
+
+    def results(self) -> list[Any]:
+        """Hand the first thread's core to the jobs, and wait for them."""
+        self._release()
+        while wait(self._futures, _SECONDS_PER_WAIT).not_done:
+            pass
+        return [future.result() for future in self._futures]
+
+    def close(self) -> None:
+        with self._lock:
+            self.stop.set()
+            for turn in self._waiting:
+                turn.set()
+        self._pool.shutdown(cancel_futures=True)
+
+    def _run(self, job: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
+        self._acquire()
+        try:
+            return None if self.stop.is_set() else job(*arguments)
+        except BaseException:
+            self.stop.set()
+            raise
+        finally:
+            self._release()
+
+    def _acquire(self) -> None:
+        with self._lock:
+            if self._n_free > 0 or self.stop.is_set():
+                self._n_free -= 1
+                return
+            self._waiting.append(turn := threading.Event())
+        turn.wait()
+
+    def _release(self) -> None:
+        with self._lock:
+            if self._waiting:
+                self._waiting.popleft().set()
+            else:
+                self._n_free += 1
+
+
+@contextmanager
+def taking_turns(n_cores: int) -> Iterator[Turns]:
+    """No job outlives the block."""
+    turns = Turns(n_cores)
+    try:
+        yield turns
+    finally:
+        turns.close()

@@ -1,0 +1,43 @@
+import threading
+
+import pytest
+
+from skdisc._wide_deep.turns import taking_turns
+
+
+@pytest.mark.parametrize("n_cores", [1, 2, 3])
+def test_no_more_jobs_run_at_once_than_there_are_cores(n_cores):
+    running, seen = set(), []
+
+    def job(number):
+        for _ in range(20):
+            running.add(number)
+            threading.Event().wait(1e-4)
+            seen.append(len(running))
+            running.remove(number)
+            turns.give_way()
+        return number
+
+    with taking_turns(n_cores) as turns:
+        for number in range(7):
+            turns.start(job, number)
+        assert turns.results() == list(range(7))
+    assert max(seen) <= n_cores
+
+
+@pytest.mark.parametrize("in_a_job", [False, True])
+def test_an_error_ends_every_job(in_a_job):
+    def endless():
+        while not turns.stop.is_set():
+            turns.give_way()
+
+    n_threads = threading.active_count()
+    with pytest.raises(ZeroDivisionError), taking_turns(2) as turns:
+        for _ in range(3):
+            turns.start(endless)
+        if in_a_job:
+            turns.start(divmod, 1, 0)
+            turns.results()
+        else:
+            divmod(1, 0)
+    assert threading.active_count() == n_threads

@@ -34,6 +34,8 @@ SHARE_OF_DOF = 0.8
 # The squared weight of one imagined cell, over the dispersion, which keeps an idle term from
 # vanishing. Higher lets idle terms keep more noise.
 PRIOR_SQUARE = 0.02
+# It doubles at this many rows, whose evidence would otherwise silence most terms by chance.
+FEW_ROWS = 400
 # As a share of a constant's. Lower fits noiseless targets closer, with less stable steps.
 LEAST_DISPERSION = 1e-6
 

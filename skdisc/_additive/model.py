@@ -45,6 +45,7 @@ class AdditiveModel:
         scores, dispersion = self.scores, self.scores.dispersion
         least = constants.LEAST_PENALTY * dispersion
         prior_square = constants.PRIOR_SQUARE * dispersion
+        prior_square *= 1 + constants.FEW_ROWS / scores.n_observations
         if self.numeric is not None:
             self.numeric.step(scores, learns)
         for term in self.terms:

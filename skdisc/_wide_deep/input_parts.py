@@ -22,7 +22,7 @@ from skdisc._table.moments import moments_of, scale_of
 Part = dict[str, Any]
 
 # More ramps follow finer detail, but each costs every step.
-_FEWEST_RAMPS, _MOST_RAMPS, _ALL_RAMPS = 16, 16, 400
+_FEWEST_RAMPS, _MOST_RAMPS, _ALL_RAMPS = 4, 48, 720
 _MOST_CATEGORIES = 16  # centred columns learn faster than ids, but each costs every step
 _LEAST_COUNT = 3  # of an id; the weights of a rarer one would only memorise its rows
 _MOST_IDS = 2**17  # of a field; each takes five floats per unit in training

@@ -23,13 +23,14 @@ from skdisc._training.losses import Loss
 from skdisc._training.optimizers import make_rule, slot_count
 from skdisc._training.row_losses import IDENTITY
 from skdisc._wide_deep.inputs import TableInputs
+from skdisc._wide_deep.limits import limited, odds_limits
 
 _RATE = 0.02  # lower needs more steps; higher makes the result noisier
 _SCALE_RATE = 4.0  # times _RATE; a faster scale silences a useless field sooner
 _ID_RATE = 0.5  # times _RATE; faster ids memorise their rows before the other fields are learnt
 _DROPOUT = 0.05  # more helps noisy tables less than weight decay does, and hurts the others
 _ID_DROPOUT = 0.2  # which also teaches the network what to do without a known id
-_RAMP_FACTOR = 0.3  # higher lets a number's curve bend sooner, and overfit sooner
+_RAMP_FACTOR = 0.25  # higher lets a number's curve bend sooner, and overfit sooner
 _AVERAGING = 0.01  # per step; less is steadier, and lags further
 _WARM_UP, _COOL_DOWN = 0.03, 0.6  # shares of the steps
 _BATCH = 128
@@ -63,6 +64,14 @@ def add_select(nodes: list[graph.Node], start: int, stop: int) -> int:
 def add_product(nodes: list[graph.Node], source: int, total: int, **more: Any) -> int:
     kind = graph.SPARSE_PRODUCT if nodes[source]["kind"] < graph.DENSIFY else graph.DENSE_PRODUCT
     return add_node(nodes, kind, nodes[total]["width"], source, total, **more)
+
+
+def scores_of(network: Network, part: Batch) -> np.ndarray:
+    """Without offsets or limits, in one kernel call."""
+    scores = np.empty((len(part.rows), network.nodes[-1]["width"]))
+    with network.running() as runner:
+        runner.predict(part.X, part.rows, None, IDENTITY, scores)
+    return scores
 
 
 def _features(inputs: TableInputs, training: Batch) -> tuple[np.ndarray, np.ndarray]:
@@ -108,6 +117,7 @@ class TableLearner:
         self.nodes: list[graph.Node] = []
         self.steps: dict[int, Step] = {}
         self.confidence = 1.0
+        self.limits = None if loss.has_dispersion else odds_limits(training, self.state.base)
         widths = [*sizes, loss.n_outputs]
         n_weights = np.dot([float(inputs.width), *sizes], widths)
         check_memory(28 * int(n_weights), "A network", "Use smaller hidden_layer_sizes.")
@@ -205,17 +215,16 @@ class TableLearner:
         A classifier grows overconfident while it still learns to tell the classes apart, so it is
         judged at its best temperature (Berta and others, 2025). One call moves that by a step.
         """
-        if self.loss.has_dispersion:
+        if self.limits is None:
             return self.total_loss(batch), 1.0
         factors = sorted({min(self.confidence * _CONFIDENCE_STEP**k, 1.0) for k in (-1, 0, 1)})
         totals, base = np.zeros(len(factors)), self.state.base
         for part in batch.parts(self.network.rows_per_call(1024)):
-            scores, weights = np.empty((len(part.rows), len(base))), part.row_weights()
-            with self.network.running() as runner:
-                runner.predict(part.X, part.rows, None, IDENTITY, scores)
-            known = base if part.offsets is None else base + part.offsets[part.rows]
+            outputs, weights = scores_of(self.network, part) - base, part.row_weights()
             for k, factor in enumerate(factors):
-                losses = self.loss.evaluate(known + factor * (scores - base), part.y[part.rows])[0]
+                scores = limited(base + factor * outputs, self.limits)
+                scores += 0 if part.offsets is None else part.offsets[part.rows]
+                losses = self.loss.evaluate(scores, part.y[part.rows])[0]
                 totals[k] += np.sum(losses if weights is None else losses * weights)
         self.confidence = factors[totals.argmin()]
         return float(totals.min()), self.confidence

@@ -1,13 +1,14 @@
 """Trains one small network on a table's inputs, and scores rows with it.
 
 A saved network is a plain perceptron: `weights` (float32, inputs x units) and `intercepts` for each
-layer, with SiLU between them. A score is `base + scale * output`.
+layer, with SiLU between them. A score is `base + scale * output`, kept within `limits` as
+limits.py says.
 """
 
 import math
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -25,8 +26,10 @@ from skdisc._wide_deep.learner import (
     add_node,
     add_product,
     add_select,
+    scores_of,
     steps_per_pass,
 )
+from skdisc._wide_deep.limits import NO_LIMITS, Limits, limited, range_limits
 
 _FIRST_STEPS = 1300  # enough to show whether the table is overfitted
 _FEWEST_PASSES, _MOST_PASSES = 2, 100  # of the first run
@@ -37,10 +40,15 @@ _EARLY = 12  # a run that is at its best before this check has overfitted
 # The factors on passes and decay from each run to the next. Longer runs gain most where there is
 # little noise, and take most of the time.
 _IF_OVERFITTED = (1.4, 8), (1.4, 3)
-_OTHERWISE = (7, 1), (2.5, 1)
+_OTHERWISE = (7, 1.5), (2.5, 1)
 # Over the root of the held-out rows: a loss this much above the least counts as a tie, which the
 # later weights win. More trusts the schedule; less trusts a few rows.
 _SLACK = 0.3
+
+
+class CompiledNetwork(NamedTuple):
+    network: Network
+    limits: Limits
 
 
 def train_network(
@@ -83,7 +91,7 @@ def train_network(
             if losses and len(losses) - np.argmin(losses) > _PATIENCE:
                 break
         if is_last or stop.is_set():
-            best = best or learner.saved()
+            best, limits = best or learner.saved(), learner.limits
             break
         overfitted = np.argmin(losses) < _EARLY
         recipe = _changed(recipe, (_IF_OVERFITTED if overfitted else _OTHERWISE)[run])
@@ -91,7 +99,15 @@ def train_network(
         del learner  # before the next takes as much memory
     if on_progress is not None and not stop.is_set():
         on_progress(max(left, 0.0))
-    return best
+    return best | {"limits": limits or _seen_range(best, training)}
+
+
+def _seen_range(state: dict[str, Any], training: Batch) -> Limits:
+    network, lowest, highest = compile_network(state).network, math.inf, -math.inf
+    for part in training.parts(network.rows_per_call(1024)):
+        scores = scores_of(network, part)
+        lowest, highest = min(lowest, float(scores.min())), max(highest, float(scores.max()))
+    return range_limits(lowest, highest)
 
 
 def _changed(recipe: Recipe, factors: tuple[float, float]) -> Recipe:
@@ -108,7 +124,7 @@ def _stretches(learner: TableLearner, stop: threading.Event) -> Iterator[tuple[f
             yield (state.steps - before) / total, state.steps >= due
 
 
-def compile_network(state: dict[str, Any]) -> Network:
+def compile_network(state: dict[str, Any]) -> CompiledNetwork:
     """A form of a saved network that `network_scores` takes faster."""
     nodes: list[graph.Node] = []
     arrays = {}
@@ -120,12 +136,15 @@ def compile_network(state: dict[str, Any]) -> Network:
         source = add_product(nodes, source, bias)
         arrays[bias], arrays[source] = intercept[None], weights
     lengths = {first + 2: state["row_length"]}
-    return Network(nodes, NetworkWeights(arrays, {}, state["base"], state["scale"], lengths), {})
+    stored = NetworkWeights(arrays, {}, state["base"], state["scale"], lengths)
+    return CompiledNetwork(Network(nodes, stored, {}), state.get("limits", NO_LIMITS))
 
 
-def network_scores(state: dict[str, Any] | Network, X: Csr, n_jobs: int | None) -> np.ndarray:
+def network_scores(
+    state: dict[str, Any] | CompiledNetwork, X: Csr, n_jobs: int | None
+) -> np.ndarray:
     """Rows x outputs, in the score's own unit and without offsets."""
-    network = state if isinstance(state, Network) else compile_network(state)
+    network, limits = state if isinstance(state, CompiledNetwork) else compile_network(state)
     scores = np.empty((X.shape[0], network.nodes[-1]["width"]))
     network.predict(X, None, IDENTITY, scores, n_jobs)
-    return scores
+    return limited(scores, limits)

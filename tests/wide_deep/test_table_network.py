@@ -10,7 +10,7 @@ from scipy.special import expit
 
 from skdisc._core.csr import to_scipy
 from skdisc._training.batches import hold_out, make_batch
-from skdisc._training.losses import Softmax, regression_loss
+from skdisc._training.losses import Softmax, classification_loss, regression_loss
 from skdisc._training.optimizers import AVERAGE, WEIGHT
 from skdisc._wide_deep.inputs import fit_inputs
 from skdisc._wide_deep.learner import Recipe, TableLearner
@@ -141,3 +141,15 @@ def test_outliers_and_unseen_values_get_sane_scores():
         }
     )
     assert np.abs(network_scores(trained(TRUTH), INPUTS.transform(odd), 1)).max() < 5
+
+
+@pytest.mark.parametrize("n_classes", [0, 2, 3])
+def test_wild_scores_are_kept_within_limits(n_classes):
+    y = np.digitize(TRUTH, [0.5, 1][: n_classes - 1]).astype(np.float32) if n_classes else TRUTH
+    state = trained(y, classification_loss(n_classes) if n_classes else None)
+    scores = network_scores(state | {"scale": 1e6}, X, 1)
+    if n_classes == 3:
+        assert 8 < np.ptp(scores, axis=1).max() < 10
+    else:
+        expected = [-8.4, 8.4] if n_classes else [-1.15, 2.15]
+        assert_allclose([scores.min(), scores.max()], expected, atol=0.3)

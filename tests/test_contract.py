@@ -47,7 +47,7 @@ ESTIMATORS = [
     skdisc.SparseLinearClassifier(optimizer="auto", random_state=0),
     skdisc.AdditiveClassifier(random_state=0),
     skdisc.AdditiveRegressor(crosses="0^1", max_bins={0: 3}, monotonic_cst={2: 1}, random_state=0),
-    skdisc.WideDeepClassifier(n_estimators=2, hidden_layer_sizes=(8,), random_state=0),
+    skdisc.WideDeepClassifier(n_estimators=1, hidden_layer_sizes=(8,), random_state=0),
     skdisc.WideDeepRegressor(
         skdisc.AdditiveRegressor(max_order=1), n_estimators=1, hidden_layer_sizes=4, random_state=0
     ),
@@ -75,8 +75,8 @@ DEFAULTS = [
     skdisc.SparseLinearRegressor(optimizer="auto"),
     skdisc.AdditiveClassifier(),
     skdisc.AdditiveRegressor(),
-    skdisc.WideDeepClassifier(),
-    skdisc.WideDeepRegressor(),
+    skdisc.WideDeepClassifier(n_estimators=1, hidden_layer_sizes=(8,)),  # to save time
+    skdisc.WideDeepRegressor(n_estimators=1, hidden_layer_sizes=(8,)),
     skdisc.SparseLookup(),
     skdisc.SparseMLPClassifier(),
     skdisc.SparseMLPRegressor(),

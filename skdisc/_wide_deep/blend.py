@@ -16,7 +16,7 @@ from skdisc._training.batches import make_batch
 from skdisc._training.losses import Loss
 
 # The priors. Narrower ones help small tables, and need more rows to be overruled.
-_WEIGHT_SPREAD, _SUM_SPREAD = 0.2, 0.1
+_WEIGHT_SPREAD, _SUM_SPREAD = 0.15, 0.1
 _SHIFT_SPREAD = 0.25  # of the intercept, in the score's unit
 # With this much held-out evidence the networks are expected to deserve a quarter of the weight,
 # and with far more a half. More protects small tables, and wastes good networks there.

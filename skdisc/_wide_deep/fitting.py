@@ -43,7 +43,7 @@ class Fit:
     folds: Folds | None
     sizes: tuple[int, ...]
     seeds: list[int]  # of each network
-    bar: tqdm
+    bar: tqdm | None
 
     def run(self, n_cores: int) -> Fitted:
         problem, self._bar_lock = self.problem, threading.Lock()
@@ -74,8 +74,9 @@ class Fit:
         return Fitted(effects, networks, blend, mean, losses)
 
     def _advance(self, parts: float) -> None:
-        with self._bar_lock:
-            self.bar.update(min(parts, self.bar.total - self.bar.n))
+        if self.bar is not None:
+            with self._bar_lock:
+                self.bar.update(min(parts, self.bar.total - self.bar.n))
 
     def _train_network(self, number: int, turns: Turns) -> dict[str, Any]:
         def on_progress(share: float) -> None:

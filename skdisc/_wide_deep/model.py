@@ -1,6 +1,7 @@
 """What the two wide-and-deep estimators share: their fit, their saved state and their scores."""
 
 import math
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -81,8 +82,7 @@ class WideDeepEstimator(TableModel):
                     X_val = inputs.transform(validation.X, validation.rows)
             seeds = rng.integers(2**63, size=n_networks).tolist()
             n_parts = n_networks + 1 + (folds is not None)
-            bar = tqdm(desc="training", total=n_parts, bar_format=_BAR, disable=not verbose)
-            with bar, one_blas_thread():
+            with _progress_bar(verbose, n_parts) as bar, one_blas_thread():
                 fit = Fit(problem, inputs, X, X_val, folds, sizes, seeds, bar)
                 fitted = fit.run(most_threads(self.n_jobs))
         wide._keep_effects(problem, fitted.effects)
@@ -127,6 +127,11 @@ class WideDeepEstimator(TableModel):
         if offsets is not None:
             scores += offsets
         return _LINKS[link](scores)
+
+
+def _progress_bar(verbose: int, n_parts: int) -> AbstractContextManager[tqdm | None]:
+    """Even a disabled bar would leave a thread behind."""
+    return tqdm(desc="training", total=n_parts, bar_format=_BAR) if verbose else nullcontext()
 
 
 def _check_sizes(sizes: Any) -> tuple[int, ...]:

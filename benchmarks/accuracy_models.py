@@ -42,6 +42,11 @@ def _pipeline(table: Table, seed: int) -> Any:
     return skdisc.tabular_pipeline(table.task, random_state=seed)
 
 
+def _fm(table: Table, seed: int) -> Any:
+    model = skdisc.SparseFMRegressor if table.task == "regressor" else skdisc.SparseFMClassifier
+    return make_pipeline(skdisc.TableEncoder(), model(random_state=seed))
+
+
 def _catboost(table: Table, seed: int) -> Any:
     package, text = require("catboost"), _text_columns(table)
     model = package.CatBoostRegressor if table.task == "regressor" else package.CatBoostClassifier
@@ -73,6 +78,7 @@ MODELS = {
     "wide-deep": Model("Wide and deep", "skdisc", _wide_deep),
     "additive": Model("Additive", "skdisc", _additive, lambda model: len(model.crosses_)),
     "pipeline": Model("Pipeline", "skdisc", _pipeline, lambda model: len(model[1].crosses_)),
+    "fm": Model("FM", "skdisc", _fm),
     "catboost": Model("CatBoost", "catboost", _catboost),
     "lightgbm": Model("LightGBM", "lightgbm", _lightgbm),
     "ebm": Model(

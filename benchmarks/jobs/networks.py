@@ -1,6 +1,8 @@
 """Training a network."""
 
+from collections.abc import Callable
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -17,19 +19,18 @@ from skdisc import nn
 
 ROWS = 300_000
 HIDDEN = 64
+FACTORS = 8
 PAIR_ROWS = 200_000
 PAIR_BITS = 20  # the layer's default
 PAIR_STEPS = (0.001, 0.003, 0.01, 0.03)  # hundreds of entries in a row rule out larger ones
 
 
-def _our_learner(splits: Splits, hogwild: bool) -> Learner:
+def _our_learner(build: Callable[..., Any], splits: Splits, hogwild: bool) -> Learner:
     threads: dict[str, Any] = {"hogwild": True} if hogwild else {"n_jobs": 1}
 
     def train(step: float) -> Any:
         once: dict[str, Any] = {"max_iter": 1, "tol": None, "early_stopping": False}
-        model = skdisc.SparseMLPClassifier(
-            (HIDDEN,), learning_rate=step, random_state=0, **once, **threads
-        )
+        model = build(learning_rate=step, random_state=0, **once, **threads)
         return model.fit(splits.train.X, splits.train.y)
 
     return Learner(
@@ -39,12 +40,20 @@ def _our_learner(splits: Splits, hogwild: bool) -> Learner:
     )
 
 
-def one_pass(options: Options, stack: ExitStack) -> Contest:
+def one_pass(
+    build: Callable[..., Any],
+    rival: Callable[[Splits], Learner],
+    options: Options,
+    stack: ExitStack,
+) -> Contest:
     splits = click_splits(options.rows(ROWS), options)
-    ours, serial = _our_learner(splits, hogwild=True), _our_learner(splits, hogwild=False)
+    ours, serial = (
+        _our_learner(build, splits, hogwild=True),
+        _our_learner(build, splits, hogwild=False),
+    )
     step = best_step(serial, splits)
     rivals = [
-        Rival("PyTorch", lambda: tuned(pytorch.mlp(splits, HIDDEN), splits), expect_alike),
+        Rival("PyTorch", lambda: tuned(rival(splits), splits), expect_alike),
         Rival(ONE_THREAD, lambda: at_step(serial, splits, step), expect_alike, sets_ratio=False),
     ]
     return Contest(f"{options.rows(ROWS):,} rows of clicks", at_step(ours, splits, step), rivals)
@@ -87,7 +96,28 @@ def unstored_pairs(options: Options, stack: ExitStack) -> Contest:
 
 
 JOBS = [
-    Job("mlp", "SparseMLPClassifier((64,)), one pass with hogwild=True", 5, 25, one_pass),
+    Job(
+        "mlp",
+        "SparseMLPClassifier((64,)), one pass with hogwild=True",
+        5,
+        25,
+        partial(
+            one_pass,
+            partial(skdisc.SparseMLPClassifier, (HIDDEN,)),
+            partial(pytorch.mlp, hidden=HIDDEN),
+        ),
+    ),
+    Job(
+        "fm",
+        "SparseFMClassifier(8), one pass with hogwild=True",
+        5,
+        15,
+        partial(
+            one_pass,
+            partial(skdisc.SparseFMClassifier, FACTORS),
+            partial(pytorch.factorization_machine, n_factors=FACTORS),
+        ),
+    ),
     Job(
         "unstored-pairs",
         "NetworkClassifier on all pairs, never stored, one pass with hogwild=True",

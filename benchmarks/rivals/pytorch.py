@@ -1,5 +1,6 @@
 """PyTorch."""
 
+from collections.abc import Callable
 from typing import Any
 
 import joblib
@@ -7,6 +8,8 @@ import numpy as np
 
 from benchmarks.harness import Side, require
 from benchmarks.tuning import Learner, Splits
+
+Network = tuple[list[Any], Callable[[Any], Any]]  # its parameters, and its scores of rows of ids
 
 
 def searchsorted(X: np.ndarray, edges: np.ndarray) -> Side:
@@ -39,7 +42,42 @@ def embedding_bag(table: np.ndarray, X: Any, mode: str) -> Side:
 
 
 def mlp(splits: Splits, hidden: int) -> Learner:
-    """One shuffled pass of a sparse EmbeddingBag, a ReLU and a linear layer."""
+    """A sparse EmbeddingBag, a ReLU and a linear layer."""
+    torch = require("torch")
+
+    def build(n_columns: int) -> Network:
+        # The default, a standard normal table, trains far worse in one pass.
+        table = torch.empty(n_columns, hidden).uniform_(-0.01, 0.01)
+        network = torch.nn.Sequential(
+            torch.nn.EmbeddingBag.from_pretrained(table, freeze=False, mode="sum", sparse=True),
+            torch.nn.ReLU(),
+            torch.nn.Linear(hidden, 1),
+        )
+        return list(network.parameters()), lambda ids: network(ids)[:, 0]
+
+    return _one_pass(splits, "sparse EmbeddingBag", build)
+
+
+def factorization_machine(splits: Splits, n_factors: int) -> Learner:
+    """The linear weights are the table's first column, as one sparse step is faster than two."""
+    torch = require("torch")
+
+    def build(n_columns: int) -> Network:
+        table = torch.empty(n_columns, 1 + n_factors).uniform_(-0.01, 0.01).requires_grad_()
+        intercept = torch.zeros(1, requires_grad=True)
+
+        def scores(ids: Any) -> Any:
+            rows = torch.nn.functional.embedding(ids, table, sparse=True)
+            sums, squares = rows.sum(1), rows.square().sum(1)
+            return intercept + sums[:, 0] + (sums.square() - squares)[:, 1:].sum(1) / 2
+
+        return [table, intercept], scores
+
+    return _one_pass(splits, "one sparse embedding", build)
+
+
+def _one_pass(splits: Splits, title: str, build: Callable[[int], Network]) -> Learner:
+    """One shuffled pass of AdaGrad. `build` takes the number of columns."""
     torch = require("torch")
     torch.set_num_threads(joblib.cpu_count())
     torch.sparse.check_sparse_tensor_invariants.disable()
@@ -52,23 +90,17 @@ def mlp(splits: Splits, hidden: int) -> Learner:
 
     def train(step: float) -> Any:
         torch.manual_seed(0)
-        # The default, a standard normal table, trains far worse in one pass.
-        table = torch.empty(splits.train.X.shape[1], hidden).uniform_(-0.01, 0.01)
-        network = torch.nn.Sequential(
-            torch.nn.EmbeddingBag.from_pretrained(table, freeze=False, mode="sum", sparse=True),
-            torch.nn.ReLU(),
-            torch.nn.Linear(hidden, 1),
-        )
-        optimizer = torch.optim.Adagrad(network.parameters(), lr=step)
+        parameters, network = build(splits.train.X.shape[1])
+        optimizer = torch.optim.Adagrad(parameters, lr=step)
         for rows in torch.randperm(len(ids)).split(256):
             optimizer.zero_grad()
-            scores = network(ids[rows])[:, 0]
+            scores = network(ids[rows])
             torch.nn.functional.binary_cross_entropy_with_logits(scores, labels[rows]).backward()
             optimizer.step()
         return network
 
     def probabilities(network: Any, split: str) -> np.ndarray:
         with torch.inference_mode():
-            return torch.sigmoid(network(bags(split))[:, 0].double()).numpy()
+            return torch.sigmoid(network(bags(split)).double()).numpy()
 
-    return Learner("sparse EmbeddingBag, AdaGrad, batches of 256, lr={}", train, probabilities)
+    return Learner(title + ", AdaGrad, batches of 256, lr={}", train, probabilities)

@@ -2,13 +2,19 @@
 
 import math
 
-_FIRST_PAIRS = 0.03  # the spread of the pairs' first sum; more is noise, and less is slow to grow
-_PENALTY = 0.1  # more hides weak pairs, and less fits noise where there are none
+_FIRST_PAIRS = 0.01  # the spread of the pairs' first sum; more is noise, and less is slow to grow
+_SHORT_ROW = 12  # entries, up to which steps are whole; more is noisy, and fewer is slow
+_PENALTY = 0.3  # more hides weak pairs, and less fits noise where there are none
 
 
 def first_spread(row_length: float, n_factors: int) -> float:
     """A row's pairs number half its length squared, and each has a product for each factor."""
     return math.sqrt(_FIRST_PAIRS / (row_length * math.sqrt(n_factors / 2)))
+
+
+def step_factor(row_length: float) -> float:
+    """On the learning rate. A step moves both sides of each pair, so its noise counts twice."""
+    return min(1.0, math.sqrt(_SHORT_ROW / row_length))
 
 
 def penalty(row_length: float) -> float:

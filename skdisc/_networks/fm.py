@@ -1,26 +1,76 @@
 """The public factorisation machines: presets of the networks."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from types import MappingProxyType
 from typing import Any
 
 import numpy as np
 
 from skdisc import nn
-from skdisc._networks.graph import PAIR_TABLE
+from skdisc._networks.factor_search import search_factors
+from skdisc._networks.graph import PAIR_TABLE, Graph
+from skdisc._networks.learner import NetworkLearner
 from skdisc._networks.model import NetworkModel
+from skdisc._training.batches import Batch, hold_out
 from skdisc._training.incremental import IncrementalClassifier, IncrementalRegressor
+from skdisc._training.predictor import Task
+from skdisc._training.settings import Settings, is_auto
 from skdisc.nn._layers import LinearWithPairs
 
 
 class _Machine(NetworkModel):
     n_factors: int
+    alpha: Any
     factor_alpha: Any
+    _alpha_factor: float | None = None  # these two are as in `Settings`
+    _pairs_factor: float | None = None
 
     def _last_layer(self) -> Any:
         return LinearWithPairs(
             nn.SparseData(), self.n_factors, alpha=self.factor_alpha, name="output"
         )
+
+    def _tune(
+        self,
+        settings: Settings,
+        task: Task,
+        batch: Batch,
+        seed: int,
+        groups: np.ndarray | None = None,
+        held: Batch | None = None,
+    ) -> Settings:
+        """Streams run no trials: pairs that their sample is too small to show would be silenced."""
+
+        def new_learner(tried: Settings) -> NetworkLearner:
+            graph = Graph(tried, batch.X.shape[1], None, None, task.loss.n_outputs, None)
+            learner = self._learner(task, graph)
+            learner.start(seed)
+            return learner
+
+        pairs_alpha = self.alpha if self.factor_alpha is None else self.factor_alpha
+        alphas = {"pairs_factor": pairs_alpha, "alpha_factor": self.alpha}
+        names = [name for name, alpha in alphas.items() if is_auto(alpha)]
+        if not names or not settings.can_stop or settings.optimizer == "adamw":  # it has decay
+            return settings
+        rest = batch.with_rows(batch.rows.copy())
+        if held is None and settings.stops_early(len(rest.rows), self._rows_for_early_stopping):
+            n_classes = 0 if task.classes is None else len(task.classes)
+            held = hold_out(rest, settings.validation_fraction, groups, n_classes, seed)
+        if held is None:
+            return settings
+        return search_factors(new_learner, settings, names, rest, held)
+
+    def _resumed_learner(self, settings: Settings, task: Task, *, new_data: bool) -> NetworkLearner:
+        settings = replace(
+            settings, alpha_factor=self._alpha_factor, pairs_factor=self._pairs_factor
+        )
+        return super()._resumed_learner(settings, task, new_data=new_data)
+
+    def _keep_learner(self, learner: NetworkLearner) -> None:
+        super()._keep_learner(learner)
+        self._alpha_factor = learner.settings.alpha_factor
+        self._pairs_factor = learner.settings.pairs_factor
 
     @property
     def layer_weights_(self) -> Mapping[str, np.ndarray]:

@@ -335,6 +335,9 @@ class NetworkLearner:
         penalty = length / 6  # as for a linear model
         if node.get("paired"):
             penalty = factor_rules.penalty(network.row_length(number))
+            penalty *= self.settings.pairs_factor or 1.0
+        elif node["kind"] == SPARSE_PRODUCT:
+            penalty *= self.settings.alpha_factor or 1.0
         l1_ratio = self.blocks[number].l1_ratio
         penalty = 1 / (l1_ratio / _SMALLEST_GRADIENT + (1 - l1_ratio) / penalty)
         return penalty * self._loss_unit() / (self.state.observed.rows + _TEMPERING_ROWS)
@@ -355,6 +358,8 @@ class NetworkLearner:
     def _step(self, network: Network, number: int, epoch: int) -> Step:
         block, alpha, size = self.blocks[number], self.alpha(network, number), self._size(number)
         rate = block.learning_rate or self.auto_learning_rate(network, block.optimizer)
+        if "paired" in self.graph.nodes[number] and block.learning_rate is None:
+            rate *= factor_rules.step_factor(network.row_length(number))
         # SGD steps along the batch's mean gradient; the others divide its size out.
         rate *= 1 / self.batch_size() if block.optimizer == "sgd" else size
         rate *= self.settings.rate_factor(epoch)

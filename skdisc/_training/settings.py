@@ -31,6 +31,7 @@ class Settings:
     is_exact: bool = False  # `fit` uses the Newton solver
     takes_batches: bool = True
     alpha_factor: float | None = None  # on the rule for alpha="auto", if trials chose one
+    pairs_factor: float | None = None  # the same for a factorisation machine's vectors
     weight_decay: float = 0.0  # this and the next are the networks' alone
     cool_down: float = 0.0
 

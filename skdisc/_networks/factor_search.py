@@ -1,0 +1,71 @@
+"""The search behind a factorisation machine's "auto" penalties: trial fits, on held-out rows.
+
+No rule suits all data. Strong pairs with little noise want a penalty many times lower than the
+rule's, and data without pairs wants one that silences the vectors.
+"""
+
+import math
+from collections.abc import Callable
+from contextlib import nullcontext
+from dataclasses import replace
+from typing import Any
+
+from tqdm import tqdm
+
+from skdisc._networks.learner import NetworkLearner
+from skdisc._training import loop
+from skdisc._training.batches import Batch
+from skdisc._training.settings import Settings
+
+# Between neighbouring candidates. The vectors' useful range is often only fourfold.
+_RATIOS = {"pairs_factor": 2.0, "alpha_factor": 4.0}
+_WIDEST = 64  # of a factor and its inverse
+_MOST_PASSES = 20  # fewer would favour weak penalties, under which the vectors grow sooner
+_LEAST_GAIN = 1e-3  # relative, of a pass and of a step; less would chase noise
+
+
+def search_factors(
+    new_learner: Callable[[Settings], NetworkLearner],
+    settings: Settings,
+    names: list[str],
+    batch: Batch,
+    held: Batch,
+) -> Settings:
+    """Walk each of the named factors from 1, for as long as the held-out loss falls."""
+    margin = 1 - _LEAST_GAIN - 1 / held.effective_rows()  # few rows say little
+
+    def trial(factors: dict[str, Any]) -> float:
+        brief = replace(
+            settings,
+            max_iter=min(settings.max_iter, _MOST_PASSES),
+            tol=_LEAST_GAIN,
+            n_iter_no_change=2,
+            early_stopping=True,
+            verbose=0,
+            **factors,
+        )
+        rows = batch.with_rows(batch.rows.copy())
+        if bar is not None:
+            bar.update()
+        try:
+            history = loop.train(
+                new_learner(brief), lambda: [rows], brief, validation=held, warn=False
+            )
+        except loop.DivergenceError:  # the fit itself reports it, if no candidate does better
+            return math.inf
+        return min(history.watched)
+
+    best: dict[str, Any] = dict.fromkeys(names, 1.0)
+    shown = settings.verbose
+    with tqdm(desc="choosing alpha", unit=" fits", leave=False) if shown else nullcontext() as bar:
+        lowest = trial(best)
+        for name in names:
+            for ratio in (_RATIOS[name], 1 / _RATIOS[name]):
+                while 1 / _WIDEST < best[name] < _WIDEST:
+                    factors = best | {name: best[name] * ratio}
+                    if not (loss := trial(factors)) < margin * lowest:
+                        break
+                    best, lowest = factors, loss
+                if best[name] != 1:
+                    break
+    return replace(settings, **best)

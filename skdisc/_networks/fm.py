@@ -59,6 +59,8 @@ class _Machine(NetworkModel):
             held = hold_out(rest, settings.validation_fraction, groups, n_classes, seed)
         if held is None:
             return settings
+        if settings.early_stopping is None:  # a linear model's last passes on all rows would overfit
+            settings = replace(settings, early_stopping=True)
         return search_factors(new_learner, settings, names, rest, held)
 
     def _resumed_learner(self, settings: Settings, task: Task, *, new_data: bool) -> NetworkLearner:

@@ -59,7 +59,9 @@ class _Machine(NetworkModel):
             held = hold_out(rest, settings.validation_fraction, groups, n_classes, seed)
         if held is None:
             return settings
-        if settings.early_stopping is None:  # a linear model's last passes on all rows would overfit
+        if (
+            settings.early_stopping is None
+        ):  # a linear model's last passes on all rows would overfit
             settings = replace(settings, early_stopping=True)
         return search_factors(new_learner, settings, names, rest, held)
 
@@ -128,7 +130,7 @@ class SparseFMClassifier(IncrementalClassifier, _Machine):
         The last share of the `max_iter` passes, over which the learning rate falls toward zero.
     alpha : float, array of shape (n_features,) or "auto", default="auto"
         The strength of the penalty on the linear weights and the vectors. "auto" picks one for
-        each, for columns and targets of unit scale.
+        each, for columns and targets of unit scale; `fit` tries several on its validation rows.
     fit_intercept : bool, default=True
         False drops the intercept.
     early_stopping : bool or "auto", default="auto"
@@ -239,7 +241,7 @@ class SparseFMRegressor(IncrementalRegressor, _Machine):
         The last share of the `max_iter` passes, over which the learning rate falls toward zero.
     alpha : float, array of shape (n_features,) or "auto", default="auto"
         The strength of the penalty on the linear weights and the vectors. "auto" picks one for
-        each, for columns and targets of unit scale.
+        each, for columns and targets of unit scale; `fit` tries several on its validation rows.
     fit_intercept : bool, default=True
         False drops the intercept.
     early_stopping : bool or "auto", default="auto"

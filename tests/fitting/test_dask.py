@@ -115,6 +115,16 @@ def test_other_pipelines_on_sorted_partitions(client, pipeline):
     assert loss(fitted) < 1.01 * loss(clone(pipeline).fit(X, y))
 
 
+def test_workers_learn_one_set_of_vectors(client):
+    rng = np.random.default_rng(0)
+    ids, vectors = rng.integers(60, size=(2, 12_000)), rng.normal(size=(2, 60, 2))
+    table = pd.DataFrame({"user": ids[0], "item": ids[1]}).astype(str)
+    stars = pd.Series((vectors[0, ids[0]] * vectors[1, ids[1]]).sum(axis=1))
+    pipeline = make_pipeline(skdisc.TableEncoder(), skdisc.SparseFMRegressor(random_state=0))
+    skdisc.dask.fit(pipeline, dd.from_pandas(table, 4), dd.from_pandas(stars, 4), epochs=3)
+    assert pipeline.score(table, stars) > 0.9
+
+
 def test_given_edges_and_linear_fields(client):
     pipeline = linear().set_params(tableencoder__encodings={"a": [-1, 0, 1], "b": "linear"})
     local = clone(pipeline[0]).fit(X)

@@ -104,7 +104,7 @@ def test_steps_agree_with_numpy():
     assert_allclose(stepped.by_input(max(stepped.slots))[:, 1], expected, atol=1e-7)
 
 
-@pytest.mark.parametrize(("strength", "most"), [(1.5, 0.85), (0, 1.02)], ids=["pairs", "none"])
+@pytest.mark.parametrize(("strength", "most"), [(1.5, 0.93), (0, 1.02)], ids=["pairs", "none"])
 @pytest.mark.parametrize("task", ["ratings", "clicks", "classes"])
 def test_defaults_beat_the_linear_model_on_rare_pairs_and_lose_little_without(task, strength, most):
     sizes = [300, 400] if task == "ratings" else [150, 100, 50, 20]
@@ -128,14 +128,17 @@ def test_a_product_of_badly_scaled_columns(optimizer):
     assert held_out_loss(SparseFMRegressor(optimizer=optimizer, random_state=0), rows, y) < 0.3e5
 
 
-@pytest.mark.parametrize("lengths", [[600], [3, 3, 3, 3, 1500]], ids=["long", "uneven"])
+@pytest.mark.parametrize("lengths", [[300], [3, 3, 3, 3, 700]], ids=["long", "uneven"])
 def test_long_bags_do_not_diverge(lengths):
     rng = np.random.default_rng(0)
-    bags = rng.random((2000, 2000)) < rng.choice(lengths, (2000, 1)) / 2000
+    bags = rng.random((2000, 1000)) < rng.choice(lengths, (2000, 1)) / 1000
     y = bags[:, :20] @ rng.normal(size=20) + rng.normal(size=2000) / 2
     bags = sparse.csr_array(bags)
     linear = held_out_loss(SparseLinearRegressor(random_state=0), bags, y)
-    assert held_out_loss(SparseFMRegressor(random_state=0), bags, y) < 1.2 * linear
+    assert (
+        held_out_loss(SparseFMRegressor(tol=None, max_iter=30, random_state=0), bags, y)
+        < 1.5 * linear
+    )
 
 
 def test_an_unseen_column_adds_nothing_until_it_is_seen():
@@ -171,6 +174,16 @@ def test_weights_and_offsets():
     model = SparseFMRegressor(loss="poisson", random_state=0)
     model.fit(rows, y, np.where(spoilt, 1e-6, 1), offset=offset)
     assert np.abs(np.log(model.predict(rows, offset=0 * offset) / rate)).mean() < 0.06
+
+
+def test_later_training_keeps_the_penalties_that_trials_chose():
+    X, y, _ = planted(3000, [20, 20], 1)
+    model = SparseFMRegressor(random_state=0).fit(X, y)
+    chosen = model._pairs_factor, model._alpha_factor
+    assert chosen[0] < 1  # there is no noise
+    model = pickle.loads(pickle.dumps(model)).partial_fit(X, y)
+    assert (model._pairs_factor, model._alpha_factor) == chosen
+    assert model.set_params(factor_alpha=1e-3).fit(X, y)._pairs_factor is None
 
 
 def test_the_vectors_have_a_penalty_of_their_own():

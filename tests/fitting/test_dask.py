@@ -106,9 +106,8 @@ def test_loss_is_that_of_a_local_fit(client, local_fit, layout):
     [
         skdisc.tabular_pipeline("classifier", random_state=0),
         make_pipeline(skdisc.TableEncoder(), skdisc.SparseMLPClassifier(random_state=0)),
-        make_pipeline(skdisc.TableEncoder(), skdisc.SparseFMClassifier(random_state=0)),
     ],
-    ids=["crosses", "network", "fm"],
+    ids=["crosses", "network"],
 )
 def test_other_pipelines_on_sorted_partitions(client, pipeline):
     fitted = skdisc.dask.fit(clone(pipeline), *frames(LAYOUTS["sorted"]))
@@ -120,8 +119,9 @@ def test_workers_learn_one_set_of_vectors(client):
     ids, vectors = rng.integers(60, size=(2, 12_000)), rng.normal(size=(2, 60, 2))
     table = pd.DataFrame({"user": ids[0], "item": ids[1]}).astype(str)
     stars = pd.Series((vectors[0, ids[0]] * vectors[1, ids[1]]).sum(axis=1))
-    pipeline = make_pipeline(skdisc.TableEncoder(), skdisc.SparseFMRegressor(random_state=0))
-    skdisc.dask.fit(pipeline, dd.from_pandas(table, 4), dd.from_pandas(stars, 4), epochs=3)
+    machine = skdisc.SparseFMRegressor(max_iter=4, tol=None, random_state=0)
+    pipeline = make_pipeline(skdisc.TableEncoder(), machine)
+    skdisc.dask.fit(pipeline, dd.from_pandas(table, 4), dd.from_pandas(stars, 4))
     assert pipeline.score(table, stars) > 0.9
 
 

@@ -35,7 +35,9 @@ _AVERAGING = 0.01  # per step; less is steadier, and lags further
 _WARM_UP, _COOL_DOWN = 0.03, 0.6  # shares of the steps
 _BATCH = 128
 _MANY_ROWS = 30_000  # from which batches are twice as large: fewer steps, but cheaper rows
-_FLOOR = 1e-12  # of a squared gradient
+# Of a squared gradient, over the steps so far. Less lets faint gradients, as of rare columns and of
+# rows that are already right, take full steps; more slows all learning.
+_FLOOR = 0.3
 _CONFIDENCE_STEP = 1.15  # finer would need more checks to get as far
 
 

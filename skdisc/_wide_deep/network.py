@@ -40,7 +40,7 @@ _EARLY = 12  # a run that is at its best before this check has overfitted
 # The factors on passes and decay from each run to the next. Longer runs gain most where there is
 # little noise, and take most of the time.
 _IF_OVERFITTED = (1.4, 8), (1.4, 3)
-_OTHERWISE = (7, 1.5), (2.5, 1)
+_OTHERWISE = (5, 1.5), (2.5, 1)
 # Over the root of the held-out rows: a loss this much above the least counts as a tie, which the
 # later weights win. More trusts the schedule; less trusts a few rows.
 _SLACK = 0.3

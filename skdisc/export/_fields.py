@@ -1,0 +1,251 @@
+"""The first encoder of a model, as rules on the raw columns that need no Python to apply."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import tzinfo
+from typing import Any
+
+import numpy as np
+
+from skdisc._binning.special_values import stand_ins
+from skdisc._core import blocks
+from skdisc._core.encoder import Encoder
+from skdisc.inspection._chain import push
+
+# Each input column is named in the export, so a matrix of hashed ids would never be written out.
+_MOST_INPUTS = 100_000
+
+
+@dataclass(frozen=True)
+class Input:
+    """A raw column. As a number, a time is seconds, and a date is seconds since 1970 in UTC."""
+
+    name: str
+    kind: str | None  # a key of KINDS in _columns/column.py; None if only its nulls matter
+
+
+@dataclass(frozen=True, eq=False)
+class Ranges:
+    """A float64's position: that of its point if it is one, else that of its range."""
+
+    edges: np.ndarray  # rising strictly, and above -inf; a number on an edge goes up
+    positions: np.ndarray  # of each of the len(edges) + 1 ranges
+    points: dict[float, int]  # which may be infinite
+    missing: int
+
+
+@dataclass(frozen=True, eq=False)
+class Choices:
+    """A category's position. The keys are all text, or else integers and floats that are not."""
+
+    positions: dict[Any, int]
+    missing: int
+    unknown: int
+    strict: bool  # `predict` refuses a row at the position `unknown`, so it must get no score
+
+
+@dataclass(frozen=True, eq=False)
+class Calendar:
+    """January, Monday and midnight are at 0, and a missing date is at the last position."""
+
+    part: str  # "month", "weekday" or "hour"
+    zone: tzinfo | None
+
+
+@dataclass(frozen=True, eq=False)
+class Hash:
+    """The low bits of a number's `hash_key` (keys.pxd), with the last position unused."""
+
+    width: int
+
+
+@dataclass(frozen=True, eq=False)
+class Code:
+    """A field that puts each row at one position. The last is for rows that get no entry."""
+
+    name: str
+    input: Input
+    rule: Ranges | Choices | Calendar | Hash
+    columns: np.ndarray  # the encoder's output column at each position, or -1 for none
+    values: np.ndarray | None = None  # what each position puts there, if that is not 1
+
+
+@dataclass(frozen=True, eq=False)
+class Number:
+    """A field whose entry is `(x - centre) / scale`, rounded to float32 if it `rounds`."""
+
+    name: str
+    input: Input
+    column: int  # of the encoder's output
+    rounds: bool
+    centre: float = 0.0
+    scale: float = 1.0
+    # These and a missing value give 0. With None, a row that is not finite must get no score.
+    blanks: tuple[float, ...] | None = None
+
+
+Field = Code | Number
+
+
+def refusal(field: str, reason: str, fix: str) -> ValueError:
+    return ValueError(f"The field {field!r} cannot be exported, as {reason}. {fix}")
+
+
+def input_names(step: Any) -> list[str]:
+    """As in `fit`, or else x0, x1, ..."""
+    width = getattr(step, "n_features_in_", None)
+    if width is None:
+        raise ValueError(f"Fit the {type(step).__name__} first, so that it knows its columns.")
+    if width > _MOST_INPUTS:
+        raise ValueError(
+            f"The {width:,} input columns from 'x0' on cannot be exported, as a table has at most "
+            f"{_MOST_INPUTS:,}. Fit on the raw table, with a TableEncoder."
+        )
+    names = getattr(step, "feature_names_in_", None)
+    return [f"x{i}" for i in range(width)] if names is None else list(map(str, names))
+
+
+def bare_fields(model: Any) -> list[Field]:
+    """Of a model without an encoder."""
+    names = input_names(model)
+    return [Number(name, Input(name, "numbers"), i, False) for i, name in enumerate(names)]
+
+
+def read_fields(encoder: Encoder) -> list[Field]:
+    """The encoder's output is the sum of their entries. Several may read one input."""
+    description, names = encoder._description(), input_names(encoder)
+    rounds = np.dtype(getattr(encoder, "dtype", None) or np.float64) == np.float32
+    fields: list[Field] = []
+    for number in range(min(description.layout.n_fields, _MOST_INPUTS)):
+        if (block := description.field_block(number)) is not None:
+            fields += _of_column(block, description.layout.name(number), names, rounds)
+    for block in description.blocks:
+        fields += _of_all_columns(block, encoder, names, rounds)
+    return fields
+
+
+def _of_column(block: blocks.Block, name: str, names: list[str], rounds: bool) -> Iterator[Field]:
+    source = getattr(block, "source", None)
+    if source is None:
+        raise refusal(name, "it is no single column's", "Start the pipeline with a TableEncoder.")
+    if source.lists:
+        raise refusal(name, "it holds lists", "Give each item a column, or drop the field.")
+    given = Input(names[source.column], source.kind)
+    if isinstance(block, blocks.Transformed):
+        reason = f"it goes through a {type(block.transformer).__name__}"
+        raise refusal(name, reason, "Use one of skdisc's own encodings, or drop the field.")
+    columns = np.r_[np.asarray(block.columns, np.int64), -1]
+    none, numbers = len(columns) - 1, Input(given.name, given.kind or "numbers")
+    match block:
+        case blocks.Bins():
+            yield Code(name, numbers, _bins(block, none), columns)
+        case blocks.Buckets():
+            yield Code(name, numbers, _passing(block.edges, block.goes_up, none), columns)
+        case blocks.Categories():
+            choices = _choices(block, name, none)
+            yield Code(name, Input(given.name, _kind_of(choices, given, name)), choices, columns)
+        case blocks.CalendarPart():
+            yield Code(name, given, Calendar(block.part, source.zone), columns)
+        case blocks.Hashed() if source.kind in ("numbers", "booleans"):
+            yield Code(name, given, Hash(none), columns)
+        case blocks.Hashed():
+            fix = f'Fit with encodings={{{given.name!r}: "categorical"}}.'
+            raise refusal(name, f"it hashes {source.kind}", fix)
+        case blocks.Passthrough():
+            yield Number(name, numbers, int(columns[0]), rounds)
+        case blocks.Standardised():
+            blanks = (-np.inf, np.inf, *_special(block.special_values, block.float_sizes))
+            yield Number(name, numbers, int(columns[0]), rounds, block.centre, block.scale, blanks)
+            rule = Ranges(np.empty(0), np.array([1]), dict.fromkeys(blanks, 0), 0)
+            yield Code(name, numbers, rule, columns[1:])
+        case _:
+            raise refusal(name, f"{type(block).__name__} has no export", "Drop the field.")
+
+
+def _of_all_columns(
+    block: blocks.Block, encoder: Encoder, names: list[str], rounds: bool
+) -> Iterator[Field]:
+    inputs = [Input(name, "numbers") for name in names]
+    if isinstance(block, blocks.BucketNumbers):
+        n_edges = len(block.edges)
+        rule = _passing(block.edges, np.full(n_edges, block.closed == "left"), n_edges + 1)
+        for given, column in zip(inputs, block.columns, strict=True):
+            columns = np.r_[np.full(n_edges + 2, column), -1]
+            yield Code(given.name, given, rule, columns, np.arange(n_edges + 3.0))
+    elif isinstance(block, blocks.Folded) or (
+        isinstance(block, blocks.Copied) and block.scales is None
+    ):
+        passed = np.setdiff1d(np.arange(len(names)), block.skipped)
+        columns = moved_columns(block, encoder, passed)
+        for i, column in zip(passed.tolist(), columns.tolist(), strict=True):
+            yield Number(names[i], inputs[i], column, rounds)
+    else:
+        reason = f"a {type(encoder).__name__} reads it"
+        raise refusal(names[0], reason, "Start the pipeline with a TableEncoder.")
+
+
+def moved_columns(
+    block: blocks.Copied | blocks.Folded, encoder: Encoder, columns: np.ndarray
+) -> np.ndarray:
+    """Where the block puts these input columns, none of which it skips."""
+    if isinstance(block, blocks.Copied):
+        return block.columns.start + columns
+    if not block.mix or not len(columns):
+        return block.columns.start + columns % len(block.columns)
+    reached = push([encoder], columns[:, None]).indices.astype(np.int64)
+    return reached[reached >= block.columns.start]
+
+
+def _special(codes: np.ndarray, float_sizes: int) -> dict[float, int]:
+    """The number of the code that each value stands for."""
+    numbers = {code: i for i, code in enumerate(np.asarray(codes, float).tolist())}
+    rounded = stand_ins(np.asarray(codes, float), float_sizes)
+    return numbers | {held: numbers[meant[0]] for held, meant in rounded.items()}
+
+
+def _bins(block: blocks.Bins, none: int) -> Ranges:
+    special = _special(block.special_values, block.float_sizes)
+    points = {value: block.n_bins + 1 + number for value, number in special.items()}
+    if block.source.zeros == "absent":
+        points[0.0] = none
+    rule = _passing(block.edges, np.ones(len(block.edges), bool), min(block.n_bins, none))
+    return Ranges(rule.edges, rule.positions, points, rule.missing)
+
+
+def _passing(edges: np.ndarray, goes_up: np.ndarray, missing: int) -> Ranges:
+    """The position is the number of edges passed."""
+    edges = np.asarray(edges, np.float64)
+    with np.errstate(over="ignore"):
+        firsts = np.where(goes_up, edges, np.nextafter(edges, np.inf))
+    firsts = np.sort(firsts[goes_up | (edges < np.inf)])
+    distinct = np.unique(firsts[firsts > -np.inf])
+    lowest = np.concatenate([[-np.inf], distinct])
+    return Ranges(distinct, np.asarray(firsts.searchsorted(lowest, "right")), {}, missing)
+
+
+def _choices(block: blocks.Categories, name: str, none: int) -> Choices:
+    unknown = none - 1 if block.handle_unknown == "bucket" else none
+    positions: dict[Any, int] = {}
+    for position, value in enumerate(block.values.tolist()):
+        value = value.item() if isinstance(value, np.generic) else value
+        if value is None or value != value:
+            value = None
+        elif isinstance(value, bool) or (isinstance(value, float) and _is_integer(value)):
+            value = int(value)
+        if positions.setdefault(value, position) != position:
+            raise refusal(name, f"it lists the category {value!r} twice", "List each one once.")
+    missing = positions.pop(None, unknown)
+    return Choices(positions, missing, unknown, block.handle_unknown == "error")
+
+
+def _is_integer(value: float) -> bool:
+    return value.is_integer() and -(2**63) <= value < 2**64
+
+
+def _kind_of(choices: Choices, given: Input, name: str) -> str | None:
+    texts = [isinstance(value, str) for value in choices.positions]
+    if given.kind == "numbers and text" or any(texts) != all(texts or [False]):
+        raise refusal(name, "it holds both numbers and text", "Convert it to text, and fit again.")
+    if any(texts) and given.kind not in (None, "text"):
+        raise refusal(name, "it holds long decimals", "Convert it to text, and fit again.")
+    return given.kind or ("text" if any(texts) else "numbers" if texts else None)

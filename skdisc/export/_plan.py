@@ -1,0 +1,122 @@
+"""A fitted model as every exporter reads it: fields, tables of weights, an intercept and a link."""
+
+from dataclasses import dataclass
+from numbers import Real
+from typing import Any
+
+import numpy as np
+from sklearn import linear_model
+from sklearn.base import is_classifier
+
+from skdisc._additive.fitted import AdditiveEstimator
+from skdisc._core import blocks
+from skdisc._core.encoder import Encoder
+from skdisc._linear.model import LinearModel
+from skdisc._training import row_losses
+from skdisc._training.losses import REGRESSION_LOSSES
+from skdisc._training.predictor import Predictor
+from skdisc.export._fields import Field, bare_fields, input_names, read_fields, refusal
+from skdisc.export._products import Crossing, Products, Sources
+from skdisc.export._tables import Table, fold
+from skdisc.inspection._chain import Chain, _flatten
+
+_LINKS = {row_losses.IDENTITY: "identity", row_losses.EXP: "exp", row_losses.SIGMOID: "sigmoid"}
+
+
+@dataclass(frozen=True, eq=False)
+class Head:
+    """From scores to predictions. Two classes have one score, the log odds of the second."""
+
+    link: str  # "identity", "exp", "sigmoid" or "softmax"
+    classes: np.ndarray | None
+    offset: str | None  # the column that is added to the score
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    """A row's scores are the intercept, plus what each table adds, plus any offset."""
+
+    fields: list[Field]
+    tables: list[Table]
+    intercept: np.ndarray  # of each score
+    head: Head
+
+
+def make_plan(model: Any, offset: Any = None, *, without_hashed: bool = False) -> Plan:
+    """`without_hashed` leaves the last step's hashed crosses to the caller, and refuses none."""
+    last = split_model(model)[1]
+    if not isinstance(last, AdditiveEstimator | LinearModel) and not _is_plain_linear(last):
+        raise TypeError(
+            "This export needs a fitted additive or linear model, such as AdditiveClassifier, or "
+            f"a pipeline that ends in one; got {type(last).__name__}."
+        )
+    chain = Chain(model)
+    head = read_head(last, offset)
+    if head.classes is None and len(chain.intercept) > 1:
+        raise ValueError("A regressor of several targets cannot be exported. Fit one for each.")
+    coef = np.asarray(chain.coef, np.float64)
+    if not (np.isfinite(coef).all() and np.isfinite(chain.intercept).all()):
+        raise ValueError("The model has weights that are not finite. Fit it again.")
+    fields = read_fields(chain.encoders[0]) if chain.encoders else bare_fields(last)
+    sources = Sources(fields)
+    columns = np.flatnonzero(coef.any(axis=1))
+    if without_hashed and chain.encoders:
+        for block, places, _ in [*chain.descriptions[-1].by_block(columns)]:
+            if isinstance(block, blocks.Cross) and not block.exact:
+                columns[places] = -1
+        columns = columns[columns >= 0]
+    parts = [Products((None,), columns[:, None], coef[columns])] if len(columns) else []
+    for number in range(len(chain.encoders) - 1, 0, -1):
+        crossing = Crossing(chain.encoders[number], sources.columns if number == 1 else None)
+        parts = [part for whole in parts for part in crossing.before(whole)]
+    tables = fold(table for part in parts for table in sources.tables(part))
+    constants = [table.weights[0] for table in tables if not (table.axes or table.factors)]
+    intercept = np.sum([np.asarray(chain.intercept, np.float64), *constants], axis=0)
+    return Plan(fields, [t for t in tables if t.axes or t.factors], intercept, head)
+
+
+def split_model(model: Any) -> tuple[list[Encoder], Any]:
+    """A pipeline's encoders and its model. Other libraries' transformers are refused."""
+    *steps, last = [*_flatten(model)] or [model]
+    raw = isinstance(last, AdditiveEstimator)
+    for number, step in enumerate(steps):
+        if raw or not isinstance(step, Encoder):
+            before = steps[number - 1]._output_layout() if number else None
+            name = before.name(0) if before else input_names(step)[0]
+            reason = f"it goes through a {type(step).__name__} before the model"
+            raise refusal(name, reason, "Prepare the table beforehand, and fit without that step.")
+        step._require_fitted()
+    return steps, last
+
+
+def _is_plain_linear(model: Any) -> bool:
+    """Whether it is one of scikit-learn's own, and its link is known."""
+    if not type(model).__module__.startswith("sklearn.linear_model"):
+        return False
+    return isinstance(model, linear_model.LogisticRegression) or not is_classifier(model)
+
+
+def read_head(model: Any, offset: Any) -> Head:
+    """Of a fitted model of any kind; `offset` is the exporters' argument."""
+    is_zero = isinstance(offset, Real) and not isinstance(offset, bool) and offset == 0
+    if not (offset is None or is_zero or isinstance(offset, str)):
+        raise TypeError(f"offset must be a column's name, or 0 for the rate; got {offset!r:.60}.")
+    if offset is None and isinstance(model, Predictor) and model._has_offset:
+        raise ValueError(
+            f"This {type(model).__name__} was fitted with an offset. Pass the name of the column "
+            "that holds it as offset, or offset=0 for the rate per unit."
+        )
+    column = offset if isinstance(offset, str) else None
+    if is_classifier(model):
+        if len(model.classes_) > 2 and column is not None:
+            raise ValueError(
+                "With more than two classes each has its own offset, which one column cannot "
+                "hold. Pass offset=0."
+            )
+        return Head("sigmoid" if len(model.classes_) == 2 else "softmax", model.classes_, column)
+    if isinstance(model, Predictor):
+        return Head(_LINKS[REGRESSION_LOSSES[model._loss_name].link], None, column)
+    is_log = isinstance(model, linear_model.PoissonRegressor | linear_model.GammaRegressor)
+    if isinstance(model, linear_model.TweedieRegressor):
+        is_log = model.link == "log" or (model.link == "auto" and model.power > 0)
+    return Head("exp" if is_log else "identity", None, column)

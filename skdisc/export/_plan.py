@@ -9,6 +9,7 @@ from sklearn import linear_model
 from sklearn.base import is_classifier
 
 from skdisc._additive.fitted import AdditiveEstimator
+from skdisc._additive.table_model import TableModel
 from skdisc._core import blocks
 from skdisc._core.encoder import Encoder
 from skdisc._linear.model import LinearModel
@@ -78,7 +79,7 @@ def make_plan(model: Any, offset: Any = None, *, without_hashed: bool = False) -
 def split_model(model: Any) -> tuple[list[Encoder], Any]:
     """A pipeline's encoders and its model. Other libraries' transformers are refused."""
     *steps, last = [*_flatten(model)] or [model]
-    raw = isinstance(last, AdditiveEstimator)
+    raw = isinstance(last, TableModel)
     for number, step in enumerate(steps):
         if raw or not isinstance(step, Encoder):
             before = steps[number - 1]._output_layout() if number else None

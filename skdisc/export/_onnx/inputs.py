@@ -1,0 +1,165 @@
+"""The graph's inputs: the type of each raw column, and how it says that a value is missing."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+import onnx
+
+from skdisc._core import blocks
+from skdisc._core.description import Description
+from skdisc._core.user_warnings import warn_user
+from skdisc.export._fields import refusal
+from skdisc.export._onnx.graph import Chunk, Tensor, describe
+
+EXACT_INTEGERS = 2**53  # below this size, no two integers are the same float64
+
+_FLOAT, _TEXT = np.dtype(np.float64), np.dtype(object)
+_MISSING_IDS = {np.dtype(np.int64): -(2**63), np.dtype(np.uint64): 2**64 - 1}
+_UNITS = {
+    "booleans": "1 for true and 0 for false",
+    "dates": "seconds since 1970",
+    "dates with a time zone": "seconds since 1970 in UTC",
+    "durations": "seconds",
+    "times of day": "seconds since midnight",
+}
+
+
+class Inputs:
+    """The raw table. Like `Rows`, it gives the numbers of any of its columns."""
+
+    dense, float32 = True, False
+
+    def __init__(self, graph: Chunk, names: list[str], readers: Iterable[Description]) -> None:
+        """`readers` describe the encoders that take the table, which must all agree on it."""
+        self.graph, self.names = graph, names
+        self.dtypes: dict[int, np.dtype] = defaultdict(lambda: _FLOAT)
+        self.missing: dict[int, Any] = {}  # of the columns that have no NaN
+        self._used: set[int] = set()
+        self._kinds: dict[int, str] = {}
+        categories: dict[int, set[Any]] = defaultdict(set)
+        for description in readers:
+            for name, block in named_blocks(description):
+                if (source := getattr(block, "source", None)) is None:
+                    continue
+                check_field(name, block)
+                if source.kind is not None:
+                    self._kinds[source.column] = source.kind
+                if isinstance(block, blocks.Categories):
+                    categories[source.column].update(plain_categories(block))
+        for column, values in categories.items():
+            self._choose_type(column, values - {None})
+
+    def _choose_type(self, column: int, values: set[Any]) -> None:
+        name, kind, types = self.names[column], self._kinds.get(column), set(map(type, values))
+        as_text = "Convert it to text, and fit again."
+        if kind == "numbers and text" or (str in types and len(types) > 1):
+            raise refusal(name, "it holds both numbers and text", as_text)
+        if str in types and kind not in (None, "text"):
+            raise refusal(name, "it holds long decimals", as_text)
+        if str in types or kind == "text":
+            marker = ""
+            while marker in values:
+                marker = f"<{marker or 'missing'}>"
+            if marker:
+                warn_user(
+                    f"The column {name!r} has the empty string as a category, so pass the ONNX "
+                    f"model {marker!r} where it is missing."
+                )
+            self.dtypes[column], self.missing[column] = _TEXT, marker
+        elif types == {int} and max(map(abs, values)) >= EXACT_INTEGERS:
+            dtype = np.dtype(np.int64 if max(values) < 2**63 else np.uint64)
+            if min(values) < np.iinfo(dtype).min or _MISSING_IDS[dtype] in values:
+                raise refusal(name, "no type holds both its ids and a missing one", as_text)
+            self.dtypes[column], self.missing[column] = dtype, _MISSING_IDS[dtype]
+        elif any(float(value) != value for value in values):
+            raise refusal(name, "it holds both fractions and very large integers", as_text)
+
+    def column(self, column: int) -> Tensor:
+        """In the outer graph, as it is given."""
+        self._used.add(column)
+        return Tensor(self.graph.outer, self.names[column], self.dtypes[column])
+
+    def numbers(self, columns: Sequence[int]) -> Tensor:
+        """A line for each of these columns."""
+        return self.graph.read([self._as_numbers(column) for column in columns])
+
+    def _as_numbers(self, column: int) -> Tensor:
+        given = self.column(column)
+        if given.dtype == _TEXT:
+            reason = "it is read both as text and as a number"
+            raise refusal(self.names[column], reason, "Give it one type.")
+        if given.dtype == _FLOAT:
+            return given
+        return given.cast(_FLOAT).where(~given.equals(self.missing[column]), np.nan)
+
+    def positions(self, column: int, of: dict[Any, int], missing: int, unknown: int) -> Tensor:
+        """In the outer graph, for a column of text or of large ids."""
+        given, of = self.column(column), of | {self.missing[column]: missing}
+        keys: list[Any]
+        if given.dtype == _TEXT:
+            keys = [key.encode("utf-8", "surrogateescape") for key in of]
+        else:
+            given, keys = given.cast(np.int64), np.array(list(of), given.dtype).view("i8").tolist()
+        return given.look_up(keys, list(of.values()), unknown)
+
+    def extra(self, name: str) -> Tensor:
+        """By row: a column of numbers that the encoders need not know."""
+        if name not in self.names:
+            self.names = [*self.names, name]
+        return self.numbers([self.names.index(name)]).transpose()
+
+    def declared(self, outputs: Sequence[str]) -> list[onnx.ValueInfoProto]:
+        """Of the columns that were read; of them all if none was, as the rows must be counted."""
+        used = sorted(self._used or range(len(self.names)))
+        for column in used:
+            _check_name(self.names[column], outputs)
+        return [describe(self.column(column), ["n", 1], self._usage(column)) for column in used]
+
+    def _usage(self, column: int) -> str:
+        if column in self.missing:
+            what = "text" if self.dtypes[column] == _TEXT else "ids"
+            return f"{what}; {self.missing[column]!r} is missing"
+        return f"{_UNITS.get(self._kinds.get(column, ''), 'numbers')}; NaN is missing"
+
+
+def _check_name(name: str, outputs: Sequence[str]) -> None:
+    fix = "Rename the column, and fit again."
+    if name in outputs:
+        raise refusal(name, "an output of the ONNX model has that name", fix)
+    if not name or "\0" in name or any("\ud800" <= letter <= "\udfff" for letter in name):
+        raise refusal(name, "ONNX does not allow that name for an input", fix)
+
+
+def named_blocks(description: Description) -> list[tuple[str, blocks.Block]]:
+    """Those that are a whole field."""
+    layout = description.layout
+    found = ((field, description.field_block(field)) for field in range(layout.n_fields))
+    return [(layout.name(field), block) for field, block in found if block is not None]
+
+
+def check_field(name: str, block: Any) -> None:
+    """Refuse a block with a source that no graph can express."""
+    if block.source.lists:
+        raise refusal(name, "it holds lists", "Give each item a column, or drop the field.")
+    if isinstance(block, blocks.Transformed):
+        reason = f"it goes through a {type(block.transformer).__name__}"
+        raise refusal(name, reason, "Use one of skdisc's own encodings, or drop the field.")
+    if isinstance(block, blocks.Hashed) and "text" in (block.source.kind or "text"):
+        fix = f'Fit with encodings={{{name!r}: "categorical"}}.'
+        raise refusal(name, "ONNX has no operator that can hash its text", fix)
+
+
+def plain_categories(block: blocks.Categories) -> list[Any]:
+    """As keys.pxd tells them apart: None, text, integers, and floats that are no integers."""
+    return [_plain(value) for value in block.values.tolist()]
+
+
+def _plain(value: Any) -> Any:
+    value = value.item() if isinstance(value, np.generic) else value
+    if value is None or value != value:
+        return None
+    if isinstance(value, str):
+        return str.__str__(value)
+    return int(value) if -(2**63) <= value < 2**64 and value == int(value) else float(value)

@@ -189,11 +189,11 @@ def group_labels(
     order = np.argsort(member.groups, kind="stable")
     names = inputs(fields.columns_at(member.field, np.arange(len(order))))[order]
     merged = np.split(names, np.flatnonzero(np.diff(member.groups[order])) + 1)
-    spans = np.fromiter(map(_span_label, merged), object, member.size)
+    spans = np.fromiter(map(span_label, merged), object, member.size)
     return _without_name(spans, omit)[groups]
 
 
-def _span_label(names: np.ndarray) -> str:
+def span_label(names: np.ndarray) -> str:
     """For neighbouring columns that are merged."""
     used = [name for name in names if not _UNUSED.fullmatch(name)] or names
     first, last = used[0], used[-1]

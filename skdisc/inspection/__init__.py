@@ -1,11 +1,24 @@
-"""Read a fitted additive or linear model, or its pipeline: its weights, and each field's effect."""
+"""Read a fitted additive or linear model, or its pipeline: its weights, effects and reports."""
 
 from skdisc._core.public import publish as _publish
 from skdisc.inspection._effect_display import FieldEffectDisplay
 from skdisc.inspection._explain import explain
 from skdisc.inspection._importance_display import FieldImportanceDisplay
+from skdisc.inspection._reason_codes import reason_codes
+from skdisc.inspection._scorecard import scorecard
+from skdisc.inspection._scorecard_display import ScorecardDisplay
+from skdisc.inspection._stability import stability
 from skdisc.inspection._weights import weights
 
-__all__ = ["FieldEffectDisplay", "FieldImportanceDisplay", "explain", "weights"]
+__all__ = [
+    "FieldEffectDisplay",
+    "FieldImportanceDisplay",
+    "ScorecardDisplay",
+    "explain",
+    "reason_codes",
+    "scorecard",
+    "stability",
+    "weights",
+]
 
 _publish(__name__)

@@ -7,7 +7,7 @@ from functools import cache, cached_property
 
 import numpy as np
 
-from skdisc._additive.cells import filled_cells, first_positions, grid_values
+from skdisc._additive.cells import filled_cells, first_positions, grid_values, groups_at
 from skdisc._additive.task import Grid
 from skdisc._core.blocks import CalendarPart, Categories, Resolution, Term
 from skdisc._core.labels import Labeller, group_labels
@@ -44,6 +44,10 @@ class CrossCells:
     def __contains__(self, field: int) -> bool:
         return field in self.members
 
+    def constants(self) -> list[int]:
+        """The columns that every row has, which centre a field or a cross."""
+        return [t.columns.start for own in self.terms.values() for t in own if not t.members]
+
     def every_cell(self, field: int) -> np.ndarray | None:
         """All that a row could fill, in order; None if they are too many."""
         sides = [
@@ -59,6 +63,10 @@ class CrossCells:
         members = self.members[field]
         cells, counts = filled_cells(members, [self._positions(m.field) for m in members], None)
         return cells, counts.astype(np.int64)
+
+    def of_rows(self, field: int) -> np.ndarray:
+        """The cell of each of the chain's rows."""
+        return np.array([groups_at(m, self._positions(m.field)) for m in self.members[field]])
 
     def counts(self, field: int, cells: np.ndarray) -> np.ndarray:
         """The chain's rows in each of `every_cell`."""

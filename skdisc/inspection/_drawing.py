@@ -65,6 +65,40 @@ def draw_importances(ax: Any, names: list[str], importances: np.ndarray, title: 
     return bars
 
 
+def draw_scorecard(axes: Sequence[Any], panel: Bunch) -> None:
+    from matplotlib.ticker import PercentFormatter
+
+    cells, (left, middle, right) = [*map(cell_of, axes)], axes
+    places, filled = np.arange(len(panel.labels)), panel.counts > 0
+    events = panel.counts * panel.rates
+    left.barh(places, events, color=RED)
+    left.barh(places, panel.counts - events, left=events, color="#cccccc")
+    middle.barh(places[filled], panel.rates[filled], color=RED)
+    for rate in panel.overall:
+        middle.axvline(rate, color="black", linestyle=":", linewidth=1)
+    middle.xaxis.set_major_formatter(PercentFormatter(1))
+    right.barh(places, panel.points, color=np.where(panel.points < 0, RED, BLUE).tolist())
+    right.axvline(0, color=GREY, linewidth=0.6)
+    numbers = [
+        [f"{count:,.0f}" if count >= 100 else f"{count:.3g}" for count in panel.counts],
+        [f"{rate:.1%}" for rate in panel.rates[filled]],
+        [f"{points:z.1f}" for points in panel.points],
+    ]
+    box = {"facecolor": "white", "linewidth": 0, "pad": 0.5}
+    for ax, name, texts in zip(axes, ("count", "event rate", "points"), numbers, strict=True):
+        _tidy_axes(ax)
+        ax.bar_label(ax.containers[-1], texts, padding=2, fontsize="x-small", bbox=box)
+        ax.use_sticky_edges = False
+        ax.margins(x=0.25)  # room for the numbers
+        ax.locator_params(axis="x", nbins=4)
+        ax.set(xlabel=name, ylim=(len(places) - 0.5, -0.5))
+        ax.tick_params(axis="y", left=False, labelleft=ax is left)
+    left.set_xlim(left=0)
+    middle.set_xlim(left=0)
+    _label_rows(left, panel.labels, 1.1 if left.figure.figure.get_layout_engine() else 0.55)
+    _finish(axes, cells, [panel.name, f"IV {panel.iv:.3f}", panel.note])
+
+
 def _finish(axes: Sequence[Any], cells: list[np.ndarray], titles: list[str]) -> None:
     """Titles and the axes' names are fitted last, as the ticks' labels decide their room."""
     names = [(ax.get_xlabel(), ax.get_ylabel()) for ax in axes]

@@ -20,7 +20,7 @@ from skdisc.inspection._bulk import find_bulk, landmarks
 from skdisc.inspection._cells import CrossCells
 from skdisc.inspection._chain import OTHER, Chain, push
 from skdisc.inspection._labels import output_labeller
-from skdisc.inspection._weights import bounds, listed_columns
+from skdisc.inspection._lines import bounds, listed_columns
 
 _LINE_STEPS = 200
 _MOST_PAIR_CELLS = 2**19
@@ -34,8 +34,7 @@ class Effects:
         self.chain, self.scores, self.max_categories = chain, scores, max_categories
         self.crosses = CrossCells(chain)
         columns, effects, counts = listed_columns(chain)
-        terms = (term for own in self.crosses.terms.values() for term in own)
-        level = np.isin(columns, [term.columns.start for term in terms if not term.members])
+        level = np.isin(columns, self.crosses.constants())
         fields, effects = chain.layout.locate(columns)[0], effects[:, scores]
         # What a field adds to every row, beside its entries.
         self.levels = dict(zip(fields[level].tolist(), effects[level], strict=True))

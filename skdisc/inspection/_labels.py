@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from skdisc._core.blocks import Standardised
 from skdisc._core.description import Description
 from skdisc._core.encoder import Encoder
 from skdisc._core.labels import HashedContents, Labeller, output_labels
@@ -12,8 +13,9 @@ from skdisc.inspection._chain import Chain
 _MOST_NAMES = 3  # for one column
 
 
-def output_labeller(chain: Chain) -> Labeller:
-    return _labeller_after(chain, len(chain.encoders))
+def output_labeller(chain: Chain, *, formulas: bool = False) -> Labeller:
+    """With `formulas`, `(age - 41.5) / 12.25` stands for `age (standardised)`."""
+    return _labeller_after(chain, len(chain.encoders), formulas)
 
 
 def source_labeller(chain: Chain) -> Labeller:
@@ -21,12 +23,29 @@ def source_labeller(chain: Chain) -> Labeller:
     return _labeller_after(chain, len(chain.encoders) - len(chain.crossers))
 
 
-def _labeller_after(chain: Chain, n_steps: int) -> Labeller:
+def _labeller_after(chain: Chain, n_steps: int, formulas: bool = False) -> Labeller:
     labeller = chain.input_labeller()
     for number, step in enumerate(chain.encoders[:n_steps]):
         X = chain.stages[number] if chain.stages else None
         labeller = _step_labeller(step, chain.descriptions[number], X, labeller)
+        if formulas and chain.descriptions[number] is chain.source:
+            labeller = _with_formulas(chain.descriptions[number], labeller)
     return labeller
+
+
+def _with_formulas(description: Description, plain: Labeller) -> Labeller:
+    def labels(columns: np.ndarray, omit: str | None = None) -> np.ndarray:
+        distinct, inverse = np.unique(columns, return_inverse=True)
+        names = plain(distinct, omit)
+        for block, places, positions in description.by_block(distinct):
+            if isinstance(block, Standardised) and positions[0] == 0:
+                first = np.arange(len(distinct))[places][:1]
+                name = description.layout.name(description.layout.locate(distinct[first])[0][0])
+                shift = f"{'+' if block.centre < 0 else '-'} {abs(block.centre):.15g}"
+                names[first] = f"({name} {shift}) / {block.scale:.15g}"
+        return names[inverse]
+
+    return labels
 
 
 def _step_labeller(step: Encoder, description: Description, X: Any, inputs: Labeller) -> Labeller:

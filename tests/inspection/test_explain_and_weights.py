@@ -24,7 +24,7 @@ from skdisc import (
     SparseMLPRegressor,
     TableEncoder,
 )
-from skdisc.inspection import _explain, explain, weights
+from skdisc.inspection import _explain, explain, reason_codes, scorecard, stability, weights
 
 
 def numbers():
@@ -88,6 +88,20 @@ def test_weights_times_counts_give_each_fields_total(name, table):
     totals = (listed["weight"] * listed["count"]).groupby(listed["field"], sort=False).sum()
     assert list(totals.index) == parts.names
     assert_allclose(totals, parts.contributions.sum(0), atol=0.01)
+
+
+@pytest.mark.parametrize("name", STEPS)
+def test_every_pipeline_has_reports(name, table):
+    X, y = table[0][:500], table[1][:500] > 5
+    model = SparseLinearClassifier(max_iter=2, tol=None, early_stopping=False, random_state=0)
+    pipeline = make_pipeline(*STEPS[name](), model).fit(X, y)
+    listed = weights(pipeline, X, sample_weight=1.0, cell_edges=True)
+    assert_array_equal(listed["exposure"], listed["count"])
+    card = scorecard(pipeline, X, y)
+    assert np.isfinite([card[key] for key in ("event_rate", "woe", "iv", "points")]).all()
+    assert set(reason_codes(pipeline, X)["label"]) <= set(card["label"])
+    drift = stability(pipeline, X, table[0][500:])["psi"]
+    assert 0 < drift.max() < 0.1
 
 
 def test_a_binned_field_is_listed_once_with_its_resolutions_summed(table, regression):

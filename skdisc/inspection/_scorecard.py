@@ -1,0 +1,166 @@
+"""A classifier as points, beside the evidence for each bin, as in Siddiqi (2006)."""
+
+import math
+from typing import Any
+
+import numpy as np
+from sklearn.base import is_classifier
+
+from skdisc._core.params import check_real, check_sample_weight
+from skdisc._training.targets import number_labels, read_column
+from skdisc.inspection._chain import Chain
+from skdisc.inspection._divergence import divergence
+from skdisc.inspection._events import event_sign
+from skdisc.inspection._explain import chain_with_rows
+from skdisc.inspection._lines import Listing
+from skdisc.inspection._unmatched import unmatched_label, unmatched_totals
+
+BASE = "(base)"
+
+
+def scorecard(
+    model: Any,
+    X: Any,
+    y: Any,
+    *,
+    sample_weight: Any = None,
+    pos_label: Any = None,
+    pdo: float = 20,
+    base_points: float = 600,
+    base_odds: float = 50,
+) -> dict[str, np.ndarray]:
+    """The points of each bin, category and cell, with its events in some rows.
+
+    The base and the points of the lines that a row matches add up to
+    ``base_points + pdo * log2(odds / base_odds)``, with the model's odds of non-event to event.
+    The points come from the model alone, and the other figures from X and y.
+
+    Parameters
+    ----------
+    model : estimator
+        A fitted additive or logistic classifier of two classes, a pipeline that ends in one, or a
+        search over those.
+    X : array-like, frame, sparse matrix or list of dicts
+        The rows to count.
+    y : array-like of shape (n_rows,)
+        Their labels, of both classes.
+    sample_weight : array-like of shape (n_rows,), optional
+        What each row counts for.
+    pos_label : class label, optional
+        The event, such as a default. Required unless the labels are 0 and 1, or booleans.
+    pdo : float, default=20
+        The points that double the odds.
+    base_points, base_odds : float, default=600 and 50
+        A total of `base_points` means odds of `base_odds` to 1.
+
+    Returns
+    -------
+    dict of ndarray
+        Of equal length, ready for a data frame. The first line is the field "(base)".
+
+        field, label, lower, upper
+            As in `weights`. "(other)" is for the rows of X that match no other line of a field,
+            as with an unseen category.
+        count : int, or float with `sample_weight`
+            The rows that match the line.
+        event_rate : float
+            The events among them; 0 if there are no rows.
+        woe : float
+            The log of the line's share of non-events over its share of events. If one share is
+            0, both get the share of half a row of that class, so an empty line has 0.
+        iv : float
+            The difference of those shares, times `woe`. A field's sum is its information value.
+        points : float
+            Not rounded. Those of a column that is not one-hot are multiplied by its value, which
+            the label spells out for a "linear" field.
+
+    Examples
+    --------
+    >>> from skdisc import AdditiveClassifier
+    >>> from skdisc.inspection import scorecard
+    >>> X = [{"home": "own"}] * 50 + [{"home": "rent"}] * 50
+    >>> y = ["bad"] * 5 + ["good"] * 45 + ["bad"] * 20 + ["good"] * 30
+    >>> model = AdditiveClassifier(random_state=0).fit(X, y)
+    >>> card = scorecard(model, X, y, pos_label="bad")
+    >>> card["label"].tolist()
+    ['(base)', 'home=own', 'home=rent']
+    >>> card["event_rate"].tolist()
+    [0.25, 0.1, 0.4]
+    >>> bool(card["points"][1] > card["points"][2])
+    True
+    """
+    factor = check_real("pdo", pdo, 0, open_low=True) / math.log(2)
+    base_points = check_real("base_points", base_points, -math.inf, open_low=True)
+    base_odds = check_real("base_odds", base_odds, 0, open_low=True)
+    chain = chain_with_rows(model, X)
+    _require_odds(chain.model)
+    sign = event_sign(chain, pos_label, "scorecard")
+    outcomes = _outcomes(chain, y, sample_weight, sign)
+    card, totals, effects = _lines(chain, outcomes)
+    counts = totals.sum(axis=1)
+    card["count"] = counts.astype(np.int64) if sample_weight is None else counts
+    card["event_rate"] = totals[:, 1] / np.where(counts > 0, counts, 1)
+    card["woe"], card["iv"] = divergence(totals / totals[0], np.count_nonzero(outcomes, axis=0))
+    card["points"] = 0.0 - factor * sign * effects  # from 0, which leaves no -0.0
+    card["points"][0] += base_points - factor * math.log(base_odds)
+    return card
+
+
+def _require_odds(model: Any) -> None:
+    has_odds = is_classifier(model) and hasattr(model, "predict_proba")
+    if not has_odds or getattr(model, "loss", None) == "modified_huber":
+        raise TypeError(
+            "scorecard needs a classifier whose score is the log of its odds, such as "
+            f"AdditiveClassifier or LogisticRegression; this {type(model).__name__} is none. "
+            "Use weights to list its effects."
+        )
+
+
+def _outcomes(chain: Chain, y: Any, sample_weight: Any, sign: int) -> np.ndarray:
+    """Rows x 2: each row's weight, as a non-event or as an event."""
+    n_rows, classes = chain.rows.shape[0], chain.model.classes_
+    second = number_labels(read_column(y, n_rows, "y"), classes, "y").astype(np.float64)
+    outcomes = np.column_stack([1 - second, second])
+    if (weights := check_sample_weight(sample_weight, n_rows)) is not None:
+        outcomes *= weights[:, None]
+    if absent := classes[~outcomes.any(axis=0)].tolist():
+        raise ValueError(
+            f"y has no rows of class {absent[0]!r} with any weight. The weight of evidence "
+            "compares events with non-events, so pass rows of both classes."
+        )
+    return outcomes[:, ::sign]
+
+
+def _lines(
+    chain: Chain, outcomes: np.ndarray
+) -> tuple[dict[str, np.ndarray], np.ndarray, np.ndarray]:
+    """The card's first four columns, and each line's sums of `outcomes` and effect on the score."""
+    listing = Listing(chain, formulas=True)
+    constants = listing.crosses.constants()
+    constant = np.isin(listing.lines.columns, constants)
+    base = chain.intercept[0] + listing.lines.effects[constant].sum()
+    lines, totals = listing.lines.take(~constant), listing.totals(outcomes)[~constant]
+
+    unmatched, others = unmatched_totals(chain, constants, outcomes), {}
+    for place in np.flatnonzero(unmatched.any(axis=1)).tolist():
+        if (field := int(chain.fields[place])) not in listing.cells:
+            label, column = unmatched_label(chain, field)
+            if column >= 0:
+                totals[lines.columns == column] += unmatched[place]
+            else:
+                others[place] = label
+    fields = np.r_[lines.fields, chain.fields[list(others)]]
+    order = np.lexsort([fields, fields < 0])
+
+    def joined(first: Any, listed: np.ndarray, rest: Any) -> np.ndarray:
+        rest = np.full((len(others), *listed.shape[1:]), rest, listed.dtype)
+        return np.insert(np.concatenate([listed, rest])[order], 0, first, axis=0)
+
+    card = {
+        "field": np.insert(chain.field_names(fields[order]), 0, BASE),
+        "label": joined(BASE, lines.labels, np.array(list(others.values()), object)),
+        "lower": joined(np.nan, lines.lower, np.nan),
+        "upper": joined(np.nan, lines.upper, np.nan),
+    }
+    totals = joined(outcomes.sum(axis=0), totals, unmatched[list(others)])
+    return card, totals, joined(base, lines.effects[:, 0], 0)

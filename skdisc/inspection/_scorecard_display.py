@@ -1,0 +1,158 @@
+"""ScorecardDisplay."""
+
+from typing import Any, Self
+
+import numpy as np
+from sklearn.utils import Bunch
+
+from skdisc._core.labels import span_label
+from skdisc._core.layout import suggest
+from skdisc._core.params import check_int
+from skdisc._core.value_labels import without_name
+from skdisc.inspection._drawing import draw_scorecard, label_inches, pyplot
+from skdisc.inspection._scorecard import BASE, scorecard
+from skdisc.inspection._stability import even_groups
+
+
+class ScorecardDisplay:
+    """One field of a scorecard: the count, event rate and points of each line, side by side.
+
+    Parameters
+    ----------
+    card : dict of ndarray, or frame
+        As from `scorecard`.
+    field : str
+        The name of the field or cross to draw.
+
+    Attributes
+    ----------
+    figure_ : matplotlib Figure
+    axes_ : ndarray of matplotlib Axes
+        For the counts, the event rates and the points.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_breast_cancer
+    >>> from skdisc import AdditiveClassifier
+    >>> from skdisc.inspection import ScorecardDisplay
+    >>> X, y = load_breast_cancer(return_X_y=True, as_frame=True)
+    >>> X = X[["mean radius", "mean texture"]]
+    >>> model = AdditiveClassifier(max_bins=5, random_state=0).fit(X, y)
+    >>> display = ScorecardDisplay.from_estimator(model, X, y, "mean radius", pos_label=0)
+    >>> [ax.get_xlabel() for ax in display.axes_]
+    ['count', 'event rate', 'points']
+    """
+
+    def __init__(self, card: Any, field: str) -> None:
+        self.card = card
+        self.field = field
+
+    @classmethod
+    def from_estimator(
+        cls,
+        estimator: Any,
+        X: Any,
+        y: Any,
+        field: str,
+        *,
+        sample_weight: Any = None,
+        pos_label: Any = None,
+        pdo: float = 20,
+        base_points: float = 600,
+        base_odds: float = 50,
+        max_lines: int = 20,
+        ax: Any = None,
+    ) -> Self:
+        """Make a classifier's scorecard, and draw one field.
+
+        Parameters
+        ----------
+        estimator, X, y
+            As for `scorecard`.
+        field : str
+            The name of the field or cross to draw.
+        sample_weight, pos_label, pdo, base_points, base_odds : optional
+            As for `scorecard`.
+        max_lines, ax : optional
+            As for `plot`.
+
+        Returns
+        -------
+        ScorecardDisplay
+        """
+        pyplot()
+        scaling = {"pdo": pdo, "base_points": base_points, "base_odds": base_odds}
+        card = scorecard(
+            estimator, X, y, sample_weight=sample_weight, pos_label=pos_label, **scaling
+        )
+        return cls(card, field).plot(max_lines=max_lines, ax=ax)
+
+    def plot(self, *, max_lines: int = 20, ax: Any = None) -> Self:
+        """Draw the three panels.
+
+        Parameters
+        ----------
+        max_lines : int, default=20
+            Beyond this many, neighbouring bins are merged and show their rows' average points.
+            Of categories or cells, the commonest are kept.
+        ax : array-like of three matplotlib Axes, optional
+            Side by side. By default a new figure.
+
+        Returns
+        -------
+        self
+        """
+        panel = _panel(self.card, self.field, check_int("max_lines", max_lines, 1))
+        if ax is None:
+            extra = label_inches(panel.labels)
+            size = 8.5 + extra, 1.4 + (0.32 if extra > 1 else 0.24) * max(len(panel.labels), 3)
+            ax = pyplot().subplots(1, 3, figsize=size, layout="constrained")[1]
+        axes = np.asarray(ax, dtype=object).ravel()
+        if len(axes) != 3:
+            raise ValueError(f"ax must hold three Axes, side by side; it has {len(axes)}.")
+        draw_scorecard(axes.tolist(), panel)
+        self.figure_, self.axes_ = axes[0].figure, axes
+        return self
+
+
+def _short(label: str, field: str) -> str:
+    """Without the names of the field or of a cross's members, which the title has."""
+    names, parts = field.split("^"), label.split(" ^ ")
+    if len(names) != len(parts):
+        return without_name(label, field)
+    return " ^ ".join(map(without_name, parts, names))
+
+
+def _panel(card: Any, field: str, max_lines: int) -> Bunch:
+    fields = np.asarray(card["field"])
+    known = [name for name in dict.fromkeys(fields.tolist()) if name != BASE]
+    if not isinstance(field, str) or field not in known:
+        raise ValueError(f"The scorecard has no field {field!r}. {suggest(field, known)}")
+    labels, lower, counts, rates, points, iv = (
+        np.asarray(card[key])[fields == field]
+        for key in ("label", "lower", "count", "event_rate", "points", "iv")
+    )
+    bins, rest = np.flatnonzero(~np.isnan(lower)), np.flatnonzero(np.isnan(lower))
+    merged = even_groups(counts[bins], max_lines)
+    groups = [bins[merged == group] for group in np.unique(merged)]
+    notes = [f"{len(bins):,} bins in {len(groups)}"] if len(groups) < len(bins) else []
+    if len(rest) > max_lines:
+        notes.append(f"{max_lines} of {len(rest):,} lines")
+        rest = np.sort(rest[np.argsort(-counts[rest], kind="stable")[:max_lines]])
+    groups += list(rest[:, None])
+
+    def averages(values: np.ndarray) -> np.ndarray:
+        weights = [counts[own] if counts[own].any() else None for own in groups]
+        pairs = zip(groups, weights, strict=True)
+        return np.array([np.average(values[own], weights=each) for own, each in pairs])
+
+    return Bunch(
+        name=field,
+        note=", ".join(notes),
+        labels=[_short(span_label(labels[own]), field) for own in groups],
+        counts=np.array([counts[own].sum() for own in groups]),
+        rates=averages(rates),
+        points=averages(points),
+        iv=iv.sum(),
+        overall=np.asarray(card["event_rate"])[fields == BASE],
+    )

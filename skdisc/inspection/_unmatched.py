@@ -1,0 +1,49 @@
+"""The rows that match none of a field's lines, and to which it adds only its constant."""
+
+import numpy as np
+from scipy import sparse
+
+from skdisc._core.blocks import CalendarPart, Standardised
+from skdisc.inspection._chain import OTHER, Chain
+from skdisc.inspection._labels import output_labeller
+
+
+def field_entries(chain: Chain, constants: list[int]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The places of the rows' entries, without the constants; their rows; and their fields.
+
+    A field is known here by its place in `chain.fields`.
+    """
+    rows, named = chain.rows, chain.fields[chain.fields >= 0]
+    fields = chain.layout.locate(np.arange(rows.shape[1]))[0]
+    fields = np.where(fields < 0, len(named), np.searchsorted(named, fields))
+    varies = np.ones(rows.shape[1], bool)
+    varies[constants] = False
+    places = np.flatnonzero(varies[rows.indices])
+    owners = np.repeat(np.arange(rows.shape[0]), np.diff(rows.indptr))[places]
+    return places, owners, fields[rows.indices[places]]
+
+
+def unmatched_totals(chain: Chain, constants: list[int], values: np.ndarray) -> np.ndarray:
+    """Fields x k: the sums of `values`, rows x k, over the rows without an entry in each field."""
+    _, owners, fields = field_entries(chain, constants)
+    shape = len(chain.fields), len(values)
+    matched = sparse.coo_array((np.ones(len(owners), bool), (fields, owners)), shape).tocsr()
+    # Counts are exact, so they tell an empty remainder from a rounding error.
+    remains = matched @ (values > 0).astype(np.int64) < (values > 0).sum(axis=0)
+    return np.maximum(values.sum(axis=0) - matched @ values, 0) * remains
+
+
+def unmatched_label(chain: Chain, field: int) -> tuple[str, int]:
+    """Their label, and the column of the line that they belong to after all, or -1."""
+    if (
+        chain.source is not None
+        and chain.source_width
+        and 0 <= field < chain.source.layout.n_fields
+    ):
+        block = chain.source.field_block(field)
+        if isinstance(block, CalendarPart):
+            return f"{chain.layout.name(field)} is missing", -1
+        if isinstance(block, Standardised):  # a value at the centre is 0, which is not stored
+            column = block.columns.start
+            return output_labeller(chain, formulas=True)(np.array([column]))[0], column
+    return OTHER, -1

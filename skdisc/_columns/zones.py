@@ -54,15 +54,21 @@ def _is_known(name: str) -> bool:
     return True
 
 
-def _changes(zone: tzinfo) -> list[tuple[int, int]]:
+def daily_changes(zone: tzinfo) -> tuple[range, list[tuple[int, int]]]:
+    """The instants asked, from 1900 to 2100, and every change that `local_seconds` finds there."""
+    days = range(_SAMPLED.start, _SAMPLED.stop + 1, _DAY)
+    return days, _changes(zone, days)
+
+
+def _changes(zone: tzinfo, sampled: range = _SAMPLED) -> list[tuple[int, int]]:
     """When each offset begins, and its size in seconds."""
 
     def offset_at(instant: int) -> int:
         local = (_EPOCH + timedelta(seconds=instant)).astimezone(zone)
         return (local.replace(tzinfo=UTC) - _EPOCH) // _SECOND - instant
 
-    changes = [(_SAMPLED[0], offset_at(_SAMPLED[0]))]
-    for before, instant in pairwise(_SAMPLED):
+    changes = [(sampled[0], offset_at(sampled[0]))]
+    for before, instant in pairwise(sampled):
         while offset_at(instant) != changes[-1][1]:
             seconds = range(before, instant + 1)
             before += bisect_left(seconds, True, key=lambda at: offset_at(at) != changes[-1][1])

@@ -16,6 +16,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.tree import DecisionTreeRegressor
 
 import skdisc
+from benchmarks import onnx_export
 from skdisc import SparseKernelExpander, TableEncoder, nn
 from skdisc.export import to_onnx
 
@@ -348,6 +349,15 @@ def test_any_number_of_rows(n_rows):
     check(skdisc.AdditiveClassifier().fit(X[:90], np.arange(90) % 3), X[:n_rows])
 
 
+@pytest.mark.parametrize("lengths", [(2, 4, 2), (3, 1, 3), (2, 2, 3), (2, 2, 1)])
+def test_inputs_of_unequal_lengths_stop_the_run(lengths):
+    X = pd.DataFrame({"a": np.arange(10.0), "b": np.arange(10.0), "c": ["x", "y"] * 5})
+    session = check(fitted(X), X)
+    feed = feed_of(session, X)
+    with pytest.raises(Exception, match="Concat|different numbers of rows"):
+        session.run(None, {name: feed[name][:n] for name, n in zip(X, lengths, strict=True)})
+
+
 @pytest.mark.parametrize("labels", [[False, True], [-1.0, 2.0], ["東", "a'"], [7, 2**40]])
 def test_labels_keep_their_type(labels):
     X = pd.DataFrame({"x": np.arange(40) % 2})
@@ -368,8 +378,9 @@ def test_rows_that_predict_refuses_stop_the_run():
             session.run(None, {"x": np.array([[1.0], [value]])})
 
 
-def test_a_zone_is_not_guessed_beyond_its_table():
-    times = pd.date_range("2020", periods=99, freq="101h", tz="Europe/Paris")
+def test_a_zone_is_exact_within_its_table_and_not_guessed_beyond():
+    """Summer time lasted one week there."""
+    times = pd.date_range("2000-10-01", periods=99, freq="7h", tz="America/Recife")
     X = pd.DataFrame({"t": times})
     with pytest.raises(Exception, match="'t' holds a date before 1900 or after 2099"):
         check(fitted(X), X).run(None, {"t": np.array([[5e9]])})
@@ -423,7 +434,7 @@ def test_real_sizes_need_few_nodes():
     X = pd.DataFrame(rng.normal(size=(3000, 100))).add_prefix("x")
     model = fitted(X, n_bins=256)
     check(model, X[:200])
-    assert n_nodes(model) < 100
+    assert n_nodes(model) < 150
 
     ids = np.arange(40_000) % 20_000
     X = pd.DataFrame({"shop": ids.astype(str), "id": ids * 3, "a": ids % 250, "b": ids // 100})
@@ -434,3 +445,8 @@ def test_real_sizes_need_few_nodes():
     assert model[-1].n_features_in_ > 90_000
     check(model, X[::7])
     assert n_nodes(model) < 250
+
+
+def test_the_benchmark_prints_a_line_for_each_model(capsys):
+    onnx_export.main(n_rows=60)
+    assert capsys.readouterr().out.count("\n") == 13

@@ -4,7 +4,7 @@ from datetime import timezone, tzinfo
 
 import numpy as np
 
-from skdisc._columns.zones import _SAMPLED, _changes
+from skdisc._columns.zones import daily_changes
 from skdisc._core.blocks import CalendarPart
 from skdisc.export._onnx.graph import Chunk, Tensor
 from skdisc.export._onnx.staircases import climb, staircase
@@ -19,12 +19,13 @@ def local_time(graph: Chunk, seconds: Tensor, zone: tzinfo | None, name: str) ->
         return seconds
     if isinstance(zone, timezone):
         return seconds + zone.utcoffset(None).total_seconds()
-    outside = (seconds < _SAMPLED[0]) | (seconds > _SAMPLED[-1])
+    days, changes = daily_changes(zone)
+    outside = (seconds < days[0]) | (seconds >= days[-1])
     graph.fail_if(
         outside & seconds.is_finite(),
         f"{name!r} holds a date before 1900 or after 2099, where its time zone is not known",
     )
-    instants, offsets = np.array(_changes(zone)).T
+    instants, offsets = np.array(changes).T
     stairs = staircase(instants, lambda x: offsets[instants[1:].searchsorted(x, "right")])
     return seconds + climb(seconds, [stairs]).cast(np.float64)
 

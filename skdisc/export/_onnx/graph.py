@@ -206,11 +206,10 @@ class Chunk(Graph):
     def read(self, columns: Sequence[Tensor]) -> Tensor:
         """A line for each of the outer graph's (rows, 1) tensors."""
         self.will_hold(len(columns))
-        return self.slice(concatenate(columns).reshape(len(columns), -1), 1)
-
-    def slice(self, whole: Tensor, axis: int) -> Tensor:
-        """This chunk's rows of a tensor of the outer graph."""
-        return self._inside(whole).op("Slice", self._start, self._stop, np.array([axis]))
+        whole = self._inside(concatenate(columns, axis=1))
+        uneven = ~whole.op("Shape", dtype=np.int64, end=1).equals(self._n_rows)
+        self.fail_if(uneven, "The inputs have different numbers of rows")
+        return whole.op("Slice", self._start, self._stop).transpose()
 
     def repeated(self, values: Any, dtype: Any) -> Tensor:
         """A line for each value, which every row has."""

@@ -1,6 +1,6 @@
 """Fast bins, one-hot columns, hashes, feature crosses and sparse models for scikit-learn."""
 
-from skdisc import inspection, io, nn
+from skdisc import export, inspection, io, nn
 from skdisc._additive.cross_search import CrossSearch
 from skdisc._additive.estimators import AdditiveClassifier, AdditiveRegressor
 from skdisc._additive.tabular import tabular_pipeline
@@ -47,6 +47,7 @@ __all__ = [
     "WideDeepClassifier",
     "WideDeepRegressor",
     "__version__",
+    "export",
     "fit_stream",
     "inspection",
     "io",

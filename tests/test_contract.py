@@ -170,7 +170,7 @@ def test_every_public_estimator_is_covered():
     assert classes == set(map(type, ESTIMATORS)) == set(map(type, DEFAULTS))
 
 
-@pytest.mark.parametrize("path", ["", ".dask", ".inspection", ".io", ".nn"])
+@pytest.mark.parametrize("path", ["", ".dask", ".export", ".inspection", ".io", ".nn"])
 def test_a_public_module_shows_only_its_own_names(path):
     module = importlib.import_module("skdisc" + path)
     visible = {name for name in vars(module) if not name.startswith("_")} - {"dask"}

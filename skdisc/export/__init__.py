@@ -2,7 +2,8 @@
 
 from skdisc._core.public import publish as _publish
 from skdisc.export._to_onnx import to_onnx
+from skdisc.export._to_sql import to_sql
 
-__all__ = ["to_onnx"]
+__all__ = ["to_onnx", "to_sql"]
 
 _publish(__name__)

@@ -143,6 +143,8 @@ def _of_column(block: blocks.Block, name: str, names: list[str], rounds: bool) -
             yield Code(name, numbers, _passing(block.edges, block.goes_up, none), columns)
         case blocks.Categories():
             choices = _choices(block, name, none)
+            if given.kind is None and any(isinstance(v, bool) for v in block.values.tolist()):
+                given = Input(given.name, "booleans")
             yield Code(name, Input(given.name, _kind_of(choices, given, name)), choices, columns)
         case blocks.CalendarPart():
             yield Code(name, given, Calendar(block.part, source.zone), columns)

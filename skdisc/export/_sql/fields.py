@@ -1,0 +1,224 @@
+"""Each field's position or number, from its raw column."""
+
+import sys
+from collections.abc import Callable, Sequence
+from datetime import timezone, tzinfo
+from functools import cache
+from typing import Any
+
+import numpy as np
+from sqlglot import exp
+
+from skdisc._columns.column import TIME_KINDS
+from skdisc._columns.zones import _SAMPLED, _changes
+from skdisc.export._fields import Calendar, Choices, Code, Input, Number, Ranges, refusal
+from skdisc.export._sql.stages import Stages, raw
+from skdisc.export._sql.syntax import (
+    Node,
+    apply,
+    case,
+    cast,
+    combine,
+    integer,
+    is_null,
+    name,
+    real,
+    search,
+    text,
+)
+
+_CATEGORIES_PER_LEAF = 8
+_FEWEST_HALVED = 16  # edges; with fewer, branches cost less than more nested SELECTs
+_DAYS_IN_400_YEARS = 146_097
+
+
+def check_text(value: str, field: str) -> str:
+    if any(letter == "\0" or "\ud800" <= letter <= "\udfff" for letter in value):
+        reason = f"SQL has no way to write {value!r:.60}"
+        raise refusal(field, reason, "Remove its NUL characters and invalid Unicode.")
+    return value
+
+
+def _floor(node: Node, divisor: float = 1) -> Node:
+    return exp.Floor(this=node if divisor == 1 else apply(exp.Div, node, real(divisor)))
+
+
+def _modulo(node: Node, divisor: float) -> Node:
+    """Never negative, unlike SQL's own."""
+    return apply(exp.Sub, node, apply(exp.Mul, _floor(node, divisor), real(divisor)))
+
+
+class Fields:
+    """Each method gives a column, which is defined once. `faults` find rows that get no score."""
+
+    def __init__(self, stages: Stages) -> None:
+        self.stages, self.engine, self.define = stages, stages.engine, stages.define
+        self.faults: list[Node] = []
+        self.position = cache(self._position)
+        self.number = cache(self._number)
+        self.double = cache(self._double)
+        self.local = cache(self._local)
+
+    def _checked(self, given: Input) -> Node:
+        if given.kind and (test := self.engine.misread(raw(given.name), given.kind)) is not None:
+            self.fault(test)
+        return raw(given.name)
+
+    def fault(self, test: Node) -> None:
+        self.faults.append(self.define(case([(test, integer(1))], integer(0))))
+
+    def _double(self, given: Input) -> Node:
+        """NULL for NaN too."""
+        column = self._checked(given)
+        if given.kind in TIME_KINDS:
+            if given.kind not in self.engine.time_kinds:
+                reason = f"this dialect has no type for {given.kind}"
+                raise refusal(given.name, reason, "Convert it to seconds, and fit again.")
+            # Whole seconds plus a fraction, which is how a table's times are rounded.
+            seconds = self.define(self.engine.seconds(column))
+            fraction = apply(exp.Mul, apply(exp.Sub, seconds, _floor(seconds)), real(1e6))
+            ticks = _floor(apply(exp.Add, fraction, real(0.5)))
+            return self.define(apply(exp.Add, _floor(seconds), apply(exp.Div, ticks, real(1e6))))
+        value = cast(cast(column, "int") if given.kind == "booleans" else column, "double")
+        if self.engine.has_nan and given.kind != "booleans":
+            # NaN equals itself in some engines, and nothing in others.
+            equal = apply(exp.EQ, value, cast(text("NaN"), "double"))
+            value = case([(apply(exp.Or, equal, apply(exp.NEQ, value, value)), exp.Null())], value)
+        return self.define(value)
+
+    def _equals(self, x: Node, value: float) -> Node:
+        if np.isfinite(value):
+            return exp.EQ(this=x, expression=self.engine.exact(value))
+        largest = self.engine.exact(np.sign(value) * sys.float_info.max)
+        return (exp.GT if value > 0 else exp.LT)(this=x, expression=largest)
+
+    def _below(self, x: Node, edge: float) -> Node:
+        if edge == np.inf:
+            return exp.LTE(this=x, expression=self.engine.exact(sys.float_info.max))
+        return exp.LT(this=x, expression=self.engine.exact(edge))
+
+    def _steps(self, x: Node, edges: Sequence[float], values: Sequence[int]) -> Node:
+        if self.engine.is_vectorised and len(edges) > _FEWEST_HALVED:
+            return self._halving(x, edges, values)
+        return search(
+            range(len(values)),
+            lambda place: self._below(x, edges[place - 1]),
+            lambda places: integer(values[places[0]]),
+        )
+
+    def _halving(self, x: Node, edges: Sequence[float], values: Sequence[int]) -> Node:
+        """A binary search without branches. NaN pads the edges, as it is above every number."""
+        depth = len(edges).bit_length()
+        padded = np.r_[edges, np.full(2**depth - len(edges), np.nan)]
+        place = integer(1)
+        for level in reversed(range(depth)):
+            edge = self.engine.element(padded[2**level - 1 :: 2 ** (level + 1)], place)
+            stays = cast(apply(exp.LT, x, edge), "int")
+            place = self.define(apply(exp.Sub, apply(exp.Add, place, place), stays))
+        return self.engine.element(np.array(values), place)
+
+    def unless_finite(self, x: Node) -> None:
+        self.fault(combine(exp.Or, [is_null(x), self._equals(x, np.inf), self._equals(x, -np.inf)]))
+
+    def _position(self, code: Code) -> Node:
+        match rule := code.rule:
+            case Ranges():
+                x = self.double(code.input)
+                points = [(self._equals(x, at), integer(to)) for at, to in rule.points.items()]
+                steps = self._steps(x, rule.edges.tolist(), rule.positions.tolist())
+                return self.define(case([(is_null(x), integer(rule.missing)), *points], steps))
+            case Choices():
+                position = self.define(self._category(code, rule))
+                if rule.strict:
+                    self.fault(apply(exp.EQ, position, integer(rule.unknown)))
+                return position
+            case Calendar():
+                seconds = self.local(code.input, rule.zone)
+                part, none = cast(self._part(seconds, rule.part), "int"), len(code.columns) - 1
+                return self.define(case([(is_null(seconds), integer(none))], part))
+        fix = f'Fit with encodings={{{code.input.name!r}: "categorical"}}.'
+        raise refusal(code.name, "it is hashed", fix)
+
+    def _category(self, code: Code, rule: Choices) -> Node:
+        keys, engine = sorted(rule.positions), self.engine
+        long = [key for key in keys if isinstance(key, int) and abs(key) >= 2**53]
+        literal: Callable[[Any], Node]
+        per_leaf = _CATEGORIES_PER_LEAF
+        if code.input.kind in ("text", None):
+            x = cast(self._checked(code.input), "text")
+            if engine.collation is not None:
+                collation = name(engine.collation) if engine.orders_text else None
+                x = exp.Collate(this=x, expression=collation or exp.Var(this=engine.collation))
+            x = value = self.define(x)
+            keys, literal = [check_text(key, code.name) for key in keys], text
+            per_leaf = per_leaf if engine.orders_text else len(keys)
+        elif long and all(isinstance(key, int) for key in keys):
+            if long[-1] > engine.largest_integer:
+                reason = f"{long[-1]} is too large for this dialect's integers"
+                raise refusal(code.name, reason, "Convert it to text, and fit again.")
+            x, value, literal = self.define(raw(code.input.name)), self.double(code.input), integer
+        elif any(float(key) != key for key in long):
+            reason = "no type holds both its fractions and its long integers"
+            raise refusal(code.name, reason, "Convert it to text, and fit again.")
+        else:
+            x = value = self.double(code.input)
+            literal = engine.exact
+        infinite = [key for key in keys if key in (-np.inf, np.inf)]
+        keys = [key for key in keys if key not in infinite]
+
+        def leaf(places: range) -> Node:
+            tests = [exp.EQ(this=x, expression=literal(keys[i])) for i in places]
+            found = [integer(rule.positions[keys[i]]) for i in places]
+            return case([*zip(tests, found, strict=True)], integer(rule.unknown))
+
+        def below(place: int) -> Node:
+            return exp.LT(this=x, expression=literal(keys[place]))
+
+        first = [(self._equals(x, key), integer(rule.positions[key])) for key in infinite]
+        tree = search(range(len(keys)), below, leaf, per_leaf)
+        return case([(is_null(value), integer(rule.missing)), *first], tree)
+
+    def _local(self, given: Input, zone: tzinfo | None) -> Node:
+        """The query lists the zone's offsets, so it needs no zones of the database's own."""
+        seconds = self.double(given)
+        if zone is None:
+            return seconds
+        instants, offsets = zip(*_changes(zone), strict=True)
+        if not isinstance(zone, timezone):
+            early = self._below(seconds, _SAMPLED[0])
+            self.fault(apply(exp.Or, early, apply(exp.GT, seconds, real(_SAMPLED[-1]))))
+        return self.define(apply(exp.Add, seconds, self._steps(seconds, instants[1:], offsets)))
+
+    def _part(self, seconds: Node, part: str) -> Node:
+        if part == "hour":
+            return _modulo(_floor(seconds, 3600), 24)
+        days = _floor(seconds, 86_400)
+        if part == "weekday":
+            return _modulo(apply(exp.Add, days, real(3)), 7)
+        # Hinnant's civil_from_days, as in field_rules.pxd.
+        day = self.define(_modulo(apply(exp.Add, days, real(719_468)), _DAYS_IN_400_YEARS))
+        leaps = apply(exp.Add, _floor(day, 1460), _floor(day, _DAYS_IN_400_YEARS - 1))
+        year = _floor(apply(exp.Sub, apply(exp.Add, day, _floor(day, 36_524)), leaps), 365)
+        before = apply(exp.Add, apply(exp.Mul, year, real(365)), _floor(year, 4))
+        of_year = apply(exp.Add, apply(exp.Sub, day, before), _floor(year, 100))
+        from_march = _floor(apply(exp.Add, apply(exp.Mul, of_year, real(5)), real(2)), 153)
+        return _modulo(apply(exp.Add, from_march, real(2)), 12)
+
+    def _number(self, number: Number) -> Node:
+        value = x = self.double(number.input)
+        if number.blanks is None:
+            self.unless_finite(x)
+        else:
+            centred = apply(exp.Sub, x, self.engine.exact(number.centre))
+            scale = exp.Paren(this=self.engine.exact(number.scale))
+            blank = combine(exp.Or, [is_null(x), *(self._equals(x, at) for at in number.blanks)])
+            value = self.define(case([(blank, real(0))], apply(exp.Div, centred, scale)))
+        if not number.rounds:
+            return value
+        largest = float(np.finfo(np.float32).max)
+        overflows = apply(exp.GT, exp.Abs(this=value), real(largest))
+        self.fault(overflows)
+        # Veltkamp's splitting (Dekker, 1971) rounds to float32, which SQLite does not have.
+        scaled = apply(exp.Mul, value, real(2**29 + 1))
+        rounded = apply(exp.Sub, scaled, apply(exp.Sub, scaled, value))
+        return self.define(case([(overflows, real(0))], rounded))

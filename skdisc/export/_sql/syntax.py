@@ -1,0 +1,86 @@
+"""Small pieces of a sqlglot tree. Its own helpers copy their arguments, which is quadratic."""
+
+from collections.abc import Callable, Sequence
+from functools import cache
+from typing import Any
+
+from sqlglot import exp
+
+Node = Any  # a sqlglot expression
+
+# Branches of one CASE. More would cost a row more comparisons, and fewer would nest deeper.
+_FAN_OUT = 8
+
+
+def name(text: str) -> Node:
+    return exp.Identifier(this=text, quoted=True)
+
+
+def integer(value: int) -> Node:
+    literal = exp.Literal(this=str(abs(value)), is_string=False)
+    return exp.Neg(this=literal) if value < 0 else literal
+
+
+def real(value: float) -> Node:
+    """With an exponent, without which DuckDB reads a DECIMAL."""
+    digits = repr(abs(float(value)))
+    literal = exp.Literal(this=digits if "e" in digits else digits + "e0", is_string=False)
+    return exp.Neg(this=literal) if value < 0 else literal
+
+
+def text(value: str) -> Node:
+    return exp.Literal(this=value, is_string=True)
+
+
+_data_type = cache(exp.DataType.build)
+
+
+def cast(node: Node, to: str) -> Node:
+    return exp.Cast(this=node, to=_data_type(to).copy())
+
+
+def call(function: str, *arguments: Node) -> Node:
+    return exp.Anonymous(this=function, expressions=list(arguments))
+
+
+def apply(operator: Any, left: Node, right: Node) -> Node:
+    """In brackets, as the generator adds none."""
+    return exp.Paren(this=operator(this=left, expression=right))
+
+
+def is_null(node: Node) -> Node:
+    return exp.Is(this=node, expression=exp.Null())
+
+
+def case(branches: Sequence[tuple[Node, Node]], otherwise: Node) -> Node:
+    if not branches:
+        return otherwise
+    return exp.Case(
+        ifs=[exp.If(this=test, true=then) for test, then in branches], default=otherwise
+    )
+
+
+def balanced(join: Callable[[Node, Node], Node], nodes: Sequence[Node]) -> Node:
+    """Engines limit the depth of an expression, and a chain is as deep as it is long."""
+    if len(nodes) == 1:
+        return nodes[0]
+    half = len(nodes) // 2
+    return join(balanced(join, nodes[:half]), balanced(join, nodes[half:]))
+
+
+def combine(operator: Any, nodes: Sequence[Node]) -> Node:
+    return balanced(lambda left, right: apply(operator, left, right), nodes)
+
+
+def search(
+    places: range, below: Callable[[int], Node], leaf: Callable[[range], Node], per_leaf: int = 1
+) -> Node:
+    """A tree of CASE over ordered places. `below(i)` tests whether a row's is before i."""
+    if len(places) <= per_leaf:
+        return leaf(places)
+    step = per_leaf
+    while step * _FAN_OUT < len(places):
+        step *= _FAN_OUT
+    parts = [places[first : first + step] for first in range(0, len(places), step)]
+    found = [search(part, below, leaf, per_leaf) for part in parts]
+    return case([(below(part.stop), found[i]) for i, part in enumerate(parts[:-1])], found[-1])

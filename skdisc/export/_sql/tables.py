@@ -1,0 +1,84 @@
+"""What the tables of weights add to a row's scores."""
+
+import math
+
+import numpy as np
+from sqlglot import exp
+
+from skdisc.export._fields import Code
+from skdisc.export._sql.fields import Fields
+from skdisc.export._sql.syntax import Node, apply, cast, combine, integer, real, search
+from skdisc.export._tables import Axis, Table
+
+# An empty cell takes a few characters in an array, and a listed one about this many times more.
+_CELLS_PER_WEIGHT = 16
+
+
+class Tables:
+    """A look-up is an array's element where the engine has arrays, and otherwise a search."""
+
+    def __init__(self, fields: Fields) -> None:
+        self.fields, self.engine = fields, fields.engine
+        self._digits: dict[tuple[Code, bytes], Node] = {}
+
+    def terms(self, table: Table) -> list[Node]:
+        """One for each score."""
+        factors = []
+        for factor in table.factors:
+            value = self.fields.number(factor.number)
+            centre = self.engine.exact(factor.centre)
+            factors.append(apply(exp.Sub, value, centre) if factor.centre else value)
+        return [combine(exp.Mul, [weight, *factors]) for weight in self._weights(table)]
+
+    def _weights(self, table: Table) -> list[Node]:
+        if not table.axes:
+            return [cast(real(weight), "double") for weight in table.weights[0]]
+        if len(table.axes) == 1:
+            (axis,) = table.axes
+            position = self.fields.position(axis.code)
+            return [self._element(own, position) for own in table.dense()[axis.digits].T]
+        digits, size = [self._digit(axis) for axis in table.axes], math.prod(table.shape)
+        if self.engine.has_arrays and size <= _CELLS_PER_WEIGHT * len(table.cells):
+            strides = [math.prod(table.shape[i + 1 :]) for i in range(len(digits))]
+            steps = [apply(exp.Mul, d, integer(n)) for d, n in zip(digits, strides, strict=True)]
+            key = combine(exp.Add, steps)
+            return [self._element(own, key) for own in table.dense().reshape(size, -1).T]
+        order = np.lexsort(table.cells.T[::-1])
+        cells, weights = table.cells[order], table.weights[order]
+        return [cast(_nested(digits, cells, own), "double") for own in weights.T]
+
+    def _digit(self, axis: Axis) -> Node:
+        key = axis.code, axis.digits.tobytes()
+        if key not in self._digits:
+            digit = self.fields.position(axis.code)
+            if (axis.digits != np.arange(len(axis.digits))).any():
+                digit = self.fields.define(self._element(axis.digits, digit))
+            self._digits[key] = digit
+        return self._digits[key]
+
+    def _element(self, values: np.ndarray, index: Node) -> Node:
+        if self.engine.has_arrays:
+            return self.engine.element(values, apply(exp.Add, index, integer(1)))
+        starts = np.flatnonzero(np.r_[True, values[1:] != values[:-1]])
+        literal = real if values.dtype.kind == "f" else integer
+        return _runs(index, starts.tolist(), list(map(literal, values[starts].tolist())))
+
+
+def _runs(index: Node, starts: list[int], values: list[Node]) -> Node:
+    return search(
+        range(len(starts)),
+        lambda place: exp.LT(this=index, expression=integer(starts[place])),
+        lambda places: values[places[0]],
+    )
+
+
+def _nested(digits: list[Node], cells: np.ndarray, weights: np.ndarray) -> Node:
+    """A search for the first digit among sorted cells, and within it for the others."""
+    if not digits:
+        return real(weights[0])
+    held, firsts = np.unique(cells[:, 0], return_index=True)
+    runs = {0: real(0)}
+    for digit, first, last in zip(held.tolist(), firsts, [*firsts[1:], None], strict=True):
+        runs[digit] = _nested(digits[1:], cells[first:last, 1:], weights[first:last])
+        runs[digit + 1] = real(0)
+    return _runs(digits[0], list(runs), list(runs.values()))

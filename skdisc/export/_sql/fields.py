@@ -10,7 +10,7 @@ import numpy as np
 from sqlglot import exp
 
 from skdisc._columns.column import TIME_KINDS
-from skdisc._columns.zones import _SAMPLED, _changes
+from skdisc._columns.zones import daily_changes
 from skdisc.export._fields import Calendar, Choices, Code, Input, Number, Ranges, refusal
 from skdisc.export._sql.stages import Stages, raw
 from skdisc.export._sql.syntax import (
@@ -183,10 +183,12 @@ class Fields:
         seconds = self.double(given)
         if zone is None:
             return seconds
-        instants, offsets = zip(*_changes(zone), strict=True)
-        if not isinstance(zone, timezone):
-            early = self._below(seconds, _SAMPLED[0])
-            self.fault(apply(exp.Or, early, apply(exp.GT, seconds, real(_SAMPLED[-1]))))
+        if isinstance(zone, timezone):
+            return self.define(apply(exp.Add, seconds, real(zone.utcoffset(None).total_seconds())))
+        known, changes = daily_changes(zone)
+        instants, offsets = zip(*changes, strict=True)
+        early, late = self._below(seconds, known[0]), apply(exp.GT, seconds, real(known[-1]))
+        self.fault(apply(exp.Or, early, late))
         return self.define(apply(exp.Add, seconds, self._steps(seconds, instants[1:], offsets)))
 
     def _part(self, seconds: Node, part: str) -> Node:

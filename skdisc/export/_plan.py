@@ -1,4 +1,4 @@
-"""A fitted model as every exporter reads it: fields, tables of weights, an intercept and a link."""
+"""A fitted model as fields, tables of weights, an intercept and a link."""
 
 from dataclasses import dataclass
 from numbers import Real
@@ -10,7 +10,6 @@ from sklearn.base import is_classifier
 
 from skdisc._additive.fitted import AdditiveEstimator
 from skdisc._additive.table_model import TableModel
-from skdisc._core import blocks
 from skdisc._core.encoder import Encoder
 from skdisc._linear.model import LinearModel
 from skdisc._training import row_losses
@@ -43,8 +42,7 @@ class Plan:
     head: Head
 
 
-def make_plan(model: Any, offset: Any = None, *, without_hashed: bool = False) -> Plan:
-    """`without_hashed` leaves the last step's hashed crosses to the caller, and refuses none."""
+def make_plan(model: Any, offset: Any = None) -> Plan:
     last = split_model(model)[1]
     if not isinstance(last, AdditiveEstimator | LinearModel) and not _is_plain_linear(last):
         raise TypeError(
@@ -61,11 +59,6 @@ def make_plan(model: Any, offset: Any = None, *, without_hashed: bool = False) -
     fields = read_fields(chain.encoders[0]) if chain.encoders else bare_fields(last)
     sources = Sources(fields)
     columns = np.flatnonzero(coef.any(axis=1))
-    if without_hashed and chain.encoders:
-        for block, places, _ in [*chain.descriptions[-1].by_block(columns)]:
-            if isinstance(block, blocks.Cross) and not block.exact:
-                columns[places] = -1
-        columns = columns[columns >= 0]
     parts = [Products((None,), columns[:, None], coef[columns])] if len(columns) else []
     for number in range(len(chain.encoders) - 1, 0, -1):
         crossing = Crossing(chain.encoders[number], sources.columns if number == 1 else None)

@@ -19,6 +19,7 @@ import skdisc
 from benchmarks import onnx_export
 from skdisc import SparseKernelExpander, TableEncoder, nn
 from skdisc.export import to_onnx
+from tests.export.export_cases import make_case
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
@@ -35,12 +36,12 @@ def session_of(exported):
     return onnxruntime.InferenceSession(exported.SerializeToString(), options)
 
 
-def feed_of(session, X):
+def feed_of(session, X, missing_text=""):
     feed = {}
     for given in session.get_inputs():
         column = X[given.name]
         if given.type == "tensor(string)":
-            column = column.astype(object).fillna("").to_numpy()
+            column = column.astype(object).fillna(missing_text).to_numpy()
         elif given.type == "tensor(int64)":
             column = column.to_numpy(np.int64, na_value=-(2**63))
         elif given.type == "tensor(uint64)":
@@ -56,10 +57,10 @@ def feed_of(session, X):
     return feed
 
 
-def check(model, X, offset=None, **more):
+def check(model, X, offset=None, missing_text="", **more):
     """`more` has the offset's column."""
     session = session_of(to_onnx(model, offset=offset))
-    outputs = session.run(None, feed_of(session, X.assign(**more)))
+    outputs = session.run(None, feed_of(session, X.assign(**more), missing_text))
     given = {} if offset is None else {"offset": more.get(offset, 0)}
     if is_classifier(model):
         expected = model.predict_proba(X, **given)
@@ -206,6 +207,13 @@ def test_any_model_agrees_with_predict(seed):
     check(model, rows, 0)
     with pytest.raises(ValueError, match="fitted with an offset"):
         to_onnx(model)
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_the_cases_of_every_export(seed):
+    model, X, offset = make_case(seed)
+    more = {} if offset is None else {"offset": "exposure", "exposure": offset}
+    check(model, X, missing_text="<missing>", **more)
 
 
 def numbers(rng, n, width=4):

@@ -77,7 +77,7 @@ def _sum(one: Table, other: Table) -> Table | None:
         coarse.append(np.divmod(pairs, second.size))
     # Each axis may have one digit that no listed cell has.
     n_cells = math.prod(max(axis.size - 1, 1) for axis in axes)
-    if len(axes) > 1 and n_cells > 2 * (len(one.cells) + len(other.cells)):
+    if len(axes) > 1 and n_cells > len(one.cells) + len(other.cells):
         return None
     total = sum(
         table.dense()[np.ix_(*(digits[side] for digits in coarse))]

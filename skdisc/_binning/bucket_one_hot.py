@@ -10,6 +10,7 @@ from skdisc._binning.given_edges import (
     check_edges,
     check_is_list,
     float32_columns,
+    float32_inputs,
     read_flattened,
     round_to_float32,
     search_edges,
@@ -105,6 +106,7 @@ class BucketOneHotEncoder(Encoder):
 
         self.boundaries_ = boundaries
         self._layout_state = layout.state()
+        self._float32_inputs = float32_inputs(X, matrix)
         self._remember_columns(matrix)
         return self
 

@@ -10,6 +10,7 @@ from skdisc._binning.buckets import bucket_numbers
 from skdisc._binning.given_edges import (
     check_edges,
     float32_columns,
+    float32_inputs,
     is_table,
     read_array_of_any_rank,
     round_to_float32,
@@ -92,6 +93,7 @@ class Discretization(Encoder):
             return self
         check_not_empty(matrix.shape[:2])
         self._layout_state = Layout.of_columns(matrix.shape[1], matrix.names).state()
+        self._float32_inputs = float32_inputs(X, matrix)
         self._remember_columns(matrix)
         return self
 

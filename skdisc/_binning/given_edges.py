@@ -13,6 +13,8 @@ from skdisc._core.matrix import Matrix, read_matrix
 
 _MOST_EDGES = 2**31 - 2  # the search counts in int32
 
+_MOST_LISTED = 2**18  # columns; an ONNX graph takes no more entries in a row
+
 
 def check_is_list(name: str, given: Any) -> None:
     """An iterator is refused too: it would be empty the second time that it is read."""
@@ -89,6 +91,14 @@ def float32_columns(X: Any, matrix: Matrix) -> np.ndarray:
         values = matrix.values.data if isinstance(matrix.values, Csr) else matrix.values
         return np.array([values.dtype == np.float32])
     return np.array([str(dtype) in ("Float16", "Float32") for dtype in frame.schema.values()], bool)
+
+
+def float32_inputs(X: Any, matrix: Matrix) -> tuple[int, ...]:
+    """The numbers of those columns. A matrix that is too wide for any export lists none."""
+    if matrix.shape[1] > _MOST_LISTED:
+        return ()
+    narrow = np.broadcast_to(float32_columns(X, matrix), matrix.shape[1])
+    return tuple(np.flatnonzero(narrow).tolist())
 
 
 def read_flattened(X: Any, n_jobs: int | None) -> Matrix:

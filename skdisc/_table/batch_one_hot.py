@@ -184,6 +184,8 @@ class BatchOneHotEncoder(SummarisingEncoder):
         self._category_counts = counts  # None for given values
         self._handle_unknown = self.handle_unknown
         self._layout_state = layout.state()
+        columns = _read_columns(table) if counts is None and isinstance(table, Table) else []
+        self._float32_inputs = tuple(i for i, column in enumerate(columns) if column.is_float32)
         self._remember_columns(table)
 
     def _summarise(self, X: Any, sample_weight: Any = None) -> Summary:
@@ -294,7 +296,7 @@ class BatchOneHotEncoder(SummarisingEncoder):
         """A plan for the distinct values; if some repeat, also their map to output columns."""
         categories = list(self.categories_)
         for position in rounded:
-            categories[position] = _round_to_float32(categories[position])
+            categories[position] = round_categories(categories[position])
         bucket, layout = self._handle_unknown == "bucket", self._output_layout()
         width = sum(len(values) + bucket for values in categories)
         if width != layout.n_columns or len(categories) != layout.n_fields:
@@ -372,7 +374,7 @@ def _given(values: list[Any], position: int) -> np.ndarray:
     return typed_categories(object_array(column.cells.to_list()), column.kind)
 
 
-def _round_to_float32(values: np.ndarray) -> np.ndarray:
+def round_categories(values: np.ndarray) -> np.ndarray:
     """Integers stay exact, and a value beyond float32's range stays finite."""
 
     def rounded(value: Any) -> Any:

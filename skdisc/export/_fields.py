@@ -10,6 +10,7 @@ import numpy as np
 from skdisc._binning.special_values import stand_ins
 from skdisc._core import blocks
 from skdisc._core.encoder import Encoder
+from skdisc.export._precision import description_as_fitted
 from skdisc.inspection._chain import push
 
 # Each input column is named in the export, so a matrix of hashed ids would never be written out.
@@ -113,7 +114,7 @@ def bare_fields(model: Any) -> list[Field]:
 
 def read_fields(encoder: Encoder) -> list[Field]:
     """The encoder's output is the sum of their entries. Several may read one input."""
-    description, names = encoder._description(), input_names(encoder)
+    description, names = description_as_fitted(encoder), input_names(encoder)
     rounds = np.dtype(getattr(encoder, "dtype", None) or np.float64) == np.float32
     fields: list[Field] = []
     for number in range(min(description.layout.n_fields, _MOST_INPUTS)):

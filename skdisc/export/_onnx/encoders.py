@@ -17,13 +17,14 @@ from skdisc.export._onnx.hashing import mix64
 from skdisc.export._onnx.inputs import Inputs, check_field, named_blocks
 from skdisc.export._onnx.rows import Rows, join
 from skdisc.export._onnx.staircases import climb
+from skdisc.export._precision import description_as_fitted
 
 _MOST_FIELDS = 2**22  # each is asked for its block
 
 
 def transform(source: Source, encoder: Encoder) -> Rows:
     """With its values rounded as the encoder's dtype rounds them."""
-    rows = encode(source, encoder._description())
+    rows = encode(source, description_as_fitted(encoder))
     dtype = np.dtype(getattr(encoder, "dtype", None) or np.float64)
     if dtype.kind == "b":
         rows = rows.merged()

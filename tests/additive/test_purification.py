@@ -9,7 +9,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from skdisc import AdditiveClassifier, AdditiveRegressor
-from skdisc._additive import cells, fitted
+from skdisc._additive import cells, problem
 from skdisc._additive.task import FittedCross, FittedEffects, Grid
 from skdisc._core.blocks import Bins, Passthrough, Resolution
 from skdisc.inspection import FieldEffectDisplay, explain, weights
@@ -76,7 +76,7 @@ def engine(monkeypatch):
         made.update(effects=FittedEffects(np.ones(k), effects, crosses), entries=training.entries)
         return made["effects"]
 
-    monkeypatch.setattr(fitted, "fit_effects", fit_effects)
+    monkeypatch.setattr(problem, "fit_effects", fit_effects)
     return made
 
 

@@ -14,7 +14,7 @@ from sklearn.preprocessing import FunctionTransformer, TargetEncoder
 
 import skdisc
 from skdisc import AdditiveClassifier, AdditiveRegressor
-from skdisc._additive import fitted
+from skdisc._additive import problem
 from skdisc._core import memory
 from skdisc.inspection import explain, weights
 
@@ -42,7 +42,7 @@ def given(monkeypatch):
         seen.update(training=training, validation=validation, loss=loss, controls=controls)
         return fit_effects(description, training, validation, loss, controls)
 
-    monkeypatch.setattr(fitted, "fit_effects", spy)
+    monkeypatch.setattr(problem, "fit_effects", spy)
     return seen
 
 

@@ -36,7 +36,7 @@ W = RNG.integers(0, 4, N).astype(float)
 @pytest.fixture
 def given(monkeypatch):
     """What the engine was last given."""
-    seen, fit_effects = {}, fitted.fit_effects
+    seen, fit_effects = {}, problem.fit_effects
 
     def spy(description, training, validation, loss, controls):
         seen.update(training=training, validation=validation, loss=loss, controls=controls)

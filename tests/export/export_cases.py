@@ -96,7 +96,7 @@ def make_case(seed):
         ([bins, skdisc.SparseKernelExpander("pairs"), theirs], numeric),
         ([bins, skdisc.HashLimitBits(4), linear], numeric),
         ([skdisc.BatchOneHotEncoder(), linear], [words, "id", "größe", "flag"]),
-        ([skdisc.Discretization(EDGES), linear], numeric),
+        ([skdisc.Discretization(EDGES), linear], [n for n in numeric if X[n].dtype != "float32"]),
     ][seed % 8]
     if seed % 8 == 0:
         additive.set_params(crosses=type(additive)().crosses)

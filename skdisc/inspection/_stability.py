@@ -42,6 +42,7 @@ def stability(model: Any, X_reference: Any, X: Any, *, n_bins: int = 10) -> dict
         field : str
             The fields of `explain`, and then "(score)".
         psi : float
+            The population stability index.
 
     Examples
     --------

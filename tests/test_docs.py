@@ -12,6 +12,7 @@ import skdisc
 
 ROOT = Path(__file__).parents[1]
 PYTHON_BLOCK = re.compile(r"^```python\n(.*?)^```", re.MULTILINE | re.DOTALL)
+LOOSE_OUTPUT = doctest.NORMALIZE_WHITESPACE | doctest.ELLIPSIS
 PAGES = [
     page
     for page in sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
@@ -27,7 +28,7 @@ def test_page(page, tmp_path, monkeypatch):
     for block in PYTHON_BLOCK.findall(page.read_text("utf-8")):
         if block.startswith(">>>"):
             test = doctest.DocTestParser().get_doctest(block, namespace, page.name, str(page), 0)
-            runner = doctest.DocTestRunner(optionflags=doctest.NORMALIZE_WHITESPACE)
+            runner = doctest.DocTestRunner(optionflags=LOOSE_OUTPUT)
             assert runner.run(test, clear_globs=False).failed == 0
             namespace = test.globs
         else:

@@ -12,7 +12,6 @@ import numpy as np
 from skdisc._training.batches import Batch
 
 Limits = dict[str, float]
-NO_LIMITS: Limits = {"lowest": -math.inf, "highest": math.inf}
 
 _MARGIN = 0.05  # of the training scores' range; more extrapolates further, for good or ill
 _SPARE_ODDS = 2.0  # log odds beyond those of one row in all; fewer would blunt a sure prediction

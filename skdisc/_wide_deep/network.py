@@ -29,7 +29,7 @@ from skdisc._wide_deep.learner import (
     scores_of,
     steps_per_pass,
 )
-from skdisc._wide_deep.limits import NO_LIMITS, Limits, limited, range_limits
+from skdisc._wide_deep.limits import Limits, limited, range_limits
 
 _FIRST_STEPS = 1300  # enough to show whether the table is overfitted
 _FEWEST_PASSES, _MOST_PASSES = 2, 100  # of the first run
@@ -103,7 +103,7 @@ def train_network(
 
 
 def _seen_range(state: dict[str, Any], training: Batch) -> Limits:
-    network, lowest, highest = compile_network(state).network, math.inf, -math.inf
+    network, lowest, highest = _perceptron(state), math.inf, -math.inf
     for part in training.parts(network.rows_per_call(1024)):
         scores = scores_of(network, part)
         lowest, highest = min(lowest, float(scores.min())), max(highest, float(scores.max()))
@@ -126,6 +126,10 @@ def _stretches(learner: TableLearner, stop: threading.Event) -> Iterator[tuple[f
 
 def compile_network(state: dict[str, Any]) -> CompiledNetwork:
     """A form of a saved network that `network_scores` takes faster."""
+    return CompiledNetwork(_perceptron(state), state["limits"])
+
+
+def _perceptron(state: dict[str, Any]) -> Network:
     nodes: list[graph.Node] = []
     arrays = {}
     source = first = add_select(nodes, 0, len(state["weights"][0]))
@@ -137,7 +141,7 @@ def compile_network(state: dict[str, Any]) -> CompiledNetwork:
         arrays[bias], arrays[source] = intercept[None], weights
     lengths = {first + 2: state["row_length"]}
     stored = NetworkWeights(arrays, {}, state["base"], state["scale"], lengths)
-    return CompiledNetwork(Network(nodes, stored, {}), state.get("limits", NO_LIMITS))
+    return Network(nodes, stored, {})
 
 
 def network_scores(

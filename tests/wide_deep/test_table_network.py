@@ -79,7 +79,8 @@ def test_a_saved_network_is_a_plain_perceptron_that_scores_as_in_training():
     for weights, intercept in zip(saved["weights"][1:], saved["intercepts"][1:], strict=True):
         values = values * expit(values) @ weights + intercept
     expected = saved["base"] + saved["scale"] * values
-    assert_allclose(network_scores(saved, X, 1), expected, rtol=1e-5)
+    unlimited = {"limits": {"lowest": -np.inf, "highest": np.inf}}
+    assert_allclose(network_scores(saved | unlimited, X, 1), expected, rtol=1e-5)
     errors = expected[:, 0] - batch.y
     assert learner.total_loss(batch) == pytest.approx(errors @ errors / 2, rel=1e-5)
 

@@ -1,33 +1,41 @@
 """The public entry to the ONNX export, which works without onnx until it is called."""
 
+from collections.abc import Mapping
 from typing import Any
 
 
-def to_onnx(model: Any, *, offset: str | int | None = None) -> Any:
+def to_onnx(
+    model: Any, *, offset: str | int | None = None, input_types: Mapping[str, Any] | None = None
+) -> Any:
     """Write a fitted model as an ONNX graph of standard operators.
 
     Parameters
     ----------
     model : estimator or Pipeline
-        An additive or wide-and-deep estimator, or skdisc's encoders and crosses followed by a
-        linear model, a network or a factorisation machine.
+        A fitted additive or wide-and-deep estimator, or a fitted pipeline of skdisc's encoders and
+        crosses that ends in a linear model, a network or a factorisation machine.
     offset : str or 0, optional
-        The name of an input that is added to the score, or 0 for the rate per unit. A model that
-        was fitted with an offset needs it.
+        The name of an input that is added to the score, such as the log of the exposure, or 0 for
+        the rate per unit. A model that was fitted with an offset needs it.
+    input_types : mapping from a column's name to "int64" or "uint64", optional
+        The numeric columns that the graph takes as integers instead of doubles. A hashed column
+        needs it if its ids reach ``2**53``, as a double would round them. A missing value is then
+        passed as ``-2**63`` for int64, and as ``2**64 - 1`` for uint64.
 
     Returns
     -------
     onnx.ModelProto
         It has an input of shape (n, 1) for each column that the model reads, named after it.
         Numbers are doubles, with NaN for missing, and dates are seconds since 1970. Text is
-        strings, with "" for missing. Each input's `doc_string` says what it takes. The outputs
-        are `label` and `probabilities`, in the order of `classes_`, or else `prediction`.
+        strings, with "" for missing. Each input's `doc_string` says what it takes. A classifier's
+        outputs are `label` and `probabilities`, whose columns follow `classes_`. A regressor's
+        output is `prediction`.
 
     Raises
     ------
     ValueError
-        With the field's name, if it cannot be expressed exactly: hashed text, a list column or
-        another library's transformer.
+        If a field cannot be expressed exactly, such as hashed text, a list column or another
+        library's transformer. The message names the field.
 
     Examples
     --------
@@ -44,4 +52,4 @@ def to_onnx(model: Any, *, offset: str | int | None = None) -> Any:
         raise ImportError('to_onnx needs onnx: pip install "skdisc[onnx]"') from error
     from skdisc.export._onnx.model import write_model
 
-    return write_model(model, offset)
+    return write_model(model, offset, input_types)

@@ -57,9 +57,9 @@ def feed_of(session, X, missing_text=""):
     return feed
 
 
-def check(model, X, offset=None, missing_text="", **more):
+def check(model, X, offset=None, missing_text="", input_types=None, **more):
     """`more` has the offset's column."""
-    session = session_of(to_onnx(model, offset=offset))
+    session = session_of(to_onnx(model, offset=offset, input_types=input_types))
     outputs = session.run(None, feed_of(session, X.assign(**more), missing_text))
     given = {} if offset is None else {"offset": more.get(offset, 0)}
     if is_classifier(model):
@@ -273,7 +273,7 @@ def test_every_double_is_hashed_by_its_bits():
     x = np.r_[x[np.isfinite(x)], 5e-324, -1e-310, np.inf, -np.inf, np.nan, -0.0, 3, -3, 2**53 - 1]
     X = pd.DataFrame({"x": x[~((abs(x) >= 2**53) & (abs(x) <= 2.0**64))]})
     session = check(fitted(X, encodings="hashed"), X)
-    with pytest.raises(Exception, match="'x' is hashed and holds an id of 2..53"):
+    with pytest.raises(Exception, match="'x' is hashed and holds an id of 2..53.*input_types"):
         session.run(None, {"x": np.array([[2.0**53]])})
 
 
@@ -282,6 +282,61 @@ def test_large_ids_are_not_rounded(dtype, base):
     X = pd.DataFrame({"id": pd.array([base, base + 1, 3, None, base + 2] * 4, dtype)})
     session = check(fitted(X.iloc[np.r_[:4, 5:9]], encodings="categorical"), X)
     assert session.get_inputs()[0].type == f"tensor({dtype.lower()})"
+
+
+@pytest.mark.parametrize("encoding", ["hashed", "categorical", "numeric", "linear"])
+@pytest.mark.parametrize("dtype", ["int64", np.uint64, np.dtype(np.int64)], ids=str)
+@pytest.mark.parametrize("is_large", [False, True])
+def test_input_types_take_ids_as_integers(is_large, dtype, encoding):
+    limits, rng = np.iinfo(dtype), np.random.default_rng(0)
+    low, high = (limits.min + 1, limits.max) if is_large else (0, 99)
+    ids = pd.array(rng.integers(low, high, 300, dtype=dtype))
+    ids[::7] = None
+    X = pd.DataFrame({"id": ids, "x": rng.normal(size=300)})
+    session = check(fitted(X[:200], encodings={"id": encoding}), X, input_types={"id": dtype})
+    assert [each.type for each in session.get_inputs()] == [
+        f"tensor({np.dtype(dtype)})",
+        "tensor(double)",
+    ]
+
+
+@pytest.mark.parametrize("kind", ["additive", "wide and deep", "crossed machine", "bare"])
+def test_input_types_serve_every_model(kind):
+    rng = np.random.default_rng(0)
+    ids, counts = rng.integers(8, size=400), rng.integers(5, size=400)
+    X = pd.DataFrame({"id": ids + (kind != "bare") * 2**62, "count": counts})
+    hashed = {"encodings": {"id": "hashed"}}
+    model = {
+        "additive": skdisc.AdditiveRegressor(**hashed),
+        "wide and deep": skdisc.WideDeepRegressor(n_estimators=1, hidden_layer_sizes=4, **hashed),
+        "crossed machine": make_pipeline(
+            TableEncoder(hash_bits=6, **hashed),
+            SparseKernelExpander("id^count"),
+            skdisc.SparseFMRegressor(**QUICK),
+        ),
+        "bare": skdisc.SparseLinearRegressor(**QUICK),
+    }[kind].fit(X, ids % 3 * counts / 8)
+    check(model, X, input_types=dict.fromkeys(X, "int64"))
+
+
+@pytest.mark.parametrize(
+    ("input_types", "error", "message"),
+    [
+        (["id"], TypeError, "must map the names"),
+        ({"ids": "int64"}, ValueError, "unknown column, 'ids'"),
+        ({"id": "int32"}, ValueError, 'must be "int64" or "uint64"'),
+        ({"id": "uint64"}, ValueError, "'id' cannot.*the category -1"),
+        ({"size": "int64"}, ValueError, "'size' cannot.*the category 0.5"),
+        ({"least": "int64"}, ValueError, "'least' cannot.*the category -9223372036854775808"),
+        ({"site": "int64"}, ValueError, "'site' cannot.*holds text"),
+    ],
+)
+def test_bad_input_types_are_refused(input_types, error, message):
+    X = pd.DataFrame({"id": [-1, 2], "size": [0.5, 1], "site": ["a", "b"], "least": [1, 2]})
+    if "least" in input_types:
+        X["least"] = [-(2**63), 2]
+    with pytest.raises(error, match=message):
+        to_onnx(fitted(X, encodings="categorical"), input_types=input_types)
 
 
 @pytest.mark.parametrize(("dtype", "base"), [("Int64", -(2**62)), ("UInt64", 2**63 + 5)])

@@ -144,7 +144,7 @@ def _hashed_numbers(source: Source, named: Named) -> Rows:
         source.graph.fail_if(
             (sizes >= EXACT_INTEGERS) & ~(sizes > 2.0**64),
             f"{name!r} is hashed and holds an id of 2**53 or more, which a double may have rounded."
-            ' Fit with "categorical" as its encoding',
+            f' Export with input_types={{{name!r}: "int64"}}, or "uint64" if the ids are unsigned',
         )
     return _low_bits(hash_numbers(numbers, len(named)), named)
 

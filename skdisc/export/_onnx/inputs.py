@@ -1,7 +1,7 @@
 """The graph's inputs: the type of each raw column, and how it says that a value is missing."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,6 +9,7 @@ import onnx
 
 from skdisc._core import blocks
 from skdisc._core.description import Description
+from skdisc._core.layout import suggest
 from skdisc._core.user_warnings import warn_user
 from skdisc.export._fields import refusal
 from skdisc.export._onnx.graph import Chunk, Tensor, describe
@@ -31,7 +32,9 @@ class Inputs:
 
     dense, float32 = True, False
 
-    def __init__(self, graph: Chunk, names: list[str], readers: Iterable[Description]) -> None:
+    def __init__(
+        self, graph: Chunk, names: list[str], readers: Iterable[Description], input_types: Any
+    ) -> None:
         """`readers` describe the encoders that take the table, which must all agree on it."""
         self.graph, self.names = graph, names
         self.dtypes: dict[int, np.dtype] = defaultdict(lambda: _FLOAT)
@@ -48,8 +51,20 @@ class Inputs:
                     self._kinds[source.column] = source.kind
                 if isinstance(block, blocks.Categories):
                     categories[source.column].update(plain_categories(block))
+        for column, dtype in _read_input_types(input_types, names).items():
+            self._take_integers(column, dtype, categories.pop(column, set()) - {None})
         for column, values in categories.items():
             self._choose_type(column, values - {None})
+
+    def _take_integers(self, column: int, dtype: np.dtype, values: set[Any]) -> None:
+        name, limits, missing = self.names[column], np.iinfo(dtype), _MISSING_IDS[dtype]
+        asked, fix = f"input_types asks for {dtype}, but", "Leave it out of input_types."
+        if (kind := self._kinds.get(column, "numbers")) != "numbers":
+            raise refusal(name, f"{asked} it holds {kind}", fix)
+        for value in values:
+            if type(value) is not int or not limits.min <= value <= limits.max or value == missing:
+                raise refusal(name, f"{asked} it has the category {value!r}", fix)
+        self.dtypes[column], self.missing[column] = dtype, missing
 
     def _choose_type(self, column: int, values: set[Any]) -> None:
         name, kind, types = self.names[column], self._kinds.get(column), set(map(type, values))
@@ -124,6 +139,29 @@ class Inputs:
         return f"{_UNITS.get(self._kinds.get(column, ''), 'numbers')}; NaN is missing"
 
 
+def _read_input_types(input_types: Any, names: list[str]) -> dict[int, np.dtype]:
+    """By the column's position."""
+    if not isinstance(input_types, Mapping | None):
+        raise TypeError(
+            'input_types must map the names of columns to types, as {"user": "int64"} does; got '
+            f"{input_types!r:.80}."
+        )
+    dtypes = {}
+    for name, given in (input_types or {}).items():
+        if name not in names:
+            raise ValueError(
+                f"input_types names an unknown column, {name!r}. {suggest(name, names)}"
+            )
+        found = [own for own in _MISSING_IDS if given in (own.name, own.type)]
+        if not found:
+            raise ValueError(
+                f'input_types[{name!r}] must be "int64" or "uint64"; got {given!r:.60}. Leave out '
+                "the columns that are passed as doubles or text."
+            )
+        dtypes[names.index(name)] = found[0]
+    return dtypes
+
+
 def _check_name(name: str, outputs: Sequence[str]) -> None:
     fix = "Rename the column, and fit again."
     if name in outputs:
@@ -147,7 +185,10 @@ def check_field(name: str, block: Any) -> None:
         reason = f"it goes through a {type(block.transformer).__name__}"
         raise refusal(name, reason, "Use one of skdisc's own encodings, or drop the field.")
     if isinstance(block, blocks.Hashed) and "text" in (block.source.kind or "text"):
-        fix = f'Fit with encodings={{{name!r}: "categorical"}}.'
+        fix = (
+            "Turn its values into integers before fitting. Or fit with "
+            f'encodings={{{name!r}: "categorical"}}, and a hash_above of at least their number.'
+        )
         raise refusal(name, "ONNX has no operator that can hash its text", fix)
 
 

@@ -26,7 +26,7 @@ from skdisc.inspection._chain import Chain
 _IR_VERSION, _OPSETS = 8, {"": 18, ML_DOMAIN: 2}
 
 
-def write_model(model: Any, offset: Any) -> onnx.ModelProto:
+def write_model(model: Any, offset: Any, input_types: Any) -> onnx.ModelProto:
     encoders, last = split_model(model)
     if isinstance(last, NetworkModel | WideDeepEstimator):
         last._require_fitted()
@@ -51,7 +51,7 @@ def write_model(model: Any, offset: Any) -> onnx.ModelProto:
     if isinstance(last, WideDeepEstimator) and last._networks:
         deep = last._compile()
         readers.append(deep[0].encoder._description())
-    inputs = Inputs(graph, names, readers)
+    inputs = Inputs(graph, names, readers, input_types)
 
     source: Source = inputs
     for encoder in encoders:

@@ -1,5 +1,6 @@
 """A model as one SQL query."""
 
+from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
@@ -54,13 +55,16 @@ def to_sql(
     try:
         import sqlglot  # noqa: F401
     except ImportError as error:
-        raise ImportError('to_sql needs sqlglot. Run: pip install "skdisc[sql]"') from error
+        raise ImportError('to_sql needs sqlglot. Run: pip install "sqlglot>=30"') from error
     from skdisc.export._sql.query import write_query
 
     parts = _names("table", table)
     if not 1 <= len(parts) <= 3:
         raise ValueError(f"table must be a name, or a tuple of up to three; got {table!r:.80}.")
-    return write_query(make_plan(model, offset), parts, dialect, _names("keep", keep))
+    kept = _names("keep", keep)
+    if repeated := [name for name, count in Counter(kept).items() if count > 1]:
+        raise ValueError(f"keep lists {repeated[0]!r} more than once. List each column once.")
+    return write_query(make_plan(model, offset), parts, dialect, kept)
 
 
 def _names(argument: str, given: Any) -> list[str]:

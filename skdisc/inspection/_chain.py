@@ -157,6 +157,10 @@ class Chain:
             return np.r_[fields, -2]
         return fields if covered else np.r_[fields, -1]
 
+    def is_dropped(self, field: int) -> bool:
+        """A dropped column keeps its number as a field, but gives the model nothing."""
+        return field >= 0 and not np.diff(self.layout.spans(field)).any()
+
     def field_names(self, fields: np.ndarray) -> np.ndarray:
         distinct, inverse = np.unique(fields, return_inverse=True)
         names = [_UNNUMBERED.get(field) or self.layout.name(field) for field in distinct.tolist()]

@@ -25,7 +25,7 @@ def pyplot() -> Any:
     try:
         from matplotlib import pyplot
     except ImportError as error:
-        raise ImportError('The displays need matplotlib: pip install "skdisc[plot]"') from error
+        raise ImportError("The displays need matplotlib. Run: pip install matplotlib") from error
     return pyplot
 
 

@@ -143,7 +143,8 @@ def _lines(
 
     unmatched, others = unmatched_totals(chain, constants, outcomes), {}
     for place in np.flatnonzero(unmatched.any(axis=1)).tolist():
-        if (field := int(chain.fields[place])) not in listing.cells:
+        field = int(chain.fields[place])
+        if field not in listing.cells and not chain.is_dropped(field):
             label, column = unmatched_label(chain, field)
             if column >= 0:
                 totals[lines.columns == column] += unmatched[place]

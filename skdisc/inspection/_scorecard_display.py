@@ -123,13 +123,27 @@ def _short(label: str, field: str) -> str:
     return " ^ ".join(map(without_name, parts, names))
 
 
+def _column(card: Any, name: str) -> np.ndarray:
+    if hasattr(card, "fit"):
+        raise TypeError(
+            "ScorecardDisplay takes the table that scorecard returns. For a model, use "
+            "ScorecardDisplay.from_estimator(model, X, y, field)."
+        )
+    if name not in getattr(card, "column_names", card):  # pyarrow's tables have no `in`
+        raise ValueError(
+            f"card has no column {name!r}. Pass the table that scorecard returns with all its "
+            "columns, and call reset_index() if one is a frame's index."
+        )
+    return np.asarray(card[name])
+
+
 def _panel(card: Any, field: str, max_lines: int) -> Bunch:
-    fields = np.asarray(card["field"])
+    fields = _column(card, "field")
     known = [name for name in dict.fromkeys(fields.tolist()) if name != BASE]
     if not isinstance(field, str) or field not in known:
         raise ValueError(f"The scorecard has no field {field!r}. {suggest(field, known)}")
     labels, lower, counts, rates, points, iv = (
-        np.asarray(card[key])[fields == field]
+        _column(card, key)[fields == field]
         for key in ("label", "lower", "count", "event_rate", "points", "iv")
     )
     bins, rest = np.flatnonzero(~np.isnan(lower)), np.flatnonzero(np.isnan(lower))
@@ -154,5 +168,5 @@ def _panel(card: Any, field: str, max_lines: int) -> Bunch:
         rates=averages(rates),
         points=averages(points),
         iv=iv.sum(),
-        overall=np.asarray(card["event_rate"])[fields == BASE],
+        overall=_column(card, "event_rate")[fields == BASE],
     )

@@ -63,15 +63,18 @@ def stability(model: Any, X_reference: Any, X: Any, *, n_bins: int = 10) -> dict
     sizes = np.array([each.rows.shape[0] for each in chains])
     contributions = [_contributions(each) for each in chains]
     encoded = [each.source_rows.tocsc() for each in chains] if chain.source_width else []
-    tables = []
+    tables, fields = [], []
     for place, field in enumerate(chain.fields.tolist()):
+        if chain.is_dropped(field):  # its index would be 0 however far it moved
+            continue
+        fields.append(field)
         counts = _field_counts(chain, field, encoded, n_bins)
         if counts is None:
             counts = _quantile_counts([each[:, place] for each in contributions], n_bins)
         tables.append(counts)
     tables.append(_quantile_counts([each.sum(axis=1) for each in contributions], n_bins))
     return {
-        "field": np.append(chain.field_names(chain.fields), "(score)"),
+        "field": np.append(chain.field_names(np.array(fields, np.int64)), "(score)"),
         "psi": np.array([divergence(counts / sizes, sizes)[1].sum() for counts in tables]),
     }
 

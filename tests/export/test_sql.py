@@ -163,6 +163,61 @@ def test_refusals_name_the_field(columns, steps, message):
         to_sql(linear(*steps).fit(X, np.arange(len(X)) % 2))
 
 
+def named_query(dialect, column="x", label="a", table="data", keep="row", offset="shift"):
+    X = pd.DataFrame({column: np.arange(20.0)})
+    model = skdisc.AdditiveClassifier().fit(X, [label] * 10 + ["b"] * 10)
+    return to_sql(model, table, dialect=dialect, keep=keep, offset=offset)
+
+
+@pytest.mark.parametrize(
+    ("argument", "room", "message"),
+    [
+        ("column", 63, "column name"),
+        ("keep", 63, "column name"),
+        ("offset", 63, "column name"),
+        ("table", 63, "table name"),
+        ("label", 63 - len("probability_"), "output column"),
+    ],
+)
+def test_postgres_takes_names_of_up_to_63_bytes(argument, room, message):
+    fits, too_long = "é" + "n" * (room - 2), "é" + "n" * (room - 1)
+    assert fits in named_query("postgres", **{argument: fits})
+    with pytest.raises(ValueError, match=f"{message} '.*{too_long}' has 64 bytes.*allows 63"):
+        named_query("postgres", **{argument: too_long})
+    assert too_long in named_query("duckdb", **{argument: too_long})
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize("argument", ["column", "keep", "offset", "table"])
+def test_an_empty_name_is_refused(argument):
+    with pytest.raises(ValueError, match="name '' is empty"):
+        named_query("duckdb", **{argument: ""})
+
+
+def wide_case(n_fields):
+    X = pd.DataFrame(np.random.default_rng(0).integers(2, size=(30, n_fields))).add_prefix("x")
+    encoder = skdisc.TableEncoder(encodings="categorical")
+    return Case(linear(encoder).fit(X, np.arange(30) % 3), X, None)
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_the_widest_query_that_is_written_for_sqlite_runs():
+    """Each field takes two columns there, its value and the check of its type; `row` takes one."""
+    check(wide_case(999), "sqlite")
+    with pytest.raises(ValueError, match="needs 2,001 columns.*allows 2,000"):
+        to_sql(wide_case(1000).model, dialect="sqlite", keep="row")
+
+
+@pytest.mark.parametrize(("dialect", "most"), [("postgres", 1664), ("snowflake", 1000)])
+def test_too_many_columns_are_refused(dialect, most):
+    model = skdisc.AdditiveRegressor().fit(np.arange(20.0)[:, None], np.arange(20))
+    keep = [f"k{number}" for number in range(most)]
+    assert f"k{most - 2}" in to_sql(model, dialect=dialect, keep=keep[:-1])
+    with pytest.raises(ValueError, match=f"needs {most + 1:,} columns.*allows {most:,}"):
+        to_sql(model, dialect=dialect, keep=keep)
+    assert keep[-1] in to_sql(model, dialect="duckdb", keep=keep)
+
+
 def test_bad_arguments(monkeypatch):
     model = case_of(0).model
     with pytest.raises(ValueError, match="offset=0"):
@@ -173,6 +228,10 @@ def test_bad_arguments(monkeypatch):
         to_sql(model, offset=0, keep=["prediction"])
     with pytest.raises(ValueError, match="postgres"):
         to_sql(model, offset=0, dialect="postgresql")
+    with pytest.raises(ValueError, match="tsql.*got 'mssql'"):
+        to_sql(model, offset=0, dialect="mssql")
+    with pytest.raises(ValueError, match="keep lists 'row' more than once"):
+        to_sql(model, offset=0, keep=["row", "row"])
     monkeypatch.setitem(sys.modules, "sqlglot", None)
-    with pytest.raises(ImportError, match=r"skdisc\[sql\]"):
+    with pytest.raises(ImportError, match='pip install "sqlglot'):
         to_sql(model)

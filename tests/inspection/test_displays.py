@@ -144,4 +144,4 @@ def test_only_the_displays_need_matplotlib():
         "i.FieldEffectDisplay.from_estimator(None, None)"
     )
     run = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
-    assert 'pip install "skdisc[plot]"' in run.stderr.splitlines()[-1]
+    assert "pip install matplotlib" in run.stderr.splitlines()[-1]

@@ -5,6 +5,8 @@ import re
 import matplotlib
 import numpy as np
 import pandas as pd
+import polars as pl
+import pyarrow as pa
 import pytest
 from matplotlib import pyplot
 from numpy.testing import assert_allclose, assert_array_equal
@@ -139,6 +141,24 @@ def test_other_is_listed_only_if_some_rows_need_it(additive):
     assert job[["count", "points"]].iloc[-1].tolist() == [10, 0]
     counts = card.groupby("field")["count"].sum()
     assert (counts[["(base)", "age", "job", "debt", "age^job"]] == len(NEW)).all()
+
+
+@pytest.mark.parametrize("additive", [True, False])
+def test_a_dropped_column_is_in_no_report(additive):
+    def fit(rows, **encodings):
+        if additive:
+            return AdditiveClassifier(encodings=encodings, max_order=1, random_state=0).fit(rows, Y)
+        return make_pipeline(TableEncoder(4, encodings=encodings), LogisticRegression()).fit(
+            rows, Y
+        )
+
+    rows = X[["job", "age"]]
+    with_id = X.assign(id=np.arange(len(X)))[["job", "id", "age"]]
+    model, plain = fit(with_id, id="drop"), fit(rows)
+    pd.testing.assert_frame_equal(card_of(model, with_id), card_of(plain, rows), atol=1e-3)
+    report = stability(model, with_id[:700], with_id[700:])
+    assert report["field"].tolist() == ["job", "age", "(score)"]
+    assert_allclose(report["psi"][:2], stability(plain, rows[:700], rows[700:])["psi"][:2])
 
 
 def test_a_linear_fields_mean_is_counted_in_its_line():
@@ -287,6 +307,21 @@ def test_clear_errors(additive, table, three_classes):
         weights(additive, sample_weight=1.0)
     with pytest.raises(ValueError, match="Did you mean 'age'"):
         ScorecardDisplay(card_of(additive), "ages").plot()
+    with pytest.raises(TypeError, match="from_estimator"):
+        ScorecardDisplay(additive, "age").plot()
+    with pytest.raises(ValueError, match="no column 'field'.*reset_index"):
+        ScorecardDisplay(card_of(additive).set_index("field"), "age").plot()
+    with pytest.raises(ValueError, match="no column 'event_rate'"):
+        ScorecardDisplay(weights(additive, X), "age").plot()
+
+
+@pytest.mark.parametrize("container", [dict, pd.DataFrame, pl.DataFrame, pa.table])
+def test_the_plot_takes_a_card_in_any_container(additive, container):
+    matplotlib.use("agg")
+    card = scorecard(additive, X, Y, pos_label="bad")
+    points = ScorecardDisplay(container(card), "job").plot().axes_[2].patches
+    assert_allclose([bar.get_width() for bar in points], card["points"][card["field"] == "job"])
+    pyplot.close("all")
 
 
 def test_the_plot_shows_the_card_and_keeps_text_as_text(models):

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 from sqlglot import exp
-from sqlglot.dialects.dialect import Dialect
+from sqlglot.dialects.dialect import Dialect, Dialects
 
 from skdisc._core.blocks import DATE_KINDS
 from skdisc.export._sql.syntax import Node, apply, call, case, cast, integer, real, text
@@ -124,7 +124,11 @@ _ENGINES = {engine.__name__: engine for engine in (DuckDB, Postgres, SQLite, MyS
 
 
 def find_engine(dialect: Any) -> Engine:
-    """sqlglot's error for an unknown dialect suggests the nearest."""
     if not isinstance(dialect, str):
         raise TypeError(f"dialect must be a name such as 'duckdb'; got {dialect!r:.60}.")
-    return _ENGINES.get(type(Dialect.get_or_raise(dialect)).__name__, Engine)()
+    try:
+        found = Dialect.get_or_raise(dialect)
+    except ValueError as error:  # its one suggestion may be another database: "mysql" for "mssql"
+        known = ", ".join(sorted(each.value for each in Dialects if each.value))
+        raise ValueError(f"dialect must be one of {known}; got {dialect!r:.60}.") from error
+    return _ENGINES.get(type(found).__name__, Engine)()

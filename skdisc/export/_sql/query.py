@@ -34,23 +34,31 @@ def write_query(plan: Plan, table: list[str], dialect: str, keep: list[str]) -> 
     offset = [] if plan.head.offset is None else [plan.head.offset]
     _check_names(dict.fromkeys([*(f.input.name for f in plan.fields), *keep, *offset]), engine)
     for part in table:
-        _check_names([part], engine)
+        _check_length(part, engine, "table name", "Pass another name, such as a view's.")
     stages = Stages(engine)
     outputs = [(column, stages.define(raw(column))) for column in keep]
-    outputs += _predictions(plan.head, _scores(plan, Fields(stages)), stages)
+    predictions = _predictions(plan.head, _scores(plan, Fields(stages)), stages)
+    for column, _ in predictions:
+        _check_length(column, engine, "output column", "Shorten that class in y, and fit again.")
+    outputs += predictions
     _check_names([column for column, _ in outputs], engine)
     query = stages.select(outputs, table)
     # Nodes are shared within the tree, and some dialects rewrite it, so sqlglot must copy it.
     return query.sql(dialect, copy=not engine.orders_text, unsupported_level=ErrorLevel.RAISE)
 
 
+def _check_length(name: str, engine: Engine, what: str, fix: str) -> None:
+    """PostgreSQL would silently cut a long name short, and might then read another column."""
+    size = len(check_text(name, name).encode())
+    if not 0 < size <= engine.longest_name:
+        problem = f"has {size} bytes, but this dialect allows {engine.longest_name}"
+        raise ValueError(f"The {what} {name!r} {problem if size else 'is empty'}. {fix}")
+
+
 def _check_names(names: Iterable[str], engine: Engine) -> None:
     seen: dict[str, str] = {}
     for name in names:
-        encoded = check_text(name, name).encode()
-        if not 0 < len(encoded) <= engine.longest_name:
-            reason = f"this dialect allows no name of {len(encoded)} bytes"
-            raise refusal(name, reason, "Rename it.")
+        _check_length(name, engine, "column name", "Rename it.")
         key = name.lower() if engine.folds_case else name
         if key in seen:
             reason = f"the query could not tell it from another column, {seen[key]!r}"

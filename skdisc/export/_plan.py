@@ -47,7 +47,9 @@ def make_plan(model: Any, offset: Any = None) -> Plan:
     if not isinstance(last, AdditiveEstimator | LinearModel) and not _is_plain_linear(last):
         raise TypeError(
             "This export needs a fitted additive or linear model, such as AdditiveClassifier, or "
-            f"a pipeline that ends in one; got {type(last).__name__}."
+            f"a pipeline that ends in one; got {type(last).__name__}. Of scikit-learn's linear "
+            "classifiers it takes only logistic regression. For skdisc's networks and "
+            "wide-and-deep models, use to_onnx."
         )
     chain = Chain(model)
     head = read_head(last, offset)

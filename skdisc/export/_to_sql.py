@@ -15,29 +15,34 @@ def to_sql(
     keep: Sequence[str] = (),
     offset: str | int | None = None,
 ) -> str:
-    """Write a SELECT that computes a model's predictions from a table's raw columns.
+    """Write a SQL query that computes a model's predictions from a table's raw columns.
 
-    What SQL cannot express exactly is refused, with the field's name. A row that `predict` would
-    refuse gets NULL.
+    It needs sqlglot. A field that SQL cannot express exactly, such as hashed text, raises a
+    ValueError that names it. In the query's result, a row that `predict` would refuse gets NULL.
 
     Parameters
     ----------
     model : estimator
-        A fitted additive estimator, or a pipeline of skdisc's encoders, crosses and a linear model.
+        A fitted additive model, or a pipeline of one of skdisc's encoders, any crosses and a linear
+        model, or a fitted search such as `GridSearchCV` over those.
     table : str or tuple of str, default="data"
-        A table or view with the columns of `fit`. With a schema, pass ``("schema", "table")``.
+        The table or view to read. Its columns are named as in `fit`, or ``x0``, ``x1``, ... if they
+        had no names. A string is one name even if it has a dot, so pass ``("schema", "table")`` or
+        ``("catalog", "schema", "table")`` for a qualified name.
     dialect : str, default="duckdb"
-        One of sqlglot's dialects, such as "sqlite" or "postgres".
+        The name of one of sqlglot's dialects, such as "sqlite" or "postgres".
     keep : list of str, default=()
-        Columns to return as they are. Rows come in any order, so name a key.
+        Columns of the table to return as they are. The rows may come back in any order, so include
+        a key.
     offset : str or 0, optional
-        The column that holds the offset, or 0 for the rate. A model fitted with one needs it.
+        The column that holds the offset, such as the log of the exposure, or 0 for the rate per
+        unit. Required if the model was fitted with an offset.
 
     Returns
     -------
     str
-        The query. It returns the columns in `keep`, then ``prediction`` and, for a classifier,
-        ``probability_<class>`` for each class.
+        One SELECT, which can also serve as a subquery or a view. It returns the columns in `keep`,
+        then ``prediction`` and, for a classifier, ``probability_<class>`` for each class.
 
     Examples
     --------

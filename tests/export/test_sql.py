@@ -163,6 +163,13 @@ def test_refusals_name_the_field(columns, steps, message):
         to_sql(linear(*steps).fit(X, np.arange(len(X)) % 2))
 
 
+def test_boolean_classes_are_numbers_in_tsql():
+    """A condition such as (1 = 0) is no value there."""
+    model = skdisc.AdditiveClassifier().fit(np.arange(20.0)[:, None], np.arange(20) > 9)
+    assert 'THEN FALSE ELSE TRUE END AS "prediction"' in to_sql(model)
+    assert "THEN 0 ELSE 1 END AS [prediction]" in to_sql(model, dialect="tsql")
+
+
 def named_query(dialect, column="x", label="a", table="data", keep="row", offset="shift"):
     X = pd.DataFrame({column: np.arange(20.0)})
     model = skdisc.AdditiveClassifier().fit(X, [label] * 10 + ["b"] * 10)
@@ -232,6 +239,8 @@ def test_bad_arguments(monkeypatch):
         to_sql(model, offset=0, dialect="mssql")
     with pytest.raises(ValueError, match="keep lists 'row' more than once"):
         to_sql(model, offset=0, keep=["row", "row"])
+    with pytest.raises(TypeError, match="got WideDeepClassifier.*to_onnx"):
+        to_sql(skdisc.WideDeepClassifier())
     monkeypatch.setitem(sys.modules, "sqlglot", None)
     with pytest.raises(ImportError, match='pip install "sqlglot'):
         to_sql(model)

@@ -20,6 +20,7 @@ class Engine:
     orders_text = False  # by code point, in that collation
     has_nan = True
     has_arrays = False
+    has_booleans = True  # as values that a SELECT can return
     is_vectorised = False  # so that branches are slow
     inlines = False  # whether it copies a subquery's expressions to each use, unless it has OFFSET
     folds_case = True  # of quoted names
@@ -118,6 +119,7 @@ class MySQL(Engine):
 
 class TSQL(Engine):
     collation, has_nan = "Latin1_General_100_BIN2", False
+    has_booleans = False
 
 
 _ENGINES = {engine.__name__: engine for engine in (DuckDB, Postgres, SQLite, MySQL, TSQL)}

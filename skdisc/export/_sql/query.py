@@ -117,7 +117,7 @@ def _predictions(head: Head, scores: list[Node], stages: Stages) -> list[tuple[s
 
 def _label(value: Any, engine: Engine) -> Node:
     if isinstance(value, bool):
-        return exp.Boolean(this=value)
+        return exp.Boolean(this=value) if engine.has_booleans else integer(int(value))
     if isinstance(value, int):
         return integer(value)
     if isinstance(value, float):

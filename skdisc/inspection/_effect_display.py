@@ -16,25 +16,27 @@ _DEFAULT_PANELS = 6
 
 
 class FieldEffectDisplay:
-    """Each field's effect on the score, a panel per field.
+    """A plot of each field's effect on the score. Use `from_estimator` to make one.
 
-    A numeric field is a curve over its values, above the data's density. A categorical field is
-    bars. A pair is a heat map, grey where there is no data. Sentinels and outliers go in a
-    shaded margin that names them. Use `from_estimator` to make one.
+    A numeric field is drawn as a curve above the distribution of its values, and a categorical
+    field as bars. A cross of two fields is a heat map, which is grey where there is no data.
+    Outliers, and codes such as -9999, are drawn in a shaded margin that names them.
 
     Parameters
     ----------
     effects : list of Bunch
         What each panel shows: the field's `name`, its `kind` ("curve", "bars" or "heat map"), its
-        `effects` with a last axis of scores, and the `edges` or `labels` of its axes `x` and `y`.
+        `effects`, whose last axis has one entry for each score, and its axes `x` or `y` or both,
+        each with `edges` or `labels`.
     classes : list, optional
         The class of each score, if the model has more than two.
 
     Attributes
     ----------
     figure_ : matplotlib Figure
+        The figure that holds the panels.
     axes_ : ndarray of matplotlib Axes
-        One per field.
+        One panel for each field.
 
     Examples
     --------
@@ -64,31 +66,34 @@ class FieldEffectDisplay:
         n_cols: int = 3,
         ax: Any = None,
     ) -> Self:
-        """Draw the fields of a fitted pipeline.
+        """Compute and draw the effects of a fitted model's fields.
 
         Parameters
         ----------
         estimator : estimator
-            A fitted additive or linear model, a pipeline that ends in one, or a search over those.
+            A fitted additive or linear model, a pipeline that ends in one, or a fitted search such
+            as `GridSearchCV` over those.
         X : array-like, frame, sparse matrix or list of dicts
-            Rows that give the density, and decide which fields and categories matter most.
+            The rows whose distribution is drawn. They also decide which fields and categories
+            matter most.
         fields : str, int, tuple or list of those, optional
-            Fields by name or number; a tuple is the cross of its fields. By default the six most
-            important.
+            The fields to draw, by name or number. A tuple stands for the cross of its fields. By
+            default the six most important are drawn, or as many as `ax` has room for.
         target : class label, optional
             With more than two classes, the one to draw. By default curves and bars show them all,
-            and a heat map the one that it moves most.
+            and a heat map shows the class that its cross moves most.
         max_categories : int, default=15
             The most categories on an axis. Those that add most to the rows' scores are kept.
         n_cols : int, default=3
-            Panels side by side.
+            The most panels side by side.
         ax : matplotlib Axes or array-like of them, optional
-            One per field. By default a new figure. On a figure without a layout engine, they
-            shrink to make room for their labels.
+            Where to draw, one for each field. By default a new figure is made. On a figure without
+            a layout engine, the axes shrink to make room for their labels.
 
         Returns
         -------
         FieldEffectDisplay
+            The display, already drawn.
         """
         pyplot()
         check_int("max_categories", max_categories, 1)
@@ -113,10 +118,10 @@ class FieldEffectDisplay:
         Parameters
         ----------
         n_cols : int, default=3
-            Panels side by side.
+            The most panels side by side.
         ax : matplotlib Axes or array-like of them, optional
-            One per field. By default a new figure. On a figure without a layout engine, they
-            shrink to make room for their labels.
+            Where to draw, one for each field. By default a new figure is made. On a figure without
+            a layout engine, the axes shrink to make room for their labels.
 
         Returns
         -------

@@ -13,29 +13,30 @@ _CHUNK_SIZE = 2**20  # entries read and sums written at a time
 
 
 def explain(pipeline: Any, X: Any) -> Bunch:
-    """Each field's contribution to each row's score.
+    """Compute what each field contributes to each row's score.
 
-    A row's contributions and the intercept add up to its score: `decision_function` for a
-    classifier and `predict` for a regressor, before any exp or sigmoid of its loss.
+    A row's contributions and the intercept add up to its score. That is `decision_function` for a
+    classifier. For a regressor it is `predict`, before any exp or sigmoid that its loss applies.
+    An offset is not included.
 
     Parameters
     ----------
     pipeline : estimator
-        A fitted additive, wide-and-deep or linear model, a pipeline that ends in one, or a search
-        over those.
+        A fitted additive, wide-and-deep or linear model, a pipeline that ends in one, or a fitted
+        search such as `GridSearchCV` over those.
     X : array-like, frame, sparse matrix or list of dicts
-        As for `predict`.
+        The rows to explain, as for `predict`.
 
     Returns
     -------
     Bunch
         contributions : ndarray of shape (n_rows, n_fields) or (n_rows, n_fields, n_classes)
-            The last axis is there for more than two classes, in the order of `classes_`.
+            The last axis is there only for more than two classes, in the order of `classes_`.
         names : list of str
-            Of the fields. Columns that are in none form a last one, "(other)". The networks of
-            a wide-and-deep model are the last, "(deep)".
+            The names of the fields and crosses. Encoded columns that belong to no field come last,
+            as "(other)", and so do the networks of a wide-and-deep model, as "(deep)".
         intercept : float or ndarray of shape (n_classes,)
-            The part of the score that belongs to no field.
+            The part of the score that is the same for every row and belongs to no field.
 
     Examples
     --------

@@ -10,22 +10,27 @@ from skdisc.inspection._explain import chain_with_rows, importances
 
 
 class FieldImportanceDisplay:
-    """How much each field moves the score, as bars. Use `from_estimator` to make one.
+    """A bar chart of how much each field moves the score. Use `from_estimator` to make one.
 
-    A field's importance is the mean absolute distance of its contribution from its mean, so one
-    that adds the same to every row has none. With more than two classes it is their average.
+    A field's importance is how far its contribution lies from its own mean, on average over the
+    rows. A field that adds the same to every row therefore has none. With more than two classes,
+    the importance is averaged over the classes.
 
     Parameters
     ----------
     names : list of str
-        Of the fields. `from_estimator` lists them all, the most important first.
+        The names of the fields. `from_estimator` lists them all, the most important first.
     importances : ndarray of shape (n_fields,)
+        The importance of each, in the units of the score.
 
     Attributes
     ----------
     figure_ : matplotlib Figure
+        The figure that holds the chart.
     ax_ : matplotlib Axes
+        The chart's axes.
     bars_ : matplotlib BarContainer
+        The bars, in the order of `names`.
 
     Examples
     --------
@@ -46,23 +51,24 @@ class FieldImportanceDisplay:
     def from_estimator(
         cls, estimator: Any, X: Any, *, max_fields: int = 20, ax: Any = None
     ) -> Self:
-        """Measure and draw the fields of a fitted pipeline.
+        """Measure and draw the importance of a fitted model's fields.
 
         Parameters
         ----------
         estimator : estimator
             A fitted additive, wide-and-deep or linear model, a pipeline that ends in one, or a
-            search over those.
+            fitted search such as `GridSearchCV` over those.
         X : array-like, frame, sparse matrix or list of dicts
             The rows to measure on.
         max_fields : int, default=20
-            The most bars.
+            The most fields to draw.
         ax : matplotlib Axes, optional
-            By default a new figure.
+            Where to draw. By default a new figure is made.
 
         Returns
         -------
         FieldImportanceDisplay
+            The display, already drawn.
         """
         pyplot()
         chain = chain_with_rows(estimator, X, takes_deep=True)
@@ -77,9 +83,9 @@ class FieldImportanceDisplay:
         Parameters
         ----------
         max_fields : int, default=20
-            The most bars.
+            The most fields to draw.
         ax : matplotlib Axes, optional
-            By default a new figure.
+            Where to draw. By default a new figure is made.
 
         Returns
         -------

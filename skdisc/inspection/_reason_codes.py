@@ -19,37 +19,41 @@ _ROUNDING = 1e-10  # of a row's largest contribution
 
 
 def reason_codes(model: Any, X: Any, *, k: int = 4, pos_label: Any = None) -> dict[str, np.ndarray]:
-    """The fields that raise each row's score for the event most above their average.
+    """Find the fields that count most against each row.
 
-    An additive estimator's averages are those of its training rows, so a row's reasons do not
-    depend on the other rows. Any other model has none of its own, and takes them from X.
+    These are the fields that raise the risk of the event, or a regressor's prediction, furthest
+    above the field's average. An additive model knows the averages of its training rows, so a row's
+    reasons do not depend on the other rows. For any other model the averages come from X, which
+    should then include a typical sample. Fewer than 100 rows give a warning in that case.
 
     Parameters
     ----------
     model : estimator
-        A fitted additive or linear model with one score, a pipeline that ends in one, or a search
-        over those. A regressor's reasons are those for a high prediction.
+        A fitted additive or linear model with at most two classes, a pipeline that ends in one, or
+        a fitted search such as `GridSearchCV` over those.
     X : array-like, frame, sparse matrix or list of dicts
-        As for `predict`.
+        The rows to explain, as for `predict`.
     k : int, default=4
         The most reasons for a row. It gets fewer if fewer fields are above their average.
     pos_label : class label, optional
-        The event, such as a default. Required unless the labels are 0 and 1, or booleans.
+        A classifier's event, such as a default. Required unless the labels are 0 and 1, or
+        booleans.
 
     Returns
     -------
     dict of ndarray
-        Of equal length, ready for a data frame, by row and then by rank.
+        Columns of equal length, ready for a data frame, sorted by row and then by rank.
 
         row : int
             The position in X, from 0.
         rank : int
-            From 1, for the strongest reason. Ties go to the earlier field.
+            1 for the strongest reason. In a tie, the earlier field comes first.
         field, label : str
-            The field, and the row's bin, category or cell in it. Of several, as in a list, the
-            one that adds most.
+            The field, and the row's bin, category or cell in it. If the row has several, as in a
+            list, the label is of the one that adds most.
         contribution : float
-            How far the field is above its average, on the scale of the score.
+            How far the field is above its average, in log-odds or in a regressor's score.
+            Multiply it by ``pdo / log(2)`` for the points lost on a `scorecard`.
 
     Examples
     --------

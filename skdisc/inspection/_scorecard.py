@@ -29,50 +29,54 @@ def scorecard(
     base_points: float = 600,
     base_odds: float = 50,
 ) -> dict[str, np.ndarray]:
-    """The points of each bin, category and cell, with its events in some rows.
+    """Turn a classifier into a scorecard, which gives points for each bin and category.
 
-    The base and the points of the lines that a row matches add up to
-    ``base_points + pdo * log2(odds / base_odds)``, with the model's odds of non-event to event.
-    The points come from the model alone, and the other figures from X and y.
+    A row's total is the points of the first line, "(base)", plus those of every line that it
+    matches. It equals ``base_points + pdo * log2(odds / base_odds)``, where the odds are the
+    model's odds of non-event to event, so more points are safer. The points come from the model
+    alone. The counts and rates beside them come from X and y.
 
     Parameters
     ----------
     model : estimator
         A fitted additive or logistic classifier of two classes, a pipeline that ends in one, or a
-        search over those.
+        fitted search such as `GridSearchCV` over those.
     X : array-like, frame, sparse matrix or list of dicts
-        The rows to count.
+        The rows to count, such as those of training or of a later period.
     y : array-like of shape (n_rows,)
-        Their labels, of both classes.
+        Their labels. Both classes have to occur.
     sample_weight : array-like of shape (n_rows,), optional
-        What each row counts for.
+        The weight of each row in the counts and rates.
     pos_label : class label, optional
         The event, such as a default. Required unless the labels are 0 and 1, or booleans.
     pdo : float, default=20
-        The points that double the odds.
-    base_points, base_odds : float, default=600 and 50
-        A total of `base_points` means odds of `base_odds` to 1.
+        The number of points that doubles the odds.
+    base_points : float, default=600
+        The total that stands for odds of `base_odds` to 1.
+    base_odds : float, default=50
+        The number of non-events for each event at a total of `base_points`.
 
     Returns
     -------
     dict of ndarray
-        Of equal length, ready for a data frame. The first line is the field "(base)".
+        Columns of equal length, ready for a data frame.
 
         field, label, lower, upper
-            As in `weights`. "(other)" is for the rows of X that match no other line of a field,
-            as with an unseen category.
+            As in `weights`. The label "(other)" is for the rows of X that match no other line of
+            a field, such as those with a category that `fit` never saw.
         count : int, or float with `sample_weight`
-            The rows that match the line.
+            The number of rows that match the line, or their total weight.
         event_rate : float
-            The events among them; 0 if there are no rows.
+            The share of events among those rows, or 0 if there are none.
         woe : float
-            The log of the line's share of non-events over its share of events. If one share is
-            0, both get the share of half a row of that class, so an empty line has 0.
+            The weight of evidence: the log of the line's share of all non-events over its share of
+            all events. If one share is 0, the share of half a row of that class is added to both.
+            A line without rows has 0.
         iv : float
             The difference of those shares, times `woe`. A field's sum is its information value.
         points : float
-            Not rounded. Those of a column that is not one-hot are multiplied by its value, which
-            the label spells out for a "linear" field.
+            What the line adds to the total, not rounded. For a number that is not binned, multiply
+            the points by its value, or by the formula in the label of a "linear" field.
 
     Examples
     --------

@@ -15,20 +15,24 @@ from skdisc.inspection._stability import even_groups
 
 
 class ScorecardDisplay:
-    """One field of a scorecard: the count, event rate and points of each line, side by side.
+    """A plot of one field of a scorecard, with the count, event rate and points of each line.
+
+    The red part of a count is its events, and the dotted line is the event rate of all rows. Call
+    `plot` to draw a card that you have, or `from_estimator` to make the card too.
 
     Parameters
     ----------
     card : dict of ndarray, or frame
-        As from `scorecard`.
+        What `scorecard` returned, or a data frame of it.
     field : str
         The name of the field or cross to draw.
 
     Attributes
     ----------
     figure_ : matplotlib Figure
+        The figure that holds the panels.
     axes_ : ndarray of matplotlib Axes
-        For the counts, the event rates and the points.
+        The three panels: the counts, the event rates and the points.
 
     Examples
     --------
@@ -68,7 +72,7 @@ class ScorecardDisplay:
         Parameters
         ----------
         estimator, X, y
-            As for `scorecard`.
+            The fitted classifier, and the rows and labels to count, as for `scorecard`.
         field : str
             The name of the field or cross to draw.
         sample_weight, pos_label, pdo, base_points, base_odds : optional
@@ -79,6 +83,7 @@ class ScorecardDisplay:
         Returns
         -------
         ScorecardDisplay
+            The display, already drawn.
         """
         pyplot()
         scaling = {"pdo": pdo, "base_points": base_points, "base_odds": base_odds}
@@ -93,10 +98,10 @@ class ScorecardDisplay:
         Parameters
         ----------
         max_lines : int, default=20
-            Beyond this many, neighbouring bins are merged and show their rows' average points.
-            Of categories or cells, the commonest are kept.
+            If there are more bins, neighbours are merged and show the average points of their
+            rows. If there are more categories or cells, only the commonest are drawn.
         ax : array-like of three matplotlib Axes, optional
-            Side by side. By default a new figure.
+            Where to draw, side by side. By default a new figure is made.
 
         Returns
         -------

@@ -14,33 +14,35 @@ from skdisc.inspection._explain import contribution_chunks
 
 
 def stability(model: Any, X_reference: Any, X: Any, *, n_bins: int = 10) -> dict[str, np.ndarray]:
-    """The population stability index (PSI) of each field, and of the score.
+    """Measure how far each field, and the score, has shifted between two samples.
 
-    It is the sum over some groups of ``(p - q) * log(p / q)``, where p and q are the group's
-    shares of the two samples. If one of them is 0, both get the share of half a row of that
-    sample. Custom takes less than 0.1 as stable, and more than 0.25 as a large shift.
+    A field's values are sorted into groups. Its population stability index (PSI) is the sum of
+    ``(p - q) * log(p / q)`` over them, where p and q are a group's shares of the two samples. If
+    one share is 0, the share of half a row of that sample is added to both in the logarithm. By
+    convention, less than 0.1 is stable, and more than 0.25 is a large shift.
 
     Parameters
     ----------
     model : estimator
-        A fitted additive or linear model with one score, a pipeline that ends in one, or a search
-        over those.
+        A fitted additive or linear model with at most two classes, a pipeline that ends in one, or
+        a fitted search such as `GridSearchCV` over those.
     X_reference : array-like, frame, sparse matrix or list of dicts
         The rows to compare with, such as those of training. They decide the groups.
     X : array-like, frame, sparse matrix or list of dicts
         The new rows.
     n_bins : int, default=10
-        The most groups, besides missing and special values. Neighbouring bins are merged into
-        groups of about equal size. The commonest categories are a group each, and the others
-        share one with the unseen. Crosses and lists are grouped by their contribution.
+        The most groups for a field, not counting missing and special values. If the model has more
+        bins, neighbours are merged into groups of about equal size. The commonest categories are a
+        group each, and all the others share one. Crosses and lists are grouped by what they add to
+        the score.
 
     Returns
     -------
     dict of ndarray
-        Of equal length, ready for a data frame.
+        Columns of equal length, ready for a data frame.
 
         field : str
-            The fields of `explain`, and then "(score)".
+            The model's fields and crosses, without dropped columns, and then "(score)".
         psi : float
             The population stability index.
 

@@ -13,43 +13,47 @@ from skdisc.inspection._lines import Listing
 def weights(
     pipeline: Any, X: Any = None, *, sample_weight: Any = None, cell_edges: bool = False
 ) -> dict[str, np.ndarray]:
-    """The effect on the score of each bin, category and combination, as a table.
+    """List what each bin, category and cell of a cross adds to the score.
 
-    A binned field is listed once, with its resolutions summed. An additive estimator's cross has
-    a line for each cell, unless it is very large or has a list or "linear" field. Crossed and
-    hashed columns are left out if their weight is 0 and X does not reach them.
+    A binned field is listed once. A cross in an additive model has a line for each cell, which is
+    one combination of its fields' values. A cross from `CrossSearch`, a very large one, or one with
+    a list or "linear" field is listed as overlapping terms, and a row gets the sum of the lines
+    that it matches. Cells and hashed columns are left out if their weight is 0 and no row of X
+    matches them.
 
     Parameters
     ----------
     pipeline : estimator
-        A fitted additive or linear model, a pipeline that ends in one, or a search over those.
+        A fitted additive or linear model, a pipeline that ends in one, or a fitted search such as
+        `GridSearchCV` over those.
     X : array-like, frame, sparse matrix or list of dicts, optional
-        Rows to count. They also name the hashed columns that they reach.
+        Rows to count. A hashed column is named after the values that these rows put in it.
     sample_weight : array-like of shape (n_rows,), optional
-        The exposure of each row of X, such as its years on cover.
+        The exposure of each row of X, such as its years of cover.
     cell_edges : bool, default=False
-        Whether to add the edges of each field of a cross.
+        Whether to add columns with the edges of each cell of a cross.
 
     Returns
     -------
     dict of ndarray
-        Of equal length, ready for a data frame, in the order of the fields.
+        Columns of equal length, ready for a data frame. The lines are in the order of the fields.
 
         field, label : str
-            The field, and its bin, category or combination.
+            The field or cross, and its bin, category or cell.
         lower, upper : float
-            The edges of a bin, else NaN.
+            The edges of a bin, which includes `lower` and excludes `upper`. NaN for other lines.
         weight : float
-            What an entry of 1 adds to the score.
+            What the line adds to the score. For a number that is not binned, what one unit of its
+            encoded value adds.
         class
-            Only for more than two classes. Each label then has a line per class.
+            Only for more than two classes. Each label then has a line for each class.
         count : int
-            Only given X: its rows that have an entry there.
+            Only if X is given: the number of its rows that match the line.
         exposure : float
-            Only given `sample_weight`: its sum over those rows.
+            Only if `sample_weight` is given: its sum over those rows.
         lower_0, upper_0, lower_1, upper_1, ... : float
             Only with `cell_edges`: a cell's edges in the first, second, ... field of its cross.
-            NaN where that is not a range of bins, and outside crosses.
+            NaN for a category, for a missing or special value, and outside crosses.
 
     Examples
     --------

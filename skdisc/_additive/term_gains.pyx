@@ -23,7 +23,6 @@ from skdisc._core.hashing cimport mix64
 from skdisc._core.interrupts cimport Pulse, interrupted, raise_pending
 from skdisc._core.machine cimport thread_number
 from skdisc._newton.passes cimport add_rows
-from skdisc._additive.interrupts cimport allow_interrupt
 from skdisc._additive.views cimport Bag, View, Views, cross_with, views_of
 
 cnp.import_array()
@@ -308,19 +307,23 @@ cdef class CodedRows:
         result = np.empty(n_entries, np.int64), np.empty(n_entries)
         cdef int64_t* keys = <int64_t*>pointer(result[0], cnp.NPY_INT64, 0)
         cdef double* values = <double*>pointer(result[1], cnp.NPY_FLOAT64, 0)
-        cdef int64_t row, done = 0, visits = 0
+        cdef int64_t row, done = 0
+        cdef Pulse pulse = Pulse(0, False)
         for row in range(self.table.n_rows):
-            allow_interrupt(&visits, 1 + lengths[row])
+            if interrupted(&pulse, 20.0 * (1 + lengths[row])):
+                break
             if lengths[row]:  # or the products of the bags before an empty one would find no room
                 done += row_entries(
                     &self.table, &term[0], term.shape[0], row, keys + done, values + done
                 )
+        raise_pending()
         return result
 
 
 def number_keys(const int64_t[::1] keys):
     """Number the distinct keys as they come, leaving -1 alone. Returns the numbers and the keys."""
-    cdef int64_t i, n = keys.shape[0], visits = 0
+    cdef int64_t i, n = keys.shape[0]
+    cdef Pulse pulse = Pulse(0, False)
     cdef uint64_t at, mask = (2 << int(n).bit_length()) - 1
     cdef int32_t n_distinct = 0
     numbers_array, distinct_array = np.empty(n, np.int32), np.empty(n, np.int64)
@@ -328,7 +331,8 @@ def number_keys(const int64_t[::1] keys):
     cdef int64_t[::1] distinct = distinct_array
     with nogil:
         for i in range(n):
-            allow_interrupt(&visits, 1)
+            if interrupted(&pulse, 20):
+                break
             if keys[i] < 0:
                 numbers[i] = -1
                 continue
@@ -340,6 +344,7 @@ def number_keys(const int64_t[::1] keys):
                 n_distinct += 1
                 places[at] = n_distinct
             numbers[i] = places[at] - 1
+    raise_pending()
     return numbers_array, distinct_array[:n_distinct].copy()
 
 
@@ -347,15 +352,18 @@ def group_by_cell(
     const int32_t[::1] rows, const int32_t[::1] cells, const double[::1] values, int64_t n_cells
 ):
     """The CSC arrays of entries that come row after row. Those of one row and cell are summed."""
-    cdef int64_t i, at, visits = 0
+    cdef int64_t i, at
+    cdef Pulse pulse = Pulse(0, False)
     starts_array = np.zeros(n_cells + 1, np.int64)
     cdef int64_t[::1] starts = starts_array
     cdef int32_t[::1] last_rows = np.full(n_cells, -1, np.int32)
     with nogil:
         for i in range(rows.shape[0]):
-            allow_interrupt(&visits, 1)
+            if interrupted(&pulse, 20):
+                break
             starts[cells[i] + 1] += last_rows[cells[i]] != rows[i]
             last_rows[cells[i]] = rows[i]
+    raise_pending()
     np.cumsum(starts_array, out=starts_array)
     rows_array = np.empty(starts[n_cells], np.int32)
     values_array = np.empty(starts[n_cells], np.float32)
@@ -364,11 +372,13 @@ def group_by_cell(
     cdef int64_t[::1] ends = starts_array.copy()
     with nogil:
         for i in range(rows.shape[0]):
-            allow_interrupt(&visits, 1)
+            if interrupted(&pulse, 20):
+                break
             at = ends[cells[i]]
             if at > starts[cells[i]] and grouped_rows[at - 1] == rows[i]:
                 grouped_values[at - 1] += <float>values[i]
             else:
                 grouped_rows[at], grouped_values[at] = rows[i], <float>values[i]
                 ends[cells[i]] = at + 1
+    raise_pending()
     return starts_array, rows_array, values_array

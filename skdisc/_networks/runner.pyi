@@ -9,7 +9,6 @@ from skdisc._networks.state import NetworkState
 from skdisc._training.batches import Batch
 from skdisc._training.losses import Loss
 
-NO_MEMORY: int
 NEGATIVE_WEIGHT: int
 NOT_FINITE: int
 

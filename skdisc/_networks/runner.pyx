@@ -25,7 +25,7 @@ from skdisc._networks.weight_rows cimport FLUSH_TO_ZERO, float_mode, set_float_m
 
 cnp.import_array()
 
-NO_MEMORY, NEGATIVE_WEIGHT, NOT_FINITE = graph.NO_MEMORY, graph.NEGATIVE_WEIGHT, graph.NOT_FINITE
+NEGATIVE_WEIGHT, NOT_FINITE = graph.NEGATIVE_WEIGHT, graph.NOT_FINITE
 
 
 cdef enum:

@@ -29,8 +29,8 @@ class Encoder(TransformerMixin, Estimator, metaclass=ABCMeta):
     `_hashed_contents`, `_output_layout` and `_input_labeller`, and nothing else.
     """
 
-    # The columns of `fit` for which given edges or values were rounded. Older files list none.
-    _float32_inputs: tuple[int, ...] = ()
+    # The columns of `fit` for which given edges or values were rounded. None if that is unknown.
+    _float32_inputs: tuple[int, ...] | None = None
     _layout_state: dict[str, Any]
 
     @abstractmethod

@@ -184,8 +184,10 @@ class BatchOneHotEncoder(SummarisingEncoder):
         self._category_counts = counts  # None for given values
         self._handle_unknown = self.handle_unknown
         self._layout_state = layout.state()
-        columns = _read_columns(table) if counts is None and isinstance(table, Table) else []
-        self._float32_inputs = tuple(i for i, column in enumerate(columns) if column.is_float32)
+        self._float32_inputs = None  # a summary does not tell
+        if counts is None and isinstance(table, Table):
+            columns = enumerate(_read_columns(table))
+            self._float32_inputs = tuple(i for i, column in columns if column.is_float32)
         self._remember_columns(table)
 
     def _summarise(self, X: Any, sample_weight: Any = None) -> Summary:

@@ -41,6 +41,38 @@ def test_a_value_on_a_given_edge_goes_where_predict_puts_it(encoder, dtype):
     assert_allclose(session.run(None, {"rate": X.to_numpy(float)})[0][:, 0], expected, atol=1e-5)
 
 
+@pytest.mark.filterwarnings("error::UserWarning")
+@pytest.mark.parametrize("export", [to_sql, to_onnx])
+@pytest.mark.parametrize(
+    "make", [skdisc.BucketOneHotEncoder, skdisc.Discretization, skdisc.BatchOneHotEncoder]
+)
+def test_an_encoder_without_a_record_of_the_precision_warns_where_it_matters(make, export):
+    X = pd.DataFrame({"rate": np.tile([*EDGES, 0.2, 0.5, 0.9], 30).astype(np.float32)})
+
+    def from_format_1(edges):
+        model = make_pipeline(make(edges), skdisc.SparseLinearRegressor(random_state=0))
+        del model.fit(X, 5 * X["rate"])[0]._float32_inputs
+        return model
+
+    export(from_format_1([0.25, 0.5]))  # float32 holds these exactly
+    model = from_format_1(EDGES)
+    expected = model.predict(X)
+    with pytest.warns(UserWarning, match="no record of which columns are float32") as caught:
+        export(model)
+    assert len(caught) == 1
+    model[0].fit(X[:3])
+    assert_allclose(model.predict(X), expected)
+    assert_allclose(scored_by_duckdb(model, X), expected, atol=1e-5)
+
+
+def test_given_categories_from_chunks_warn_too():
+    X = pd.DataFrame({"rate": np.float32(EDGES * 9)})
+    encoder = skdisc.BatchOneHotEncoder(EDGES).partial_fit(X)
+    model = skdisc.SparseLinearRegressor().fit(encoder.transform(X), X["rate"])
+    with pytest.warns(UserWarning, match="no record of which columns are float32"):
+        to_sql(make_pipeline(encoder, model))
+
+
 def test_shared_edges_refuse_columns_of_two_precisions():
     X = pd.DataFrame({"wide": EDGES, "narrow": np.float32(EDGES)})
     model = make_pipeline(skdisc.Discretization(EDGES), skdisc.SparseLinearRegressor())

@@ -1,6 +1,7 @@
 """PercentileDiscretizer."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -32,6 +33,7 @@ from skdisc._binning.special_values import (
     column_float_sizes,
     restore_matrix_codes,
     restore_sketch_codes,
+    widened,
 )
 from skdisc._binning.twml_tables import read_twml_tables
 from skdisc._core.csr import Csr, check_dtype, to_scipy
@@ -207,7 +209,11 @@ class PercentileDiscretizer(SummarisingEncoder):
         if fitted:
             self._check_columns(matrix, X)
         described = self._describe(matrix, X, fitted)
-        return self._add_summary(self._sketch(X, matrix, described, sample_weight, settings))
+        sizes = column_float_sizes(X, settings.special)
+        if fitted and not self._exact_values:
+            values, sizes = widened(matrix.values, settings.special), NO_FLOAT_SIZES
+            matrix = replace(matrix, values=values)
+        return self._add_summary(self._sketch(matrix, sizes, described, sample_weight, settings))
 
     def _settings(self) -> _Settings:
         check_dtype(self.dtype)
@@ -236,20 +242,25 @@ class PercentileDiscretizer(SummarisingEncoder):
     def _summarise(self, X: Any, sample_weight: Any = None) -> Summary:
         settings = self._settings()
         matrix = read_matrix(X, self.n_jobs, keep_zeros=settings.zeros == "stored")
-        return self._sketch(X, matrix, self._describe(matrix, X), sample_weight, settings)
+        sizes = column_float_sizes(X, settings.special)
+        return self._sketch(matrix, sizes, self._describe(matrix, X), sample_weight, settings)
 
     def _settle(self, X: Any) -> None:
         if self._settings().zeros == "auto":
             self.zeros = _zero_rule("auto", read_matrix(X, self.n_jobs))
 
     def _sketch(
-        self, X: Any, matrix: Matrix, described: Summary, sample_weight: Any, settings: _Settings
+        self,
+        matrix: Matrix,
+        sizes: np.ndarray,
+        described: Summary,
+        sample_weight: Any,
+        settings: _Settings,
     ) -> Summary:
         if 0 in matrix.shape:
             return described
         n_bins, special, zeros = settings
         zeros, n_threads = _zero_rule(zeros, matrix), thread_count(self.n_jobs, matrix.size)
-        sizes = column_float_sizes(X, special)
         parts = self._column_values(
             matrix, described["names"], sample_weight, zeros, special, sizes
         )
@@ -443,7 +454,9 @@ class PercentileDiscretizer(SummarisingEncoder):
         if bin_map.bin_ids is None:
             self._check_columns(matrix, X)
         values, special = matrix.values, bin_map.special
-        if len(special):
+        if len(special) and not self._exact_values:
+            values = widened(values, special)
+        elif len(special):
             sizes = self._float_sizes | column_float_sizes(X, special)
             values = restore_matrix_codes(values, special, sizes, bin_map.columns)
         return to_scipy(bin_map.apply(values, dtype, self.n_jobs), dtype, self._carried_layout())

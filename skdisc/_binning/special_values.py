@@ -114,6 +114,15 @@ def _restore(values: np.ndarray, special: np.ndarray, cells: dict[int, Any]) -> 
     return restored
 
 
+def widened(X: Csr | np.ndarray, special: np.ndarray) -> Csr | np.ndarray:
+    """X in a type in which the kernels find only the exact codes."""
+    if not stand_ins(special, _FLOAT32):
+        return X
+    if isinstance(X, Csr):
+        return replace(X, data=X.data.astype(np.float64, copy=False))
+    return X.astype(np.float64, copy=False)
+
+
 def column_float_sizes(X: Any, special: np.ndarray) -> np.ndarray:
     """For each column of valid numeric input, or one for all. Zero if no code can be rounded."""
     if not stand_ins(special, _FLOAT16 | _FLOAT32):

@@ -54,9 +54,9 @@ class SummarisingEncoder(Encoder):
     _deferred_settings: dict[str, Any] | None = None  # those of the last call that deferred
     _layout_state: Any = Deferred()
     _column_labels: list[Any] | None = None  # of a raw table, if some are not strings
-    _exact_values = (
-        False  # older files took long decimals as floats, and Arrow's periods as numbers
-    )
+    # Format 1 took long decimals as floats and Arrow's periods as numbers, and did not know a
+    # special value that a float32 column had rounded. Its models were trained on those readings.
+    _exact_values = False
 
     def __getstate__(self) -> dict[str, Any]:
         state = super().__getstate__()

@@ -374,9 +374,8 @@ class TableEncoder(SummarisingEncoder):
     def _read_like_fit(self, X: Any, rows: np.ndarray | None = None) -> Table:
         def as_fitted(position: int, column: Column) -> Column:
             field = self._field_states[position]
-            return as_first_released(
-                column, field["kind"] == "numbers", field["method"] == "hashed"
-            )
+            numbers, hashed = field["kind"] == "numbers", field["method"] == "hashed"
+            return replace(as_first_released(column, numbers, hashed), float_sizes=0)
 
         table = self._read_in_order(X, rows)
         return table if self._exact_values else table.changed(as_fitted)

@@ -36,6 +36,8 @@ X = (RNG.integers(0, 6, (230, 5)) * (RNG.random((230, 5)) < 0.7)).astype(np.floa
 SCORE = X[:, 0] - X[:, 1] * (X[:, 2] > 1) + RNG.normal(size=len(X))
 BINARY, LABELS = SCORE > 0, np.array(["low", "mid", "top"])[np.digitize(SCORE, [-1, 2])]
 REAL = np.where(RNG.random(X.shape) < 0.1, np.nan, X * RNG.lognormal(size=X.shape))
+# float32 rounds this code. Format 1 bins it as a number, and later formats know it.
+FLOAT32, CODED = np.where(X == 0, -999.9, X).astype(np.float32), {"special_values": [-999.9]}
 
 
 def records(n_rows):
@@ -147,6 +149,8 @@ def cases():
     return {
         "percentile": case([skdisc.PercentileDiscretizer(4, special_values=[0])], REAL),
         "percentile_partial": case([skdisc.PercentileDiscretizer(4)], REAL, None, "partial_fit"),
+        "percentile_float32": case([skdisc.PercentileDiscretizer(4, **CODED)], FLOAT32),
+        "table_float32": case([skdisc.TableEncoder(4, **CODED)], FLOAT32),
         "percentile_from_tables": case([tables], X, None, None),
         "discretization": case([skdisc.Discretization([0, 2, 3.5])], REAL),
         "bucket_one_hot": case([skdisc.BucketOneHotEncoder([0, 2, 2, 3.5])], REAL),

@@ -23,14 +23,15 @@ def fit(
 ) -> _t.Any:
     """Fit a pipeline on Dask's current scheduler, without gathering the rows.
 
-    Encoders that learn are fitted from summaries of all the partitions. The model is trained by
-    all the workers, whose copies are merged several times in each pass.
+    skdisc's encoders are fitted from summaries of all the partitions. Each worker then trains a
+    copy of the model, and the copies are merged several times in each pass. The model's own
+    `max_iter`, `tol` and `early_stopping` decide how long it trains.
 
     Parameters
     ----------
     pipeline : Pipeline or estimator
-        Transformers, followed by at most one of skdisc's linear models or networks. A
-        `FrozenEstimator` stays as it is.
+        Transformers, followed by at most one of skdisc's linear models, networks or factorisation
+        machines. A `FrozenEstimator` stays as it is.
     X : Dask frame or array of shape (n_samples, n_features)
         An array's blocks may be CSR matrices. The partitions may be empty, and in any order.
     y, sample_weight, offset : str, or Dask series or array of shape (n_samples,), optional
@@ -66,8 +67,9 @@ def transform(pipeline: _t.Any, X: _t.Any) -> _t.Any:
     Parameters
     ----------
     pipeline : fitted Pipeline or transformer
-        Of a pipeline that ends in a model, pass ``pipeline[:-1]``.
+        If the pipeline ends in a model, pass ``pipeline[:-1]``.
     X : Dask frame or array of shape (n_samples, n_features)
+        The columns of `fit`, without those that held y, the weights or the offset.
 
     Returns
     -------
@@ -92,9 +94,11 @@ def predict(pipeline: _t.Any, X: _t.Any, *, offset: _t.Any = None) -> _t.Any:
     Parameters
     ----------
     pipeline : fitted Pipeline or model
+        It need not have been fitted on Dask.
     X : Dask frame or array of shape (n_samples, n_features)
+        The columns of `fit`, without those that held y or the weights.
     offset : str, list of str, Dask series or array, or float, optional
-        As in `fit`; a collection must be partitioned like X. A number serves every row.
+        As in `fit`, but a collection must be partitioned like X. A number applies to every row.
 
     Returns
     -------
@@ -118,9 +122,11 @@ def predict_proba(pipeline: _t.Any, X: _t.Any, *, offset: _t.Any = None) -> _t.A
     Parameters
     ----------
     pipeline : fitted Pipeline or classifier
+        It need not have been fitted on Dask.
     X : Dask frame or array of shape (n_samples, n_features)
+        The columns of `fit`, without those that held y or the weights.
     offset : str, list of str, Dask series or array, or float, optional
-        As in `fit`; a collection must be partitioned like X. A number serves every row.
+        As in `fit`, but a collection must be partitioned like X. A number applies to every row.
 
     Returns
     -------

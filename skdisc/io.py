@@ -32,8 +32,8 @@ def load_svmlight(
     Parameters
     ----------
     path : path-like or file object
-        Plain text, gzip, bz2 or xz, told apart by content. A file object, binary or text, is read
-        from where it stands and left open.
+        Plain text, gzip, bz2 or xz, which are recognised by their content. A file object may be
+        binary or text. It is read from its current position, and left open.
     n_features : int, default=None
         The number of columns. None gives just enough for the largest id.
     zero_based : bool, default=True
@@ -49,7 +49,9 @@ def load_svmlight(
     Returns
     -------
     X : CSR of shape (n_samples, n_features)
+        The rows.
     y : float64 array of shape (n_samples,)
+        The labels.
     weights : float64 array of shape (n_samples,)
         Only with ``sample_weight=True``.
     query : int64 array of shape (n_samples,)
@@ -58,8 +60,8 @@ def load_svmlight(
     Raises
     ------
     ValueError
-        With the number and text of a line that is malformed, is longer than 64 MiB, or has an id
-        beyond `n_features` or 2**63 - 1 columns.
+        If a line is malformed, is longer than 64 MiB, or has an id beyond `n_features` or
+        2**63 - 1 columns. The message gives the line's number and text.
 
     See Also
     --------
@@ -98,7 +100,7 @@ def iter_svmlight(
     n_features : int
         The number of columns of every batch.
     batch_size : int, default=100_000
-        The rows in each batch but the last, which may have fewer.
+        The number of rows in each batch. The last may have fewer.
     zero_based : bool, default=True
         Whether the first column has id 0 rather than 1. It is never guessed.
     query_id : bool, default=False
@@ -112,7 +114,7 @@ def iter_svmlight(
     Returns
     -------
     batches : iterator of tuples
-        The rows of `load_svmlight`, in order: X, y, then any weights, then any query ids.
+        Each is like the result of `load_svmlight`: X, y, then any weights, then any query ids.
 
     Examples
     --------

@@ -40,37 +40,39 @@ def fit_stream(
 ) -> PipelineT:
     """Fit a pipeline on more rows than memory holds.
 
-    Each step is fitted and frozen before the next one learns, so a column never changes its
-    meaning under a trained weight. A call that fails leaves the pipeline as it was.
+    The data is read once for each transformer that has `partial_fit`, and then `epochs` times for
+    the model. Each step is fitted completely before the next one starts. A call that fails leaves
+    the pipeline as it was.
 
     Parameters
     ----------
     pipeline : Pipeline or estimator
-        Transformers, then one of skdisc's models. Either part may be absent. A
-        `FrozenEstimator` stays as it is.
+        Transformers, followed by one of skdisc's linear models, networks or factorisation machines.
+        Either part may be absent. A `FrozenEstimator` stays as it is.
     batches : callable
-        Returns a fresh iterator of ``(X, y)`` or ``(X, y, sample_weight)``, with the same rows at
-        each call. Rows are shuffled only within a batch, so each batch should be a fair mix. If `y`
-        names a column, each batch is just a table.
+        A function that returns a fresh iterator of batches, with the same rows at each call. A
+        batch is ``(X, y)`` or ``(X, y, sample_weight)``, or just a table if `y` names a column.
+        Rows are shuffled only within a batch, so the data should not be sorted by label.
     y, sample_weight, offset : str, optional
         The names of the columns that hold them, which are then left out of X. With more than two
         classes, `offset` is a list of one name per class.
     epochs : int, default=1
-        The model's passes over the batches. It takes the place of the model's `max_iter`. Unless
-        there are millions of rows, about 3 are needed to match `fit`.
+        The number of passes that train the model, in place of its `max_iter`. Unless there are
+        millions of rows, a linear model needs about 3 to match `fit`. A factorisation machine
+        often needs more, so give it many, with `validation`.
     classes : array-like, optional
         A classifier's labels. By default those that occur in the batches.
     validation : tuple or table, optional
         Raw rows in the form of a batch, scored after each epoch. Training stops after the model's
         `n_iter_no_change` epochs without a gain, and keeps the best weights.
     sample_size : int, default=500_000
-        The rows in a uniform sample, on which steps without `partial_fit` are fitted and a linear
-        model's ``alpha="auto"`` is chosen.
+        The number of rows in a uniform sample. Steps without `partial_fit` are fitted on it, and a
+        linear model chooses ``alpha="auto"`` on it.
     warm_start : bool, default=False
-        Whether to continue a fitted pipeline. Only the model learns, and it keeps its optimizer's
-        state.
+        Whether to continue a fitted pipeline. The transformers then stay as they are, and the model
+        goes on from its weights and its optimizer's state. An unfitted one is fitted as usual.
     checkpoint : path, optional
-        A file to save the model's training to, and to resume from if it exists. It holds a
+        A file in which to save the progress, and from which to resume if it exists. It holds a
         pickle, so resume only from a file that you trust.
     verbose : int, default=0
         1 shows a progress bar for each pass, with the rows per second.

@@ -19,42 +19,46 @@ class NetworkClassifier(IncrementalClassifier, _GivenNetwork):
     Parameters
     ----------
     network : layer
-        The last layer, which gives the scores.
+        The graph's last layer, which gives the scores. It reaches the others through its parents.
     fields : None, "columns", array-like of int, or mapping, default=None
         The fields of X, as in `SparseKernelExpander`. None takes them from X.
     batch_size : int or "auto", default="auto"
-        The rows per step. "auto" grows with the data, up to 256.
+        The number of rows in one training step. "auto" grows with the data, up to 256.
     optimizer : {"adagrad", "ftrl", "adam", "adamw", "sgd"}, default="adagrad"
-        The update rule. With each, a step costs the batch's entries, never the width.
+        The rule that updates the weights. With any of them, the cost of a step depends on the
+        entries that its rows store, and not on the number of columns of X.
     learning_rate : float or "auto", default="auto"
-        The step size, for columns and targets of unit scale.
+        The step size. It does not depend on the units of the columns or of y, which are scaled
+        internally.
     weight_decay : float, default=0.1
-        For "adamw", where it replaces the "auto" penalty. Each step shrinks the weights by this
-        times the learning rate.
+        Used only by "adamw", in place of the "auto" penalty. Each step shrinks the weights by this
+        number times the learning rate.
     cool_down : float, default=0.0
-        The last share of the `max_iter` passes, over which the learning rate falls toward zero.
+        The learning rate falls toward zero over this last share of the `max_iter` passes. Pass
+        ``tol=None`` with it, so that training gets that far.
     alpha : float, array of shape (n_features,) or "auto", default="auto"
-        The strength of the penalty on all weights but the intercepts. With an array, weights that
-        belong to no column of X get its mean. "auto" picks a strength for each layer, for columns
-        and targets of unit scale.
+        The strength of the penalty on all weights but the intercepts. An array gives one for each
+        column of X, and all other weights get its mean. "auto" sets one for each layer, by a rule
+        that does not depend on the units of the columns or of y.
     fit_intercept : bool, default=True
-        False drops the last layer's intercept.
+        Whether the last layer has an intercept.
     early_stopping : bool or "auto", default="auto"
-        Watch the validation loss and keep the best weights. "auto" does so given `X_val`, or
-        from 500 rows.
+        Whether to stop when the loss on validation rows stops falling, and keep the best weights.
+        "auto" does so if `fit` gets `X_val`, or at least 500 rows.
     hogwild : bool, default=False
-        Train on several threads without locks, at the cost of reproducibility.
+        Whether to train on `n_jobs` threads at once. The result then differs from run to run.
     random_state : int or NumPy generator, optional
         Seeds the first weights, dropout, the shuffles and the validation split.
     class_weight, l1_ratio, max_iter, tol, validation_fraction, n_iter_no_change
         As in `SparseLinearClassifier`.
     shuffle, warm_start, n_jobs, verbose
-        Likewise.
+        As in `SparseLinearClassifier`.
 
     Attributes
     ----------
     layer_weights_, layer_intercepts_ : mapping from a layer's name to an array
-        Weights have a row per input column, and go with the unscaled columns.
+        Copies, for the layers that have a `name`. Weights have a row for each of the layer's
+        inputs, and apply to the columns as you passed them.
     alpha_, learning_rate_, batch_size_
         The values in use. With "auto", `alpha_` is that of the first layer.
     classes_, n_iter_, loss_curve_, validation_loss_curve_, n_features_in_, feature_names_in_
@@ -127,42 +131,46 @@ class NetworkRegressor(IncrementalRegressor, _GivenNetwork):
     Parameters
     ----------
     network : layer
-        The last layer, which gives the scores.
+        The graph's last layer, which gives the scores. It reaches the others through its parents.
     fields : None, "columns", array-like of int, or mapping, default=None
         The fields of X, as in `SparseKernelExpander`. None takes them from X.
     batch_size : int or "auto", default="auto"
-        The rows per step. "auto" grows with the data, up to 256.
+        The number of rows in one training step. "auto" grows with the data, up to 256.
     optimizer : {"adagrad", "ftrl", "adam", "adamw", "sgd"}, default="adagrad"
-        The update rule. With each, a step costs the batch's entries, never the width.
+        The rule that updates the weights. With any of them, the cost of a step depends on the
+        entries that its rows store, and not on the number of columns of X.
     learning_rate : float or "auto", default="auto"
-        The step size, for columns and targets of unit scale.
+        The step size. It does not depend on the units of the columns or of y, which are scaled
+        internally.
     weight_decay : float, default=0.1
-        For "adamw", where it replaces the "auto" penalty. Each step shrinks the weights by this
-        times the learning rate.
+        Used only by "adamw", in place of the "auto" penalty. Each step shrinks the weights by this
+        number times the learning rate.
     cool_down : float, default=0.0
-        The last share of the `max_iter` passes, over which the learning rate falls toward zero.
+        The learning rate falls toward zero over this last share of the `max_iter` passes. Pass
+        ``tol=None`` with it, so that training gets that far.
     alpha : float, array of shape (n_features,) or "auto", default="auto"
-        The strength of the penalty on all weights but the intercepts. With an array, weights that
-        belong to no column of X get its mean. "auto" picks a strength for each layer, for columns
-        and targets of unit scale.
+        The strength of the penalty on all weights but the intercepts. An array gives one for each
+        column of X, and all other weights get its mean. "auto" sets one for each layer, by a rule
+        that does not depend on the units of the columns or of y.
     fit_intercept : bool, default=True
-        False drops the last layer's intercept.
+        Whether the last layer has an intercept.
     early_stopping : bool or "auto", default="auto"
-        Watch the validation loss and keep the best weights. "auto" does so given `X_val`, or
-        from 500 rows.
+        Whether to stop when the loss on validation rows stops falling, and keep the best weights.
+        "auto" does so if `fit` gets `X_val`, or at least 500 rows.
     hogwild : bool, default=False
-        Train on several threads without locks, at the cost of reproducibility.
+        Whether to train on `n_jobs` threads at once. The result then differs from run to run.
     random_state : int or NumPy generator, optional
         Seeds the first weights, dropout, the shuffles and the validation split.
     loss, epsilon, power, quantile, l1_ratio, max_iter, tol, validation_fraction, n_iter_no_change
         As in `SparseLinearRegressor`.
     shuffle, warm_start, n_jobs, verbose
-        Likewise.
+        As in `SparseLinearRegressor`.
 
     Attributes
     ----------
     layer_weights_, layer_intercepts_ : mapping from a layer's name to an array
-        Weights have a row per input column, and go with the unscaled columns.
+        Copies, for the layers that have a `name`. Weights have a row for each of the layer's
+        inputs, and apply to the columns as you passed them.
     alpha_, learning_rate_, batch_size_
         The values in use. With "auto", `alpha_` is that of the first layer.
     epsilon_, n_iter_, loss_curve_, validation_loss_curve_, n_features_in_, feature_names_in_

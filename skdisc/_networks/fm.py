@@ -104,9 +104,10 @@ class _Machine(NetworkModel):
 class SparseFMClassifier(IncrementalClassifier, _Machine):
     """A factorisation machine classifier for sparse rows (Rendle, 2010).
 
-    The score is a linear model's, plus x[i] * x[j] * (v[i] @ v[j]) for each pair of a row's
-    entries, so pairs that are too rare for a weight each share what is known of their columns.
-    A column that is never seen in training adds nothing to a prediction.
+    Each column i has a linear weight and a vector v[i]. The score is that of a linear model, plus
+    ``x[i] * x[j] * (v[i] @ v[j])`` for each pair of a row's entries. The model can therefore score
+    a pair of columns that training seldom or never saw together. A column that is never seen in
+    training adds nothing to a prediction.
 
     With more than two classes, all share the vectors v, and each class has a weight for each
     factor's sum over the pairs (Blondel and others, 2017).
@@ -114,36 +115,39 @@ class SparseFMClassifier(IncrementalClassifier, _Machine):
     Parameters
     ----------
     n_factors : int, default=8
-        The length of each column's vector. A step costs the row's entries times this.
+        The length of each column's vector. Time and memory grow in proportion to it.
     factor_alpha : float, array of shape (n_features,) or "auto", optional
-        The vectors' own penalty, instead of `alpha`.
+        A separate penalty for the vectors. By default `alpha` applies to them too.
     batch_size : int or "auto", default="auto"
-        The rows per step. "auto" grows with the data, up to 256.
+        The number of rows in one training step. "auto" grows with the data, up to 256.
     optimizer : {"adagrad", "ftrl", "adam", "adamw", "sgd"}, default="adagrad"
-        The update rule. With each, a step costs the batch's entries, never the width.
+        The rule that updates the weights. With any of them, the cost of a step depends on the
+        entries that its rows store, and not on the number of columns of X.
     learning_rate : float or "auto", default="auto"
-        The step size, for columns and targets of unit scale.
+        The step size. It does not depend on the units of the columns or of y, which are scaled
+        internally.
     weight_decay : float, default=0.1
-        For "adamw", where it replaces the "auto" penalty. Each step shrinks the weights by this
-        times the learning rate.
+        Used only by "adamw", in place of the "auto" penalty. Each step shrinks the weights by this
+        number times the learning rate.
     cool_down : float, default=0.0
-        The last share of the `max_iter` passes, over which the learning rate falls toward zero.
+        The learning rate falls toward zero over this last share of the `max_iter` passes. Pass
+        ``tol=None`` with it, so that training gets that far.
     alpha : float, array of shape (n_features,) or "auto", default="auto"
-        The strength of the penalty on the linear weights and the vectors. "auto" picks one for
-        each, for columns and targets of unit scale; `fit` tries several on its validation rows.
+        The strength of the penalty on the linear weights and the vectors. "auto" sets one for
+        each by a rule, which `fit` then adjusts by trial fits on its validation rows.
     fit_intercept : bool, default=True
-        False drops the intercept.
+        Whether the model has an intercept.
     early_stopping : bool or "auto", default="auto"
-        Watch the validation loss and keep the best weights. "auto" does so given `X_val`, or
-        from 500 rows.
+        Whether to stop when the loss on validation rows stops falling, and keep the best weights.
+        "auto" does so if `fit` gets `X_val`, or at least 500 rows.
     hogwild : bool, default=False
-        Train on several threads without locks, at the cost of reproducibility.
+        Whether to train on `n_jobs` threads at once. The result then differs from run to run.
     random_state : int or NumPy generator, optional
         Seeds the first weights, the shuffles and the validation split.
     class_weight, l1_ratio, max_iter, tol, validation_fraction, n_iter_no_change
         As in `SparseLinearClassifier`.
     shuffle, warm_start, n_jobs, verbose
-        Likewise.
+        As in `SparseLinearClassifier`.
 
     Attributes
     ----------
@@ -218,43 +222,47 @@ class SparseFMClassifier(IncrementalClassifier, _Machine):
 class SparseFMRegressor(IncrementalRegressor, _Machine):
     """A factorisation machine regressor for sparse rows (Rendle, 2010).
 
-    The score is a linear model's, plus x[i] * x[j] * (v[i] @ v[j]) for each pair of a row's
-    entries, so pairs that are too rare for a weight each share what is known of their columns.
-    A column that is never seen in training adds nothing to a prediction.
+    Each column i has a linear weight and a vector v[i]. The score is that of a linear model, plus
+    ``x[i] * x[j] * (v[i] @ v[j])`` for each pair of a row's entries. The model can therefore score
+    a pair of columns that training seldom or never saw together. A column that is never seen in
+    training adds nothing to a prediction.
 
     Parameters
     ----------
     n_factors : int, default=8
-        The length of each column's vector. A step costs the row's entries times this.
+        The length of each column's vector. Time and memory grow in proportion to it.
     factor_alpha : float, array of shape (n_features,) or "auto", optional
-        The vectors' own penalty, instead of `alpha`.
+        A separate penalty for the vectors. By default `alpha` applies to them too.
     batch_size : int or "auto", default="auto"
-        The rows per step. "auto" grows with the data, up to 256.
+        The number of rows in one training step. "auto" grows with the data, up to 256.
     optimizer : {"adagrad", "ftrl", "adam", "adamw", "sgd"}, default="adagrad"
-        The update rule. With each, a step costs the batch's entries, never the width.
+        The rule that updates the weights. With any of them, the cost of a step depends on the
+        entries that its rows store, and not on the number of columns of X.
     learning_rate : float or "auto", default="auto"
-        The step size, for columns and targets of unit scale.
+        The step size. It does not depend on the units of the columns or of y, which are scaled
+        internally.
     weight_decay : float, default=0.1
-        For "adamw", where it replaces the "auto" penalty. Each step shrinks the weights by this
-        times the learning rate.
+        Used only by "adamw", in place of the "auto" penalty. Each step shrinks the weights by this
+        number times the learning rate.
     cool_down : float, default=0.0
-        The last share of the `max_iter` passes, over which the learning rate falls toward zero.
+        The learning rate falls toward zero over this last share of the `max_iter` passes. Pass
+        ``tol=None`` with it, so that training gets that far.
     alpha : float, array of shape (n_features,) or "auto", default="auto"
-        The strength of the penalty on the linear weights and the vectors. "auto" picks one for
-        each, for columns and targets of unit scale; `fit` tries several on its validation rows.
+        The strength of the penalty on the linear weights and the vectors. "auto" sets one for
+        each by a rule, which `fit` then adjusts by trial fits on its validation rows.
     fit_intercept : bool, default=True
-        False drops the intercept.
+        Whether the model has an intercept.
     early_stopping : bool or "auto", default="auto"
-        Watch the validation loss and keep the best weights. "auto" does so given `X_val`, or
-        from 500 rows.
+        Whether to stop when the loss on validation rows stops falling, and keep the best weights.
+        "auto" does so if `fit` gets `X_val`, or at least 500 rows.
     hogwild : bool, default=False
-        Train on several threads without locks, at the cost of reproducibility.
+        Whether to train on `n_jobs` threads at once. The result then differs from run to run.
     random_state : int or NumPy generator, optional
         Seeds the first weights, the shuffles and the validation split.
     loss, epsilon, power, quantile, l1_ratio, max_iter, tol, validation_fraction, n_iter_no_change
         As in `SparseLinearRegressor`.
     shuffle, warm_start, n_jobs, verbose
-        Likewise.
+        As in `SparseLinearRegressor`.
 
     Attributes
     ----------

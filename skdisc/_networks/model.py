@@ -68,7 +68,7 @@ class NetworkModel(Model):
 
     @property
     def layer_weights_(self) -> Mapping[str, np.ndarray]:
-        """A copy of each named layer's weights, with a row per input column."""
+        """A copy of each named layer's weights, with a row for each of its inputs."""
         self._require_fitted()
         return LayerArrays(self._fitted_network(), intercepts=False)
 
@@ -84,7 +84,9 @@ class NetworkModel(Model):
         Parameters
         ----------
         X : sparse matrix, array or data frame of shape (n_samples, n_features)
+            Rows with the columns of `fit`.
         name : str
+            The layer's `name`.
 
         Returns
         -------

@@ -1,7 +1,7 @@
-"""Layers: immutable descriptions of a graph, for `NetworkClassifier` and `NetworkRegressor`.
+"""The layers from which to build a network for `NetworkClassifier` or `NetworkRegressor`.
 
-A layer takes its parent, or a list of parents, first. The estimator owns the weights, and checks
-the layers' arguments in `fit`.
+A layer takes its input, a parent layer or a list of them, as its first argument. Layers are
+immutable descriptions. The estimator owns the weights, and checks the layers' arguments in `fit`.
 """
 
 from skdisc._core.public import publish as _publish

@@ -58,11 +58,11 @@ class SparseData(Data):
     Parameters
     ----------
     columns : list, slice or mask, optional
-        Positions, or the names of a frame's columns.
+        The columns to read, by position or, if X is a frame, by name. By default, all of them.
     fields : list of str or int, optional
-        Names or numbers of fields, instead of `columns`.
+        The fields to read, by name or by number, instead of `columns`.
     name : str, optional
-        Lets the fitted estimator read the layer, and names it in errors.
+        A name by which to read the layer after `fit`. Errors quote it too.
 
     Examples
     --------
@@ -79,11 +79,11 @@ class DenseData(Data):
     Parameters
     ----------
     columns : list, slice or mask, optional
-        Positions, or the names of a frame's columns.
+        The columns to read, by position or, if X is a frame, by name. By default, all of them.
     fields : list of str or int, optional
-        Names or numbers of fields, instead of `columns`.
+        The fields to read, by name or by number, instead of `columns`.
     name : str, optional
-        Lets the fitted estimator read the layer, and names it in errors.
+        A name by which to read the layer after `fit`. Errors quote it too.
 
     Examples
     --------
@@ -102,20 +102,21 @@ class Linear(Child):
     parents : layer or list of layers
         Sparse, dense or both; they are concatenated.
     width : int, optional
-        The number of units. The last layer's follows y.
+        The number of units. Leave it out for the last layer, whose width follows from y.
     intercept : bool, default=True
+        Whether each unit has an intercept.
     alpha : float, array of shape (n_inputs,) or "auto", optional
         This layer's own penalty, instead of the estimator's.
     l1_ratio : float, optional
-        This layer's own share of L1.
+        The share of this layer's penalty that is L1, instead of the estimator's.
     positive : bool, default=False
-        Keep the weights at or above zero.
+        Whether to keep the weights at or above zero.
     prior_coef : array of shape (n_inputs, width), optional
-        What the L2 penalty pulls toward. With one unit it may be flat.
+        The weights that the L2 penalty pulls toward, instead of zero. With one unit it may be 1-D.
     optimizer, learning_rate : optional
-        This layer's own, instead of the estimator's.
+        Settings for this layer alone, instead of the estimator's.
     name : str, optional
-        Lets the fitted estimator read the layer, and names it in errors.
+        A name by which to read the layer after `fit`. Errors quote it too.
 
     Examples
     --------
@@ -137,26 +138,28 @@ class Linear(Child):
 
 @_description
 class SparseLookup(Child):
-    """A trained table, reduced over each row's entries: columns are ids and values are weights.
+    """Learn a vector (an embedding) for each column, and pool those of each row.
 
-    An empty bag gives zeros. Without `weight_init`, an id not seen in training has a row of zeros.
+    A row's columns are the ids to look up, and its values are their weights. A row without entries
+    gives zeros. Without `weight_init`, an id not seen in training has a vector of zeros.
 
     Parameters
     ----------
     parents : layer or list of layers
         Sparse layers; they are concatenated.
     inner_shape : int or tuple of int, default=16
-        The shape of one id's entry in the table. The output is flat.
+        The shape of one id's entry in the table. The layer's output is flattened.
     reducer : {"sum", "mean", "max", "logsumexp", "logmeanexp"}, default="sum"
-        As in `segment_reduce`.
+        How the vectors are pooled, as in `skdisc.segment_reduce`.
     per_field : bool, default=False
-        Reduce each field apart, and concatenate the results in the order of the fields.
+        Whether to pool each field separately, and concatenate the results in the fields' order.
     weight_init : array-like or callable, optional
-        The first table, which then sets the shape, or a function of the shape and a generator.
+        The table to start from, whose shape then replaces `inner_shape`. Or a function that makes
+        it, given its shape and a NumPy generator.
     optimizer, learning_rate : optional
-        This layer's own, instead of the estimator's.
+        Settings for this layer alone, instead of the estimator's.
     name : str, optional
-        Lets the fitted estimator read the layer, and names it in errors.
+        A name by which to read the layer after `fit`. Errors quote it too.
 
     Examples
     --------
@@ -185,7 +188,7 @@ class SparseKernelExpander(Child):
     crosses, fields, out_bits, combine, keep_inputs
         As in `skdisc.SparseKernelExpander`, applied to the parents' columns and fields.
     name : str, optional
-        Lets the fitted estimator read the layer, and names it in errors.
+        A name by which to read the layer after `fit`. Errors quote it too.
 
     Examples
     --------
@@ -213,7 +216,7 @@ class DropOut(Child):
     rate : float, default=0.5
         The chance that a value is dropped, below 1.
     name : str, optional
-        Lets the fitted estimator read the layer, and names it in errors.
+        A name by which to read the layer after `fit`. Errors quote it too.
 
     Examples
     --------
@@ -234,7 +237,7 @@ class Dot(Child):
     parents : list of two layers
         Dense, and of one width.
     name : str, optional
-        Lets the fitted estimator read the layer, and names it in errors.
+        A name by which to read the layer after `fit`. Errors quote it too.
 
     Examples
     --------
@@ -248,21 +251,21 @@ class Dot(Child):
 class FactorizationMachine(Child):
     """The sum of x[i] * x[j] * (v[i] @ v[j]) over all pairs of a row's entries (Rendle, 2010).
 
-    It gives one number, and has no linear part; `Linear([data, machine])` adds one.
+    It gives one number, and has no linear part. ``Linear([data, machine])`` adds one.
 
     Parameters
     ----------
     parents : layer or list of layers
-        Sparse layers, for which it owns the table v. Or one `SparseLookup` with `per_field=True`,
-        whose table it then shares: the pairs are those of the fields' vectors.
+        Sparse layers, for whose columns it learns its own table of vectors v. Or one `SparseLookup`
+        with ``per_field=True``, whose table it then shares. It then sums over the pairs of fields.
     n_factors : int, default=8
-        The length of a column's vector. A shared table sets its own.
+        The length of a column's vector. With a shared table, the lookup sets it.
     alpha : float, array of shape (n_inputs,) or "auto", optional
         The table's own penalty, instead of the estimator's.
     optimizer, learning_rate : optional
-        This layer's own, instead of the estimator's. A shared table takes its lookup's.
+        Settings for this layer alone. For a shared table, give them to its lookup instead.
     name : str, optional
-        Lets the fitted estimator read the layer, and names it in errors.
+        A name by which to read the layer after `fit`. Errors quote it too.
 
     Examples
     --------
@@ -292,7 +295,7 @@ class ReLU(Child):
     parents : layer or list of layers
         Dense layers; they are concatenated.
     name : str, optional
-        Lets the fitted estimator read the layer, and names it in errors.
+        A name by which to read the layer after `fit`. Errors quote it too.
 
     Examples
     --------
@@ -311,7 +314,7 @@ class TanH(Child):
     parents : layer or list of layers
         Dense layers; they are concatenated.
     name : str, optional
-        Lets the fitted estimator read the layer, and names it in errors.
+        A name by which to read the layer after `fit`. Errors quote it too.
 
     Examples
     --------
@@ -330,7 +333,7 @@ class SeLU(Child):
     parents : layer or list of layers
         Dense layers; they are concatenated.
     name : str, optional
-        Lets the fitted estimator read the layer, and names it in errors.
+        A name by which to read the layer after `fit`. Errors quote it too.
 
     Examples
     --------
@@ -349,7 +352,7 @@ class SiLU(Child):
     parents : layer or list of layers
         Dense layers; they are concatenated.
     name : str, optional
-        Lets the fitted estimator read the layer, and names it in errors.
+        A name by which to read the layer after `fit`. Errors quote it too.
 
     Examples
     --------

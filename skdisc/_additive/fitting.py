@@ -169,9 +169,14 @@ class _Fit:
             keys[: len(self.groups)] = self.groups
             by_group = model.add_cells(coded_cells(keys))
         run_search(Search(model, limits, self.rng, self.bar), self.groups, self.holdout)
-        if by_group is not None:  # new rows come without it, so the other terms take what they can
+        if by_group is not None:
+            # New rows come without it, so the fields take what they can. Crosses stay as they
+            # are, since they could memorise the groups.
             model.remove([by_group])
+            terms = model.terms
+            model.terms = [term for term in terms if len(model.rows.cross_of(term.views)) < 2]
             self._sweep(constants.SETTLING_SWEEPS, learns=False)
+            model.terms = terms
 
     def _listed_crosses(self, listed: list[tuple[int, ...]]) -> tuple[tuple[int, ...], ...]:
         """In the search's numbers. One with a constant field has nothing to add."""

@@ -1,6 +1,7 @@
 """Fits an additive model to encoded rows."""
 
 from collections import defaultdict
+from collections.abc import Container
 from contextlib import AbstractContextManager
 from functools import cache
 
@@ -28,6 +29,7 @@ from skdisc._core.user_warnings import warn_user
 from skdisc._training.losses import Loss
 
 _WORSE_THAN_CONSTANT = 1.05
+_CLEAR_TREND = 3.0  # standard errors, which chance gives to one field in 700
 
 
 def fit_effects(
@@ -42,6 +44,7 @@ def fit_effects(
         fit = _Fit(description, training, validation, loss, controls, bar)
         fit.search()
         fit.fit_all_rows()
+        fit.warn_of_reversed_fields()
         fit.overrule()
         fit.sharpen_corner()
         effects = fit.effects()
@@ -67,6 +70,7 @@ def place_steps(
     with one_blas_thread(), progress_bar(controls.verbose) as bar:
         fit = _Fit(description, training, None, loss, controls, bar)
         fit.search()
+        fit.warn_of_reversed_fields(max_bins)
     weights = np.ones(len(training.y)) if weights is None else weights / weights.max()
     model, edges = fit.model, dict.fromkeys(max_bins, np.empty(0))
     for place, curve in fit.numeric.curves.items():
@@ -209,6 +213,21 @@ class _Fit:
             term.move_to(cells_of(model.rows, term.views))
         model.shift(model.terms, 1)
         self._sweep(constants.WHOLE_SWEEPS, learns=True)
+
+    def warn_of_reversed_fields(self, among: Container[int] | None = None) -> None:
+        """With the labels "bad" and "good", the score is that of "good", which is easy to miss."""
+        for place, curve in self.numeric.curves.items():
+            number = self.model.rows.fields[place].number
+            if not curve.sign or (among is not None and number not in among):
+                continue
+            if curve.sign * curve.trend(self.model.scores) < -_CLEAR_TREND:
+                allowed, found = ("rise", "fall")[:: curve.sign]
+                warn_user(
+                    f"monotonic_cst lets the score only {allowed} with "
+                    f"{self.description.layout.name(number)!r}, but the data clearly has it "
+                    f"{found}, so the field has little or no effect. Check the sign: a "
+                    "classifier's score is that of classes_[1], the label that sorts last."
+                )
 
     def overrule(self) -> None:
         """Multiply the learnt penalties. A cross takes the largest and the smallest factor."""

@@ -263,3 +263,15 @@ def test_every_argument_may_be_read_only(estimator):
     expected = estimator(max_bins=4, random_state=0).fit(**arguments).intercept_
     frozen = {name: np.broadcast_to(array, array.shape) for name, array in arguments.items()}
     assert_array_equal(estimator(max_bins=4, random_state=0).fit(**frozen).intercept_, expected)
+
+
+@pytest.mark.parametrize("max_bins", [None, 5])
+def test_a_monotone_field_that_the_data_contradicts_warns(max_bins, recwarn):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(1000, 2))
+    y = np.where(X[:, 0] + rng.logistic(size=1000) > 0, "bad", "good")
+    AdditiveClassifier(monotonic_cst=[-1, 1], max_bins=max_bins, random_state=0).fit(X, y)
+    assert not recwarn.list
+    with pytest.warns(UserWarning, match="only rise with 'x0'.*sorts last") as caught:
+        AdditiveClassifier(monotonic_cst=[1, 1], max_bins=max_bins, random_state=0).fit(X, y)
+    assert len(caught) == 1

@@ -1,4 +1,4 @@
-"""Times exported models on onnxruntime, beside `predict`: python -m benchmarks.onnx_export"""
+"""Times exported models on onnxruntime, beside `predict`."""
 
 import warnings
 from collections.abc import Iterator
@@ -6,23 +6,21 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-import onnxruntime
-import pandas as pd
 from sklearn.pipeline import make_pipeline
 from threadpoolctl import threadpool_limits
 
 import skdisc
-from benchmarks.harness import best_time
+from benchmarks.harness import Options, best_time, require
+from benchmarks.report import Cells, duration, rate
 from skdisc.export import to_onnx
 
 N_ROWS = 50_000
-_REPEATS = 5
 _ONCE: dict[str, Any] = {"max_iter": 1, "tol": None, "random_state": 0}
 
 
-def _cases(n_rows: int) -> Iterator[tuple[str, Any, pd.DataFrame, int]]:
+def _cases(n_rows: int) -> Iterator[tuple[str, Any, Any, int]]:
     """A name, a model, a table, and how many of its rows to fit on."""
-    rng = np.random.default_rng(0)
+    pd, rng = require("pandas"), np.random.default_rng(0)
     numbers = pd.DataFrame(rng.normal(size=(n_rows, 100))).add_prefix("x")
     ids = rng.permutation(n_rows)
     linear = partial(skdisc.SparseLinearRegressor, **_ONCE)
@@ -49,32 +47,30 @@ def _cases(n_rows: int) -> Iterator[tuple[str, Any, pd.DataFrame, int]]:
     yield "Wide and deep, 20 fields", skdisc.WideDeepRegressor(random_state=0), table, few
 
 
-def _line(name: str, model: Any, X: pd.DataFrame) -> str:
+def _figures(model: Any, X: Any, repeats: int) -> list[str]:
+    onnxruntime = require("onnxruntime")
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
     saved = to_onnx(model).SerializeToString()
     session = onnxruntime.InferenceSession(saved, options)
     types = {"tensor(string)": object, "tensor(double)": np.float64}
     feed = {i.name: X[[i.name]].to_numpy(types[i.type]) for i in session.get_inputs()}
-    seconds, [found] = best_time(partial(session.run, None, feed), _REPEATS)
+    seconds, [found] = best_time(partial(session.run, None, feed), repeats)
     first = {name: column[:1] for name, column in feed.items()}
-    one_row = best_time(partial(session.run, None, first), _REPEATS)[0]
+    one_row = best_time(partial(session.run, None, first), repeats)[0]
     with threadpool_limits(1):
-        own, expected = best_time(partial(model.predict, X), _REPEATS)
+        own, expected = best_time(partial(model.predict, X), repeats)
     np.testing.assert_allclose(found[:, 0], expected, 1e-5, 1e-5)
-    rates = (f"{float(f'{len(X) / each:.2g}'):,.0f}" for each in (seconds, own))
-    return f"| {name} | {len(saved) / 1e3:,.0f} | {one_row * 1e6:.0f} | {' | '.join(rates)} |"
+    size = f"{len(saved) / 1e3:,.0f} kB"
+    return [size, duration(one_row), rate(len(X), seconds), rate(len(X), own)]
 
 
-def main(n_rows: int = N_ROWS) -> None:
-    print("| Model | File, kB | One row, µs | Rows per second | Those of `predict` |")
-    print("|---|--:|--:|--:|--:|")
-    for name, model, X, n_fitted in _cases(n_rows):
+def measure(options: Options) -> Cells:
+    require("onnx")
+    cells = [["Model", "File", "One row", "Rows per second", "`predict`"]]
+    for name, model, X, n_fitted in _cases(max(60, round(N_ROWS * options.scale))):
         a, b = (X.iloc[:n_fitted, i % X.shape[1]].rank(pct=True) for i in (0, 1))
         with warnings.catch_warnings(action="ignore"):
             model.fit(X[:n_fitted], a * b + np.random.default_rng(0).normal(0, 0.1, n_fitted))
-            print(_line(name, model, X), flush=True)
-
-
-if __name__ == "__main__":
-    main()
+            cells.append([name, *_figures(model, X, options.repeats)])
+    return cells

@@ -6,10 +6,13 @@ from typing import Any
 
 from benchmarks.chart import ratio_chart
 from benchmarks.harness import Options
-from benchmarks.records import ONE_THREAD, Result, Run
+from benchmarks.records import ONE_THREAD, Limit, Result, Run
 from benchmarks.report import Cells, duration, limit_cells, small_call_cells, times
 
-_SECTIONS = ("machine", "speed", "sides", "hogwild", "memory", "growth", "small-calls")
+_SECTIONS = (
+    *("machine", "speed", "sides", "hogwild"),
+    *("memory", "growth", "small-calls", "sql", "onnx"),
+)
 _MARKED = re.compile(r"<!-- generated: ([\w-]+) -->\n.*?<!-- end -->", re.DOTALL)
 
 
@@ -29,9 +32,11 @@ def write(path: Path, run: Run, machine: dict[str, Any], options: Options) -> No
         "speed": speed,
         "sides": table(_sides(run.results)),
         "hogwild": table(_hogwild(run.results, machine["threads"])),
-        "memory": table(limit_cells(run.memory)),
-        "growth": table(limit_cells(run.growth)),
+        "memory": table(_without_targets(run.memory)),
+        "growth": table(_without_targets(run.growth)),
         "small-calls": table(small_call_cells(run.small_calls)),
+        "sql": table(run.sql) if run.sql else "Not run.",
+        "onnx": table(run.onnx) if run.onnx else "Not run.",
     }
     chart.write_text(ratio_chart(run.results), "utf-8")
     fill(path, sections)
@@ -62,6 +67,11 @@ def _machine(machine: dict[str, Any], options: Options) -> Cells:
         ["Versions", versions],
         ["Timing", f"Best of up to {options.repeats}{scale}"],
     ]
+
+
+def _without_targets(limits: list[Limit]) -> Cells:
+    """The manual shows figures; the targets behind them are for those who change the code."""
+    return [row[:3] for row in limit_cells(limits)]
 
 
 def _speed(results: list[Result]) -> Cells:

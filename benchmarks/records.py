@@ -106,4 +106,6 @@ class Run:
     memory: list[Limit] = field(default_factory=list)
     growth: list[Limit] = field(default_factory=list)
     small_calls: list[SmallCall] = field(default_factory=list)
+    sql: list[list[str]] = field(default_factory=list)  # a table, header first
+    onnx: list[list[str]] = field(default_factory=list)
     skipped: list[str] = field(default_factory=list)

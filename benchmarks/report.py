@@ -20,7 +20,11 @@ _PACKAGES = (
     "scikit-learn",
     "pandas",
     "catboost",
+    "duckdb",
     "glum",
+    "lightgbm",
+    "onnxruntime",
+    "polars",
     "torch",
     "vowpalwabbit",
 )
@@ -120,6 +124,11 @@ def duration(seconds: float | None) -> str:
     if seconds < 1e-3:
         return f"{seconds * 1e6:.0f} us"
     return f"{seconds * 1e3:.1f} ms" if seconds < 1 else f"{seconds:.2f} s"
+
+
+def rate(n_rows: int, seconds: float) -> str:
+    """Rows per second, to two digits."""
+    return f"{float(f'{n_rows / seconds:.2g}'):,.0f}"
 
 
 def times(ratio: float | None) -> str:

@@ -8,7 +8,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from benchmarks import page, report, scaling, small_calls
+from benchmarks import onnx_export, page, report, scaling, small_calls, sql_export
 from benchmarks.harness import MissingPackageError, Options, run_job
 from benchmarks.jobs import JOBS
 from benchmarks.records import Run
@@ -23,6 +23,8 @@ CHECKS: dict[str, tuple[str, str, Callable[[Options], Any], Callable[[Any], repo
         small_calls.measure,
         report.small_call_cells,
     ),
+    "sql": ("sql", "Exported queries beside predict", sql_export.measure, list),
+    "onnx": ("onnx", "Exported graphs beside predict", onnx_export.measure, list),
 }
 TITLES = {name: job.title for name, job in JOBS.items()} | {n: c[1] for n, c in CHECKS.items()}
 

@@ -1,22 +1,25 @@
 """Rows per second of a large model's SQL query, beside `predict`."""
 
-import argparse
 import sqlite3
 import time
 import warnings
-from collections.abc import Callable
 from contextlib import closing
+from functools import partial
 from typing import Any
 
 import numpy as np
 from sklearn.pipeline import make_pipeline
 
 import skdisc
-from benchmarks.harness import MissingPackageError, best_time, expect, require
+from benchmarks.harness import Options, best_time, expect, require
+from benchmarks.report import Cells, duration, rate
 from skdisc.export import to_sql
 
+N_ROWS = 100_000
+_ENGINES = {"duckdb": "DuckDB", "sqlite": "SQLite"}
 
-def workloads(n_rows: int, scale: float) -> dict[str, tuple[Any, Any]]:
+
+def _workloads(n_rows: int, scale: float) -> dict[str, tuple[Any, Any]]:
     """Each one's table and fitted model."""
     pandas, rng = require("pandas"), np.random.default_rng(0)
     n_fields, n_words, n_shops = (max(2, round(n * scale)) for n in (100, 20_000, 250))
@@ -39,8 +42,7 @@ def workloads(n_rows: int, scale: float) -> dict[str, tuple[Any, Any]]:
     return found
 
 
-def measure_sql(model: Any, X: Any, dialect: str, repeats: int) -> str:
-    require("sqlglot")
+def _figures(model: Any, X: Any, dialect: str, repeats: int) -> list[str]:
     driver = sqlite3 if dialect == "sqlite" else require("duckdb")
     start = time.perf_counter()
     query = to_sql(model, dialect=dialect, keep=["id"])
@@ -53,33 +55,14 @@ def measure_sql(model: Any, X: Any, dialect: str, repeats: int) -> str:
         seconds, rows = best_time(lambda: database.execute(query).fetchall(), repeats)
     found = np.array(sorted(rows))[:, 1]
     expect(np.allclose(found, model.predict(X), 1e-5, 1e-5), f"{dialect} differs from predict")
-    return f"{len(X) / seconds:,.0f} rows/s; {len(query) / 1e6:.1f} MB, written in {writing:.1f} s"
+    return [rate(len(X), seconds), f"{len(query) / 1e6:.1f} MB", duration(writing)]
 
 
-MEASURES: dict[str, Callable[[Any, Any, int], str]] = {
-    "predict": lambda model, X, n: (
-        f"{len(X) / best_time(lambda: model.predict(X), n)[0]:,.0f} rows/s"
-    ),
-    "DuckDB": lambda model, X, n: measure_sql(model, X, "duckdb", n),
-    "SQLite": lambda model, X, n: measure_sql(model, X, "sqlite", n),
-}
-
-
-def main(arguments: list[str] | None = None) -> None:
-    parser = argparse.ArgumentParser(prog="python -m benchmarks.sql_export", description=__doc__)
-    parser.add_argument("--scale", type=float, default=1.0, help="multiplies the rows and sizes")
-    parser.add_argument("--repeats", type=int, default=3, help="take the best of N (default: 3)")
-    given = parser.parse_args(arguments)
-    for title, (X, model) in workloads(
-        max(1000, round(100_000 * given.scale)), given.scale
-    ).items():
-        print(f"{title}, {len(X):,} rows")
-        for name, measure in MEASURES.items():
-            try:
-                print(f"  {name}: {measure(model, X, given.repeats)}", flush=True)
-            except MissingPackageError as error:
-                print(f"  {name}: skipped: {error}")
-
-
-if __name__ == "__main__":
-    main()
+def measure(options: Options) -> Cells:
+    require("sqlglot")
+    cells = [["Model", "Engine", "Rows per second", "Query", "Time to write it", "`predict`"]]
+    for title, (X, model) in _workloads(options.rows(N_ROWS), options.scale).items():
+        own = rate(len(X), best_time(partial(model.predict, X), options.repeats)[0])
+        for dialect, engine in _ENGINES.items():
+            cells.append([title, engine, *_figures(model, X, dialect, options.repeats), own])
+    return cells

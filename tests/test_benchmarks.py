@@ -1,6 +1,7 @@
 """The benchmark's checks and verdicts. No test depends on a measured time."""
 
 import json
+import re
 import sys
 from pathlib import Path
 from xml.etree import ElementTree
@@ -91,7 +92,7 @@ def test_hogwild_has_its_own_allowance_for_the_loss():
     assert result.verdict == "void: loss too high"
 
 
-@pytest.mark.parametrize("check", ["memory", "growth", "small-calls"])
+@pytest.mark.parametrize("check", ["memory", "growth", "small-calls", "sql", "onnx"])
 def test_each_check_gives_figures(check, tmp_path):
     path = tmp_path / "results.json"
     assert main([check, "--scale", "0.005", "--repeats", "1", "--json", str(path)]) == 0
@@ -109,8 +110,8 @@ def test_the_page_keeps_its_prose_and_the_rows_that_we_lose(tmp_path):
         page.write(path, run, report.environment(), Options(data=tmp_path))
         texts.append(path.read_text())
     assert texts[0] == texts[1]
-    for words in ("My words.", "| 0.5x |", "no rival", "| over |", r"a \| b", "`table`"):
+    for words in ("My words.", "| 0.5x |", "no rival", "| 1.30x |", r"a \| b", "`table`"):
         assert words in texts[0]
-    assert "goal" not in (texts[0] + path.with_suffix(".svg").read_text()).lower()
+    assert not re.search("must|goal|verdict", texts[0] + path.with_suffix(".svg").read_text(), re.I)
     assert str(tmp_path) not in texts[0]
     assert "0.5x <r>" in "".join(ElementTree.parse(path.with_suffix(".svg")).getroot().itertext())

@@ -16,7 +16,6 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.tree import DecisionTreeRegressor
 
 import skdisc
-from benchmarks import onnx_export
 from skdisc import SparseKernelExpander, TableEncoder, nn
 from skdisc.export import to_onnx
 from tests.export.export_cases import make_case
@@ -508,8 +507,3 @@ def test_real_sizes_need_few_nodes():
     assert model[-1].n_features_in_ > 90_000
     check(model, X[::7])
     assert n_nodes(model) < 250
-
-
-def test_the_benchmark_prints_a_line_for_each_model(capsys):
-    onnx_export.main(n_rows=60)
-    assert capsys.readouterr().out.count("\n") == 13

@@ -9,7 +9,8 @@ from sphinx.util.logging import getLogger
 
 import skdisc
 
-PUBLIC_MODULES = ("skdisc", "skdisc.nn", "skdisc.inspection", "skdisc.io", "skdisc.dask")
+PUBLIC_MODULES = ["skdisc"]
+PUBLIC_MODULES += [f"skdisc.{name}" for name in ("nn", "inspection", "export", "io", "dask")]
 
 project = "skdisc"
 release = skdisc.__version__

@@ -153,6 +153,24 @@ def test_alpha_of_poisson(weights):
     assert_allclose(ours.fit(X, COUNTS, sample_weight=weights).coef_, theirs.coef_, atol=0.02)
 
 
+@pytest.mark.parametrize(
+    ("theirs", "settings"),
+    [
+        (linear_model.GammaRegressor(), {"loss": "gamma"}),
+        (linear_model.TweedieRegressor(power=1.3), {"loss": "tweedie", "power": 1.3}),
+        (
+            linear_model.QuantileRegressor(quantile=0.7),
+            {"loss": "quantile", "quantile": 0.7, "l1_ratio": 1},
+        ),
+    ],
+)
+def test_alpha_of_the_other_losses(theirs, settings):
+    y = np.exp(TARGETS / 3)
+    theirs.set_params(alpha=0.1).fit(X, y, sample_weight=WEIGHTS)
+    ours = skdisc.SparseLinearRegressor(alpha=0.1, optimizer="newton", **settings)
+    assert_allclose(ours.fit(X, y, sample_weight=WEIGHTS).coef_, theirs.coef_, atol=0.01)
+
+
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 @pytest.mark.parametrize(
     ("theirs", "ours", "y"),
@@ -169,7 +187,7 @@ def test_alpha_of_poisson(weights):
         ),
         (
             HistGradientBoostingClassifier(max_iter=20, random_state=0),
-            skdisc.tabular_pipeline("classifier", random_state=0),
+            skdisc.AdditiveClassifier(random_state=0),
             LABELS,
         ),
     ],

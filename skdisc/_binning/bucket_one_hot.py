@@ -30,35 +30,38 @@ _BYTES_PER_COLUMN = 256  # of fitted state, apart from the boundaries
 
 
 class BucketOneHotEncoder(Encoder):
-    """Give each bucket between given boundaries an output column.
+    """One-hot encode numbers by the boundaries that you give.
 
-    A column with b boundaries has b + 1 buckets. A value's bucket is ``(lower + upper) // 2``,
-    where `lower` counts the boundaries below it and `upper` those not above it. So a boundary
-    belongs to the bucket on its left, and a repeated one makes a bucket for exactly that value.
-    NaN gives no entry. Arrays of rank above 2 are flattened after the first axis, and an unstored
-    cell of a sparse matrix is the value 0.
+    A column with b boundaries has b + 1 buckets. A value on a boundary goes into the bucket below
+    it, and a repeated boundary makes a bucket for exactly that value. In general, a value's bucket
+    is ``(lower + upper) // 2``, where ``lower`` boundaries are less than it and ``upper`` are less
+    than or equal to it.
+
+    NaN gives no entry, and a cell that a sparse matrix does not store is the value 0. An array with
+    more than two dimensions is flattened after its first axis.
 
     Parameters
     ----------
     boundaries : list
-        Sorted numbers: one list per column, a flat list with `lengths`, or a flat list for every
-        column. For a float32 column they are rounded to float32 first.
+        Sorted numbers. Give one list for each column, a flat list that `lengths` splits, or a flat
+        list that applies to every column. For a float32 column, they are rounded to float32 first.
     lengths : list of int, optional
         How many of the flat `boundaries` belong to each column.
-    dtype : data-type, default=np.float32
-        Of the output.
+    dtype : data type, default=np.float32
+        The type of the output's values.
     n_jobs : int, optional
-        Threads; by default every core.
+        The number of threads. By default, every core that the process may use.
 
     Attributes
     ----------
     boundaries_ : list of ndarray
         Each column's boundaries.
     fields_ : mapping
-        From each input column's name to its output columns.
+        Maps each input column's name to its output columns.
     n_features_in_ : int
+        The number of input columns.
     feature_names_in_ : ndarray of str
-        Only if fitted on a frame.
+        The names of the input columns. Defined only if they are all strings.
 
     Examples
     --------
@@ -90,12 +93,15 @@ class BucketOneHotEncoder(Encoder):
 
         Parameters
         ----------
-        X : array-like of rank 2 or more, frame or sparse matrix
+        X : array-like with 2 or more dimensions, frame or sparse matrix
+            The training rows.
         y : ignored
+            Present for scikit-learn's pipelines.
 
         Returns
         -------
         self
+            The fitted encoder.
         """
         check_dtype(self.dtype)
         matrix = read_flattened(X, self.n_jobs)
@@ -130,7 +136,7 @@ class BucketOneHotEncoder(Encoder):
 
         Parameters
         ----------
-        X : array-like of rank 2 or more, frame or sparse matrix
+        X : array-like with 2 or more dimensions, frame or sparse matrix
             The columns seen in `fit`.
 
         Returns

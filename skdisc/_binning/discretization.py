@@ -32,30 +32,31 @@ _ANY_WIDTH = 2**62
 
 
 class Discretization(Encoder):
-    """Replace each value by the number of its bucket, an int64, in the input's shape.
+    """Replace each value by the number of its bucket.
 
-    NaN gives ``len(bins) + 1``. It needs no `fit`.
+    The output is int64, and has the shape of the input. The buckets are numbered from 0 to
+    ``len(bins)``, and NaN gives ``len(bins) + 1``. You can call `transform` without `fit`.
 
     Parameters
     ----------
     bins : list of float
-        The sorted boundaries, for every column. For float32 input they are rounded to float32
-        first, so 0.1 meets the boundary 0.1.
+        The sorted boundaries, which apply to every column. For float32 input they are rounded to
+        float32 first, so that the value 0.1 lies on the boundary 0.1.
     closed : {"right", "left"}, default="right"
-        The end that a bucket includes. A value on a boundary goes down with "right", and up with
-        "left", as in today's Keras.
+        Which end of a bucket belongs to it. A value on a boundary goes into the bucket below with
+        "right", and into the bucket above with "left", as in Keras.
     n_jobs : int, optional
-        Threads; by default every core.
+        The number of threads. By default, every core that the process may use.
 
     Attributes
     ----------
     n_features_in_ : int
-        The length of the second axis. Only after `fit` on input that is not ragged, which makes
-        `transform` insist on the same columns.
+        The length of the input's second axis. Defined only after `fit` on input that is not ragged.
+        `transform` then requires the same columns.
     feature_names_in_ : ndarray of str
-        Only if fitted on a frame.
+        The names of the input columns. Defined only if they are all strings.
     fields_ : mapping
-        From each column's name to that column. Only with `n_features_in_`.
+        Maps each column's name to its position. Defined whenever `n_features_in_` is.
 
     Examples
     --------
@@ -76,12 +77,15 @@ class Discretization(Encoder):
 
         Parameters
         ----------
-        X : array-like of rank 2 or more, frame, sparse matrix or ragged lists
+        X : array-like with 2 or more dimensions, frame, sparse matrix or ragged lists
+            The training rows.
         y : ignored
+            Present for scikit-learn's pipelines.
 
         Returns
         -------
         self
+            The fitted encoder.
         """
         self._edges()
         matrix = self._read(X)
@@ -101,16 +105,16 @@ class Discretization(Encoder):
 
         Parameters
         ----------
-        X : array-like of rank 2 or more, frame, sparse matrix or ragged lists
+        X : array-like with 2 or more dimensions, frame, sparse matrix or ragged lists
             Ragged input is lists of unequal length, or a column of lists from pyarrow, polars or
             pandas.
 
         Returns
         -------
         ndarray, CSR matrix or ragged lists
-            An array for an array, a frame or lists of equal length. For sparse input, CSR with
-            the buckets of the stored values, bucket 0 included. For ragged input, the same kind
-            of container, in which a missing list stays missing.
+            An array, a frame or lists of equal length give an array. A sparse matrix gives a CSR
+            matrix with the bucket of each stored value, even if that is bucket 0. Ragged input
+            gives the same kind of container, in which a missing list stays missing.
         """
         edges, matrix = self._edges(), self._read(X)
         if matrix is None:

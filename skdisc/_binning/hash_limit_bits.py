@@ -21,27 +21,31 @@ from skdisc._core.params import check_bool, check_int
 class HashLimitBits(Encoder):
     """Fold a matrix of any width into ``2**out_bits`` columns.
 
-    Column c moves to ``c % 2**out_bits``. Entries that collide are summed and NaN is dropped.
-    It needs no `fit`, and its output has no fields. With `mix`, this is feature hashing
-    (Weinberger and others, 2009) without the random sign.
+    Column c moves to ``c % 2**out_bits``. Values that land in the same column are added together,
+    and NaN is dropped. With `mix`, this is feature hashing (Weinberger and others, 2009) without
+    the random sign. You can call `transform` without `fit`.
 
     Parameters
     ----------
     out_bits : int, default=18
-        The output is ``2**out_bits`` wide.
+        The output has ``2**out_bits`` columns.
     mix : bool, default=False
-        Hash c first, for ids whose low bits are not random.
-    dtype : data-type, default=np.float32
-        Of the output.
+        Whether to hash each column's number first. Use it if the low bits of your ids are not
+        random.
+    dtype : data type, default=np.float32
+        The type of the output's values.
     n_jobs : int, optional
-        Threads; by default every core.
+        The number of threads. By default, every core that the process may use.
 
     Attributes
     ----------
+    fields_ : mapping
+        Always empty, because an output column may mix any of the input's fields.
     n_features_in_ : int
-        Only after `fit`, which makes `transform` insist on the same columns.
+        The number of input columns. Defined only after `fit`, and `transform` then requires the
+        same columns.
     feature_names_in_ : ndarray of str
-        Only if fitted on a frame.
+        The names of the input columns. Defined only if they are all strings.
 
     Examples
     --------
@@ -69,11 +73,14 @@ class HashLimitBits(Encoder):
         Parameters
         ----------
         X : array-like, frame or sparse matrix of shape (n_rows, n_columns)
+            The training rows.
         y : ignored
+            Present for scikit-learn's pipelines.
 
         Returns
         -------
         self
+            The fitted encoder.
         """
         self._map()
         check_dtype(self.dtype)
@@ -88,6 +95,7 @@ class HashLimitBits(Encoder):
         Parameters
         ----------
         X : array-like, frame or sparse matrix of shape (n_rows, n_columns)
+            The rows to encode.
 
         Returns
         -------

@@ -63,47 +63,58 @@ class _Settings(NamedTuple):
 
 
 class PercentileDiscretizer(SummarisingEncoder):
-    """Turn continuous columns into one binary column per bin of equal weight.
+    """Cut numeric columns into bins of equal weight, and one-hot encode the bins.
 
-    Calibrated column k owns ``stride = n_bins + 1 + len(special_values)`` output columns from
-    ``k * stride``: its bins, then NaN, then the special values. With ``m`` such columns in all,
-    any other column c keeps its value and moves to ``m + c % (width - m)``.
+    The edges are exact quantiles. Sparse input is never made dense, so it can be very wide. For a
+    table of mixed types, use `TableEncoder`. See :doc:`/encoding` for a guide.
 
     Parameters
     ----------
     n_bins : int, default=32
-        The most bins of a column. It gets ``min(n_bins, distinct values)``, none of them empty.
+        The largest number of bins for a column. It uses ``min(n_bins, distinct values)`` of them,
+        and none of those is empty.
     out_bits : int, optional
-        Makes the output ``2**out_bits`` wide; passed-through columns that collide are summed.
-        By default nothing collides.
+        Fixes the output's width at ``2**out_bits``. Values that are passed through may then land in
+        the same column, and are added together. By default, the output has room for them all.
     columns : list of int or str, optional
-        The columns to bin, by position or name; by default all that have a value in `fit`.
+        The columns to bin, by position or name. The others are passed through with their values.
+        By default, every column that has a value in `fit` is binned.
     keep_inputs : bool, default=False
-        Also pass the calibrated columns through. Every value appears once.
+        Whether to pass the values of the binned columns through as well.
     zeros : {"auto", "value", "absent", "stored"}, default="auto"
-        "value" bins zeros like any number, "absent" gives them no entry, and "stored" bins only
-        those that are stored. "auto" is "absent" if fitted on sparse input, else "value".
-    special_values : list of numbers, default=()
-        Codes such as -9 that get a column each and are left out of the quantiles. In a float32
-        or float16 column they are rounded as its values were.
-    dtype : data-type, default=np.float32
-        Of the output.
+        "value" bins a zero like any other number, and "absent" gives it no entry. "stored" bins
+        only the zeros that a sparse matrix stores. "auto" means "absent" if `fit` sees a sparse
+        matrix, and "value" otherwise.
+    special_values : list of float, default=()
+        Codes such as -9 that are not real quantities. Each gets its own output column and is left
+        out of the quantiles. In a float32 or float16 column, the rounded code counts too.
+    dtype : data type, default=np.float32
+        The type of the output's values.
     n_jobs : int, optional
-        Threads; by default every core.
+        The number of threads. By default, every core that the process may use.
 
     Attributes
     ----------
     calibrated_columns_ : ndarray of int
-        The input columns that have bins.
+        The positions of the input columns that are binned.
     bin_edges_ : tuple of ndarray
-        The inner edges of each calibrated column. A value on an edge goes up.
+        The edges between the bins of each binned column. A value on an edge goes into the bin
+        above it.
     bin_counts_ : tuple of ndarray
-        The training weight in each bin.
+        The number of training rows in each bin, or their total weight.
     fields_ : mapping
-        From each input column's name to its output columns.
+        Maps each input column's name to its output columns.
     n_features_in_ : int
+        The number of input columns.
     feature_names_in_ : ndarray of str
-        Only if fitted on a frame.
+        The names of the input columns. Defined only if they are all strings.
+
+    Notes
+    -----
+    Each binned column owns ``stride = n_bins + 1 + len(special_values)`` output columns: its bins,
+    then one for NaN, then the special values. Those of the k-th binned column start at
+    ``k * stride``. If these make ``m`` output columns in all, an input column c that is passed
+    through goes to ``m + c % (width - m)``.
 
     Examples
     --------
@@ -150,13 +161,16 @@ class PercentileDiscretizer(SummarisingEncoder):
         Parameters
         ----------
         X : array-like, frame or sparse matrix of shape (n_rows, n_columns)
+            The training rows.
         y : ignored
+            Present for scikit-learn's pipelines.
         sample_weight : array-like of shape (n_rows,), optional
-            0 drops a row and k repeats it.
+            Each row's weight in the quantiles. A weight of 0 leaves the row out.
 
         Returns
         -------
         self
+            The fitted encoder.
         """
         n_bins, special, zeros = self._settings()
         matrix = read_matrix(X, self.n_jobs, keep_zeros=zeros == "stored")
@@ -182,19 +196,23 @@ class PercentileDiscretizer(SummarisingEncoder):
         """Update the edges with a chunk of rows, in bounded memory.
 
         The edges are those of `fit` while a column has at most ``max(4096, 128 * n_bins)``
-        distinct values, and close to them afterwards. After `fit`, it continues coarsely, from
-        each bin's median and weight. The first chunk settles ``zeros="auto"``.
+        distinct values, and close to them afterwards. After `fit`, the update is rough, because
+        only each bin's median and weight were kept. The first chunk decides what ``zeros="auto"``
+        means.
 
         Parameters
         ----------
         X : array-like, frame or sparse matrix of shape (n_rows, n_columns)
+            The next chunk of rows, with the same columns as the first.
         y : ignored
+            Present for scikit-learn's pipelines.
         sample_weight : array-like of shape (n_rows,), optional
-            0 drops a row and k repeats it.
+            Each row's weight in the quantiles. A weight of 0 leaves the row out.
 
         Returns
         -------
         self
+            The fitted encoder.
         """
         settings, fitted = self._settings(), self.__sklearn_is_fitted__()
         if fitted and not self._summary and self._map().bin_ids is not None:
@@ -364,31 +382,34 @@ class PercentileDiscretizer(SummarisingEncoder):
         out_bits: int,
         keep_inputs: bool = False,
     ) -> Self:
-        """A fitted discretizer from twml's tables, for input of any width.
+        """Build a fitted discretizer from the tables of a twml layer.
 
-        A value takes the position of the nearest entry below it, or else the first. One that
-        equals an entry goes where twml's search puts it, which may be to either side. For float32
-        input the entries are rounded to float32 first. NaN gives no entry, and ``zeros="stored"``.
+        It takes input of any width. A value gets the id of the nearest entry of `bin_values` below
+        it, or of its feature's first entry if there is none. A value equal to an entry gets the id
+        that twml's search gives it, which may be on either side. For float32 input, the entries are
+        rounded to float32 first. NaN gives no entry, and `zeros` is "stored".
+
         Inside a pipeline, wrap the result in `sklearn.frozen.FrozenEstimator`.
 
         Parameters
         ----------
         hash_keys, hash_values : array-like of int
-            Column ``hash_keys[i]`` is feature ``hash_values[i]``.
+            The input column ``hash_keys[i]`` is the feature with the number ``hash_values[i]``.
         bin_ids : array-like of int
-            The output column of each position in `bin_values`.
+            The output column for each entry of `bin_values`.
         bin_values : array-like of float
-            A sorted slice per feature.
+            The sorted edges of each feature, one feature after another.
         feature_offsets : array-like of int
-            Where each feature's slice starts.
+            Where each feature's edges start in `bin_values`.
         out_bits : int
-            The output is ``2**out_bits`` wide.
+            The output has ``2**out_bits`` columns.
         keep_inputs : bool, default=False
-            Also pass the calibrated columns through.
+            Whether to pass the values of the binned columns through as well.
 
         Returns
         -------
         PercentileDiscretizer
+            A discretizer that is ready for `transform`.
         """
         columns, offsets, lower, lower_float32, ids, values = read_twml_tables(
             hash_keys, hash_values, bin_ids, bin_values, feature_offsets
@@ -428,22 +449,23 @@ class PercentileDiscretizer(SummarisingEncoder):
 
     @property
     def bin_edges_(self) -> tuple[np.ndarray, ...]:
-        """The inner edges of each calibrated column."""
+        """The edges between the bins of each binned column."""
         lower = self._map().lower
         return self._derived("edges", lambda: self._by_column(lower, 1), lower)
 
     @property
     def bin_counts_(self) -> tuple[np.ndarray, ...]:
-        """The training weight in each bin of each calibrated column."""
+        """The training weight in each bin of each binned column."""
         self._require_fitted()
         return self._derived("counts", lambda: self._by_column(self._counts, 0), self._counts)
 
     def transform(self, X: Any) -> Any:
-        """Bin the calibrated columns and pass the others through.
+        """Encode the binned columns, and pass the others through.
 
         Parameters
         ----------
         X : array-like, frame or sparse matrix of shape (n_rows, n_columns)
+            The rows to encode.
 
         Returns
         -------
@@ -467,6 +489,7 @@ class PercentileDiscretizer(SummarisingEncoder):
         Parameters
         ----------
         X : sparse matrix or array-like of shape (n_rows, width)
+            An output of `transform`.
 
         Returns
         -------

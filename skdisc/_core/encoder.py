@@ -71,12 +71,12 @@ class Encoder(TransformerMixin, Estimator, metaclass=ABCMeta):
         return Fields(self._carried_layout())
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
-        """The name of each output column.
+        """Return the name of each output column.
 
         Parameters
         ----------
         input_features : array-like of str, optional
-            The names of the input columns. By default those seen in `fit`, else x0, x1, ...
+            The names of the input columns. By default, those seen in `fit`, or x0, x1 and so on.
 
         Returns
         -------

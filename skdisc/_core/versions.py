@@ -9,7 +9,18 @@ from skdisc._version import __version__
 
 
 def show_versions() -> None:
-    """Print the versions, OpenMP, the threads and the instruction set in use."""
+    """Print what a bug report needs to say about this installation.
+
+    That is the versions of skdisc, Python and the main dependencies, whether skdisc was built with
+    OpenMP, the default number of threads, and the instruction set in use.
+
+    Examples
+    --------
+    >>> import skdisc
+    >>> skdisc.show_versions()  # doctest: +ELLIPSIS, +NORMALIZE_WHITESPACE
+    skdisc: ...
+    instruction set: ...
+    """
     openmp = runtime.openmp_version()
     facts = {
         "skdisc": __version__,

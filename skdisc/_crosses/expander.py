@@ -18,44 +18,48 @@ from skdisc._crosses.expansion import expand
 
 
 class SparseKernelExpander(Encoder):
-    """Cross the fields of a sparse matrix.
+    """Add feature crosses, or interactions, to a sparse matrix.
 
-    For each cross, every combination of one entry from each of its fields gives an entry whose
-    value is their product. A row that lacks one of the fields gets nothing from that cross. A field
-    crossed with itself gives each unordered pair once, squares included.
+    A *field* is a group of columns, such as the bins of one variable. A cross takes one of a row's
+    entries from each of its fields, and writes their product to a column for that combination. A
+    row that has no entry in one of the fields gets nothing from that cross. A field crossed with
+    itself gives each pair of its entries once, and each entry's square. See :doc:`/crosses` for a
+    guide.
 
     Parameters
     ----------
     crosses : str, list of tuples of str, or None, default="pairs"
         ``"pairs"`` crosses every two different fields. A string such as ``"age^job,0^1^3"`` lists
-        crosses by field name or number; a name wins over a number. ``[("age", "job")]`` takes
-        names only, whatever characters they hold. None gives no crosses.
-    fields : None, "columns", array-like of int, or mapping, default=None
-        None takes the fields from the encoder that made X, or from a frame's columns.
-        ``"columns"`` makes each column a field. Otherwise give one field number per column (-1 for
-        none), or a mapping from name to columns such as an encoder's `fields_`.
+        crosses, with each field given by its name or else its number. A list such as
+        ``[("age", "job")]`` takes only names, which may contain any character. None gives no
+        crosses.
+    fields : "columns", array-like of int, or mapping, optional
+        By default, the fields are those of the encoder that made X, or the columns of a data frame.
+        ``"columns"`` makes each column a field. You can also give each column's field number, with
+        -1 for none, or a mapping from names to columns, such as an encoder's `fields_`.
     out_bits : int, default=20
-        The crosses get at most ``2**out_bits`` columns. If they have more combinations than that,
-        the largest are hashed.
+        The crosses together get at most ``2**out_bits`` columns. If they have more combinations
+        than that, the largest crosses are hashed.
     combine : {"mix", "xor"}, default="mix"
-        ``"mix"`` gives each cross its own columns, after the input's. ``"xor"`` is vectorflow's
-        rule for ids that are already hashes: a combination goes to the XOR of its columns, within
-        the input's width rounded up to a power of two. It ignores `out_bits` and gives no fields.
+        ``"mix"`` gives each cross its own columns, after those of the input. ``"xor"`` is
+        vectorflow's rule for ids that are already hashes, which sends a combination to the XOR of
+        its column numbers. Its output is as wide as the input, rounded up to a power of two, and
+        has no fields. It ignores `out_bits`.
     keep_inputs : bool, default=True
         Whether the output also holds the input's entries.
-    dtype : dtype, default=np.float32
+    dtype : data type, default=np.float32
         The type of the output's values.
-    n_jobs : int, default=None
-        The number of threads. None means every core.
+    n_jobs : int, optional
+        The number of threads. By default, every core that the process may use.
 
     Attributes
     ----------
     fields_ : mapping
-        The output columns of each input field that is kept, and of each cross.
+        Maps the name of each cross, and of each input field that is kept, to its output columns.
     n_features_in_ : int
         The number of columns seen in `fit`.
     feature_names_in_ : ndarray of str
-        Their names, if X was a frame.
+        The names of the input columns. Defined only if they are all strings.
 
     Examples
     --------
@@ -95,10 +99,12 @@ class SparseKernelExpander(Encoder):
         X : sparse matrix, array-like or frame of shape (n_rows, n_columns)
             Only its columns and fields matter, not its values.
         y : ignored
+            Present for scikit-learn's pipelines.
 
         Returns
         -------
         self
+            The fitted encoder.
         """
         check_dtype(self.dtype)
         check_n_jobs(self.n_jobs)
@@ -125,6 +131,7 @@ class SparseKernelExpander(Encoder):
         Parameters
         ----------
         X : sparse matrix, array-like or frame of shape (n_rows, n_columns)
+            The rows to encode.
 
         Returns
         -------

@@ -10,12 +10,12 @@ from skdisc._core.params import check_int
 
 
 def one_hot(indices: Any, index_size: int) -> Any:
-    """A row per index, with a one in that column.
+    """Make a sparse row for each index, with a 1 in that column.
 
     Parameters
     ----------
     indices : array-like of int, of shape (n_rows,)
-        Each from 0 to ``index_size - 1``.
+        Column numbers from 0 to ``index_size - 1``.
     index_size : int
         The number of columns.
 
@@ -34,14 +34,15 @@ def one_hot(indices: Any, index_size: int) -> Any:
 
 
 def segment_one_hot(lengths: Any, indices: Any, index_size: int) -> Any:
-    """A row per segment of `indices`, with a one in each column that the segment lists.
+    """Make a sparse row for each segment of `indices`, with a 1 in the columns that it lists.
 
     Parameters
     ----------
     lengths : array-like of int, of shape (n_rows,)
         How many of the indices each row takes.
     indices : array-like of int
-        Each from 0 to ``index_size - 1``. One that repeats within a segment stays 1.
+        Column numbers from 0 to ``index_size - 1``, one row after another. An index that is
+        repeated within a row still gives 1.
     index_size : int
         The number of columns.
 

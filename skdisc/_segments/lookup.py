@@ -22,29 +22,37 @@ from skdisc._segments.segment_reduce import (
 
 
 class SparseLookup(Encoder):
-    """Reduce a table's rows over each row's entries: columns are ids and values are weights.
+    """Look up each row's ids in an embedding table, and combine their vectors.
 
-    The table is fixed; `skdisc.nn.SparseLookup` trains one.
+    Each column of X is an id, and each value is that id's weight in the row. The table is not
+    trained, so use this for ready-made embeddings or a random projection. To train a table, use
+    `skdisc.nn.SparseLookup`.
 
     Parameters
     ----------
     inner_shape : int or tuple of int, default=16
-        The shape of one id's entry in the table.
+        The shape of one id's vector. Ignored if `weight_init` is an array.
     reducer : {"sum", "mean", "max", "logsumexp", "logmeanexp"}, default="sum"
-        As in `segment_reduce`.
+        How to combine a row's vectors, as in `segment_reduce`. Only "sum" takes negative weights.
     weight_init : array-like or callable, optional
-        The table, which then sets the shape, or a function of the shape and a NumPy generator.
-        By default it is float32, uniform in ±sqrt(1 / n_features).
+        The table, with a row for each column of X, or a function ``f(shape, generator)`` that
+        returns it. By default, the table holds random float32 values, uniform between
+        ``-sqrt(1 / n_features)`` and ``sqrt(1 / n_features)``.
     random_state : int, Generator or RandomState, optional
+        Seeds the random table, and the NumPy generator that a `weight_init` function receives.
     n_jobs : int, optional
-        Threads; by default every core.
+        The number of threads. By default, every core that the process may use.
 
     Attributes
     ----------
     table_ : ndarray of shape ``(n_features, *inner_shape)``
+        The embedding table.
+    fields_ : mapping
+        Always empty, because each output column mixes all the input's fields.
     n_features_in_ : int
+        The number of input columns.
     feature_names_in_ : ndarray of str
-        Only if fitted on a frame.
+        The names of the input columns. Defined only if they are all strings.
 
     Examples
     --------
@@ -74,11 +82,14 @@ class SparseLookup(Encoder):
         Parameters
         ----------
         X : sparse matrix, array-like or frame of shape (n_rows, n_ids)
+            The training rows.
         y : ignored
+            Present for scikit-learn's pipelines.
 
         Returns
         -------
         self
+            The fitted encoder.
         """
         check_choice("reducer", self.reducer, REDUCERS)
         _, matrix = read_csr(X, self.n_jobs, finite=True)
@@ -89,11 +100,12 @@ class SparseLookup(Encoder):
         return self
 
     def transform(self, X: Any) -> np.ndarray:
-        """Look up and reduce each row's ids. An empty row gives zeros.
+        """Combine the vectors of each row's ids. A row without ids gives zeros.
 
         Parameters
         ----------
         X : sparse matrix, array-like or frame of shape (n_rows, n_ids)
+            The rows to encode.
 
         Returns
         -------

@@ -37,25 +37,31 @@ def segment_reduce(
     weights: Any = None,
     n_jobs: int | None = None,
 ) -> np.ndarray:
-    """Reduce ``table[id]`` over each run of `ids`. An empty run gives zeros.
+    """Look up lists of ids in an embedding table, and combine each list's vectors.
+
+    The lists, or *segments*, are given end to end in `ids`. An empty segment gives zeros.
 
     Parameters
     ----------
     table : array-like of shape ``(n_ids, *inner_shape)``
-        float32 or float64.
+        The vector of each id, as float32 or float64. Other types are converted to one of those.
     ids : array-like of int
-        Rows of the table, run after run.
+        Row numbers of the table, one segment after another.
     lengths : array-like of int
-        The length of each run.
+        The number of ids in each segment.
     reducer : {"sum", "mean", "max", "logsumexp", "logmeanexp"}, default="sum"
+        How to combine the vectors, element by element. "logsumexp" is ``log(sum(exp(x)))``, and
+        "logmeanexp" is ``log(mean(exp(x)))``.
     weights : array-like of float, optional
-        One per id, counting as that many copies of it. Only "sum" takes negative ones.
+        A weight for each of `ids`, which counts as that many copies of it. Only "sum" takes
+        negative weights.
     n_jobs : int, optional
-        Threads; by default every core.
+        The number of threads. By default, every core that the process may use.
 
     Returns
     -------
-    ndarray of shape ``(len(lengths), *inner_shape)``, with the table's dtype
+    ndarray of shape ``(len(lengths), *inner_shape)``
+        One vector for each segment, with the table's dtype.
 
     Examples
     --------

@@ -43,27 +43,29 @@ _COUNTS_PER_CATEGORY, _FEWEST_COUNTS = 16, 2**16  # that a summary keeps under m
 
 
 class BatchOneHotEncoder(SummarisingEncoder):
-    """Give each value of each column's dictionary an output column.
+    """One-hot encode every column, with learnt or given categories.
 
-    Values are integers, floats, booleans or strings. Integers are exact over all of int64 and
-    uint64, 3 and 3.0 are one value, and True is 1. NaN, None and NA are one missing category.
-    Arrays of rank above 2 are flattened after the first axis, and an unstored cell of a sparse
-    matrix is the value 0.
+    Values can be integers, floats, booleans or strings. Integers are exact over all of int64 and
+    uint64. 3 and 3.0 are the same category, and so are True and 1. NaN, None and NA form one
+    missing category. A cell that a sparse matrix does not store is the value 0, and an array with
+    more than two dimensions is flattened after its first axis.
 
     Parameters
     ----------
     values : list, optional
-        The dictionaries, in output order: one list per column, a flat list with `lengths`, or a
-        flat list for every column. A value listed twice fires both of its columns. For float32
-        input, floats are rounded to float32 first. By default, `fit` learns them.
+        The categories, in the order of their output columns. Give one list for each column, a flat
+        list that `lengths` splits, or a flat list that applies to every column. A value that is
+        listed twice sets both of its columns. For float32 input, floats are rounded to float32
+        first. By default, `fit` learns the categories.
     lengths : list of int, optional
         How many of the flat `values` belong to each column.
     min_frequency : int, default=1
-        A learned category must occur this often.
+        How often a category has to occur in `fit` to get a column. Ignored with `values`.
     max_categories : int, optional
-        Learn at most this many categories per column, the most frequent.
+        Keep only this many of each column's most frequent categories. Ignored with `values`.
     handle_unknown : {"ignore", "bucket", "error"}, default="ignore"
-        For a value outside the dictionary: no entry, one more column per field, or an error.
+        What to do with a value that has no column. "ignore" gives it no entry, "bucket" puts it
+        into one more column of its field, and "error" raises a ValueError.
     dtype : data type, default=np.float32
         The type of the output's values.
     n_jobs : int, optional
@@ -72,14 +74,14 @@ class BatchOneHotEncoder(SummarisingEncoder):
     Attributes
     ----------
     categories_ : list of ndarray
-        Each column's dictionary. A learned one is sorted: numbers, strings, then the missing
-        category, which is NaN among floats and None among objects.
+        Each column's categories. Learnt ones are sorted, with numbers before strings. The missing
+        category comes last, as NaN in an array of floats and as None in an array of objects.
     fields_ : mapping
-        From each input column's name to its output columns.
+        Maps each input column's name to its output columns.
     n_features_in_ : int
         The number of input columns.
     feature_names_in_ : ndarray of str
-        Their names, if they have any.
+        The names of the input columns. Defined only if they are all strings.
 
     Examples
     --------
@@ -127,6 +129,7 @@ class BatchOneHotEncoder(SummarisingEncoder):
         Returns
         -------
         self
+            The fitted encoder.
         """
         self._check_settings()
         table = read_table(X, self.n_jobs, flatten=True)
@@ -142,9 +145,9 @@ class BatchOneHotEncoder(SummarisingEncoder):
         """Add a chunk of rows to the counts of the categories.
 
         A new category takes its sorted place, which moves the later output columns. With
-        `max_categories`, the counts are lower bounds once a column has more than
-        ``max(2**16, 16 * max_categories)`` values, which bounds the memory. After `fit`, the
-        values that it cut start again from zero.
+        `max_categories`, memory is bounded: once a column has more than
+        ``max(2**16, 16 * max_categories)`` distinct values, the counts may be too low. After `fit`,
+        the categories that it left out are counted from zero again.
 
         Parameters
         ----------
@@ -156,6 +159,7 @@ class BatchOneHotEncoder(SummarisingEncoder):
         Returns
         -------
         self
+            The fitted encoder.
         """
         if not self.__sklearn_is_fitted__():
             return self._add_summary(self._summarise(X))

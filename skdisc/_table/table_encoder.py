@@ -42,48 +42,53 @@ from skdisc._table.transformers import fit_transformer
 
 
 class TableEncoder(SummarisingEncoder):
-    """Encode every column of a table by its type, into one sparse matrix with fields.
+    """Encode a table of mixed types as one sparse matrix.
 
-    Numbers and durations are binned. Strings, categoricals and booleans are one-hot encoded, or
-    hashed if they have very many values. A list column becomes a bag of counts. A date is binned
+    Each input column becomes a *field*, which is a group of output columns. Numbers and durations
+    are cut into bins. Strings, categoricals and booleans get a column for each category, or are
+    hashed if there are very many. A list gives the count of each of its items. A date is binned,
     and also gives the fields ``name:month``, ``name:weekday`` and ``name:hour``, in the time zone
-    seen in `fit`; a time of day gives ``name:hour``. Times count as seconds, dates since 1970.
+    seen in `fit`. A time of day is binned, and also gives ``name:hour``.
 
-    The result depends on the values, not on the container, and labelled columns may come in any
-    order. A list of dicts, where an absent key is a missing value, is the quick way to encode
-    one request.
+    The result depends on the values and not on their container, and columns with labels may come
+    in any order. The fastest input for a single row is a list with one dict, in which an absent key
+    counts as a missing value.
 
-    `fit` warns of numbers or dates left as text, of text that is nearly all distinct, of categories
-    that only look alike and of odd column names; listing a column in `encodings` silences these.
-    From 50 rows, `transform` warns of a column with far more missing or unseen values than `fit`
-    leads one to expect.
+    `fit` warns about signs of a misread file, such as numbers left as text. Listing a column in
+    `encodings` silences those warnings. Given at least 50 rows, `transform` warns about a column
+    with far more missing or unknown values than in `fit`. See :doc:`/encoding` for a guide.
 
     Parameters
     ----------
     n_bins : int or mapping, default=32
-        The most bins of a numeric column. A mapping is by column; those not in it get 32.
+        The largest number of bins for a numeric column. A mapping gives a number for each column
+        that it lists, and the others get 32.
     encodings : mapping or str, optional
-        From a column's label or position to its encoding, or one string for every column:
+        Maps a column's label or position to its encoding. A single string applies to every column.
+        By default, the encoding follows the column's type. The choices are:
 
-        - "numeric", "categorical" or "hashed".
-        - A sorted list of numbers, dates or durations: bins with these inner edges. A value on an
-          edge goes up.
-        - "linear": the standardised number or time, and a second column for a missing value,
-          which an infinity or a special value counts as.
-        - "passthrough": the number itself, with NaN for a missing value.
-        - "drop": the column keeps its field, with no output columns.
-        - A transformer, whose output is that field. It gets a NumPy array: 1-D if it is or starts
-          with a text vectoriser (missing text is then ""), else 2-D.
+        - "numeric" for bins, "categorical" for a column for each category, or "hashed".
+        - A sorted list of numbers, dates or durations, for bins with these edges. A value on an
+          edge goes into the bin above it.
+        - "linear" for the standardised value, with a second column that marks a missing one.
+          Infinities and special values count as missing. Times count as seconds.
+        - "passthrough" for the number itself, with NaN for a missing value.
+        - "drop" for a field with no output columns.
+        - A transformer, whose output becomes the field. If it is a text vectoriser, or starts with
+          one, it receives a 1-D array with "" for missing text. Otherwise it receives a 2-D array.
     min_frequency : int, default=1
-        A category must occur this often in `fit` to get a column.
+        How often a category has to occur in `fit` to get a column.
     handle_unknown : {"ignore", "bucket", "error"}, default="ignore"
-        For a category without a column: no entry, one more column per field, or an error.
+        What to do with a category that has no column. "ignore" gives it no entry, "bucket" puts it
+        into one more column of its field, and "error" raises a ValueError.
     hash_above : int, default=2**18
         A categorical column with more distinct values than this is hashed.
     hash_bits : int or mapping, default=18
-        A hashed field has ``2**hash_bits`` columns. A mapping is by column; the others get 18.
+        A hashed field has ``2**hash_bits`` columns. A mapping gives a number for each column that
+        it lists, and the others get 18.
     special_values : list of float or mapping, default=()
-        Codes such as -9 that get an output column each and are left out of the bins.
+        Codes such as -9 that are not real quantities. Each gets its own output column and is left
+        out of the bins. A list applies to every numeric column, and a mapping to those it lists.
     dtype : data type, default=np.float32
         The type of the output's values.
     n_jobs : int, optional
@@ -92,11 +97,12 @@ class TableEncoder(SummarisingEncoder):
     Attributes
     ----------
     fields_ : mapping
-        From each field's name to its output columns: the input columns, then calendar fields.
+        Maps each field's name to its output columns. The input columns' fields come first, and
+        then those for months, weekdays and hours.
     n_features_in_ : int
         The number of input columns.
     feature_names_in_ : ndarray of str
-        Their names, if they have any.
+        The names of the input columns. Defined only if they are all strings.
 
     Examples
     --------
@@ -145,6 +151,7 @@ class TableEncoder(SummarisingEncoder):
         Returns
         -------
         self
+            The fitted encoder.
         """
         self._fit(X, y, encode=False)
         return self
@@ -152,21 +159,22 @@ class TableEncoder(SummarisingEncoder):
     def partial_fit(self, X: Any, y: Any = None) -> Self:
         """Update the bins and categories with a chunk of rows, in bounded memory.
 
-        Output columns may move with each call. A column that has been all null takes the type of
-        its first values, and one that outgrows `hash_above` is hashed from then on. After `fit`,
-        it continues coarsely, from the bins and the categories that were kept. Transformers in
-        `encodings` are refused, as they learn only in `fit`.
+        Each call may change what an output column means. A column that has been all missing takes
+        the type of its first values, and one that outgrows `hash_above` is hashed from then on.
+        After `fit`, the update is rough, because only the bins and the chosen categories were
+        kept. A transformer in `encodings` raises an error, as it can learn only in `fit`.
 
         Parameters
         ----------
         X : data frame, array-like, sparse matrix or list of dicts
-            The columns of the first chunk; in any order, if they have names.
+            The next chunk of rows. Columns with labels may come in any order.
         y : ignored
             Present for scikit-learn's pipelines.
 
         Returns
         -------
         self
+            The fitted encoder.
         """
         if not self.__sklearn_is_fitted__():
             return self._add_summary(self._summarise(X))
@@ -196,7 +204,7 @@ class TableEncoder(SummarisingEncoder):
         Parameters
         ----------
         X : data frame, array-like, sparse matrix or list of dicts
-            The columns seen in `fit`; in any order, if they have names.
+            The rows to encode. Columns with labels may come in any order.
 
         Returns
         -------

@@ -24,8 +24,8 @@ def description_as_fitted(encoder: Encoder) -> Description:
                 _warn_of_unknown_precision(encoder)
             warned = True
             return block
-        if not isinstance(block, blocks.BucketNumbers):
-            return rounded if block.source.column in narrow else block  # type: ignore[union-attr]
+        if isinstance(block, blocks.Buckets | blocks.Categories):
+            return rounded if block.source.column in narrow else block
         if len(narrow) < len(block.columns):
             raise ValueError(
                 f"The field {description.layout.name(min(narrow))!r} cannot be exported: it is "

@@ -92,7 +92,7 @@ class Discretization(Encoder):
         if matrix is None:
             map_ragged(X, lambda values: np.zeros(len(values), np.int64))  # refuses non-numbers
             for name in ("n_features_in_", "feature_names_in_", "_layout_state", "_float32_inputs"):
-                vars(self).pop(name, None)
+                self.__dict__.pop(name, None)
             return self
         check_not_empty(matrix.shape[:2])
         self._layout_state = Layout.of_columns(matrix.shape[1], matrix.names).state()

@@ -5,6 +5,7 @@ saw the other rows, so `transform` is right for them.
 """
 
 import copy
+from contextlib import nullcontext
 from inspect import Parameter, signature
 from typing import Any, NamedTuple
 
@@ -15,7 +16,8 @@ from sklearn.utils import get_tags
 
 from skdisc._core.csr import LAYOUT_ATTRIBUTE
 from skdisc._fitting.chunks import Chunk, stack_rows, take_rows
-from skdisc._fitting.steps import nested_estimators
+from skdisc._fitting.steps import is_frozen, nested_estimators
+from skdisc._table.familiarity import rows_of_fit
 
 
 class CrossFitted(NamedTuple):
@@ -47,9 +49,14 @@ def cross_fitting_part(step: Any) -> str | None:
     return None
 
 
-def encode(step: Any, chunk: Chunk, known: CrossFitted | None) -> Chunk:
-    """The chunk, through a fitted step. With `known`, it needs its positions."""
-    X = step.transform(chunk.X)
+def encode(step: Any, chunk: Chunk, known: CrossFitted | None, *, was_learnt: bool) -> Chunk:
+    """The chunk, through a fitted step. With `known`, it needs its positions.
+
+    `was_learnt` says that it is part of the data that this run fits its steps on.
+    """
+    is_familiar = was_learnt and not any(map(is_frozen, nested_estimators(step)))
+    with rows_of_fit() if is_familiar else nullcontext():
+        X = step.transform(chunk.X)
     if known is None:
         return chunk._replace(X=X)
     assert chunk.positions is not None and chunk.y is not None

@@ -102,7 +102,7 @@ def _numbered(rows: Chunk, number: int) -> Chunk:
 
 def _transform(step: bytes, known: CrossFitted | None, rows: Chunk, number: int) -> Chunk:
     with naming_partition(number):
-        encoded = encode(deserialise(step), _numbered(rows, number), known)
+        encoded = encode(deserialise(step), _numbered(rows, number), known, was_learnt=True)
         return encoded._replace(positions=None)
 
 

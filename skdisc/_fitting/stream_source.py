@@ -154,9 +154,11 @@ class StreamSource:
         return learner, history
 
     def _encoded(self, chunk: Chunk) -> Chunk:
+        is_training = chunk.positions is not None
+        was_learnt = is_training and not (self.job and self.job.resuming)
         for number, step in enumerate(self.transformers):
-            is_training = chunk.positions is not None
-            chunk = encode(step, chunk, self.cross_fitted.get(number) if is_training else None)
+            known = self.cross_fitted.get(number) if is_training else None
+            chunk = encode(step, chunk, known, was_learnt=was_learnt)
         return chunk
 
     def _chunks(self) -> Iterator[Chunk]:

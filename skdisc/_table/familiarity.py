@@ -1,7 +1,9 @@
 """The warning of `transform`: a column with far more missing or unseen values than in `fit`."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -25,6 +27,19 @@ _LARGE_RISE = 0.8  # from 0 to 15%, from 10% to 44%, or from 50% to 86%
 _STANDARD_ERRORS = 5.0
 # Where the sampled rows lie. Steps of the golden ratio keep time with no pattern in a table.
 _PLACES = np.sort(np.arange(256) * (math.sqrt(5) - 1) / 2 % 1)
+
+
+_rows_of_fit = ContextVar("rows_of_fit", default=False)  # a warnings filter would span threads
+
+
+@contextmanager
+def rows_of_fit() -> Iterator[None]:
+    """For a batch of the training rows, which may differ from the whole with nothing amiss."""
+    token = _rows_of_fit.set(True)
+    try:
+        yield
+    finally:
+        _rows_of_fit.reset(token)
 
 
 class Share(NamedTuple):
@@ -85,6 +100,8 @@ class Familiarity:
         self, encoded: Csr, read: Callable[[], Table], columns: Sequence[Column | None] = ()
     ) -> None:
         """The encoded rows clear most columns, so the table and its `columns` are seldom needed."""
+        if _rows_of_fit.get():
+            return
         rows = sample_rows(encoded.shape[0])
         suspects = suspect_fields(encoded, rows, self.columns, self.limits) + self.unscreened
         if suspects:

@@ -335,3 +335,11 @@ class TestWithoutACluster:
             skdisc.dask.fit(
                 skdisc.SparseLinearRegressor(), da.from_array(values, (10, 1)), da.arange(20)
             )
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_partition_with_an_empty_column_does_not_surprise_its_own_encoder():
+    frame = dd.from_pandas(X.assign(a=X["a"].mask(X.index < 2000), y=y), npartitions=10)
+    pipeline = skdisc.dask.fit(linear(), frame, y="y")
+    with pytest.warns(UserWarning, match="'a', about 100% of the rows are missing"):
+        skdisc.dask.predict(pipeline, frame.drop(columns="y")).compute()

@@ -17,8 +17,9 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.base import clone
+from sklearn.frozen import FrozenEstimator
 from sklearn.metrics import log_loss, mean_squared_error
-from sklearn.pipeline import make_pipeline
+from sklearn.pipeline import make_pipeline, make_union
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 
@@ -332,3 +333,22 @@ def test_bad_arguments(arguments, message):
     usual = {"pipeline": SparseLinearRegressor(), "batches": lambda: [(EYE, VALUES)]}
     with pytest.raises((TypeError, ValueError), match=message):
         fit_stream(**usual | arguments)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("is_nested", [False, True])
+def test_only_rows_that_the_encoder_did_not_learn_from_can_surprise_it(is_nested):
+    X, y = table(5000)
+    X.loc[:499, "a"] = np.nan
+    encoder = make_union(TableEncoder()) if is_nested else TableEncoder()
+    pipeline = make_pipeline(encoder, SparseLinearClassifier(random_state=0))
+    fit_stream(pipeline, cut(500, X, y))
+    frozen = make_pipeline(FrozenEstimator(encoder), clone(pipeline[-1]))
+    for call in (
+        lambda: pipeline.predict(X[:500]),
+        lambda: fit_stream(pipeline, cut(500, X, y), warm_start=True),
+        lambda: fit_stream(clone(pipeline), cut(500, X, y), validation=(X[:500], y[:500])),
+        lambda: fit_stream(frozen, cut(500, X, y)),
+    ):
+        with pytest.warns(UserWarning, match="'a', about 100% of the rows are missing"):
+            call()

@@ -1,10 +1,12 @@
-"""Fit and apply pipelines on Dask frames and arrays. It needs the extra ``skdisc[dask]``."""
+"""Fit and apply pipelines on Dask frames and arrays. It needs the extra ``dask``."""
 
 import typing as _t
 from importlib.util import find_spec as _find_spec
 
 if not (_find_spec("dask") and _find_spec("distributed")):
-    raise ImportError("skdisc.dask needs Dask. Install it with: pip install 'skdisc[dask]'")
+    raise ImportError(
+        'skdisc.dask needs Dask. Run: pip install "dask[array,dataframe,distributed]"'
+    )
 
 from skdisc._fitting import dask_mapping as _mapping
 from skdisc._fitting import dask_source as _source

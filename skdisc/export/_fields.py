@@ -88,6 +88,14 @@ class Number:
 Field = Code | Number
 
 
+def unhashing(column: str) -> str:
+    """The fix for a hashed column."""
+    return (
+        f'Fit with encodings={{{column!r}: "categorical"}}. A TableEncoder also needs a '
+        "hash_above of at least the number of its values."
+    )
+
+
 def refusal(field: str, reason: str, fix: str) -> ValueError:
     return ValueError(f"The field {field!r} cannot be exported, as {reason}. {fix}")
 
@@ -152,8 +160,7 @@ def _of_column(block: blocks.Block, name: str, names: list[str], rounds: bool) -
         case blocks.Hashed() if source.kind in ("numbers", "booleans"):
             yield Code(name, given, Hash(none), columns)
         case blocks.Hashed():
-            fix = f'Fit with encodings={{{given.name!r}: "categorical"}}.'
-            raise refusal(name, f"it hashes {source.kind}", fix)
+            raise refusal(name, f"it hashes {source.kind}", unhashing(given.name))
         case blocks.Passthrough():
             yield Number(name, numbers, int(columns[0]), rounds)
         case blocks.Standardised():

@@ -49,7 +49,7 @@ def to_onnx(
     try:
         import onnx  # noqa: F401
     except ImportError as error:
-        raise ImportError('to_onnx needs onnx: pip install "skdisc[onnx]"') from error
+        raise ImportError('to_onnx needs onnx. Run: pip install "onnx>=1.17"') from error
     from skdisc.export._onnx.model import write_model
 
     return write_model(model, offset, input_types)

@@ -481,7 +481,7 @@ def test_other_models_are_refused(monkeypatch):
         with pytest.raises(NotFittedError):
             to_onnx(model)
     monkeypatch.setitem(sys.modules, "onnx", None)
-    with pytest.raises(ImportError, match=r'pip install "skdisc\[onnx\]"'):
+    with pytest.raises(ImportError, match='pip install "onnx'):
         to_onnx(tiny)
 
 

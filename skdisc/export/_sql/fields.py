@@ -11,7 +11,7 @@ from sqlglot import exp
 
 from skdisc._columns.column import TIME_KINDS
 from skdisc._columns.zones import daily_changes
-from skdisc.export._fields import Calendar, Choices, Code, Input, Number, Ranges, refusal
+from skdisc.export._fields import Calendar, Choices, Code, Input, Number, Ranges, refusal, unhashing
 from skdisc.export._sql.stages import Stages, raw
 from skdisc.export._sql.syntax import (
     Node,
@@ -136,8 +136,7 @@ class Fields:
                 seconds = self.local(code.input, rule.zone)
                 part, none = cast(self._part(seconds, rule.part), "int"), len(code.columns) - 1
                 return self.define(case([(is_null(seconds), integer(none))], part))
-        fix = f'Fit with encodings={{{code.input.name!r}: "categorical"}}.'
-        raise refusal(code.name, "it is hashed", fix)
+        raise refusal(code.name, "it is hashed", unhashing(code.input.name))
 
     def _category(self, code: Code, rule: Choices) -> Node:
         keys, engine = sorted(rule.positions), self.engine

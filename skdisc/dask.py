@@ -5,7 +5,7 @@ from importlib.util import find_spec as _find_spec
 
 if not (_find_spec("dask") and _find_spec("distributed")):
     raise ImportError(
-        'skdisc.dask needs Dask. Run: pip install "dask[array,dataframe,distributed]"'
+        'skdisc.dask needs Dask. Run: pip install "dask[dataframe,distributed]"'
     )
 
 from skdisc._fitting import dask_mapping as _mapping

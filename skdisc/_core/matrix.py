@@ -41,11 +41,11 @@ class Matrix:
         return f"{column} (field {self.layout.name(field)!r})"
 
 
-def read_matrix(X: Any, n_jobs: int | None, *, keep_zeros: bool = False, name: str = "X") -> Matrix:
+def read_matrix(X: Any, n_jobs: int | None, *, keep_zeros: bool = False) -> Matrix:
     """Canonical CSR for sparse input, else a float array with any strides."""
     if sparse.issparse(X):
-        return Matrix(read_sparse(X, keep_zeros, n_jobs, name)[0], None, carried_layout(X))
-    return Matrix(*read_dense(X, name), None)
+        return Matrix(read_sparse(X, keep_zeros, n_jobs, "X")[0], None, carried_layout(X))
+    return Matrix(*read_dense(X, "X"), None)
 
 
 def read_csr(

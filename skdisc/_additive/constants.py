@@ -98,6 +98,9 @@ FIRST_SWEEPS = 6
 SPARE_SWEEPS, SPARE_VISITS, STILL = 15, 3e7, 1e-4
 # After held-out rows rejoin, on all the rows of a sampled table, and after penalties are changed.
 REJOINING_SWEEPS, WHOLE_SWEEPS, SETTLING_SWEEPS = 2, 4, 6
+# The most that follow if a log link's predictions may be far off. A weight moves by at most
+# `LONGEST_STEP` in each, so more reach a wider range of y, and take longer to give up.
+CATCHING_UP_SWEEPS = 200
 
 # Proposals
 

@@ -11,6 +11,7 @@ from threadpoolctl import ThreadpoolController
 from tqdm import tqdm
 
 from skdisc._additive import constants
+from skdisc._additive.balance import MOST_IMBALANCE, imbalance, may_lag
 from skdisc._additive.curve import Curve
 from skdisc._additive.holdout import Holdout
 from skdisc._additive.model import AdditiveModel
@@ -44,6 +45,7 @@ def fit_effects(
         fit = _Fit(description, training, validation, loss, controls, bar)
         fit.search()
         fit.fit_all_rows()
+        factor = fit.catch_up()
         fit.warn_of_reversed_fields()
         fit.overrule()
         fit.sharpen_corner()
@@ -52,6 +54,13 @@ def fit_effects(
         warn_user(
             f"The fit ended worse than a constant: its training loss is {ratio:.3g} times that of "
             "one. Look for extreme values in X, y, sample_weight and offset.",
+            ConvergenceWarning,
+        )
+    elif factor > MOST_IMBALANCE:
+        warn_user(
+            "The fit is far off for a tenth of the rows: their predicted and observed totals "
+            f"differ by a factor of {factor:.3g}. Look for extreme values in y and offset. If y "
+            "does span many orders of magnitude, fit its logarithm with loss='squared_error'.",
             ConvergenceWarning,
         )
     return effects
@@ -177,10 +186,7 @@ class _Fit:
             # New rows come without it, so the fields take what they can. Crosses stay as they
             # are, since they could memorise the groups.
             model.remove([by_group])
-            terms = model.terms
-            model.terms = [term for term in terms if len(model.rows.cross_of(term.views)) < 2]
-            self._sweep(constants.SETTLING_SWEEPS, learns=False)
-            model.terms = terms
+            self._sweep_fields(constants.SETTLING_SWEEPS, learns=False)
 
     def _listed_crosses(self, listed: list[tuple[int, ...]]) -> tuple[tuple[int, ...], ...]:
         """In the search's numbers. One with a constant field has nothing to add."""
@@ -200,6 +206,12 @@ class _Fit:
             self.model.sweep(learns)
             if self.bar is not None:
                 self.bar.update()
+
+    def _sweep_fields(self, n_sweeps: int, learns: bool) -> None:
+        model, terms = self.model, self.model.terms
+        model.terms = [term for term in terms if len(model.rows.cross_of(term.views)) < 2]
+        self._sweep(n_sweeps, learns)
+        model.terms = terms
 
     def fit_all_rows(self) -> None:
         model, training = self.model, self.training
@@ -228,6 +240,19 @@ class _Fit:
                     f"{found}, so the field has little or no effect. Check the sign: a "
                     "classifier's score is that of classes_[1], the label that sorts last."
                 )
+
+    def catch_up(self) -> float:
+        """Sweep on if a log link's predictions may be far off. Returns the imbalance left."""
+        scores = self.model.scores
+        if not may_lag(scores):
+            return 1.0
+        sweep = self._sweep if self.groups is None else self._sweep_fields
+        for _ in range(constants.CATCHING_UP_SWEEPS):
+            before = scores.total_loss
+            sweep(1, learns=True)
+            if abs(scores.total_loss - before) < constants.STILL * before:
+                break
+        return imbalance(scores)
 
     def overrule(self) -> None:
         """Multiply the learnt penalties. A cross takes the largest and the smallest factor."""

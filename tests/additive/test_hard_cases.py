@@ -144,6 +144,38 @@ def test_a_fit_that_ends_worse_than_a_constant_warns(monkeypatch):
         AdditiveRegressor(encodings="categorical").fit(X, X[:, 0])
 
 
+def amounts_spanning(span, n_rows, seed):
+    rng = np.random.default_rng(seed)
+    X = rng.integers(-10, 11, (n_rows, 2))
+    scores = span / 10 * X.mean(axis=1)
+    return X, rng.gamma(5, np.exp(scores) / 5), scores
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(("span", "n_rows"), [(30, 300), (45, 3000)])
+def test_a_log_link_sweeps_on_until_it_reaches_distant_scores(span, n_rows):
+    X, y, scores = amounts_spanning(span, n_rows, 1)
+    model = AdditiveRegressor("gamma", max_order=1, encodings="categorical", random_state=0)
+    assert rms(np.log(model.fit(X, y).predict(X)) - scores) < 0.3
+
+
+@pytest.mark.parametrize("loss", ["poisson", "gamma", "tweedie"])
+def test_a_log_link_that_stays_far_off_warns(loss):
+    X, y, _ = amounts_spanning(30, 300, 0)
+    with pytest.warns(ConvergenceWarning, match="far off for a tenth of the rows"):
+        AdditiveRegressor(loss, max_order=1, encodings="categorical", random_state=0).fit(X, y)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("loss", ["poisson", "tweedie"])
+def test_a_long_tail_and_a_class_without_claims_draw_no_warning(loss):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(3000, 2))
+    y = (X[:, 1] > 0) * np.exp(X[:, 0] + 2 * rng.normal(size=3000))
+    model = AdditiveRegressor(loss, max_order=1, random_state=0).fit(X, y)
+    assert model.predict(X).sum() == pytest.approx(y.sum(), rel=0.1)
+
+
 def test_a_low_quantile_brings_no_crosses_with_noise():
     rng = np.random.default_rng(0)
     X = rng.normal(size=(5000, 4))

@@ -1,0 +1,37 @@
+"""Tells when a fit with a log link may have left many rows' predictions far from their y.
+
+Steps are short, and the largest values of y set the first dispersion. So a y that spans many orders
+of magnitude can end far off, though its loss is below a constant's.
+"""
+
+import numpy as np
+from scipy.special import logsumexp
+
+from skdisc._additive.scores import Scores
+from skdisc._training.row_losses import EXP
+
+MOST_IMBALANCE = 100.0  # beyond what a long tail of noise gives a tenth of the rows
+_WIDE_SPAN = 15.0  # of the scores, which the usual number of sweeps may not have crossed
+_N_GROUPS = 10
+_FEWEST_POSITIVES = 10  # in a group; the total of fewer says little
+_MOST_ROWS = 1 << 16
+
+
+def may_lag(scores: Scores) -> bool:
+    if scores.loss.link != EXP:
+        return False
+    return bool(np.ptp(scores.scores) > _WIDE_SPAN) or imbalance(scores) > MOST_IMBALANCE
+
+
+def imbalance(scores: Scores) -> float:
+    """The largest factor between predicted and observed totals, over tenths of the predictions."""
+    rows = np.flatnonzero(scores.weights)
+    rows = rows[:: 1 + len(rows) // _MOST_ROWS]
+    rows = rows[np.argsort(scores.scores[rows, 0], kind="stable")]
+    worst = 0.0
+    for group in np.array_split(rows, _N_GROUPS):
+        y, weights = scores.y[group], scores.weights[group]
+        if np.count_nonzero(y) >= _FEWEST_POSITIVES:
+            observed = logsumexp(np.log(y[y > 0]), b=weights[y > 0])
+            worst = max(worst, abs(logsumexp(scores.scores[group, 0], b=weights) - observed))
+    return float(np.exp(min(worst, 700)))

@@ -5,7 +5,6 @@ from collections import defaultdict
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from scipy import sparse
 from sklearn.utils import Tags
 
 from skdisc._additive import constants
@@ -16,16 +15,16 @@ from skdisc._additive.row_weights import effective_weights, sample_rows
 from skdisc._additive.scores import Scores
 from skdisc._additive.search import Limits, Search, progress_bar
 from skdisc._additive.search_rows import SearchRows
-from skdisc._additive.stretches import row_stretches
 from skdisc._additive.term import Term, coded_cells, listed_cells
 from skdisc._additive.term_table import FIRST_COLUMN, TermTable, term_state
 from skdisc._additive.trials import run_search
-from skdisc._core.csr import Csr, allocate_rows, check_dtype, to_scipy, wrap_arrays
+from skdisc._core.csr import Csr, check_dtype, take_rows, to_scipy
 from skdisc._core.description import Description
 from skdisc._core.encoder import Encoder
 from skdisc._core.fields import training_fields
 from skdisc._core.layout import Layout
 from skdisc._core.matrix import check_not_empty, read_csr
+from skdisc._core.memory import reserving
 from skdisc._core.params import (
     check_bool,
     check_choice,
@@ -202,7 +201,7 @@ class CrossSearch(Encoder):
         offsets = None if offsets is None else offsets[kept]
         scores = Scores(loss, values, weights, offsets, are_frequencies, self.n_jobs)
         fields, rest_entries, rest_unit = split_fields(
-            _take(csr, kept), layout, weights, _signal(scores)
+            _sampled(csr, kept), layout, weights, _signal(scores)
         )
         mark_copies(fields, csr, layout)
         for field in fields:
@@ -335,12 +334,10 @@ def _add_fields(model: AdditiveModel) -> list[Term]:
     return own
 
 
-def _take(X: Csr, rows: np.ndarray) -> Csr:
+def _sampled(X: Csr, rows: np.ndarray) -> Csr:
     if len(rows) == X.shape[0]:
         return X
-    whole = wrap_arrays(sparse.csr_array, X.data, X.indices, X.indptr, X.shape)
-    taken = allocate_rows(np.diff(X.indptr)[rows], X.shape[1], X.data.dtype, "Lower sample_size.")
-    for first, last in row_stretches(len(rows), taken.nnz):
-        part, entries = whole[rows[first:last]], slice(taken.indptr[first], taken.indptr[last])
-        taken.data[entries], taken.indices[entries] = part.data, part.indices
-    return taken
+    n_entries = int(np.diff(X.indptr)[rows].sum())
+    n_bytes = n_entries * (X.data.itemsize + X.indices.itemsize)
+    with reserving(n_bytes, f"A sample of {n_entries:,} entries", "Lower sample_size."):
+        return take_rows(X, rows)

@@ -104,11 +104,11 @@ class _Trials:
         model, search = self.model, self.search
         for cross in () if search.limits.crosses else list(search.crosses)[::-1]:
             terms = [term for term in model.terms if model.rows.cross_of(term.views) == cross]
-            before = self._losses()
-            model.shift(terms, -1)
-            is_harmful = self._gain_since(before)[0] > 0
-            model.shift(terms, 1)
-            model.remove(terms if is_harmful else [])
+            before, all_terms = self._losses(), model.terms
+            model.remove(terms)
+            if not self._gain_since(before)[0] > 0:
+                model.shift(terms, 1)
+                model.terms = all_terms
         search.recount()
         for _ in range(constants.REJOINING_SWEEPS):
             model.sweep()

@@ -35,11 +35,14 @@ def fit_exactly(
     tol = DEFAULT_TOL if settings.tol is None else settings.tol
     with tqdm(desc="solving", unit=" sweeps", disable=not settings.verbose) as bar:
         first = problem.first_alpha(batch) if alpha is None else alpha
-        problem.begin(batch, first, start)
         # The evidence takes the posterior for normal, which any corner spoils.
         is_normal = not (problem.positive or settings.l1_ratio or problem.loss.has_corner)
-        if alpha is None and not (is_normal and problem.choose_alpha(has_dispersion, bar.update)):
-            if len(batch.rows) >= alpha_search.FEWEST_ROWS:
+        is_chosen = False
+        if alpha is None and is_normal:
+            problem.begin(batch, first, start)
+            is_chosen = problem.choose_alpha(has_dispersion, bar.update)
+        if not is_chosen:
+            if alpha is None and len(batch.rows) >= alpha_search.FEWEST_ROWS:
                 n_observations = batch.n_observations()
                 with splits() as pairs:
                     first = _alpha_by_trials(

@@ -55,39 +55,36 @@ def train_network(
     inputs: TableInputs,
     loss: Loss,
     training: Batch,
-    validation: Batch | None,
+    validation: Batch,
     sizes: Sequence[int],
     seed: int,
     stop: threading.Event,
-    on_progress: Callable[[float], None] | None = None,
+    on_progress: Callable[[float], None],
 ) -> dict[str, Any]:
     """The averaged weights that did best on `validation`, over up to three runs.
 
     A short run comes first. A run that overfits is followed by one with more weight decay, and any
-    other by a last, longer one. Without `validation` there is one run, of middling decay.
+    other by a last, longer one.
 
     It uses one thread, mostly without the GIL, and changes no argument. `on_progress` gets the
     share of the whole work that was done since its last call. Once `stop` is set, it returns early.
     """
     n_passes = round(_FIRST_STEPS / steps_per_pass(len(training.rows)))
     recipe = Recipe(min(max(n_passes, _FEWEST_PASSES), _MOST_PASSES), _FIRST_DECAY)
-    if validation is None:
-        recipe = _changed(recipe, (2, 3))
     best: dict[str, Any] = {}
-    least, left, is_last = math.inf, 1.0, validation is None
+    least, left, is_last = math.inf, 1.0, False
     for run in range(3):
         learner = TableLearner(inputs, loss, training, sizes, recipe, (seed + run) % 2**64)
         share, losses = left if is_last else left / (4 if run else 8), []
         for done, is_due in _stretches(learner, stop):
-            if is_due and validation is not None:
+            if is_due:
                 value, confidence = learner.check(validation)
                 losses.append(value)
                 least = min(least, value)
                 if value <= least * (1 + _SLACK / math.sqrt(len(validation.rows))):
                     best = learner.saved(confidence)
             left -= done * share
-            if on_progress is not None:
-                on_progress(done * share)
+            on_progress(done * share)
             if losses and len(losses) - np.argmin(losses) > _PATIENCE:
                 break
         if is_last or stop.is_set():
@@ -97,7 +94,7 @@ def train_network(
         recipe = _changed(recipe, (_IF_OVERFITTED if overfitted else _OTHERWISE)[run])
         is_last = run == 1 or not overfitted
         del learner  # before the next takes as much memory
-    if on_progress is not None and not stop.is_set():
+    if not stop.is_set():
         on_progress(max(left, 0.0))
     return best | {"limits": limits or _seen_range(best, training)}
 

@@ -33,8 +33,8 @@ MOMENTUM = 3
 
 def trained(y, loss=None, weights=None, offsets=None, validate=False, seed=0, **more):
     batch = make_batch(X, y, weights, offsets)
-    held = hold_out(batch, 0.2, None, 0, 0) if validate else None
-    more = {"stop": threading.Event()} | more
+    held = hold_out(batch, 0.2, None, 0, 0) if validate else batch
+    more = {"stop": threading.Event(), "on_progress": lambda share: None} | more
     loss = loss or regression_loss("squared_error")
     return train_network(INPUTS, loss, batch, held, (32, 32), seed, **more)
 

@@ -42,11 +42,14 @@ _MOST_GUESSED_CLASSES = 20
 
 
 class CrossSearch(Encoder):
-    """Learn the terms that predict y: fields, their coarser resolutions, and their crosses.
+    """Find the interactions that predict y, and add them as columns for a linear model.
 
-    Each term becomes a block of columns, scaled so that its weights are of size about 1. The
-    matching penalty for the linear model that follows is ``alpha="1/n"``. Terms are chosen by
-    their Bayesian evidence; weaker ones are then tried on held-out rows.
+    The input is usually an encoder's output, in which the columns from one original column form a
+    field. The search adds terms: coarser copies of the binned fields, and crosses of fields. It
+    chooses them by their Bayesian evidence, and then tries weaker ones on held-out rows.
+
+    Each term is a block of columns, scaled so that its coefficients should be of size about 1.
+    Give the linear model that follows ``alpha="1/n"``, as `tabular_pipeline` does.
 
     The output starts with the input's columns, scaled. It has one field per input field and one
     per cross. A large cross has columns only for the combinations seen in `fit`. An unbinned
@@ -55,23 +58,26 @@ class CrossSearch(Encoder):
     Parameters
     ----------
     task : {"auto", "classifier", "regressor"}, default="auto"
-        "auto" means classes unless y holds fractions or more than 20 distinct numbers.
+        "auto" takes y for classes, unless it holds fractions or more than 20 distinct numbers, or
+        `loss` is set.
     loss : str, default="squared_error"
-        A regressor's, as in `SparseLinearRegressor`. Any other than the default means a regressor.
+        The loss of a regression, as in `SparseLinearRegressor`. Use that of the model that follows.
     power : float, default=1.5
-        Of the "tweedie" loss.
+        For the Tweedie loss, the power of the mean that the variance grows with. It lies strictly
+        between 1 (Poisson) and 2 (gamma).
     quantile : float, default=0.5
-        Of the "quantile" loss.
+        For the quantile loss, the share of y that should lie below the prediction.
     max_order : int, default=3
-        The most fields in a cross. 1 only finds resolutions and scales.
+        The most fields in a cross. With 1 there are no crosses, only coarser copies and scales.
     max_crosses : int or "auto", default="auto"
-        The most crosses. "auto" takes all that the evidence supports, up to 200 terms.
+        The most crosses. "auto" keeps all that the data supports, up to 200 terms in all.
     exclude : list of str or int, default=()
         Fields, by name or number, that are never crossed.
     out_bits : int, default=22
         The crosses get at most ``2**out_bits`` columns in all.
     fields : optional
-        As in `SparseKernelExpander`. Without any, each column is a field.
+        Which columns form each field, as in `SparseKernelExpander`. By default they are the fields
+        that X carries from its encoder. If it carries none, each column is a field.
     sample_size : int, default=500_000
         The search reads a random sample of at most this many rows; with `frequency_weights`, of
         about this many observations.
@@ -79,10 +85,11 @@ class CrossSearch(Encoder):
         Whether `sample_weight` counts the observations that each row stands for, as in grouped
         data. Otherwise only the weights' ratios matter. Set it in the model that follows too.
     dtype : data-type, default=np.float32
-        Of the output.
+        The type of the output's values.
     random_state : int, Generator or RandomState, optional
+        Seeds the search. Pass an integer for a reproducible result.
     n_jobs : int, optional
-        Threads; by default every core. They do not change the result.
+        The number of threads, by default one for each core. It does not change the result.
     verbose : int, default=0
         1 shows a progress bar.
 
@@ -90,13 +97,15 @@ class CrossSearch(Encoder):
     ----------
     crosses_ : list of tuple of str
         The names of each cross's fields, best first.
-    gains_ : ndarray
-        Each cross's gain in log evidence, or in held-out log likelihood, over its resolutions.
+    gains_ : ndarray of shape (n_crosses,)
+        How much each cross improved the fit: its gain in log evidence or, if held-out rows chose
+        it, in log likelihood.
     fields_ : mapping
         From each field's name to its output columns.
     n_features_in_ : int
+        The number of columns seen in `fit`.
     feature_names_in_ : ndarray of str
-        Only if fitted on a frame.
+        Their names, if they all had names that are strings.
 
     Examples
     --------
@@ -157,6 +166,7 @@ class CrossSearch(Encoder):
         X : sparse matrix, array-like or frame of shape (n_rows, n_columns)
             Usually an encoder's output.
         y : array-like of shape (n_rows,)
+            The labels or targets.
         sample_weight : array-like of shape (n_rows,), optional
             Only their ratios matter, unless `frequency_weights` is set. 0 leaves the row out.
         offset : array-like of shape (n_rows,), optional
@@ -259,15 +269,16 @@ class CrossSearch(Encoder):
         self.crosses_, self.gains_ = names, np.array([gains[cross] for cross in crosses])
 
     def transform(self, X: Any) -> Any:
-        """Write the terms.
+        """Compute the columns of every term.
 
         Parameters
         ----------
         X : sparse matrix, array-like or frame of shape (n_rows, n_columns)
+            Encoded as in `fit`.
 
         Returns
         -------
-        CSR matrix
+        CSR matrix of shape (n_rows, n_output_columns)
         """
         table, dtype = self._table(), check_dtype(self.dtype)
         result = table.apply(self._read_known_columns(X)[0], dtype, self.n_jobs)

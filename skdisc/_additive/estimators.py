@@ -10,47 +10,54 @@ from skdisc._training.tasks import Classifier, Regressor
 class AdditiveClassifier(Classifier, AdditiveEstimator):
     """A readable classifier for a raw table, with logistic loss or, for more classes, softmax.
 
-    The score is an intercept, plus one effect for each field, plus a few crosses. A number's effect
-    is a smooth curve, with steps where the data insists. Effects average zero over the training
-    rows, and a cross holds only what its fields cannot. `skdisc.inspection` lists and draws them.
+    A row's score is an intercept, plus one effect for each field, plus a few crosses. A field is a
+    column, or the month, weekday or hour of a date. A cross is an interaction of fields, and holds
+    only what their own effects cannot. A number's effect is a smooth curve that may have steps.
+    Effects average zero over the training rows. `skdisc.inspection` lists and draws them.
 
     Parameters
     ----------
     max_order : int, default=3
-        The most fields in a cross that the search finds. 1 gives no crosses.
+        The most fields that the search may join in a cross. 1 gives no crosses.
     max_crosses : int or "auto", default="auto"
-        The most crosses that the search finds. "auto" takes all that the evidence supports.
+        The most crosses that the search may keep. "auto" keeps all that the data supports.
     crosses : str or list of tuple of str, optional
         The crosses to use in place of a search, as for `SparseKernelExpander`: ``"age^job,0^1"``,
         ``[("age", "job")]``, or ``"pairs"`` for all pairs of the fields that may be crossed.
     never_cross : list of str or int, default=()
         Fields, by name or number, that stay out of crosses.
     monotonic_cst : mapping or array-like of shape (n_features,), optional
-        For a column, 1 if the score may only rise with it, -1 if it may only fall, and 0 if it is
-        free. Such a column stays out of crosses. Its missing and special values are free.
-        It needs two classes.
+        For each column, 1 if the score may only rise with it, -1 if it may only fall, and 0 for no
+        constraint, as in ``{"income": -1}``. A constrained column stays out of crosses. Its missing
+        and special values are not constrained.
+        With more than two classes it is an error.
     smoothing : float or mapping, default=1.0
-        Multiplies the learnt penalties, so above 1 effects are smoother and smaller. A mapping is
-        by field; those not in it get 1.
+        A factor on the penalties that the fit learns. Above 1, effects are smoother and smaller.
+        A mapping gives a factor by field, and 1 to the fields that it leaves out.
     max_bins : int or mapping, optional
-        Makes a numeric field's effect at most this many steps, placed by y. Missing and special
-        values come on top. A mapping is by column; those not in it stay smooth.
+        Cut each numeric column into at most this many bins, with edges chosen to predict y, in
+        place of a smooth curve. Missing and special values get bins of their own besides.
+        A mapping gives a number by column, and the columns that it leaves out stay smooth.
     min_bin_size : float, default=0.0
-        The least share of the weight in each step. Without `max_bins`, every numeric field gets
-        as many steps as that allows.
+        The least share of the training rows' weight in each such bin. Without `max_bins`, a value
+        above 0 cuts every numeric column into bins, whose number only this limits.
     encodings : mapping or str, optional
-        As in `TableEncoder`. "drop" leaves a column out, "linear" makes its effect a line that
-        extrapolates, and a list of numbers gives its bins' edges.
+        How to treat each column, as in `TableEncoder`; by default its type decides. "drop" leaves
+        it out, "categorical" takes numbers as ids, "linear" makes its effect a line that
+        extrapolates, and a list of numbers gives the edges of its bins.
     special_values : list of float or mapping, default=()
-        Codes such as -9 that get an effect of their own, apart from the curve.
+        Codes such as -9 that get an effect of their own, apart from the curve. A list applies to
+        every numeric column, and a mapping gives a list by column.
     class_weight : dict or "balanced", optional
-        Multiplies the weights of each class's rows in the loss.
+        A factor on the weight of each class's rows. "balanced" gives every class the same total.
+        The predicted probabilities then differ from the classes' real rates.
     frequency_weights : bool, default=False
         Whether `sample_weight` counts the observations that each row stands for, as in grouped
         data. Otherwise only the weights' ratios matter.
     random_state : int, Generator or RandomState, optional
+        Seeds the search for crosses. Pass an integer for a reproducible model.
     n_jobs : int, optional
-        Threads; by default every core. They do not change the result.
+        The number of threads, by default one for each core. It does not change the result.
     verbose : int, default=0
         1 shows a progress bar.
 
@@ -60,12 +67,15 @@ class AdditiveClassifier(Classifier, AdditiveEstimator):
         The average score of the training rows, without any offset.
     crosses_ : list of tuple of str
         The names of each cross's fields, best first.
-    gains_ : ndarray
-        Each cross's gain in log evidence, or in held-out log likelihood.
-    classes_ : ndarray
+    gains_ : ndarray of shape (n_crosses,)
+        How much each cross improved the fit: its gain in log evidence or, if held-out rows chose
+        it, in log likelihood.
+    classes_ : ndarray of shape (n_classes,)
+        The labels, sorted.
     n_features_in_ : int
+        The number of columns seen in `fit`.
     feature_names_in_ : ndarray of str
-        Only if the columns have names.
+        Their names, if they all had names that are strings.
 
     Examples
     --------
@@ -118,78 +128,90 @@ class AdditiveClassifier(Classifier, AdditiveEstimator):
 class AdditiveRegressor(Regressor, AdditiveEstimator):
     """A readable regressor for a raw table, of amounts, counts, rates or quantiles.
 
-    The score is an intercept, plus one effect for each field, plus a few crosses. A number's effect
-    is a smooth curve, with steps where the data insists. Effects average zero over the training
-    rows, and a cross holds only what its fields cannot. `skdisc.inspection` lists and draws them.
+    A row's score is an intercept, plus one effect for each field, plus a few crosses. A field is a
+    column, or the month, weekday or hour of a date. A cross is an interaction of fields, and holds
+    only what their own effects cannot. A number's effect is a smooth curve that may have steps.
+    Effects average zero over the training rows. `skdisc.inspection` lists and draws them.
 
     Parameters
     ----------
     loss : str, default="squared_error"
-        Or "huber", "quantile", "poisson", "gamma", "tweedie" or "logistic", as in
+        "squared_error", "huber", "quantile", "poisson", "gamma", "tweedie" or "logistic", as in
         `SparseLinearRegressor`. With "poisson", "gamma" and "tweedie" the score is the log of the
         prediction, so the effects multiply.
     power : float, default=1.5
-        Of the Tweedie loss, between 1 and 2.
+        For the Tweedie loss, the power of the mean that the variance grows with. It lies strictly
+        between 1 (Poisson) and 2 (gamma).
     quantile : float, default=0.5
-        The one that the quantile loss predicts.
+        For the quantile loss, the share of y that should lie below the prediction.
     max_order : int, default=3
-        The most fields in a cross that the search finds. 1 gives no crosses.
+        The most fields that the search may join in a cross. 1 gives no crosses.
     max_crosses : int or "auto", default="auto"
-        The most crosses that the search finds. "auto" takes all that the evidence supports.
+        The most crosses that the search may keep. "auto" keeps all that the data supports.
     crosses : str or list of tuple of str, optional
         The crosses to use in place of a search, as for `SparseKernelExpander`: ``"age^job,0^1"``,
         ``[("age", "job")]``, or ``"pairs"`` for all pairs of the fields that may be crossed.
     never_cross : list of str or int, default=()
         Fields, by name or number, that stay out of crosses.
     monotonic_cst : mapping or array-like of shape (n_features,), optional
-        For a column, 1 if the score may only rise with it, -1 if it may only fall, and 0 if it is
-        free. Such a column stays out of crosses. Its missing and special values are free.
+        For each column, 1 if the score may only rise with it, -1 if it may only fall, and 0 for no
+        constraint, as in ``{"income": -1}``. A constrained column stays out of crosses. Its missing
+        and special values are not constrained.
     smoothing : float or mapping, default=1.0
-        Multiplies the learnt penalties, so above 1 effects are smoother and smaller. A mapping is
-        by field; those not in it get 1.
+        A factor on the penalties that the fit learns. Above 1, effects are smoother and smaller.
+        A mapping gives a factor by field, and 1 to the fields that it leaves out.
     max_bins : int or mapping, optional
-        Makes a numeric field's effect at most this many steps, placed by y. Missing and special
-        values come on top. A mapping is by column; those not in it stay smooth.
+        Cut each numeric column into at most this many bins, with edges chosen to predict y, in
+        place of a smooth curve. Missing and special values get bins of their own besides.
+        A mapping gives a number by column, and the columns that it leaves out stay smooth.
     min_bin_size : float, default=0.0
-        The least share of the weight in each step. Without `max_bins`, every numeric field gets
-        as many steps as that allows.
+        The least share of the training rows' weight in each such bin. Without `max_bins`, a value
+        above 0 cuts every numeric column into bins, whose number only this limits.
     encodings : mapping or str, optional
-        As in `TableEncoder`. "drop" leaves a column out, "linear" makes its effect a line that
-        extrapolates, and a list of numbers gives its bins' edges.
+        How to treat each column, as in `TableEncoder`; by default its type decides. "drop" leaves
+        it out, "categorical" takes numbers as ids, "linear" makes its effect a line that
+        extrapolates, and a list of numbers gives the edges of its bins.
     special_values : list of float or mapping, default=()
-        Codes such as -9 that get an effect of their own, apart from the curve.
+        Codes such as -9 that get an effect of their own, apart from the curve. A list applies to
+        every numeric column, and a mapping gives a list by column.
     frequency_weights : bool, default=False
         Whether `sample_weight` counts the observations that each row stands for, as in grouped
         data. Otherwise only the weights' ratios matter.
     random_state : int, Generator or RandomState, optional
+        Seeds the search for crosses. Pass an integer for a reproducible model.
     n_jobs : int, optional
-        Threads; by default every core. They do not change the result.
+        The number of threads, by default one for each core. It does not change the result.
     verbose : int, default=0
         1 shows a progress bar.
 
     Attributes
     ----------
     intercept_ : ndarray of shape (1,)
-        The average score of the training rows, without any offset.
+        The average score of the training rows, without any offset. You may add to it after `fit`,
+        for example to make the predicted total match a known one.
     crosses_ : list of tuple of str
         The names of each cross's fields, best first.
-    gains_ : ndarray
-        Each cross's gain in log evidence, or in held-out log likelihood.
+    gains_ : ndarray of shape (n_crosses,)
+        How much each cross improved the fit: its gain in log evidence or, if held-out rows chose
+        it, in log likelihood.
     n_features_in_ : int
+        The number of columns seen in `fit`.
     feature_names_in_ : ndarray of str
-        Only if the columns have names.
+        Their names, if they all had names that are strings.
 
     Examples
     --------
+    Claims per year, from policies that ran for different times:
+
     >>> import numpy as np
     >>> from skdisc import AdditiveRegressor
     >>> rng = np.random.default_rng(0)
-    >>> X = rng.uniform(size=(1000, 2))
-    >>> y = X[:, 0] ** 2 + rng.normal(0, 0.3, 1000)
-    >>> model = AdditiveRegressor(monotonic_cst=[1, 0], random_state=0).fit(X, y)
-    >>> curve = model.predict([[x, 0.5] for x in np.linspace(0, 1, 20)])
-    >>> bool((np.diff(curve) >= 0).all())
-    True
+    >>> age, years = rng.integers(18, 80, 5000), rng.uniform(0.5, 3, 5000)
+    >>> claims = rng.poisson(years * np.where(age < 30, 0.6, 0.2))
+    >>> model = AdditiveRegressor("poisson", random_state=0)
+    >>> model = model.fit(age[:, None], claims, offset=np.log(years))
+    >>> model.predict([[24], [50]], offset=0).round(1).tolist()
+    [0.6, 0.2]
     """
 
     def __init__(

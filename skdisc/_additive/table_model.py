@@ -65,19 +65,20 @@ class TableModel(Predictor):
         Parameters
         ----------
         X : data frame, array-like, sparse matrix or list of dicts
-            The table, as for `TableEncoder`.
+            The raw table, as for `TableEncoder`. It may hold text, dates and missing values.
         y : array-like of shape (n_samples,)
-            The targets.
+            The labels or targets.
         sample_weight : array-like of shape (n_samples,), optional
             Only their ratios matter, unless `frequency_weights` is set. 0 leaves the row out.
         offset : array-like of shape (n_samples,), optional
-            Added to each row's score. With more than two classes it has a column per class.
+            A known amount that is added to each row's score, such as the log of its exposure. Pass
+            it again to predict. With more than two classes it has a column per class.
         groups : array-like of shape (n_samples,), optional
-            Rows of one group (a user, a query) may be alike for reasons of their own. They stay on
-            one side of every internal split.
+            A label for rows that belong together, such as those of one customer. A group is held
+            out as a whole, and a cross gets no credit for telling the groups apart.
         X_val, y_val, sample_weight_val, offset_val : optional
-            Rows, such as a later period, that judge the fit's choices in place of a share of X.
-            They are never trained on.
+            Validation rows, such as a later period. They judge the fit's choices in place of rows
+            held out from X, and are never trained on.
 
         Returns
         -------

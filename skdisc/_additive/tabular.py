@@ -35,39 +35,47 @@ def tabular_pipeline(
     n_jobs: int | None = None,
     verbose: int = 0,
 ) -> Pipeline:
-    """A pipeline for any table: fine bins, a search for crosses, and a linear model.
+    """Make a pipeline for a raw table: fine bins, a search for interactions, and a linear model.
+
+    Unlike the additive estimators, it can also be fitted from a stream or on Dask. Pass
+    `sample_weight` and `offset` to both of its last two steps, for example as
+    ``crosssearch__offset`` and ``sparselinearregressor__offset``.
 
     Parameters
     ----------
     task : {"classifier", "regressor"}
+        Whether y holds labels or numbers.
     loss : str, default="squared_error"
-        A regressor's, as in `SparseLinearRegressor`. The search and the model both get it.
+        The loss of a regressor, as in `SparseLinearRegressor`. The search gets it too.
     power : float, default=1.5
-        Of the "tweedie" loss.
+        For the Tweedie loss, the power of the mean that the variance grows with. It lies strictly
+        between 1 (Poisson) and 2 (gamma).
     quantile : float, default=0.5
-        Of the "quantile" loss.
+        For the quantile loss, the share of y that should lie below the prediction.
     frequency_weights : bool, default=False
         Whether `sample_weight` counts the observations that each row stands for, as in grouped
         data. Otherwise only the weights' ratios matter.
-    random_state : int, optional
+    random_state : int, Generator or RandomState, optional
+        Seeds the search and the model. Pass an integer for a reproducible result.
     n_jobs : int, optional
-        Threads; by default every core.
+        The number of threads, by default one for each core. It does not change the result.
     verbose : int, default=0
         1 shows progress bars.
 
     Returns
     -------
     Pipeline
-        Its steps are "tableencoder", "crosssearch", and "sparselinearclassifier" or
-        "sparselinearregressor".
+        It is not yet fitted. Its steps are "tableencoder", "crosssearch", and
+        "sparselinearclassifier" or "sparselinearregressor".
 
     Examples
     --------
     >>> from sklearn.datasets import load_iris
     >>> from skdisc import tabular_pipeline
     >>> X, y = load_iris(return_X_y=True)
-    >>> tabular_pipeline("classifier", random_state=0).fit(X, y).score(X, y) > 0.9
-    True
+    >>> model = tabular_pipeline("classifier", random_state=0).fit(X, y)
+    >>> model.predict(X[[0, 50, 100]]).tolist()
+    [0, 1, 2]
     """
     check_choice("task", task, ("classifier", "regressor"))
     model = SparseLinearClassifier if task == "classifier" else SparseLinearRegressor

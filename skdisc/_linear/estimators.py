@@ -7,7 +7,7 @@ from skdisc._training.incremental import IncrementalClassifier, IncrementalRegre
 
 
 class SparseLinearClassifier(IncrementalClassifier, LinearModel):
-    """Logistic or softmax regression, trained by stochastic gradient steps on sparse rows.
+    """Logistic or softmax regression for sparse rows, by gradient steps or an exact solver.
 
     It minimises the weighted mean loss plus
     ``alpha * (l1_ratio * |w|_1 + (1 - l1_ratio) / 2 * |w - prior_coef|**2)``.
@@ -19,45 +19,49 @@ class SparseLinearClassifier(IncrementalClassifier, LinearModel):
         only in `fit`. "auto" is "newton" in `fit` and "adagrad" on batches; it is also "adagrad"
         if `learning_rate`, `hogwild` or ``early_stopping=True`` is set.
     learning_rate : float or "auto", default="auto"
-        The step size, for columns and targets of unit scale.
+        The size of gradient steps, as if the columns and y had unit scale.
     alpha : float, array of shape (n_features,), "auto" or "1/n", default="auto"
-        The strength of the penalty on the raw coefficients. With "auto", `fit` chooses it by short
-        trials on held-out rows or, under "newton", by the evidence. "1/n" is one over the number of
-        training rows, which suits columns scaled for weights with a standard normal prior.
+        The strength of the penalty. With "auto", `fit` chooses it by short trial fits or, under
+        "newton", usually by the Bayesian evidence. "1/n" is one over the number of training rows,
+        which suits columns whose coefficients should be of size about 1.
     l1_ratio : float, default=0.0
-        The share of the penalty that is L1, which gives exact zeros.
+        The share of the penalty that is L1, which sets some coefficients to exactly zero.
     positive : bool, default=False
         Keep the coefficients at or above zero.
     prior_coef : array shaped like `coef_`, optional
-        What the L2 penalty pulls toward, instead of zero.
+        The coefficients that the L2 penalty pulls toward, instead of zero.
     fit_intercept : bool, default=True
         Fit an intercept, which is never penalised.
     max_iter : int, default=100
         The most passes over the rows, or sweeps of "newton".
     tol : float or None, default=1e-4
-        The relative gain that counts as progress. None makes all `max_iter` passes. Under
-        "newton" it is the objective's relative distance from the optimum, and None means 1e-4.
+        A pass counts as progress if it lowers the loss by this share. With None, all `max_iter`
+        passes are made. Under "newton" it is how far the objective may end above its optimum, as a
+        share of it, and None means 1e-4.
     early_stopping : bool or "auto", default="auto"
-        Watch the validation loss and keep the best weights. "auto" does so given `X_val`, or
-        from 10,000 rows; with ``alpha="auto"`` it then also learns from the rows it set aside.
+        Stop gradient steps by the validation loss, and keep the best pass. "auto" does so if
+        `X_val` is given, or from 10,000 rows. With ``alpha="auto"`` it then goes on to learn from
+        the rows that it set aside.
     validation_fraction : float, default=0.1
-        The share of the rows that early stopping sets aside, without `X_val`.
+        The share of the rows that early stopping sets aside if there is no `X_val`.
     n_iter_no_change : int, default=3
         Stop after this many passes in a row without progress.
     shuffle : bool, default=True
         Visit the rows in a new random order in each pass.
     class_weight : dict or "balanced", optional
-        Multiplies each row's weight by that of its class.
+        A factor on the weight of each class's rows. "balanced" gives every class the same total.
+        The predicted probabilities then differ from the classes' real rates.
     frequency_weights : bool, default=False
-        True says that `sample_weight` counts observations, as in grouped data, so that "auto" and
-        "1/n" weigh the penalty against their number. Otherwise only the weights' ratios matter.
+        Whether `sample_weight` counts the observations that each row stands for, as in grouped
+        data. An `alpha` of "auto" or "1/n" then follows their number. Otherwise only the weights'
+        ratios matter.
     warm_start : bool, default=False
         Let `fit` start from the fitted weights and optimizer state.
     hogwild : bool, default=False
-        Train on `n_jobs` threads without locks, at the cost of reproducibility.
+        Take gradient steps on `n_jobs` threads without locks, at the cost of reproducibility.
     n_jobs : int, optional
         The threads for checks, validation, prediction and "newton". None means every core.
-    random_state : int or NumPy generator, optional
+    random_state : int, Generator or RandomState, optional
         Seeds the shuffles and the splits.
     verbose : int, default=0
         1 shows a progress bar with rows per second and the loss.
@@ -65,17 +69,23 @@ class SparseLinearClassifier(IncrementalClassifier, LinearModel):
     Attributes
     ----------
     classes_ : ndarray of shape (n_classes,)
-    coef_ : ndarray of shape (1, n_features), or (n_classes, n_features) for more than two
+        The labels, sorted.
+    coef_ : ndarray of shape (1, n_features) or (n_classes, n_features)
+        The coefficients. With two classes there is one row, for the log odds of the second.
     intercept_ : ndarray of shape (1,) or (n_classes,)
-    alpha_, learning_rate_ : float
-        The values in use; `alpha_` is an array if `alpha` is. An exact fit has None for its rate.
+        The intercept of each row of `coef_`.
+    alpha_ : float or ndarray of shape (n_features,)
+        The penalty in use.
+    learning_rate_ : float or None
+        The learning rate in use, or None after an exact fit.
     n_iter_ : int
-        The passes made, apart from those that ``alpha="auto"`` adds.
+        The number of passes or sweeps, apart from those that ``alpha="auto"`` adds.
     loss_curve_, validation_loss_curve_ : list of float
         The mean loss of each pass, without the penalty. The second is empty without validation.
     n_features_in_ : int
+        The number of columns seen in `fit`.
     feature_names_in_ : ndarray of str
-        Only if X had column names.
+        Their names, if they all had names that are strings.
 
     Examples
     --------
@@ -132,7 +142,7 @@ class SparseLinearClassifier(IncrementalClassifier, LinearModel):
 
 
 class SparseLinearRegressor(IncrementalRegressor, LinearModel):
-    """Linear, robust, quantile or log-link regression, trained by stochastic gradient steps.
+    """Linear, robust, quantile or log-link regression, by gradient steps or an exact solver.
 
     It minimises the weighted mean loss plus
     ``alpha * (l1_ratio * |w|_1 + (1 - l1_ratio) / 2 * |w - prior_coef|**2)``.
@@ -140,56 +150,61 @@ class SparseLinearRegressor(IncrementalRegressor, LinearModel):
     Parameters
     ----------
     loss : str, default="squared_error"
-        Or "huber" against outliers, "quantile" for a quantile of y, "poisson" for counts, "gamma"
-        for amounts above 0, "tweedie" for amounts that may be 0, "logistic" for rates in [0, 1].
+        The others are "huber" for a y with outliers, "quantile" for a quantile of y, "poisson" for
+        counts, "gamma" for amounts above 0, "tweedie" for amounts that may be 0, and "logistic" for
+        rates in [0, 1]. "poisson", "gamma" and "tweedie" predict the exp of the score.
     epsilon : float or "auto", default="auto"
         The residual beyond which Huber's loss is linear. "auto" follows the spread of y.
     power : float, default=1.5
-        For "tweedie", the power of the mean that the variance follows, between 1 and 2.
+        For the Tweedie loss, the power of the mean that the variance grows with. It lies strictly
+        between 1 (Poisson) and 2 (gamma).
     quantile : float, default=0.5
-        For "quantile", the share of y that is to lie below the prediction, between 0 and 1.
+        For the quantile loss, the share of y that should lie below the prediction.
     optimizer : {"adagrad", "ftrl", "adam", "sgd", "newton", "auto"}, default="adagrad"
         The first four take stochastic gradient steps. "newton" finds the exact optimum, and works
         only in `fit`. "auto" is "newton" in `fit` and "adagrad" on batches; it is also "adagrad"
         if `learning_rate`, `hogwild` or ``early_stopping=True`` is set.
     learning_rate : float or "auto", default="auto"
-        The step size, for columns and targets of unit scale.
+        The size of gradient steps, as if the columns and y had unit scale.
     alpha : float, array of shape (n_features,), "auto" or "1/n", default="auto"
-        The strength of the penalty on the raw coefficients. With "auto", `fit` chooses it by short
-        trials on held-out rows or, under "newton", by the evidence. "1/n" is one over the number of
-        training rows, which suits columns scaled for weights with a standard normal prior.
+        The strength of the penalty. With "auto", `fit` chooses it by short trial fits or, under
+        "newton", usually by the Bayesian evidence. "1/n" is one over the number of training rows,
+        which suits columns whose coefficients should be of size about 1.
     l1_ratio : float, default=0.0
-        The share of the penalty that is L1, which gives exact zeros.
+        The share of the penalty that is L1, which sets some coefficients to exactly zero.
     positive : bool, default=False
         Keep the coefficients at or above zero.
     prior_coef : array shaped like `coef_`, optional
-        What the L2 penalty pulls toward, instead of zero.
+        The coefficients that the L2 penalty pulls toward, instead of zero.
     fit_intercept : bool, default=True
         Fit an intercept, which is never penalised.
     max_iter : int, default=100
         The most passes over the rows, or sweeps of "newton".
     tol : float or None, default=1e-4
-        The relative gain that counts as progress. None makes all `max_iter` passes. Under
-        "newton" it is the objective's relative distance from the optimum, and None means 1e-4.
+        A pass counts as progress if it lowers the loss by this share. With None, all `max_iter`
+        passes are made. Under "newton" it is how far the objective may end above its optimum, as a
+        share of it, and None means 1e-4.
     early_stopping : bool or "auto", default="auto"
-        Watch the validation loss and keep the best weights. "auto" does so given `X_val`, or
-        from 10,000 rows; with ``alpha="auto"`` it then also learns from the rows it set aside.
+        Stop gradient steps by the validation loss, and keep the best pass. "auto" does so if
+        `X_val` is given, or from 10,000 rows. With ``alpha="auto"`` it then goes on to learn from
+        the rows that it set aside.
     validation_fraction : float, default=0.1
-        The share of the rows that early stopping sets aside, without `X_val`.
+        The share of the rows that early stopping sets aside if there is no `X_val`.
     n_iter_no_change : int, default=3
         Stop after this many passes in a row without progress.
     shuffle : bool, default=True
         Visit the rows in a new random order in each pass.
     frequency_weights : bool, default=False
-        True says that `sample_weight` counts observations, as in grouped data, so that "auto" and
-        "1/n" weigh the penalty against their number. Otherwise only the weights' ratios matter.
+        Whether `sample_weight` counts the observations that each row stands for, as in grouped
+        data. An `alpha` of "auto" or "1/n" then follows their number. Otherwise only the weights'
+        ratios matter.
     warm_start : bool, default=False
         Let `fit` start from the fitted weights and optimizer state.
     hogwild : bool, default=False
-        Train on `n_jobs` threads without locks, at the cost of reproducibility.
+        Take gradient steps on `n_jobs` threads without locks, at the cost of reproducibility.
     n_jobs : int, optional
         The threads for checks, validation, prediction and "newton". None means every core.
-    random_state : int or NumPy generator, optional
+    random_state : int, Generator or RandomState, optional
         Seeds the shuffles and the splits.
     verbose : int, default=0
         1 shows a progress bar with rows per second and the loss.
@@ -197,18 +212,23 @@ class SparseLinearRegressor(IncrementalRegressor, LinearModel):
     Attributes
     ----------
     coef_ : ndarray of shape (n_features,)
+        The coefficients.
     intercept_ : ndarray of shape (1,)
+        The intercept, which is 0 without `fit_intercept`.
     epsilon_ : float or None
-        The value in use, for Huber's loss.
-    alpha_, learning_rate_ : float
-        The values in use; `alpha_` is an array if `alpha` is. An exact fit has None for its rate.
+        The `epsilon` in use, or None unless the loss is Huber's.
+    alpha_ : float or ndarray of shape (n_features,)
+        The penalty in use.
+    learning_rate_ : float or None
+        The learning rate in use, or None after an exact fit.
     n_iter_ : int
-        The passes made, apart from those that ``alpha="auto"`` adds.
+        The number of passes or sweeps, apart from those that ``alpha="auto"`` adds.
     loss_curve_, validation_loss_curve_ : list of float
         The mean loss of each pass, without the penalty. The second is empty without validation.
     n_features_in_ : int
+        The number of columns seen in `fit`.
     feature_names_in_ : ndarray of str
-        Only if X had column names.
+        Their names, if they all had names that are strings.
 
     Examples
     --------

@@ -107,15 +107,17 @@ class Model(Predictor):
         X : sparse matrix, array or data frame of shape (n_samples, n_features)
             Finite numbers.
         y : array-like of shape (n_samples,)
-            The targets.
+            The labels or targets.
         sample_weight : array-like of shape (n_samples,), optional
-            Only their ratios matter. A weight of 0 leaves the row out.
+            Only their ratios matter, unless the model has `frequency_weights` set. A weight of 0
+            leaves the row out.
         offset : array-like of shape (n_samples,), optional
-            Added to each row's score. With more than two classes it has a column per class.
+            A known amount that is added to each row's score, such as the log of its exposure. Pass
+            it again to predict. With more than two classes it has a column per class.
         groups : array-like of shape (n_samples,), optional
-            The rows of a group stay on one side of every internal split.
+            A label for rows that belong together. A group is held out as a whole.
         X_val, y_val, sample_weight_val, offset_val : optional
-            Validation rows, used instead of a share of X.
+            Validation rows, used in place of rows held out from X. They are never trained on.
 
         Returns
         -------

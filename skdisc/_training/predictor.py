@@ -61,8 +61,8 @@ class Predictor(Estimator, metaclass=ABCMeta):
             warn_user(
                 f"This {type(self).__name__} was fitted with an offset, but is asked to predict "
                 "without one. Pass offset, or offset=0 for the rate per unit. scikit-learn's named "
-                "scorers never pass it: score with the model's own score method, or with a "
-                "function of (estimator, X, y)."
+                "scorers never pass it: score with a function of (estimator, X, y) that does, or "
+                "route offset to the model's own score method."
             )
         return None if offset is None else read_offsets(offset, n_rows, self._n_outputs(), "offset")
 

@@ -30,31 +30,97 @@ class Classifier(ClassifierMixin, Predictor):
     def decision_function(self, X: Any, *, offset: Any = None) -> np.ndarray:
         """Each row's log odds of `classes_[1]`, or with more classes a score for each.
 
-        `offset`, here and in the other methods, is added to the scores as in `fit`.
+        Parameters
+        ----------
+        X : table or matrix
+            Rows with the same columns as in `fit`.
+        offset : float or array-like, optional
+            Added to each row's score, as in `fit`. A model that was fitted with one warns without
+            it; pass 0 to predict for an offset of zero.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,) or (n_samples, n_classes)
         """
         self._require_fitted()
         scores = self._outputs(X, offset, IDENTITY)
         return scores[:, 0] if scores.shape[1] == 1 else scores
 
     def predict(self, X: Any, *, offset: Any = None) -> np.ndarray:
-        """Each row's most probable label."""
+        """Each row's most probable label.
+
+        Parameters
+        ----------
+        X : table or matrix
+            Rows with the same columns as in `fit`.
+        offset : float or array-like, optional
+            Added to each row's score, as in `fit`. A model that was fitted with one warns without
+            it; pass 0 to predict for an offset of zero.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+        """
         scores = self.decision_function(X, offset=offset)
         return self.classes_[(scores > 0).astype(np.intp) if scores.ndim == 1 else scores.argmax(1)]
 
     def predict_proba(self, X: Any, *, offset: Any = None) -> np.ndarray:
-        """Each row's probabilities, in the order of `classes_`."""
+        """Each row's probabilities, in the order of `classes_`.
+
+        Parameters
+        ----------
+        X : table or matrix
+            Rows with the same columns as in `fit`.
+        offset : float or array-like, optional
+            Added to each row's score, as in `fit`. A model that was fitted with one warns without
+            it; pass 0 to predict for an offset of zero.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_classes)
+        """
         self._require_fitted()
         return self._outputs(X, offset, TWO_CLASSES if len(self.classes_) == 2 else MANY_CLASSES)
 
     def predict_log_proba(self, X: Any, *, offset: Any = None) -> np.ndarray:
-        """The logarithm of `predict_proba`, finite even where that rounds to zero."""
+        """The logarithm of `predict_proba`, finite even where that rounds to zero.
+
+        Parameters
+        ----------
+        X : table or matrix
+            Rows with the same columns as in `fit`.
+        offset : float or array-like, optional
+            Added to each row's score, as in `fit`. A model that was fitted with one warns without
+            it; pass 0 to predict for an offset of zero.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_classes)
+        """
         scores = self.decision_function(X, offset=offset)
         if scores.ndim == 1:
             return log_expit(np.column_stack([-scores, scores]))
         return log_softmax(scores, axis=1) if len(scores) else scores
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> float:
-        """The accuracy of `predict`."""
+        """The accuracy of `predict`.
+
+        Parameters
+        ----------
+        X : table or matrix
+            Rows with the same columns as in `fit`.
+        y : array-like of shape (n_samples,)
+            The true labels.
+        sample_weight : array-like of shape (n_samples,), optional
+            Each row's weight.
+        offset : float or array-like, optional
+            Added to each row's score, as in `fit`. A model that was fitted with one warns without
+            it; pass 0 to predict for an offset of zero.
+
+        Returns
+        -------
+        float
+        """
         return _score(accuracy_score, y, self.predict(X, offset=offset), sample_weight)
 
     def _read_task(self, y: Any, n_rows: int, classes: Any, resuming: bool) -> tuple[Task, Any]:
@@ -108,12 +174,42 @@ class Regressor(RegressorMixin, Predictor):
     quantile: float
 
     def predict(self, X: Any, *, offset: Any = None) -> np.ndarray:
-        """Each row's expected y. `offset` is added to the score, before any exp or sigmoid."""
+        """Each row's prediction: its score, or the exp or sigmoid of that if the loss has one.
+
+        Parameters
+        ----------
+        X : table or matrix
+            Rows with the same columns as in `fit`.
+        offset : float or array-like, optional
+            Added to each row's score, as in `fit`. A model that was fitted with one warns without
+            it; pass 0 to predict for an offset of zero.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+        """
         self._require_fitted()
         return self._outputs(X, offset, REGRESSION_LOSSES[self._loss_name].link)[:, 0]
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> float:
-        """The R² of `predict`."""
+        """The R² of `predict`, whatever the loss.
+
+        Parameters
+        ----------
+        X : table or matrix
+            Rows with the same columns as in `fit`.
+        y : array-like of shape (n_samples,)
+            The true targets.
+        sample_weight : array-like of shape (n_samples,), optional
+            Each row's weight.
+        offset : float or array-like, optional
+            Added to each row's score, as in `fit`. A model that was fitted with one warns without
+            it; pass 0 to predict for an offset of zero.
+
+        Returns
+        -------
+        float
+        """
         return _score(r2_score, y, self.predict(X, offset=offset), sample_weight)
 
     def _read_task(self, y: Any, n_rows: int, classes: Any, resuming: bool) -> tuple[Task, Any]:

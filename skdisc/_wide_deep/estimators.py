@@ -11,43 +11,48 @@ from skdisc._wide_deep.model import WideDeepEstimator
 class WideDeepClassifier(Classifier, WideDeepEstimator):
     """The most accurate classifier for a raw table: an additive model blended with networks.
 
-    An additive model and a few small networks are fitted side by side, and their scores are blended
-    by two weights that are learnt on held-out rows. The name is from Cheng and others (2016).
+    It fits an additive model (the wide part) and a few small neural networks (the deep part), and
+    blends their scores with two weights that it learns on held-out rows. The name is from Cheng
+    and others (2016).
 
     Parameters
     ----------
     wide : AdditiveClassifier, optional
-        The additive part, by default with its own defaults. It is cloned. It takes this model's
-        `encodings` and weighting, and may not set others or have monotone fields.
-        Its `special_values` hold for the networks too.
+        An estimator whose settings the additive part takes; None means the defaults. It may not
+        have monotone fields. Set `encodings`, `class_weight` and `frequency_weights` here rather
+        than on it, as they apply to both parts. Its `special_values` apply to the networks too.
     n_estimators : int, default=4
         The number of networks, whose scores are averaged.
     hidden_layer_sizes : tuple of int, default=(64, 64, 64)
-        The units in each layer of a network.
+        The number of units in each hidden layer of a network.
     encodings : mapping or str, optional
-        As in `TableEncoder`, for both parts. "drop" leaves a column out.
+        How both parts treat each column, as in `TableEncoder`. "drop" leaves a column out.
     class_weight : dict or "balanced", optional
-        Multiplies the weights of each class's rows in the loss.
+        A factor on the weight of each class's rows. "balanced" gives every class the same total.
+        The predicted probabilities then differ from the classes' real rates.
     frequency_weights : bool, default=False
         Whether `sample_weight` counts the observations that each row stands for, as in grouped
         data. Otherwise only the weights' ratios matter.
     random_state : int, Generator or RandomState, optional
+        Seeds both parts and the choice of held-out rows. Pass an integer for a reproducible model.
     n_jobs : int, optional
-        Threads; by default every core. They do not change the result.
+        The number of threads, by default one for each core. It does not change the result.
     verbose : int, default=0
         1 shows a progress bar.
 
     Attributes
     ----------
     wide_ : AdditiveClassifier
-        The additive part, fitted on all the rows. It is a whole model by itself.
+        The additive part, fitted on all the rows. It can predict by itself.
     validation_losses_ : dict
-        The mean loss on the held-out rows of "wide", "deep" and "blend". They are NaN if no
-        network was trained, as the rows were too few or y is constant.
-    classes_ : ndarray
+        The mean held-out loss under the keys "wide", "deep" and "blend". The values are NaN if no
+        network was trained, because the rows were too few or y is constant.
+    classes_ : ndarray of shape (n_classes,)
+        The labels, sorted.
     n_features_in_ : int
+        The number of columns seen in `fit`.
     feature_names_in_ : ndarray of str
-        Only if the columns have names.
+        Their names, if they all had names that are strings.
 
     Examples
     --------
@@ -90,48 +95,52 @@ class WideDeepClassifier(Classifier, WideDeepEstimator):
 class WideDeepRegressor(Regressor, WideDeepEstimator):
     """The most accurate regressor for a raw table: an additive model blended with networks.
 
-    An additive model and a few small networks are fitted side by side, and their scores are blended
-    by two weights that are learnt on held-out rows. The name is from Cheng and others (2016).
+    It fits an additive model (the wide part) and a few small neural networks (the deep part), and
+    blends their scores with two weights that it learns on held-out rows. The name is from Cheng
+    and others (2016).
 
     Parameters
     ----------
     wide : AdditiveRegressor, optional
-        The additive part, by default with its own defaults. It is cloned. It takes this model's
-        loss, `encodings` and weighting, and may not set others or have monotone fields.
-        Its `special_values` hold for the networks too.
+        An estimator whose settings the additive part takes; None means the defaults. It may not
+        have monotone fields. Set the loss, `encodings` and `frequency_weights` here rather than
+        on it, as they apply to both parts. Its `special_values` apply to the networks too.
     loss : str, default="squared_error"
-        Or "huber", "quantile", "poisson", "gamma", "tweedie" or "logistic", as in
+        "squared_error", "huber", "quantile", "poisson", "gamma", "tweedie" or "logistic", as in
         `SparseLinearRegressor`. With "poisson", "gamma" and "tweedie" the score is the log of the
         prediction.
     power : float, default=1.5
-        Of the Tweedie loss, between 1 and 2.
+        For the Tweedie loss, the power of the mean that the variance grows with. It lies strictly
+        between 1 (Poisson) and 2 (gamma).
     quantile : float, default=0.5
-        The one that the quantile loss predicts.
+        For the quantile loss, the share of y that should lie below the prediction.
     n_estimators : int, default=4
         The number of networks, whose scores are averaged.
     hidden_layer_sizes : tuple of int, default=(64, 64, 64)
-        The units in each layer of a network.
+        The number of units in each hidden layer of a network.
     encodings : mapping or str, optional
-        As in `TableEncoder`, for both parts. "drop" leaves a column out.
+        How both parts treat each column, as in `TableEncoder`. "drop" leaves a column out.
     frequency_weights : bool, default=False
         Whether `sample_weight` counts the observations that each row stands for, as in grouped
         data. Otherwise only the weights' ratios matter.
     random_state : int, Generator or RandomState, optional
+        Seeds both parts and the choice of held-out rows. Pass an integer for a reproducible model.
     n_jobs : int, optional
-        Threads; by default every core. They do not change the result.
+        The number of threads, by default one for each core. It does not change the result.
     verbose : int, default=0
         1 shows a progress bar.
 
     Attributes
     ----------
     wide_ : AdditiveRegressor
-        The additive part, fitted on all the rows. It is a whole model by itself.
+        The additive part, fitted on all the rows. It can predict by itself.
     validation_losses_ : dict
-        The mean loss on the held-out rows of "wide", "deep" and "blend". They are NaN if no
-        network was trained, as the rows were too few or y is constant.
+        The mean held-out loss under the keys "wide", "deep" and "blend". The values are NaN if no
+        network was trained, because the rows were too few or y is constant.
     n_features_in_ : int
+        The number of columns seen in `fit`.
     feature_names_in_ : ndarray of str
-        Only if the columns have names.
+        Their names, if they all had names that are strings.
 
     Examples
     --------

@@ -108,19 +108,20 @@ def scan_structure(indptr, indices, int64_t n_cols, int n_threads):
     cdef void* starts = pointer(indptr, index_type, 1)
     cdef void* columns = pointer(indices, index_type, 0)
     cdef int64_t n_rows = len(indptr) - 1, n_entries = len(indices), first, last
-    cdef int part, flags = 0
+    cdef int part, own, flags = 0
     for part in prange(n_threads, nogil=True, num_threads=n_threads, use_threads_if=n_threads > 1):
         first = share_start(n_rows, part, n_threads)
         last = share_start(n_rows, part + 1, n_threads)
         if is_int64:
-            flags |= structure_flags(
+            own = structure_flags(
                 <int64_t*>starts, <int64_t*>columns, first, last, n_entries, <int64_t>(n_cols - 1)
             )
         else:
-            flags |= structure_flags(
+            own = structure_flags(
                 <int32_t*>starts, <int32_t*>columns, first, last, n_entries,
                 <int32_t>min(n_cols - 1, 0x7FFFFFFF),
             )
+        flags |= own  # Cython 3.1 refuses a reduction in each branch
     return flags
 
 
@@ -129,14 +130,15 @@ def scan_values(data, int n_threads):
     cdef bint is_float64 = has_type(data, cnp.NPY_FLOAT64)
     cdef void* values = pointer(data, cnp.NPY_FLOAT64 if is_float64 else cnp.NPY_FLOAT32, 0)
     cdef int64_t n = len(data), start, end
-    cdef int part, flags = 0
+    cdef int part, own, flags = 0
     for part in prange(n_threads, nogil=True, num_threads=n_threads, use_threads_if=n_threads > 1):
         start = share_start(n, part, n_threads)
         end = share_start(n, part + 1, n_threads)
         if is_float64:
-            flags |= value_flags(<double*>values, start, end)
+            own = value_flags(<double*>values, start, end)
         else:
-            flags |= value_flags(<float*>values, start, end)
+            own = value_flags(<float*>values, start, end)
+        flags |= own
     return flags
 
 

@@ -4,9 +4,7 @@ import typing as _t
 from importlib.util import find_spec as _find_spec
 
 if not (_find_spec("dask") and _find_spec("distributed")):
-    raise ImportError(
-        'skdisc.dask needs Dask. Run: pip install "dask[dataframe,distributed]"'
-    )
+    raise ImportError('skdisc.dask needs Dask. Run: pip install "dask[dataframe,distributed]"')
 
 from skdisc._fitting import dask_mapping as _mapping
 from skdisc._fitting import dask_source as _source

@@ -48,6 +48,7 @@ def fit_effects(
         factor = fit.catch_up()
         fit.warn_of_reversed_fields()
         fit.overrule()
+        fit.forget_groups()
         fit.sharpen_corner()
         effects = fit.effects()
     if not (ratio := fit.model.scores.loss_over_constant()) <= _WORSE_THAN_CONSTANT:
@@ -80,6 +81,7 @@ def place_steps(
         fit = _Fit(description, training, None, loss, controls, bar)
         fit.search()
         fit.warn_of_reversed_fields(max_bins)
+        fit.forget_groups()
     weights = np.ones(len(training.y)) if weights is None else weights / weights.max()
     model, edges = fit.model, dict.fromkeys(max_bins, np.empty(0))
     for place, curve in fit.numeric.curves.items():
@@ -124,6 +126,7 @@ class _Fit:
             self.kept = np.sort(self.rng.choice(self.kept, constants.SEARCH_ROWS, replace=False))
         examples, weights = training.take(self.kept), self.weights[self.kept]
         self.groups, self.holdout = examples.groups, None
+        self.by_group: Term | None = None  # each group's own effect, which new rows will lack
         if validation is not None:
             judging = np.arange(
                 0, len(validation.y), 1 + len(validation.y) // constants.SEARCH_ROWS
@@ -176,17 +179,11 @@ class _Fit:
             crosses = self._listed_crosses(controls.crosses)
             order, most_terms = max(map(len, crosses), default=1), most_terms + len(crosses)
             limits = Limits(order, len(crosses), int(most_terms), crosses=crosses)
-        by_group = None
         if self.groups is not None:
             keys = np.full(model.rows.n_rows, -1)
             keys[: len(self.groups)] = self.groups
-            by_group = model.add_cells(coded_cells(keys))
+            self.by_group = model.add_cells(coded_cells(keys))
         run_search(Search(model, limits, self.rng, self.bar), self.groups, self.holdout)
-        if by_group is not None:
-            # New rows come without it, so the fields take what they can. Crosses stay as they
-            # are, since they could memorise the groups.
-            model.remove([by_group])
-            self._sweep_fields(constants.SETTLING_SWEEPS, learns=False)
 
     def _listed_crosses(self, listed: list[tuple[int, ...]]) -> tuple[tuple[int, ...], ...]:
         """In the search's numbers. One with a constant field has nothing to add."""
@@ -207,12 +204,6 @@ class _Fit:
             if self.bar is not None:
                 self.bar.update()
 
-    def _sweep_fields(self, n_sweeps: int, learns: bool) -> None:
-        model, terms = self.model, self.model.terms
-        model.terms = [term for term in terms if len(model.rows.cross_of(term.views)) < 2]
-        self._sweep(n_sweeps, learns)
-        model.terms = terms
-
     def fit_all_rows(self) -> None:
         model, training = self.model, self.training
         if len(self.kept) == len(training.y):
@@ -222,7 +213,10 @@ class _Fit:
         self.numeric.set_rows(model.rows)
         self.numeric.add_to(model.scores)
         for term in model.terms:
-            term.move_to(cells_of(model.rows, term.views))
+            if term is self.by_group and training.groups is not None:
+                term.move_to(coded_cells(training.groups.astype(np.int64)))
+            else:
+                term.move_to(cells_of(model.rows, term.views))
         model.shift(model.terms, 1)
         self._sweep(constants.WHOLE_SWEEPS, learns=True)
 
@@ -246,10 +240,9 @@ class _Fit:
         scores = self.model.scores
         if not may_lag(scores):
             return 1.0
-        sweep = self._sweep if self.groups is None else self._sweep_fields
         for _ in range(constants.CATCHING_UP_SWEEPS):
             before = scores.total_loss
-            sweep(1, learns=True)
+            self._sweep(1, learns=True)
             if abs(scores.total_loss - before) < constants.STILL * before:
                 break
         return imbalance(scores)
@@ -265,13 +258,27 @@ class _Fit:
                 term.penalty *= max(own) * min(own)
             self._sweep(4 * constants.SETTLING_SWEEPS, learns=False)
 
+    def forget_groups(self) -> None:
+        """Drop the groups' own effects, and let the fields take over what they can."""
+        if self.by_group is not None:
+            self.model.remove([self.by_group])
+            self._settle(constants.SETTLING_SWEEPS)
+
+    def _settle(self, n_sweeps: int) -> None:
+        """Once the groups' effects are gone, crosses stay as they are, or they would learn them."""
+        model, terms = self.model, self.model.terms
+        if self.by_group is not None:
+            model.terms = [term for term in terms if len(model.rows.cross_of(term.views)) < 2]
+        self._sweep(n_sweeps, learns=False)
+        model.terms = terms
+
     def sharpen_corner(self) -> None:
         """A rounded corner shifts a quantile, so it narrows at the end."""
         scores = self.model.scores
         if scores.loss.has_corner:
             for share in constants.LAST_CORNERS:
                 scores.fit_corner(share)
-                self._sweep(constants.SETTLING_SWEEPS // 2, learns=False)
+                self._settle(constants.SETTLING_SWEEPS // 2)
             scores.settle_intercept()
 
     def effects(self) -> FittedEffects:

@@ -202,7 +202,11 @@ def test_a_flag_that_the_sample_misses_gets_its_effect(encoding, monkeypatch):
     assert_allclose(model.predict([[0, 0], [0, 1]]), [0, 5], atol=0.5)
 
 
-def test_a_cross_does_not_memorise_the_groups():
+@pytest.mark.parametrize("case", ["plain", "sampled", "smoothed", "quantile"])
+def test_a_cross_does_not_memorise_the_groups(case, monkeypatch):
+    if case == "sampled":
+        monkeypatch.setattr("skdisc._additive.constants.SEARCH_ROWS", 4000)
+    settings = {"smoothed": {"smoothing": 2}, "quantile": {"loss": "quantile"}}.get(case, {})
     rng = np.random.default_rng(0)
     days = np.repeat(np.arange(100), 60)
     X = pd.DataFrame({"a": days // 10, "b": days % 10, "hour": rng.integers(0, 2, 6000)})
@@ -210,6 +214,7 @@ def test_a_cross_does_not_memorise_the_groups():
     luck = rng.normal(size=(10, 10))
     luck += luck.mean() - luck.mean(axis=0) - luck.mean(axis=1, keepdims=True)  # no field holds it
     y = truth + luck.ravel()[days] + rng.normal(size=6000) / 2
-    model = AdditiveRegressor(encodings="categorical", random_state=0).fit(X, y, groups=days)
+    model = AdditiveRegressor(encodings="categorical", random_state=0, **settings)
+    model.fit(X, y, groups=days)
     assert ("a", "b", "hour") in model.crosses_
     assert rms(model.predict(X) - truth) < 0.4

@@ -11,7 +11,7 @@ from skdisc._additive.scores import Scores
 from skdisc._training.row_losses import EXP
 
 MOST_IMBALANCE = 100.0  # beyond what a long tail of noise gives a tenth of the rows
-_WIDE_SPAN = 15.0  # of the scores, which the usual number of sweeps may not have crossed
+_WIDE_SPAN = 15.0  # of the learnt scores, which the usual sweeps may not have crossed
 _N_GROUPS = 10
 _FEWEST_POSITIVES = 10  # in a group; the total of fewer says little
 _MOST_ROWS = 1 << 16
@@ -20,7 +20,8 @@ _MOST_ROWS = 1 << 16
 def may_lag(scores: Scores) -> bool:
     if scores.loss.link != EXP:
         return False
-    return bool(np.ptp(scores.scores) > _WIDE_SPAN) or imbalance(scores) > MOST_IMBALANCE
+    learnt = scores.scores if scores.offsets is None else scores.scores - scores.offsets
+    return bool(np.ptp(learnt) > _WIDE_SPAN) or imbalance(scores) > MOST_IMBALANCE
 
 
 def imbalance(scores: Scores) -> float:

@@ -176,6 +176,16 @@ def test_a_long_tail_and_a_class_without_claims_draw_no_warning(loss):
     assert model.predict(X).sum() == pytest.approx(y.sum(), rel=0.1)
 
 
+def test_one_tiny_exposure_brings_no_further_sweeps(monkeypatch):
+    rng = np.random.default_rng(0)
+    X, years = rng.uniform(size=(2000, 2)), np.r_[1e-8, rng.uniform(0.1, 1, 1999)]
+    y = rng.poisson(years * np.exp(np.sin(6 * X[:, 0])))
+    model = AdditiveRegressor("poisson", max_order=1, random_state=0)
+    rates = model.fit(X, y, offset=np.log(years)).predict(X, offset=0)
+    monkeypatch.setattr(constants, "CATCHING_UP_SWEEPS", 0)
+    assert_allclose(model.fit(X, y, offset=np.log(years)).predict(X, offset=0), rates, rtol=1e-12)
+
+
 def test_a_low_quantile_brings_no_crosses_with_noise():
     rng = np.random.default_rng(0)
     X = rng.normal(size=(5000, 4))

@@ -88,13 +88,6 @@ class Curve:
         pulls = hessians * self.weights[self.bins] - gradients
         return pulls / scores.dispersion, hessians / scores.dispersion
 
-    def trend(self, scores: Scores) -> float:
-        """The slope that its rows want, whatever `sign` allows, in standard errors."""
-        pulls, precisions = (each[:, 0] for each in self.evidence(scores))
-        line = self.line[self.bins]
-        line = line - precisions @ line / (precisions.sum() + 1e-300)
-        return float(pulls @ line / math.sqrt(precisions @ line**2 + 1e-300))
-
     def effects(self, width: int) -> np.ndarray:
         """By position."""
         weights = self.weights.copy()

@@ -222,17 +222,18 @@ class _Fit:
 
     def warn_of_reversed_fields(self, among: Container[int] | None = None) -> None:
         """With the labels "bad" and "good", the score is that of "good", which is easy to miss."""
-        for place, curve in self.numeric.curves.items():
+        scores, advice = self.model.scores, "Check the sign."
+        if not scores.has_dispersion:
+            advice += " A classifier's score is that of classes_[1], the label that sorts last."
+        for place, trend in self.numeric.trends(scores).items():
             number = self.model.rows.fields[place].number
-            if not curve.sign or (among is not None and number not in among):
-                continue
-            if curve.sign * curve.trend(self.model.scores) < -_CLEAR_TREND:
-                allowed, found = ("rise", "fall")[:: curve.sign]
+            if trend < -_CLEAR_TREND and (among is None or number in among):
+                allowed, found = ("rise", "fall")[:: self.controls.monotone[number]]
                 warn_user(
                     f"monotonic_cst lets the score only {allowed} with "
-                    f"{self.description.layout.name(number)!r}, but the data clearly has it "
-                    f"{found}, so the field has little or no effect. Check the sign: a "
-                    "classifier's score is that of classes_[1], the label that sorts last."
+                    f"{self.description.layout.name(number)!r}, but on the whole the data clearly "
+                    f"has it {found}, so the effect is flat over much or all of the field's range. "
+                    f"{advice}"
                 )
 
     def catch_up(self) -> float:

@@ -1,5 +1,6 @@
 """The effects of all the numeric fields of an additive model: curves, and plain slopes."""
 
+import math
 from functools import partial
 from typing import Any
 
@@ -92,6 +93,25 @@ class NumericEffects:
         for place, curve in self.curves.items():
             sizes[place] += curve.walk.effective_dof
         return sizes
+
+    def trends(self, scores: Scores) -> dict[int, float]:
+        """Each monotone field's slope if it were free, in standard errors. Below 0 is reversed."""
+        trends = {}
+        for place, _, lines, at in self._lines():
+            if not lines.signs[at]:
+                continue
+            if (curve := self.curves.get(place)) is not None:
+                values = curve.line[curve.bins]
+                pulls, precisions = (each[:, 0] for each in curve.evidence(scores))
+            else:
+                values = lines.columns[at - 1](slice(None))
+                precisions = scores.curvatures()[:, 0].astype(np.float64) / scores.dispersion
+                pulls = precisions * values * lines.slopes[at, 0]
+                pulls -= scores.parabola.gradients[:, 0] / scores.dispersion
+            values = values - precisions @ values / (precisions.sum() + 1e-300)
+            error = math.sqrt(precisions @ values**2 + 1e-300)
+            trends[place] = float(lines.signs[at] * (pulls @ values) / error)
+        return trends
 
     def scale_penalties(self, factors: list[float]) -> None:
         for place, _, lines, at in self._lines():

@@ -97,6 +97,7 @@ def test_a_found_cross_holds_only_what_its_fields_cannot():
 
 @pytest.mark.parametrize("sign", [1, -1])
 @pytest.mark.parametrize("settings", [{}, {"max_bins": 5}, {"encodings": {0: "linear"}}], ids=str)
+@pytest.mark.filterwarnings("ignore:monotonic_cst lets the score")
 def test_a_monotone_score_never_turns_whatever_the_truth(sign, settings):
     rng = np.random.default_rng(0)
     X = rng.uniform(-1, 1, (3000, 3))

@@ -204,7 +204,8 @@ def test_routed_groups_go_to_the_splitter_unless_they_are_asked_for(given):
 def test_booleans_and_numeric_categories_can_be_monotone():
     table = X.assign(grade=pd.Categorical(np.arange(N) % 3, categories=[2, 0, 1]))
     y = SCORE + 2 * X["member"] + 2 * (np.arange(N) % 3 == 1)
-    model = AdditiveRegressor(monotonic_cst={"member": -1, "grade": 1}).fit(table, y)
+    with pytest.warns(UserWarning, match="only fall with 'member'"):
+        model = AdditiveRegressor(monotonic_cst={"member": -1, "grade": 1}).fit(table, y)
     lines = pd.DataFrame(weights(model)).dropna().groupby("field")["weight"]
     assert np.diff(lines.get_group("member")) <= 0
     assert (np.diff(lines.get_group("grade")) >= 0).all()
@@ -265,13 +266,26 @@ def test_every_argument_may_be_read_only(estimator):
     assert_array_equal(estimator(max_bins=4, random_state=0).fit(**frozen).intercept_, expected)
 
 
+@pytest.mark.parametrize("encodings", [None, "linear"])
 @pytest.mark.parametrize("max_bins", [None, 5])
-def test_a_monotone_field_that_the_data_contradicts_warns(max_bins, recwarn):
+def test_a_monotone_field_that_the_data_contradicts_warns(max_bins, encodings, recwarn):
     rng = np.random.default_rng(0)
     X = rng.normal(size=(1000, 2))
     y = np.where(X[:, 0] + rng.logistic(size=1000) > 0, "bad", "good")
-    AdditiveClassifier(monotonic_cst=[-1, 1], max_bins=max_bins, random_state=0).fit(X, y)
+    model = AdditiveClassifier(max_bins=max_bins, encodings=encodings, random_state=0)
+    model.set_params(monotonic_cst=[-1, 1]).fit(X, y)
     assert not recwarn.list
     with pytest.warns(UserWarning, match="only rise with 'x0'.*sorts last") as caught:
-        AdditiveClassifier(monotonic_cst=[1, 1], max_bins=max_bins, random_state=0).fit(X, y)
+        model.set_params(monotonic_cst=[1, 1]).fit(X, y)
     assert len(caught) == 1
+
+
+@pytest.mark.parametrize("max_bins", [None, 5])
+def test_a_contradicted_field_keeps_the_part_that_runs_its_way(max_bins):
+    rng = np.random.default_rng(0)
+    X = rng.uniform(size=(3000, 1))
+    y = 2 * (X[:, 0] > 0.95) - X[:, 0] + rng.normal(0, 0.2, 3000)
+    with pytest.warns(UserWarning, match=r"flat over much or all .* Check the sign\.$") as caught:
+        model = AdditiveRegressor(monotonic_cst=[1], max_bins=max_bins, random_state=0).fit(X, y)
+    assert len(caught) == 1
+    assert_allclose(model.predict([[0.1], [0.9], [0.99]]), [-0.475, -0.475, 1.025], atol=0.1)

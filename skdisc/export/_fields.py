@@ -103,6 +103,11 @@ def refusal(field: str, reason: str, fix: str) -> ValueError:
 def input_names(step: Any) -> list[str]:
     """As in `fit`, or else x0, x1, ..."""
     width = getattr(step, "n_features_in_", None)
+    if width is None and hasattr(step, "calibrated_columns_"):  # `fit` would replace its tables
+        raise ValueError(
+            "A PercentileDiscretizer from from_tables cannot be exported, as it has no fixed "
+            "columns. Fit one on your rows instead, and then fit the model again."
+        )
     if width is None:
         raise ValueError(f"Fit the {type(step).__name__} first, so that it knows its columns.")
     if width > _MOST_INPUTS:

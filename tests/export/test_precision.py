@@ -4,6 +4,7 @@ import onnxruntime
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
+from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import make_pipeline
 
 import skdisc
@@ -94,3 +95,12 @@ def test_times_in_sql(column, encoding):
     X = pd.DataFrame({"when": column})
     model = skdisc.AdditiveRegressor(encodings=encoding, random_state=0).fit(X, np.arange(200))
     assert_allclose(scored_by_duckdb(model, X), model.predict(X), atol=1e-5)
+
+
+@pytest.mark.parametrize("export", [to_sql, to_onnx])
+def test_given_tables_are_refused_without_advice_that_would_spoil_the_model(export):
+    X = np.linspace(0, 1, 50)[:, None]
+    encoder = skdisc.PercentileDiscretizer.from_tables([0], [0], [0, 1, 2], EDGES, [0], out_bits=3)
+    model = make_pipeline(FrozenEstimator(encoder), skdisc.SparseLinearRegressor()).fit(X, X[:, 0])
+    with pytest.raises(ValueError, match=r"from_tables cannot be exported.*fit the model again"):
+        export(model)

@@ -29,8 +29,9 @@ class AdditiveClassifier(Classifier, AdditiveEstimator):
     monotonic_cst : mapping or array-like of shape (n_features,), optional
         For each column, 1 if the score may only rise with it, -1 if it may only fall, and 0 for no
         constraint, as in ``{"income": -1}``. A constrained column stays out of crosses. Its missing
-        and special values are not constrained.
-        With more than two classes it is an error.
+        and special values are not constrained. The score is the log odds of ``classes_[1]``, the
+        label that sorts last, so with "bad" and "good" it is that of "good". With more than two
+        classes, a constraint is an error.
     smoothing : float or mapping, default=1.0
         A factor on the penalties that the fit learns. Above 1, effects are smoother and smaller.
         A mapping gives a factor by field, and 1 to the fields that it leaves out.
@@ -40,7 +41,8 @@ class AdditiveClassifier(Classifier, AdditiveEstimator):
         A mapping gives a number by column, and the columns that it leaves out stay smooth.
     min_bin_size : float, default=0.0
         The least share of the training rows' weight in each such bin. Without `max_bins`, a value
-        above 0 cuts every numeric column into bins, whose number only this limits.
+        above 0 cuts every numeric column into as many bins of this size or more as the data
+        supports.
     encodings : mapping or str, optional
         How to treat each column, as in `TableEncoder`; by default its type decides. "drop" leaves
         it out, "categorical" takes numbers as ids, "linear" makes its effect a line that
@@ -166,7 +168,8 @@ class AdditiveRegressor(Regressor, AdditiveEstimator):
         A mapping gives a number by column, and the columns that it leaves out stay smooth.
     min_bin_size : float, default=0.0
         The least share of the training rows' weight in each such bin. Without `max_bins`, a value
-        above 0 cuts every numeric column into bins, whose number only this limits.
+        above 0 cuts every numeric column into as many bins of this size or more as the data
+        supports.
     encodings : mapping or str, optional
         How to treat each column, as in `TableEncoder`; by default its type decides. "drop" leaves
         it out, "categorical" takes numbers as ids, "linear" makes its effect a line that

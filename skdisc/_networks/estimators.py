@@ -40,19 +40,38 @@ class NetworkClassifier(IncrementalClassifier, _GivenNetwork):
         The strength of the penalty on all weights but the intercepts. An array gives one for each
         column of X, and all other weights get its mean. "auto" sets one for each layer, by a rule
         that does not depend on the units of the columns or of y.
+    l1_ratio : float, default=0.0
+        The share of the penalty that is L1, which sets some weights to exactly zero.
     fit_intercept : bool, default=True
         Whether the last layer has an intercept.
+    max_iter : int, default=100
+        The most passes over the rows.
+    tol : float or None, default=1e-4
+        A pass counts as progress if it lowers the loss by this share. With None, all `max_iter`
+        passes are made.
     early_stopping : bool or "auto", default="auto"
         Whether to stop when the loss on validation rows stops falling, and keep the best weights.
         "auto" does so if `fit` gets `X_val`, or at least 500 rows.
+    validation_fraction : float, default=0.1
+        The share of the rows that early stopping sets aside if there is no `X_val`.
+    n_iter_no_change : int, default=3
+        Stop after this many passes in a row without progress.
+    shuffle : bool, default=True
+        Whether to visit the rows in a new random order in each pass.
+    class_weight : dict or "balanced", optional
+        A factor on the weight of each class's rows. "balanced" gives every class the same total.
+        The predicted probabilities then differ from the classes' real rates.
+    warm_start : bool, default=False
+        Whether `fit` starts from the fitted weights and optimizer state.
     hogwild : bool, default=False
         Whether to train on `n_jobs` threads at once. The result then differs from run to run.
+    n_jobs : int, optional
+        The number of threads, by default one for each core. Training steps use one unless
+        `hogwild` is set.
     random_state : int or NumPy generator, optional
         Seeds the first weights, dropout, the shuffles and the validation split.
-    class_weight, l1_ratio, max_iter, tol, validation_fraction, n_iter_no_change
-        As in `SparseLinearClassifier`.
-    shuffle, warm_start, n_jobs, verbose
-        As in `SparseLinearClassifier`.
+    verbose : int, default=0
+        1 shows a progress bar with rows per second and the loss.
 
     Attributes
     ----------
@@ -136,6 +155,16 @@ class NetworkRegressor(IncrementalRegressor, _GivenNetwork):
         The fields of X, as in `SparseKernelExpander`. None takes them from X.
     batch_size : int or "auto", default="auto"
         The number of rows in one training step. "auto" grows with the data, up to 256.
+    loss : str, default="squared_error"
+        "squared_error", "huber", "quantile", "poisson", "gamma", "tweedie" or "logistic", as in
+        `SparseLinearRegressor`.
+    epsilon : float or "auto", default="auto"
+        The residual beyond which Huber's loss is linear. "auto" follows the spread of y.
+    power : float, default=1.5
+        For the Tweedie loss, the power of the mean that the variance grows with. It lies strictly
+        between 1 (Poisson) and 2 (gamma).
+    quantile : float, default=0.5
+        For the quantile loss, the share of y that should lie below the prediction.
     optimizer : {"adagrad", "ftrl", "adam", "adamw", "sgd"}, default="adagrad"
         The rule that updates the weights. With any of them, the cost of a step depends on the
         entries that its rows store, and not on the number of columns of X.
@@ -152,19 +181,35 @@ class NetworkRegressor(IncrementalRegressor, _GivenNetwork):
         The strength of the penalty on all weights but the intercepts. An array gives one for each
         column of X, and all other weights get its mean. "auto" sets one for each layer, by a rule
         that does not depend on the units of the columns or of y.
+    l1_ratio : float, default=0.0
+        The share of the penalty that is L1, which sets some weights to exactly zero.
     fit_intercept : bool, default=True
         Whether the last layer has an intercept.
+    max_iter : int, default=100
+        The most passes over the rows.
+    tol : float or None, default=1e-4
+        A pass counts as progress if it lowers the loss by this share. With None, all `max_iter`
+        passes are made.
     early_stopping : bool or "auto", default="auto"
         Whether to stop when the loss on validation rows stops falling, and keep the best weights.
         "auto" does so if `fit` gets `X_val`, or at least 500 rows.
+    validation_fraction : float, default=0.1
+        The share of the rows that early stopping sets aside if there is no `X_val`.
+    n_iter_no_change : int, default=3
+        Stop after this many passes in a row without progress.
+    shuffle : bool, default=True
+        Whether to visit the rows in a new random order in each pass.
+    warm_start : bool, default=False
+        Whether `fit` starts from the fitted weights and optimizer state.
     hogwild : bool, default=False
         Whether to train on `n_jobs` threads at once. The result then differs from run to run.
+    n_jobs : int, optional
+        The number of threads, by default one for each core. Training steps use one unless
+        `hogwild` is set.
     random_state : int or NumPy generator, optional
         Seeds the first weights, dropout, the shuffles and the validation split.
-    loss, epsilon, power, quantile, l1_ratio, max_iter, tol, validation_fraction, n_iter_no_change
-        As in `SparseLinearRegressor`.
-    shuffle, warm_start, n_jobs, verbose
-        As in `SparseLinearRegressor`.
+    verbose : int, default=0
+        1 shows a progress bar with rows per second and the loss.
 
     Attributes
     ----------

@@ -22,10 +22,14 @@ class IncrementalClassifier(Classifier, Model):
 
         Parameters
         ----------
-        X, y, sample_weight, offset
-            As in `fit`.
+        X : sparse matrix, array or data frame of shape (n_samples, n_features)
+            The next batch, with the same columns as the first.
+        y : array-like of shape (n_samples,)
+            Its labels.
         classes : array-like, optional
             Every label that will occur. The first call needs it.
+        sample_weight, offset : array-like of shape (n_samples,), optional
+            As in `fit`.
 
         Returns
         -------
@@ -66,7 +70,11 @@ class IncrementalRegressor(Regressor, Model):
 
         Parameters
         ----------
-        X, y, sample_weight, offset
+        X : sparse matrix, array or data frame of shape (n_samples, n_features)
+            The next batch, with the same columns as the first.
+        y : array-like of shape (n_samples,)
+            Its targets.
+        sample_weight, offset : array-like of shape (n_samples,), optional
             As in `fit`.
 
         Returns

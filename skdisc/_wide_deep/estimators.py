@@ -9,7 +9,7 @@ from skdisc._wide_deep.model import WideDeepEstimator
 
 
 class WideDeepClassifier(Classifier, WideDeepEstimator):
-    """The most accurate classifier for a raw table: an additive model blended with networks.
+    """skdisc's most accurate classifier for a raw table: an additive model blended with networks.
 
     It fits an additive model (the wide part) and a few small neural networks (the deep part), and
     blends their scores with two weights that it learns on held-out rows. The name is from Cheng
@@ -93,7 +93,7 @@ class WideDeepClassifier(Classifier, WideDeepEstimator):
 
 
 class WideDeepRegressor(Regressor, WideDeepEstimator):
-    """The most accurate regressor for a raw table: an additive model blended with networks.
+    """skdisc's most accurate regressor for a raw table: an additive model blended with networks.
 
     It fits an additive model (the wide part) and a few small neural networks (the deep part), and
     blends their scores with two weights that it learns on held-out rows. The name is from Cheng

@@ -52,6 +52,7 @@ class WideDeepEstimator(TableModel):
         Parameters
         ----------
         **params : dict
+            The new values, by name.
 
         Returns
         -------

@@ -13,7 +13,8 @@ def to_onnx(
     ----------
     model : estimator or Pipeline
         A fitted additive or wide-and-deep estimator, or a fitted pipeline of skdisc's encoders and
-        crosses that ends in a linear model, a network or a factorisation machine.
+        crosses that ends in a linear model, a network or a factorisation machine. A fitted search
+        such as `GridSearchCV` over those is exported as its best estimator.
     offset : str or 0, optional
         The name of an input that is added to the score, such as the log of the exposure, or 0 for
         the rate per unit. A model that was fitted with an offset needs it.

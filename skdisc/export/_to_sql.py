@@ -17,7 +17,7 @@ def to_sql(
 ) -> str:
     """Write a SQL query that computes a model's predictions from a table's raw columns.
 
-    It needs sqlglot. A field that SQL cannot express exactly, such as hashed text, raises a
+    It needs sqlglot. A field that SQL cannot express exactly, such as a hashed one, raises a
     ValueError that names it. In the query's result, a row that `predict` would refuse gets NULL.
 
     Parameters

@@ -71,14 +71,28 @@ class ScorecardDisplay:
 
         Parameters
         ----------
-        estimator, X, y
-            The fitted classifier, and the rows and labels to count, as for `scorecard`.
+        estimator : estimator
+            The fitted classifier, as for `scorecard`.
+        X : array-like, frame, sparse matrix or list of dicts
+            The rows to count.
+        y : array-like of shape (n_rows,)
+            Their labels.
         field : str
             The name of the field or cross to draw.
-        sample_weight, pos_label, pdo, base_points, base_odds : optional
-            As for `scorecard`.
-        max_lines, ax : optional
-            As for `plot`.
+        sample_weight : array-like of shape (n_rows,), optional
+            The weight of each row in the counts and rates.
+        pos_label : class label, optional
+            The event, such as a default. Required unless the labels are 0 and 1, or booleans.
+        pdo : float, default=20
+            The number of points that doubles the odds.
+        base_points : float, default=600
+            The total that stands for odds of `base_odds` to 1.
+        base_odds : float, default=50
+            The number of non-events for each event at a total of `base_points`.
+        max_lines : int, default=20
+            The most lines to draw, as in `plot`.
+        ax : array-like of three matplotlib Axes, optional
+            Where to draw, side by side. By default a new figure is made.
 
         Returns
         -------

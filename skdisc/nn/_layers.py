@@ -185,8 +185,16 @@ class SparseKernelExpander(Child):
     ----------
     parents : layer or list of layers
         Sparse layers; they are concatenated.
-    crosses, fields, out_bits, combine, keep_inputs
-        As in `skdisc.SparseKernelExpander`, applied to the parents' columns and fields.
+    crosses : str, list of tuples of str, or None, default="pairs"
+        The crosses, as in `skdisc.SparseKernelExpander`.
+    fields : "columns", array-like of int, or mapping, optional
+        Which of the parents' columns form each field. By default, the parents' own fields.
+    out_bits : int, default=20
+        The crosses together get at most ``2**out_bits`` columns, beyond which they are hashed.
+    combine : {"mix", "xor"}, default="mix"
+        How a combination finds its column, as in `skdisc.SparseKernelExpander`.
+    keep_inputs : bool, default=True
+        Whether the output also holds the parents' entries.
     name : str, optional
         A name by which to read the layer after `fit`. Errors quote it too.
 

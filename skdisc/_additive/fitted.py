@@ -112,4 +112,6 @@ class AdditiveEstimator(TableModel):
 
     def _outputs(self, X: Any, offset: Any, link: int) -> np.ndarray:
         lookup = self._lookup()
-        return lookup.outputs(X, lambda n: self._offsets_to_predict(offset, n), link, self.n_jobs)
+        return lookup.outputs(
+            X, lambda n: self._offsets_to_predict(offset, n, link), link, self.n_jobs
+        )

@@ -20,7 +20,7 @@ from skdisc._additive.row_weights import evidence_weights
 from skdisc._additive.scores import Scores
 from skdisc._additive.search import Limits, Search, progress_bar
 from skdisc._additive.search_rows import SearchRows, search_field, varies
-from skdisc._additive.steps import best_cuts, cross_slices
+from skdisc._additive.steps import best_cuts, cross_slices, gain_of_cuts
 from skdisc._additive.task import Controls, Examples, FittedCross, FittedEffects, Grid
 from skdisc._additive.term import Term, cells_of, coded_cells
 from skdisc._additive.trials import run_search
@@ -30,6 +30,7 @@ from skdisc._core.user_warnings import warn_user
 from skdisc._training.losses import Loss
 
 _WORSE_THAN_CONSTANT = 1.05
+_CLEAR_GAIN = 20.0  # of log likelihood, which the best cuts of noise stay far below
 _CLEAR_TREND = 3.0  # standard errors, which chance gives to one field in 700
 
 
@@ -93,7 +94,17 @@ def place_steps(
             wishes = curve.evidence(model.scores), cross_slices(model, place, curve)
             pulls, precisions = map(np.hstack, zip(*wishes, strict=True))
             limits = max_bins[field.number], least_share, curve.sign, model.n_outputs
-            edges[field.number] = block.edges[best_cuts(pulls, precisions, shares, *limits) - 1]
+            cuts = best_cuts(pulls, precisions, shares, *limits)
+            edges[field.number] = block.edges[cuts - 1]
+            if least_share and not len(cuts):
+                free = best_cuts(pulls, precisions, shares, limits[0], 0.0, *limits[2:])
+                if gain_of_cuts(*wishes[0], free) > _CLEAR_GAIN * model.n_outputs:
+                    warn_user(
+                        f"min_bin_size={least_share:g} leaves "
+                        f"{description.layout.name(field.number)!r} with one bin, although its "
+                        "rarer values clearly predict y. To keep them, lower min_bin_size, or "
+                        'list the column as "categorical" in encodings.'
+                    )
     return edges
 
 

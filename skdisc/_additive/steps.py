@@ -62,6 +62,16 @@ def _strongest(pulls: np.ndarray, precisions: np.ndarray) -> tuple[np.ndarray, n
     return pulls[:, kept], precisions[:, kept]
 
 
+def gain_of_cuts(pulls: np.ndarray, precisions: np.ndarray, cuts: np.ndarray) -> float:
+    """The log likelihood that these steps gain over a single one."""
+
+    def explained(starts: np.ndarray) -> float:
+        pull, precision = (np.add.reduceat(each, starts) for each in (pulls, precisions))
+        return float((pull**2 / (2 * precision + 1e-9)).sum())
+
+    return explained(np.r_[0, cuts]) - explained(np.array([0]))
+
+
 def best_cuts(
     pulls: np.ndarray,
     precisions: np.ndarray,

@@ -18,7 +18,7 @@ from skdisc._core.params import check_bool, check_sample_weight
 from skdisc._core.threads import check_n_jobs
 from skdisc._training.batches import check_groups
 from skdisc._training.predictor import Predictor, Task, check_validation_arguments
-from skdisc._training.targets import read_column, read_offsets
+from skdisc._training.targets import read_column, read_offsets, warn_of_plain_exposure
 
 BYTES_PER_SCORE = 24  # with its gradient and Hessian
 
@@ -133,6 +133,7 @@ class TableModel(Predictor):
         weights = check_sample_weight(sample_weight, n_rows, "sample_weight" + suffix)
         values, combined = self._read_targets(task, labels, weights, n_rows, "y" + suffix)
         offsets = read_offsets(offset, n_rows, n_outputs, "offset" + suffix)
+        warn_of_plain_exposure(offsets, task.loss.link)
         if groups is not None:
             groups = check_groups(groups, n_rows)
         rows = None if combined is None or combined.all() else np.flatnonzero(combined)

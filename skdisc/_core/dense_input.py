@@ -50,7 +50,8 @@ def check_two_dimensional(array: np.ndarray, name: str) -> None:
     if array.ndim != 2:
         raise ValueError(
             f"Expected 2D array for {name}, got {array.ndim}D array instead. Reshape your data, "
-            "with array.reshape(-1, 1) for one column or array.reshape(1, -1) for one row."
+            "with array.reshape(-1, 1) for one column or array.reshape(1, -1) for one row. "
+            "One row of a pandas frame is frame.iloc[[i]]."
         )
 
 

@@ -54,8 +54,18 @@ def check_choice(name: str, value: Any, choices: Collection[str]) -> str:
     return value
 
 
+def refuse_column_name(name: str, values: Any) -> None:
+    """Streams and Dask take a column's name there, so users try it elsewhere too."""
+    if isinstance(values, str):
+        raise ValueError(
+            f"{name} must hold a value for each row, and not a column's name. Pass the column "
+            f"itself, as in table[{values!r:.60}]."
+        )
+
+
 def check_row_values(name: str, values: Any, n_rows: int) -> np.ndarray:
     """One finite float64 per row; a scalar serves every row. May be the caller's own array."""
+    refuse_column_name(name, values)
     try:
         given = as_array(values, name)
         if given.dtype.kind not in "biufO":

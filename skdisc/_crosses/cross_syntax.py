@@ -1,5 +1,6 @@
 """Reads a `crosses=` argument."""
 
+import re
 from collections.abc import Collection, Mapping, Set
 from typing import Any, Literal
 
@@ -68,4 +69,7 @@ def _field(word: str, text: str, layout: Layout) -> int:
                     f"crosses names field {name}, but X has the fields 0 to {layout.n_fields - 1}."
                 )
             return int(name)
+        parts = [part.strip() for part in re.split("[*:×&]", name)]
+        if len(parts) > 1 and all(layout.find(part) is not None for part in parts):
+            raise ValueError(f"crosses joins fields with '^': write {'^'.join(parts)!r}.")
     return layout.number(name, "crosses")

@@ -113,6 +113,11 @@ class Stream:
 
     def _open(self) -> Iterable[Any]:
         opened = self.batches()
+        if hasattr(opened, "shape") and hasattr(opened, "columns"):
+            raise TypeError(
+                "batches returned one table, but must return an iterator of tables. Read the data "
+                "in pieces, as pandas.read_csv(path, chunksize=100_000) does, or return [table]."
+            )
         if not isinstance(opened, Iterable):
             raise TypeError(f"batches returned a {type(opened).__name__}. {_FRESH}")
         return opened

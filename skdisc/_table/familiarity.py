@@ -1,4 +1,4 @@
-"""The warning of `transform`: a column with far more missing or unseen values than in `fit`."""
+"""The warnings of `transform`: unusually many missing or unseen values, and rounded ids."""
 
 import math
 from collections.abc import Callable, Iterator, Sequence
@@ -126,11 +126,31 @@ class Familiarity:
         whole = len(sample) - n_null * (usually_missing.part < usually_missing.whole)
         if not Share(n_unseen, whole).is_far_above(usually_unseen):
             return None
+        if usually_missing.part >= usually_missing.whole:
+            return (
+                f"In fit, {where} had only missing values, so the model learnt nothing of those "
+                f"that it has now, such as {column.cells.value(first)!a:.60}. Fit it again."
+            )
         return (
             f"In {where}, about {n_unseen / whole:.0%} of the values have no category, such as "
             f"{column.cells.value(first)!a:.60}: far more than fit leads one to expect. Check that "
             "they are written as in fit (case, spaces, leading zeros, float32 or float64, the mark "
             "for missing). If the data has changed, fit again."
+        )
+
+
+def warn_of_rounded_ids(column: Column, where: str) -> None:
+    """A rounded id is another id, and a hashed column has no list that would show it."""
+    if not column.float_sizes or column.kind != "numbers":
+        return
+    bits = 24 if column.is_float32 else 53
+    sample = column.cells.take(sample_rows(len(column.cells))).to_list()
+    large = [value for value in sample if value is not None and 2**bits < abs(value) <= 2**64]
+    if large and all(value == float(value) for value in large):
+        warn_user(
+            f"The ids in {where} are floats, such as {large[0]:.6g}, and a float rounds integers "
+            f"above 2**{bits}, so they may no longer be the same ids. pandas turns integers into "
+            'floats if one is missing: read them with dtype="Int64" or "UInt64".'
         )
 
 

@@ -17,6 +17,7 @@ from skdisc._columns.zones import find_zone, local_seconds
 from skdisc._core.csr import Csr
 from skdisc._core.layout import Layout
 from skdisc._table.categories import lookup_table
+from skdisc._table.familiarity import warn_of_rounded_ids
 from skdisc._table.field_plan import FieldRule, check_width, encode_bags, encode_fields
 from skdisc._table.fit import FieldState, example_text
 from skdisc._table.one_hot import Plan
@@ -105,6 +106,7 @@ def field_inputs(
         position = field["column"]
         column, where = columns[position], table.where(position)
         if column is not None and rule.method in ("categorical", "hashed"):
+            warn_of_rounded_ids(column, where)
             column = as_categories(column, field.get("categories"))
         if column is None or table.shape[0] == 0:
             inputs.append(None)

@@ -22,7 +22,7 @@ from skdisc._training.optimizers import OPTIMIZERS
 from skdisc._training.predictor import Predictor, Task, allocate_outputs, check_validation_arguments
 from skdisc._training.row_losses import IDENTITY
 from skdisc._training.settings import Settings, check_settings
-from skdisc._training.targets import ClassTotals, read_offsets
+from skdisc._training.targets import ClassTotals, read_offsets, warn_of_plain_exposure
 
 
 class FitRows(NamedTuple):
@@ -274,6 +274,7 @@ class Model(Predictor):
         """From checked weights. It lists no rows if all have a weight of zero."""
         targets, combined = self._read_targets(task, y, weights, X.shape[0], "y" + suffix)
         offsets = read_offsets(offset, X.shape[0], task.loss.n_outputs, "offset" + suffix)
+        warn_of_plain_exposure(offsets, task.loss.link)
         task.has_offset |= offsets is not None
         batch = make_batch(X, targets, combined, offsets)
         if check_bool("frequency_weights", getattr(self, "frequency_weights", False)):
@@ -283,7 +284,7 @@ class Model(Predictor):
     def _outputs(self, X: Any, offset: Any, link: int) -> np.ndarray:
         csr, _ = self._read_known_columns(X)
         n_rows, n_outputs = csr.shape[0], self._n_outputs()
-        offsets = self._offsets_to_predict(offset, n_rows)
+        offsets = self._offsets_to_predict(offset, n_rows, link)
         out = allocate_outputs(n_rows, n_outputs, link)
         self._fill_outputs(csr, offsets, link, out)
         return out

@@ -11,7 +11,7 @@ from skdisc._core.memory import reserving
 from skdisc._core.user_warnings import warn_user
 from skdisc._training.losses import Loss
 from skdisc._training.row_losses import TWO_CLASSES
-from skdisc._training.targets import read_offsets
+from skdisc._training.targets import read_offsets, warn_of_plain_exposure
 
 _UNGUARDED_VALUES = 1 << 20
 
@@ -56,7 +56,7 @@ class Predictor(Estimator, metaclass=ABCMeta):
     def _outputs(self, X: Any, offset: Any, link: int) -> np.ndarray:
         """Rows x outputs: the scores, passed through `link`."""
 
-    def _offsets_to_predict(self, offset: Any, n_rows: int) -> np.ndarray | None:
+    def _offsets_to_predict(self, offset: Any, n_rows: int, link: int) -> np.ndarray | None:
         if offset is None and self._has_offset:
             warn_user(
                 f"This {type(self).__name__} was fitted with an offset, but is asked to predict "
@@ -64,7 +64,11 @@ class Predictor(Estimator, metaclass=ABCMeta):
                 "scorers never pass it: score with a function of (estimator, X, y) that does, or "
                 "route offset to the model's own score method."
             )
-        return None if offset is None else read_offsets(offset, n_rows, self._n_outputs(), "offset")
+        if offset is None:
+            return None
+        offsets = read_offsets(offset, n_rows, self._n_outputs(), "offset")
+        warn_of_plain_exposure(offsets, link)
+        return offsets
 
 
 def allocate_outputs(n_rows: int, n_outputs: int, link: int) -> np.ndarray:

@@ -10,9 +10,11 @@ from sklearn.utils import assert_all_finite, column_or_1d
 from sklearn.utils.multiclass import type_of_target
 
 from skdisc._core.dense_input import as_array
-from skdisc._core.params import check_real, check_row_values
+from skdisc._core.params import check_real, check_row_values, refuse_column_name
 from skdisc._core.row_arrays import exact_array, missing_cells
+from skdisc._core.user_warnings import warn_user
 from skdisc._training.losses import Loss
+from skdisc._training.row_losses import EXP
 
 _CHUNK = 1 << 16
 _MOST_CLASSES = 1 << 24  # class numbers are float32
@@ -34,6 +36,7 @@ def read_labels(y: Any, name: str) -> np.ndarray:
 def read_column(y: Any, n_rows: int, name: str) -> np.ndarray:
     if y is None:
         raise ValueError(f"This estimator requires {name} to be passed, but the target y is None.")
+    refuse_column_name(name, y)
     y = read_labels(y, name)
     if y.ndim != 1 or y.dtype.kind == "c":
         y = column_or_1d(y, warn=True, input_name=name)
@@ -165,6 +168,15 @@ def _weight_key(label: Any, class_weight: Mapping[Any, Any]) -> Any:
         with suppress(ValueError):
             return int(label)
     return label
+
+
+def warn_of_plain_exposure(offsets: np.ndarray | None, link: int) -> None:
+    """Years of cover end at exactly 1, while a logarithm of 1 would be an exposure of 2.718."""
+    if link == EXP and offsets is not None and offsets.max(initial=0) == 1 and offsets.min() > 0:
+        warn_user(
+            "The offsets lie above 0 and reach exactly 1, as an exposure in years does. With this "
+            "loss an offset is a logarithm: pass np.log(exposure), or 0 for one year."
+        )
 
 
 def read_offsets(offset: Any, n_rows: int, n_outputs: int, name: str) -> np.ndarray | None:

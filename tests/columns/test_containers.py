@@ -4,6 +4,7 @@ import datetime as dt
 import pickle
 import time
 import uuid
+from contextlib import suppress
 from decimal import Decimal
 
 import numpy as np
@@ -46,8 +47,9 @@ KINDS = {
     "uuids": ([uuid.UUID(int=255**i) for i in range(3)], [pa.uuid()]),
     "periods": (list(MONTHS), [pa.array(MONTHS.array).type]),
     "intervals": (list(BANDS), [pa.array(BANDS.astype("interval[float64]").array).type]),
-    "spans": (list(SPANS), [pa.array(SPANS.array).type]),
 }
+with suppress(TypeError):  # pandas before 3.1 cannot hand such intervals to Arrow
+    KINDS["spans"] = list(SPANS), [pa.array(SPANS.array).type]
 NUMERIC = ("booleans", "small", "large", "floats", "long")
 
 

@@ -132,8 +132,14 @@ def forks():
         skdisc.SparseKernelExpander(n_jobs=2),
         skdisc.SparseLinearClassifier(alpha=0.01, n_jobs=2, **BRIEFLY),
     )
+    exact = skdisc.SparseLinearClassifier(optimizer="newton", n_jobs=2)
+    for model in pipeline, exact, skdisc.AdditiveClassifier(random_state=0, n_jobs=2):
+        fork_and_compare(model)
+
+
+def fork_and_compare(pipeline):
     expected = pipeline.fit(X, Y).predict_proba(X)
-    for _ in range(3):
+    for _ in range(2):
         if (child := os.fork()) == 0:
             signal.alarm(120)  # ends a child that hangs
             same = np.array_equal(clone(pipeline).fit(X, Y).predict_proba(X), expected)

@@ -44,10 +44,14 @@ static inline int skdisc_best_instruction_set(void) {
 #define skdisc_thread_number() 0
 #endif
 
-/* A child forked while libgomp holds a thread pool hangs. LLVM's runtime handles forks itself. */
-static inline void skdisc_release_threads(void) {
+/* A child that inherits a thread pool hangs. Returns whether the pool is gone: only libgomp ends
+   its threads on a soft pause. */
+static inline int skdisc_release_threads(void) {
 #if defined(_OPENMP) && defined(__GNUC__) && !defined(__clang__) && __GNUC__ >= 9
     omp_pause_resource_all(omp_pause_soft);
+    return 1;
+#else
+    return 0;
 #endif
 }
 

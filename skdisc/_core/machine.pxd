@@ -7,7 +7,7 @@ cdef extern from "skdisc/_core/machine.h" nogil:
     int thread_number "skdisc_thread_number" ()
     int openmp_max_threads "skdisc_max_threads" ()
     int detect_instruction_set "skdisc_best_instruction_set" ()
-    void release_thread_pool "skdisc_release_threads" ()
+    bint release_thread_pool "skdisc_release_threads" ()
 
 
 cdef inline int64_t share_start(int64_t n, int64_t part, int64_t n_parts) noexcept nogil:

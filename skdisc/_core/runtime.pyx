@@ -40,7 +40,8 @@ def best_instruction_set():
 
 
 def release_threads():
-    release_thread_pool()
+    """False if this OpenMP runtime keeps its pool."""
+    return release_thread_pool()
 
 
 def gathering_time(int n_threads):

@@ -23,9 +23,17 @@ _ENTRIES_PER_THREAD = 1 << 15
 _LONG_REGION = 1 << 23
 
 _backoff = Backoff()
+_has_dead_pool = False
+
+
+def _after_fork() -> None:
+    """LLVM's runtime would renew its pool, but scikit-learn turns that off (KMP_INIT_AT_FORK)."""
+    global _has_dead_pool
+    _has_dead_pool = not runtime.release_threads()
+
 
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(before=runtime.release_threads)
+    os.register_at_fork(before=runtime.release_threads, after_in_child=_after_fork)
 
 
 @cache
@@ -62,7 +70,7 @@ def most_threads(n_jobs: int | None, n_entries: float = float("inf")) -> int:
     """The threads on an idle machine: for hogwild, for scratch, and for `map_in_threads`."""
     if n_jobs is not None:
         check_n_jobs(n_jobs)
-    if n_entries < 2 * _ENTRIES_PER_THREAD or not runtime.openmp_version():
+    if n_entries < 2 * _ENTRIES_PER_THREAD or _has_dead_pool or not runtime.openmp_version():
         return 1
     if n_jobs is not None and n_jobs > 0:
         # More threads than cores gain nothing, and thousands make OpenMP abort the process.

@@ -81,7 +81,7 @@ def test_a_strong_field_that_min_bin_size_flattens_warns():
 
 def test_a_column_that_was_empty_in_fit_is_named_as_such():
     encoder = TableEncoder().fit(X.assign(b=None))
-    with pytest.warns(UserWarning, match="In fit, column 'b' had only missing values"):
+    with pytest.warns(UserWarning, match="'b'.*had only missing values in fit"):
         encoder.transform(X)
 
 

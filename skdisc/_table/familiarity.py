@@ -126,16 +126,16 @@ class Familiarity:
         whole = len(sample) - n_null * (usually_missing.part < usually_missing.whole)
         if not Share(n_unseen, whole).is_far_above(usually_unseen):
             return None
-        if usually_missing.part >= usually_missing.whole:
-            return (
-                f"In fit, {where} had only missing values, so the model learnt nothing of those "
-                f"that it has now, such as {column.cells.value(first)!a:.60}. Fit it again."
-            )
-        return (
+        found = (
             f"In {where}, about {n_unseen / whole:.0%} of the values have no category, such as "
-            f"{column.cells.value(first)!a:.60}: far more than fit leads one to expect. Check that "
-            "they are written as in fit (case, spaces, leading zeros, float32 or float64, the mark "
-            "for missing). If the data has changed, fit again."
+            f"{column.cells.value(first)!a:.60}"
+        )
+        if usually_missing.part >= usually_missing.whole > 0:
+            return f"{found}: the column had only missing values in fit. Fit again to use them."
+        return (
+            f"{found}: far more than fit leads one to expect. Check that they are written as in "
+            "fit (case, spaces, leading zeros, float32 or float64, the mark for missing). If the "
+            "data has changed, fit again."
         )
 
 

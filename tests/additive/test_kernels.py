@@ -154,6 +154,7 @@ def test_entries_are_grouped_by_cell():
     rows, cells = np.sort(rng.integers(0, 30, 200, "i4")), rng.integers(0, 7, 200, "i4")
     values = rng.random(200)
     expected = sparse.csc_array((values, (rows, cells)), (30, 8))
+    expected.sum_duplicates()
     found = term_gains.group_by_cell(rows, cells, values, 8)
     for array, name in zip(found, ("indptr", "indices", "data"), strict=True):
         assert_allclose(array, getattr(expected, name), rtol=1e-6)

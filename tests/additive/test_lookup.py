@@ -170,7 +170,7 @@ def test_arrays_of_any_type_and_length(rng, dtype, special):
 
 
 def test_sparse_input_and_arrow_tables(rng):
-    X = sparse.random_array((400, 5), density=0.3, rng=rng)
+    X = sparse.random_array((400, 5), density=0.3, random_state=rng)
     model = random_model(rng, skdisc.TableEncoder().fit(X))
     assert_close(scores(Lookup(*model), X), plain_scores(model, X))
     pa = pytest.importorskip("pyarrow")

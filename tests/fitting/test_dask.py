@@ -199,7 +199,6 @@ def test_arrays_from_a_clusters_shuffle_stay_paired(client):
 
 
 def test_a_fit_survives_a_killed_worker(client, local_fit, monkeypatch):
-    """The cluster's last test, as it may be left with one worker."""
     undisturbed = skdisc.dask.fit(linear(max_iter=5, tol=None), *frames(LAYOUTS["sorted"]))
     address, pid = min(client.run(os.getpid).items())
     killer = threading.Timer(0.02, os.kill, (pid, getattr(signal, "SIGKILL", signal.SIGTERM)))
@@ -213,6 +212,7 @@ def test_a_fit_survives_a_killed_worker(client, local_fit, monkeypatch):
     monkeypatch.setattr(ClusterLearner, "train", train_and_kill)
     pipeline = skdisc.dask.fit(linear(max_iter=5, tol=None), *frames(LAYOUTS["sorted"]))
     killer.join()
+    client.wait_for_workers(2, timeout=120)  # a cluster that closes during a restart can hang
     assert address not in client.nthreads()
     assert loss(pipeline) < 1.01 * loss(local_fit)
     np.testing.assert_array_equal(pipeline[-1].coef_, undisturbed[-1].coef_)

@@ -51,7 +51,7 @@ def test_silu_is_accurate_everywhere(each_instruction_set):
 
 
 def test_long_bags_do_not_kill_the_units():
-    bags = sparse.random_array((600, 2000), density=0.2, rng=0, format="csr").astype(bool)
+    bags = sparse.random_array((600, 2000), density=0.2, random_state=0, format="csr").astype(bool)
     y = bags[:, :200].sum(axis=1) > 40
     model = SparseMLPClassifier(optimizer="adamw", early_stopping=False, max_iter=8, tol=None)
     assert model.set_params(random_state=0).fit(bags, y).score(bags, y) > 0.95

@@ -23,6 +23,7 @@ class Engine:
     has_booleans = True  # as values that a SELECT can return
     is_vectorised = False  # so that branches are slow
     inlines = False  # whether it copies a subquery's expressions to each use, unless it has OFFSET
+    no_limit: int | None = None  # the LIMIT for all rows, if an OFFSET needs one
     folds_case = True  # of quoted names
     longest_name = sys.maxsize  # in bytes
     largest_integer = 2**63 - 1
@@ -76,7 +77,7 @@ class Postgres(_WithArrays):
 class SQLite(Engine):
     collation, greatest = "BINARY", "MAX"
     orders_text, has_nan, inlines = True, False, True
-    most_columns = 2000
+    most_columns, no_limit = 2000, -1
 
     def exact(self, value: float) -> Node:
         """SQLite may read a decimal one bit off, so this is an integer and powers of two."""

@@ -46,6 +46,8 @@ class Stages:
             inner = self._select(columns or [exp.alias_(integer(1), "one")], source)
             if self.engine.inlines:
                 inner.set("offset", exp.Offset(expression=integer(0)))
+            if self.engine.no_limit is not None:
+                inner.set("limit", exp.Limit(expression=integer(self.engine.no_limit)))
             source = inner.subquery(f"s{number}", copy=False)
         return self._select([exp.Alias(this=n, alias=name(own)) for own, n in outputs], source)
 

@@ -45,7 +45,8 @@ def cluster():
 
 @pytest.fixture
 def client(cluster):
-    with cluster.as_current(), dask.config.set(scheduler=cluster):
+    # By name, as a worker that restarts inherits the configuration.
+    with cluster.as_current(), dask.config.set(scheduler="distributed"):
         yield cluster
 
 
@@ -322,11 +323,10 @@ class TestWithoutACluster:
     def test_a_broken_block_is_refused_before_it_is_stacked(self):
         broken = sparse.csr_array(np.eye(3))
         broken.indptr[1] = 10**8
-        block = da.from_delayed(
-            dask.delayed(lambda: broken)(), (3, 3), meta=sparse.csr_array((0, 0))
-        )
+        blocks = da.zeros((6, 3), chunks=3)
+        blocks = blocks.map_blocks(lambda _: broken, meta=sparse.csr_array((0, 0)))
         with pytest.raises(ValueError, match="indptr"):
-            skdisc.dask.fit(StandardScaler(with_mean=False), da.concatenate([block, block]))
+            skdisc.dask.fit(StandardScaler(with_mean=False), blocks)
 
     def test_a_bad_value_is_located(self):
         values = np.ones((20, 2))

@@ -145,7 +145,7 @@ def warn_of_rounded_ids(column: Column, where: str) -> None:
         return
     bits = 24 if column.is_float32 else 53
     sample = column.cells.take(sample_rows(len(column.cells))).to_list()
-    large = [value for value in sample if value is not None and 2**bits < abs(value) <= 2**64]
+    large = [v for v in sample if isinstance(v, int | float) and 2**bits < abs(v) <= 2**64]
     if large and all(value == float(value) for value in large):
         warn_user(
             f"The ids in {where} are floats, such as {large[0]:.6g}, and a float rounds integers "

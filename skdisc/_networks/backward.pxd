@@ -11,6 +11,7 @@ from skdisc._networks.basis cimport basis_gradients
 from skdisc._networks.column_sums cimport (
     GRADIENTS,
     N_ENTRIES,
+    STRIP_COLUMNS,
     VALUES,
     Strip,
     Strips,
@@ -318,7 +319,7 @@ cdef inline void step_single_weights(
     const Net* net, const Node* node, const Strip* strip, float* scratch
 ) noexcept nogil:
     """`step_strip` for plain AdaGrad on one unit, with no call per column. It rounds alike."""
-    cdef int64_t first, i, n, count_stride = node.count_stride
+    cdef int64_t first, i, n, ahead, count_stride = node.count_stride
     cdef const double* all_counts = node.counts + strip.start * count_stride
     cdef float* table = node.slots + 3 * strip.start
     cdef float* all_sums = strip.sums
@@ -336,6 +337,9 @@ cdef inline void step_single_weights(
         first *= BLOCK
         places, n = strip.visited + first, min(<int64_t>BLOCK, strip.n_visited - first)
         for i in range(n):
+            ahead = strip.visited[min(first + i + BLOCK, strip.n_visited - 1)]
+            prefetch(table + 3 * ahead + <int>WEIGHT)
+            prefetch(all_counts + ahead * count_stride)
             sums, slots = all_sums + places[i] * (GRADIENTS + 1), table + 3 * places[i]
             n_entries[i], gradients[i] = sums[<int>N_ENTRIES], sums[<int>GRADIENTS]
             weights[i], squares[i] = slots[<int>WEIGHT], slots[<int>SQUARES]
@@ -393,12 +397,15 @@ cdef inline void step_strips(
     cdef Strips strips
     cdef Strip strip
     cdef int64_t i
+    cdef bint single = node.n_units == 1 and is_plain_adagrad(node) and not excess
+    # Single weights prefetch their own next block, which is faster than a whole strip at once.
+    cdef int64_t n_fetched = <int>BLOCK if single else <int>STRIP_COLUMNS
     if not sort_into_strips(worker, node, worker.outputs + node.a, &strips, &strip):
         return
     memset(scratch, 0, 16 * node.n_units)
     for i in range(strips.size):
-        sum_strip(node, &strips, i, out.gradients, &strip)
-        if node.n_units == 1 and is_plain_adagrad(node) and not excess:
+        sum_strip(node, &strips, i, out.gradients, n_fetched, &strip)
+        if single:
             step_single_weights(net, node, &strip, scratch)
         else:
             step_strip(net, node, &strip, scratch, step, excess)

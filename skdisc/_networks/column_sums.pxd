@@ -89,9 +89,10 @@ cdef inline bint sort_into_strips(
 
 cdef inline void add_entries(
     const Node* node, const uint32_t* entries, const float* values, int64_t first, int64_t end,
-    const float* gradients, int64_t n_units, int64_t row_stride, int64_t count_stride, Strip* strip,
+    const float* gradients, int64_t n_units, int64_t n_fetched, Strip* strip,
 ) noexcept nogil:
     cdef int64_t bag, k, j, place, n = 0
+    cdef int64_t row_stride = node.row_stride, count_stride = node.count_stride
     cdef const float* slots = node.slots + strip.start * row_stride
     cdef const double* counts = node.counts + strip.start * count_stride
     cdef int32_t* visited = strip.visited
@@ -100,9 +101,10 @@ cdef inline void add_entries(
     cdef float value, n_entries, zero = 0, one = 1
     for k in range(first, end):
         bag, place = entries[k] >> STRIP_BITS, entries[k] & (STRIP_COLUMNS - 1)
-        prefetch(slots + place * row_stride)  # the step follows soon
-        prefetch(slots + (place + 1) * row_stride - 1)
-        prefetch(counts + place * count_stride)
+        if n < n_fetched:
+            prefetch(slots + place * row_stride)
+            prefetch(slots + (place + 1) * row_stride - 1)
+            prefetch(counts + place * count_stride)
         own, value = sums + place * (GRADIENTS + n_units), values[k] if values else one
         n_entries = own[<int>N_ENTRIES]
         visited[n] = <int32_t>place
@@ -115,14 +117,16 @@ cdef inline void add_entries(
 
 
 cdef inline void sum_strip(
-    const Node* node, const Strips* strips, int64_t number, const float* gradients, Strip* strip
+    const Node* node, const Strips* strips, int64_t number, const float* gradients,
+    int64_t n_fetched, Strip* strip,
 ) noexcept nogil:
+    """The weights of the first `n_fetched` columns are prefetched, as their step follows soon."""
     cdef int64_t first = strips.starts[number], end = strips.starts[number + 1]
     strip.start = number << STRIP_BITS
-    if node.row_stride == 3 and node.count_stride == 1 and not strips.values:  # compiled apart
-        add_entries(node, strips.entries, NULL, first, end, gradients, 1, 3, 1, strip)
+    if node.n_units == 1 and not strips.values:  # compiled apart
+        add_entries(node, strips.entries, NULL, first, end, gradients, 1, n_fetched, strip)
     else:
         add_entries(
-            node, strips.entries, strips.values, first, end, gradients, node.n_units,
-            node.row_stride, node.count_stride, strip,
+            node, strips.entries, strips.values, first, end, gradients, node.n_units, n_fetched,
+            strip,
         )

@@ -1,6 +1,7 @@
 """Runs networks on threads that take turns at the cores, so that they all end together."""
 
 import threading
+import time
 from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
@@ -8,6 +9,8 @@ from contextlib import contextmanager
 from typing import Any
 
 _SECONDS_PER_WAIT = 0.1  # on Windows, Ctrl-C does not end a wait
+# A handover idles a core until the next thread wakes. Longer turns end less evenly.
+_SECONDS_PER_TURN = 0.1
 
 
 class Turns:
@@ -17,6 +20,7 @@ class Turns:
         self.n_cores, self._n_free = n_cores, n_cores - 1
         self._lock, self.stop = threading.Lock(), threading.Event()
         self._waiting: deque[threading.Event] = deque()
+        self._turn = threading.local()
         self._futures: list[Future[Any]] = []
         # Twice the cores evens out the ends; more would only hold more networks in memory.
         self._pool = ThreadPoolExecutor(2 * n_cores)
@@ -26,8 +30,10 @@ class Turns:
         self._futures.append(self._pool.submit(self._run, job, arguments))
 
     def give_way(self) -> None:
-        self._release()
-        self._acquire()
+        """Go to the back of the queue, if this turn is over."""
+        if time.monotonic() >= self._turn.end:
+            self._release()
+            self._acquire()
 
     def spare_cores(self) -> int:
         """For the first thread: its own, and those that no job needs."""
@@ -58,12 +64,15 @@ class Turns:
             self._release()
 
     def _acquire(self) -> None:
+        turn = threading.Event()
         with self._lock:
             if self._n_free > 0 or self.stop.is_set():
                 self._n_free -= 1
-                return
-            self._waiting.append(turn := threading.Event())
+                turn.set()
+            else:
+                self._waiting.append(turn)
         turn.wait()
+        self._turn.end = time.monotonic() + _SECONDS_PER_TURN
 
     def _release(self) -> None:
         with self._lock:

@@ -4,9 +4,12 @@ import pytest
 
 from skdisc._wide_deep.turns import taking_turns
 
+TURN = "skdisc._wide_deep.turns._SECONDS_PER_TURN"
+
 
 @pytest.mark.parametrize("n_cores", [1, 2, 3])
-def test_no_more_jobs_run_at_once_than_there_are_cores(n_cores):
+def test_no_more_jobs_run_at_once_than_there_are_cores(n_cores, monkeypatch):
+    monkeypatch.setattr(TURN, 0)
     running, seen = set(), []
 
     def job(number):
@@ -23,6 +26,25 @@ def test_no_more_jobs_run_at_once_than_there_are_cores(n_cores):
             turns.start(job, number)
         assert turns.results() == list(range(7))
     assert max(seen) <= n_cores
+
+
+@pytest.mark.parametrize(("seconds", "expected"), [(0, [0, 1, 0, 1]), (3600, [0, 0, 1, 1])])
+def test_a_job_gives_way_only_once_its_turn_is_over(seconds, expected, monkeypatch):
+    monkeypatch.setattr(TURN, seconds)
+    order = []
+
+    def job(number):
+        for _ in range(2):
+            order.append(number)
+            turns.give_way()
+
+    with taking_turns(1) as turns:
+        for number in range(2):
+            turns.start(job, number)
+            while len(turns._waiting) <= number:
+                threading.Event().wait(1e-3)
+        turns.results()
+    assert order == expected
 
 
 @pytest.mark.parametrize("in_a_job", [False, True])

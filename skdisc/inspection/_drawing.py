@@ -169,8 +169,10 @@ def _legend(
     beside = {"loc": "upper left", "bbox_to_anchor": (1.02, 1), "borderaxespad": 0}
     look = {"frameon": False, "handlelength": 1, "borderpad": 0, "labelspacing": 0.3}
     shown = [handle for handle, _ in entries]
-    for text in ax.legend(shown, names, fontsize=style["fontsize"], **beside, **look).get_texts():
-        text.update(style)
+    # Named afterwards, as matplotlib 3.9 leaves out a name that starts with an underscore.
+    legend = ax.legend(shown, [""] * len(names), fontsize=style["fontsize"], **beside, **look)
+    for text, name in zip(legend.get_texts(), names, strict=True):
+        text.update(style | {"text": name})
 
 
 def _density(ax: Any, edges: np.ndarray, bulk: np.ndarray, counts: np.ndarray) -> None:

@@ -120,6 +120,13 @@ def test_users_text_is_never_a_formula():
         assert f">{broken[0]}<" in picture.getvalue()
 
 
+def test_the_legend_names_a_class_that_starts_with_an_underscore():
+    X, classes = pd.DataFrame({"a": range(30)}), ["_rest", "a", "b"]
+    pipeline = make_pipeline(TableEncoder(), SparseLinearClassifier()).fit(X, classes * 10)
+    (ax,) = FieldEffectDisplay.from_estimator(pipeline, X, "a").axes_
+    assert [text.get_text() for text in ax.get_legend().get_texts()] == classes
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [

@@ -20,7 +20,11 @@ from skdisc import (
 )
 from skdisc.inspection import FieldEffectDisplay, FieldImportanceDisplay
 
-pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning", "error::UserWarning:matplotlib")
+pytestmark = pytest.mark.filterwarnings(
+    "error::RuntimeWarning",
+    "error::UserWarning:matplotlib",
+    "ignore::DeprecationWarning",  # those of pyparsing are UserWarnings too
+)
 
 NUMBERS = np.random.default_rng(0).uniform(20, 80, 600)
 DAYS = np.datetime64("2020-01-01", "s") + (NUMBERS * 20).astype(int) * np.timedelta64(1, "D")

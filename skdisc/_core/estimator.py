@@ -15,7 +15,7 @@ from skdisc._core.csr import Csr
 from skdisc._core.layout import Digest, Layout, categories_differ, edges_differ
 from skdisc._core.matrix import Matrix, read_csr
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 DAMAGED = "The fitted state is damaged, or an attribute was replaced; fit the encoder again."
 _KEEP_ENCODER = (
     "Encode X with the encoder that was fitted then, or fit every step afresh. To keep that "
@@ -69,7 +69,14 @@ class Estimator(BaseEstimator):
                 f"This {type(self).__name__} was saved in format version {version}, but this "
                 f"skdisc reads up to version {FORMAT_VERSION}. Upgrade skdisc to load it."
             )
-        super().__setstate__(added_defaults(type(self)) | state)
+        state = added_defaults(type(self)) | state
+        if version < FORMAT_VERSION:
+            state = self._migrated(state, version)
+        super().__setstate__(state)
+
+    def _migrated(self, state: dict[str, Any], version: int) -> dict[str, Any]:
+        """The state of a file in an earlier format, as the current format has it."""
+        return state
 
     def _derived(self, key: str, build: Callable[[], T], *sources: Any) -> T:
         """A value built from fitted state, and built again once any of `sources` is replaced."""

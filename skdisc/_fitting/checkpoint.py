@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-CHECKPOINT_VERSION = 2
+CHECKPOINT_VERSION = 3
 
 _MAGIC = b"skdisc checkpoint "
 _LONGEST_LINE = 100

@@ -146,6 +146,11 @@ class AdditiveRegressor(Regressor, AdditiveEstimator):
         between 1 (Poisson) and 2 (gamma).
     quantile : float, default=0.5
         For the quantile loss, the share of y that should lie below the prediction.
+    exposure : str or int, optional
+        The name or position of the column of X that holds each row's exposure, such as its years of
+        cover. It needs the Poisson, gamma or Tweedie loss. That column is not a field. y is the
+        row's total, and `predict` gives the expected total: the rate times the exposure. The fit is
+        that of the rate, weighted by the exposure times any `sample_weight`.
     max_order : int, default=3
         The most fields that the search may join in a cross. 1 gives no crosses.
     max_crosses : int or "auto", default="auto"
@@ -190,8 +195,8 @@ class AdditiveRegressor(Regressor, AdditiveEstimator):
     Attributes
     ----------
     intercept_ : ndarray of shape (1,)
-        The average score of the training rows, without any offset. You may add to it after `fit`,
-        for example to make the predicted total match a known one.
+        The average score of the training rows, without any offset or exposure. You may add to it
+        after `fit`, for example to make the predicted total match a known one.
     crosses_ : list of tuple of str
         The names of each cross's fields, best first.
     gains_ : ndarray of shape (n_crosses,)
@@ -211,11 +216,13 @@ class AdditiveRegressor(Regressor, AdditiveEstimator):
     >>> rng = np.random.default_rng(0)
     >>> age, years = rng.integers(18, 80, 5000), rng.uniform(0.5, 3, 5000)
     >>> claims = rng.poisson(years * np.where(age < 30, 0.6, 0.2))
-    >>> model = AdditiveRegressor("poisson", random_state=0)
-    >>> model = model.fit(age[:, None], claims, offset=np.log(years))
-    >>> model.predict([[24], [50]], offset=0).round(1).tolist()
-    [0.6, 0.2]
+    >>> model = AdditiveRegressor("poisson", exposure=1, random_state=0)
+    >>> model = model.fit(np.column_stack([age, years]), claims)
+    >>> model.predict([[24, 1], [50, 1], [50, 2]]).round(1).tolist()
+    [0.6, 0.2, 0.4]
     """
+
+    _added_parameters = ("exposure",)
 
     def __init__(
         self,
@@ -223,6 +230,7 @@ class AdditiveRegressor(Regressor, AdditiveEstimator):
         *,
         power: float = 1.5,
         quantile: float = 0.5,
+        exposure: str | int | None = None,
         max_order: int = 3,
         max_crosses: int | str = "auto",
         crosses: Any = None,
@@ -241,6 +249,7 @@ class AdditiveRegressor(Regressor, AdditiveEstimator):
         self.loss = loss
         self.power = power
         self.quantile = quantile
+        self.exposure = exposure
         self.max_order = max_order
         self.max_crosses = max_crosses
         self.crosses = crosses

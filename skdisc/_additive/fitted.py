@@ -11,6 +11,7 @@ from skdisc._additive.encoding import (
     fine_encoder,
     stepped_encoder,
 )
+from skdisc._additive.exposure import read_exposure, without_exposure
 from skdisc._additive.fitting import place_steps
 from skdisc._additive.lookup import Lookup
 from skdisc._additive.problem import Problem, reserving_fit
@@ -21,6 +22,7 @@ from skdisc._additive.task import FittedEffects
 from skdisc._additive.term_table import TermTable
 from skdisc._table.table_encoder import TableEncoder
 from skdisc._training.predictor import Task
+from skdisc._training.row_losses import EXP
 
 
 class Parts(NamedTuple):
@@ -50,7 +52,8 @@ class AdditiveEstimator(TableModel):
         """Check the settings and encode the rows."""
         table, loss, weights = training.table, task.loss, training.sample_weights
         signs = read_monotonic(self.monotonic_cst, table, loss.n_outputs)
-        encoder = fine_encoder(self.encodings, self.special_values, training, [*signs], self.n_jobs)
+        encodings = without_exposure(self.encodings, table, training.exposure_column, signs)
+        encoder = fine_encoder(encodings, self.special_values, training, [*signs], self.n_jobs)
         examples = training.examples(encode_training(encoder, training))
         description = encoder._description()
         controls = read_controls(self, table, description, signs, loss.n_outputs)
@@ -112,6 +115,17 @@ class AdditiveEstimator(TableModel):
 
     def _outputs(self, X: Any, offset: Any, link: int) -> np.ndarray:
         lookup = self._lookup()
-        return lookup.outputs(
+        outputs = lookup.outputs(
             X, lambda n: self._offsets_to_predict(offset, n, link), link, self.n_jobs
         )
+        return self._times_exposure(X, outputs) if link == EXP else outputs
+
+    def _exposures(self, X: Any) -> np.ndarray | None:
+        """Each row's checked exposure, or None if the model has none."""
+        if self._exposure_column is None:
+            return None
+        return read_exposure(self._encoder()._read_like_fit(X), self._exposure_column)
+
+    def _times_exposure(self, X: Any, rates: np.ndarray) -> np.ndarray:
+        exposures = self._exposures(X)
+        return rates if exposures is None else rates * exposures[:, None]

@@ -9,12 +9,13 @@ from typing import Any, Self
 import numpy as np
 from sklearn.utils import Tags
 
+from skdisc._additive.exposure import as_rates, find_exposure, read_exposure, same_column
 from skdisc._additive.task import Examples
 from skdisc._columns.table import Table, read_table
 from skdisc._core.entries import Entries
 from skdisc._core.matrix import check_not_empty
 from skdisc._core.memory import check_memory
-from skdisc._core.params import check_bool, check_sample_weight
+from skdisc._core.params import check_bool, check_row_values, check_sample_weight
 from skdisc._core.threads import check_n_jobs
 from skdisc._training.batches import check_groups
 from skdisc._training.predictor import Predictor, Task, check_validation_arguments
@@ -29,10 +30,11 @@ class TableRows:
 
     X: Any
     table: Table  # all of X; a column is read only when it is asked for
-    labels: np.ndarray  # all of y as it was given, for the transformers among the encodings
+    labels: np.ndarray  # all of y, or its rates, for the transformers among the encodings
     rows: np.ndarray | None  # None for all
-    sample_weights: np.ndarray | None  # without the classes' factors
+    sample_weights: np.ndarray | None  # times the exposure, but without the classes' factors
     targets: Examples  # without entries
+    exposure_column: int | None = None
 
     def examples(self, entries: list[Entries]) -> Examples:
         return replace(self.targets, entries=entries)
@@ -42,6 +44,7 @@ class TableModel(Predictor):
     """A subclass takes `frequency_weights` and `n_jobs`, and fits itself in `_fit_tables`."""
 
     frequency_weights: bool
+    _exposure_column: int | None = None  # its position among the columns of `fit`
 
     @abstractmethod
     def _fit_tables(self, task: Task, training: TableRows, validation: TableRows | None) -> None:
@@ -89,7 +92,10 @@ class TableModel(Predictor):
         table = read_table(X, self.n_jobs)
         check_not_empty(table.shape)
         task, y = self._read_task(y, table.shape[0], None, False)
-        training = self._read_rows(task, X, table, y, sample_weight, offset, groups)
+        position = find_exposure(getattr(self, "exposure", None), table, task.loss)
+        exposure = None if position is None else read_exposure(table, position)
+        training = self._read_rows(task, X, table, y, sample_weight, offset, groups, exposure)
+        training = replace(training, exposure_column=position)
         if task.classes is not None and np.ptp(numbers := training.targets.y) == 0:
             raise ValueError(
                 "A classifier needs at least two classes, but only the class "
@@ -100,8 +106,11 @@ class TableModel(Predictor):
             with about_validation():
                 held = read_table(X_val, self.n_jobs)
             check_not_empty(held.shape, "X_val")
+            if position is not None:
+                with about_validation():
+                    exposure = read_exposure(held, same_column(table, position, held))
             validation = self._read_rows(
-                task, X_val, held, y_val, sample_weight_val, offset_val, None, "_val"
+                task, X_val, held, y_val, sample_weight_val, offset_val, None, exposure, "_val"
             )
         self._fit_tables(task, training, validation)
         self._keep_fit(task, training)
@@ -110,6 +119,7 @@ class TableModel(Predictor):
     def _keep_fit(self, task: Task, training: TableRows) -> None:
         self._keep_task(task, task.loss)
         self._loss_name, self._has_offset = task.loss.name, training.targets.offsets is not None
+        self._exposure_column = training.exposure_column
         self._remember_columns(training.table)
 
     def _read_rows(
@@ -121,6 +131,7 @@ class TableModel(Predictor):
         sample_weight: Any,
         offset: Any,
         groups: Any,
+        exposure: np.ndarray | None,
         suffix: str = "",
     ) -> TableRows:
         n_rows, n_outputs = table.shape[0], task.loss.n_outputs
@@ -131,6 +142,10 @@ class TableModel(Predictor):
         )
         labels = read_column(y, n_rows, "y" + suffix)
         weights = check_sample_weight(sample_weight, n_rows, "sample_weight" + suffix)
+        frequencies = weights if check_bool("frequency_weights", self.frequency_weights) else None
+        if exposure is not None:
+            totals = check_row_values("y" + suffix, labels, n_rows)
+            labels, weights = as_rates(totals, exposure, weights, task.loss, "y" + suffix)
         values, combined = self._read_targets(task, labels, weights, n_rows, "y" + suffix)
         offsets = read_offsets(offset, n_rows, n_outputs, "offset" + suffix)
         warn_of_plain_exposure(offsets, task.loss.link)
@@ -143,12 +158,12 @@ class TableModel(Predictor):
                     f"class_weight leaves every row of y{suffix} with a weight of zero."
                 )
             values = values[rows]
-            weights, combined, offsets = (
-                None if each is None else each[rows] for each in (weights, combined, offsets)
+            weights, combined, frequencies, offsets = (
+                None if each is None else each[rows]
+                for each in (weights, combined, frequencies, offsets)
             )
             if groups is not None:
                 groups = np.unique(groups[rows], return_inverse=True)[1]
-        frequencies = weights if check_bool("frequency_weights", self.frequency_weights) else None
         targets = Examples([], values, combined, frequencies, offsets, groups)
         return TableRows(X, table, labels, rows, weights, targets)
 

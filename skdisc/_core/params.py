@@ -9,7 +9,7 @@ import numpy as np
 from sklearn.utils import check_random_state
 
 from skdisc._core.dense_input import as_array
-from skdisc._core.row_arrays import missing_cells
+from skdisc._core.row_arrays import blank_cells
 
 
 def check_int(name: str, value: Any, low: int, high: int | None = None) -> int:
@@ -68,11 +68,11 @@ def check_row_values(name: str, values: Any, n_rows: int) -> np.ndarray:
     refuse_column_name(name, values)
     try:
         given = as_array(values, name)
-        if given.dtype.kind not in "biufO":
+        if given.dtype.kind not in "biufOUT":
             raise TypeError(f"got {given.dtype}")
-        if given.dtype == object:
-            given = np.where(missing_cells(given), np.nan, given)
-        array = given.astype(np.float64, copy=False)
+        array = (
+            given.astype(np.float64, copy=False) if given.dtype.kind in "biuf" else _parsed(given)
+        )
     except (TypeError, ValueError) as error:
         raise ValueError(f"{name} must hold real numbers: {error}.") from None
     if array.ndim == 0:
@@ -86,6 +86,21 @@ def check_row_values(name: str, values: Any, n_rows: int) -> np.ndarray:
         row = int(finite.argmin())
         raise ValueError(f"{name} holds {array[row]} at row {row}; drop that row or fill it in.")
     return np.require(array, requirements=["C", "A"])
+
+
+def _parsed(cells: np.ndarray) -> np.ndarray:
+    """Objects or text as floats, with NaN for a missing or blank cell."""
+    cells = np.where(blank_cells(cells), np.nan, cells.astype(object))
+    numbers = np.empty(cells.size)
+    for row, cell in enumerate(cells.flat):
+        try:
+            numbers[row] = float(cell)
+        except ValueError:
+            raise ValueError(
+                f"row {row} has the text {cell!r:.60}. Convert it to a plain number such as "
+                "1234.5, or drop the row"
+            ) from None
+    return numbers.reshape(cells.shape)
 
 
 def check_sample_weight(

@@ -28,6 +28,15 @@ def missing_cells(array: np.ndarray) -> np.ndarray:
     return np.array(list(map(_is_missing, cells)), bool).reshape(array.shape)
 
 
+def blank_cells(array: np.ndarray) -> np.ndarray:
+    """Missing cells, and text of nothing but spaces, as some readers give for an empty cell."""
+    if array.dtype.kind not in "OUT":
+        return missing_cells(array)
+    cells = array.ravel().tolist()
+    blank = [not cell.strip() if isinstance(cell, str) else _is_missing(cell) for cell in cells]
+    return np.array(blank, bool).reshape(array.shape)
+
+
 def _is_missing(cell: Any) -> bool:
     if cell is None or cell is np.ma.masked or type(cell).__name__ == "NAType":
         return True

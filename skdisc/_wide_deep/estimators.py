@@ -103,8 +103,9 @@ class WideDeepRegressor(Regressor, WideDeepEstimator):
     ----------
     wide : AdditiveRegressor, optional
         An estimator whose settings the additive part takes; None means the defaults. It may not
-        have monotone fields. Set the loss, `encodings` and `frequency_weights` here rather than
-        on it, as they apply to both parts. Its `special_values` apply to the networks too.
+        have monotone fields. Set the loss, `exposure`, `encodings` and `frequency_weights` here
+        rather than on it, as they apply to both parts. Its `special_values` apply to the networks
+        too.
     loss : str, default="squared_error"
         "squared_error", "huber", "quantile", "poisson", "gamma", "tweedie" or "logistic", as in
         `SparseLinearRegressor`. With "poisson", "gamma" and "tweedie" the score is the log of the
@@ -114,6 +115,11 @@ class WideDeepRegressor(Regressor, WideDeepEstimator):
         between 1 (Poisson) and 2 (gamma).
     quantile : float, default=0.5
         For the quantile loss, the share of y that should lie below the prediction.
+    exposure : str or int, optional
+        The name or position of the column of X that holds each row's exposure, such as its years of
+        cover. It needs the Poisson, gamma or Tweedie loss. That column is not a field. y is the
+        row's total, and `predict` gives the expected total: the rate times the exposure. The fit is
+        that of the rate, weighted by the exposure times any `sample_weight`.
     n_estimators : int, default=4
         The number of networks, whose scores are averaged.
     hidden_layer_sizes : tuple of int, default=(64, 64, 64)
@@ -154,6 +160,7 @@ class WideDeepRegressor(Regressor, WideDeepEstimator):
     """
 
     _wide_class = AdditiveRegressor
+    _added_parameters = ("exposure",)
 
     def __init__(
         self,
@@ -162,6 +169,7 @@ class WideDeepRegressor(Regressor, WideDeepEstimator):
         loss: str = "squared_error",
         power: float = 1.5,
         quantile: float = 0.5,
+        exposure: str | int | None = None,
         n_estimators: int = 4,
         hidden_layer_sizes: Sequence[int] = (64, 64, 64),
         encodings: Mapping[Any, Any] | str | None = None,
@@ -174,6 +182,7 @@ class WideDeepRegressor(Regressor, WideDeepEstimator):
         self.loss = loss
         self.power = power
         self.quantile = quantile
+        self.exposure = exposure
         self.n_estimators = n_estimators
         self.hidden_layer_sizes = hidden_layer_sizes
         self.encodings = encodings

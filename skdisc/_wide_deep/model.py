@@ -8,6 +8,7 @@ import numpy as np
 from scipy.special import expit, softmax
 from tqdm import tqdm
 
+from skdisc._additive.exposure import without_exposure
 from skdisc._additive.fitted import AdditiveEstimator
 from skdisc._additive.fitting import one_blas_thread
 from skdisc._additive.table_model import TableModel, TableRows, about_validation
@@ -76,7 +77,8 @@ class WideDeepEstimator(TableModel):
             losses = dict.fromkeys(("wide", "deep", "blend"), math.nan)
             fitted = Fitted(problem.solve(), [], blend, blend.intercept, losses)
         else:
-            settings = self.encodings, wide.special_values, self.n_jobs
+            encodings = without_exposure(self.encodings, training.table, training.exposure_column)
+            settings = encodings, wide.special_values, self.n_jobs
             inputs, X = fit_inputs(training.X, training.labels, training.rows, *settings)
             if validation is not None:
                 with about_validation():
@@ -127,7 +129,12 @@ class WideDeepEstimator(TableModel):
         self._add_deep(X, scores)
         if offsets is not None:
             scores += offsets
-        return _LINKS[link](scores)
+        outputs = _LINKS[link](scores)
+        return self.wide_._times_exposure(X, outputs) if link == EXP else outputs
+
+    def _exposures(self, X: Any) -> np.ndarray | None:
+        """Each row's checked exposure, or None if the model has none."""
+        return self.wide_._exposures(X)
 
 
 def _progress_bar(verbose: int, n_parts: int) -> AbstractContextManager[tqdm | None]:

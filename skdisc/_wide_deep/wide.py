@@ -11,7 +11,15 @@ from skdisc._additive.controls import read_monotonic
 from skdisc._additive.fitted import AdditiveEstimator
 from skdisc._columns.table import Table
 
-_SHARED = ("loss", "power", "quantile", "encodings", "class_weight", "frequency_weights")
+_SHARED = (
+    "loss",
+    "power",
+    "quantile",
+    "exposure",
+    "encodings",
+    "class_weight",
+    "frequency_weights",
+)
 
 
 def wide_model(outer: Any, kind: type[AdditiveEstimator], table: Table, seed: int) -> Any:

@@ -81,7 +81,7 @@ def read_controls(
     crosses = None
     if estimator.crosses is not None:
         dropped = (field for field in range(layout.n_fields) if not layout.block(field))
-        barred = reasons | dict.fromkeys(dropped, "is the exposure, or is dropped by encodings")
+        barred = reasons | dict.fromkeys(dropped, "is dropped by encodings, or is the exposure")
         crosses = _read_crosses(estimator.crosses, layout, barred, n_outputs)
         if crosses and max_order == 1:
             raise ValueError("max_order=1 allows no cross, but crosses lists some. Drop either.")

@@ -20,6 +20,7 @@ from skdisc._additive.term_table import FIRST_COLUMN, TermTable, term_state
 from skdisc._additive.trials import run_search
 from skdisc._core.csr import Csr, check_dtype, take_rows, to_scipy
 from skdisc._core.description import Description
+from skdisc._core.empty_rows import rows_to_fit
 from skdisc._core.encoder import Encoder
 from skdisc._core.fields import training_fields
 from skdisc._core.layout import Layout
@@ -33,8 +34,10 @@ from skdisc._core.params import (
     check_verbose,
     draw_seed,
 )
+from skdisc._core.row_index import with_index_of
 from skdisc._training import targets
 from skdisc._training.batches import check_groups
+from skdisc._training.label_spellings import check_spellings
 from skdisc._training.losses import Loss, SquaredError, classification_loss, regression_loss
 from skdisc._training.settings import check_shapes, is_auto
 
@@ -179,6 +182,9 @@ class CrossSearch(Encoder):
         -------
         self
         """
+        X, y, sample_weight, offset, groups = rows_to_fit(
+            X, y, sample_weight=sample_weight, offset=offset, groups=groups
+        )
         task = check_choice("task", self.task, ("auto", "classifier", "regressor"))
         max_order = check_int("max_order", self.max_order, 1)
         max_crosses = math.inf
@@ -282,7 +288,7 @@ class CrossSearch(Encoder):
         """
         table, dtype = self._table(), check_dtype(self.dtype)
         result = table.apply(self._read_known_columns(X)[0], dtype, self.n_jobs)
-        return to_scipy(result, dtype, self._carried_layout())
+        return with_index_of(X, to_scipy(result, dtype, self._carried_layout()))
 
     def _table(self) -> TermTable:
         self._require_fitted()
@@ -317,14 +323,22 @@ def _read_targets(task: str, loss: Loss, y: Any, n_rows: int) -> tuple[np.ndarra
         if task == "classifier":
             raise ValueError(f"loss={loss.name!r} is a regressor's; pass task='regressor'.")
         task = "regressor"
-    if task == "auto" and column.dtype.kind in "iuf":
-        distinct = np.unique(column)
-        if not 2 <= len(distinct) <= _MOST_GUESSED_CLASSES or (distinct % 1 != 0).any():
-            task = "regressor"
-    if task == "regressor":
+    if task == "regressor" or (task == "auto" and _holds_amounts(column)):
         return targets.read_values(column, n_rows, loss, "y"), loss
     classes = targets.find_classes(column, "y")
+    check_spellings(classes, y)
     return targets.number_labels(column, classes, "y"), classification_loss(len(classes))
+
+
+def _holds_amounts(column: np.ndarray) -> bool:
+    """Numbers that were left as text count as numbers."""
+    if column.dtype.kind not in "iufOUT":
+        return False
+    try:
+        distinct = np.unique(column.astype(np.float64) if column.dtype.kind in "OUT" else column)
+    except (TypeError, ValueError):
+        return False
+    return not 2 <= len(distinct) <= _MOST_GUESSED_CLASSES or bool((distinct % 1 != 0).any())
 
 
 def _signal(scores: Scores) -> np.ndarray:

@@ -116,7 +116,7 @@ class AdditiveEstimator(TableModel):
     def _outputs(self, X: Any, offset: Any, link: int) -> np.ndarray:
         lookup = self._lookup()
         outputs = lookup.outputs(
-            X, lambda n: self._offsets_to_predict(offset, n, link), link, self.n_jobs
+            X, lambda n: self._offsets_to_predict(X, offset, n, link), link, self.n_jobs
         )
         return self._times_exposure(X, outputs) if link == EXP else outputs
 

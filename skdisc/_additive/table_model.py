@@ -12,6 +12,7 @@ from sklearn.utils import Tags
 from skdisc._additive.exposure import as_rates, find_exposure, read_exposure, same_column
 from skdisc._additive.task import Examples
 from skdisc._columns.table import Table, read_table
+from skdisc._core.empty_rows import rows_to_fit
 from skdisc._core.entries import Entries
 from skdisc._core.matrix import check_not_empty
 from skdisc._core.memory import check_memory
@@ -87,6 +88,12 @@ class TableModel(Predictor):
         -------
         self
         """
+        X, y, sample_weight, offset, groups = rows_to_fit(
+            X, y, sample_weight=sample_weight, offset=offset, groups=groups
+        )
+        X_val, y_val, sample_weight_val, offset_val = rows_to_fit(
+            X_val, y_val, "y_val", sample_weight_val=sample_weight_val, offset_val=offset_val
+        )
         check_n_jobs(self.n_jobs)
         check_validation_arguments(offset, X_val, y_val, sample_weight_val, offset_val)
         table = read_table(X, self.n_jobs)
@@ -118,7 +125,7 @@ class TableModel(Predictor):
 
     def _keep_fit(self, task: Task, training: TableRows) -> None:
         self._keep_task(task, task.loss)
-        self._loss_name, self._has_offset = task.loss.name, training.targets.offsets is not None
+        self._keep_loss(task.loss, training.targets.offsets is not None)
         self._exposure_column = training.exposure_column
         self._remember_columns(training.table)
 

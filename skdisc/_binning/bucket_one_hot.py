@@ -24,6 +24,7 @@ from skdisc._core.layout import Layout
 from skdisc._core.matrix import check_not_empty
 from skdisc._core.memory import check_memory
 from skdisc._core.per_column import split_by_column
+from skdisc._core.row_index import check_row_order, with_index_of
 from skdisc._core.threads import instruction_set, thread_count
 
 _BYTES_PER_COLUMN = 256  # of fitted state, apart from the boundaries
@@ -103,6 +104,7 @@ class BucketOneHotEncoder(Encoder):
         self
             The fitted encoder.
         """
+        check_row_order(X, y=y)
         check_dtype(self.dtype)
         matrix = read_flattened(X, self.n_jobs)
         check_not_empty(matrix.shape)
@@ -159,7 +161,7 @@ class BucketOneHotEncoder(Encoder):
         result = allocate_csr((n_rows, layout.n_columns), n_rows * n_columns, dtype)
         n_threads = thread_count(self.n_jobs, n_rows * n_columns)
         one_hot_buckets(matrix.values, edges, offsets, result, instruction_set(), n_threads)
-        return to_scipy(result, dtype, layout)
+        return with_index_of(X, to_scipy(result, dtype, layout))
 
     def _compile(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """All the edges to search, for float64 and for float32, and each column's first."""

@@ -26,6 +26,7 @@ from skdisc._core.layout import Layout
 from skdisc._core.matrix import Matrix, check_not_empty, read_matrix
 from skdisc._core.memory import reserving
 from skdisc._core.params import check_choice
+from skdisc._core.row_index import check_row_order
 from skdisc._core.threads import instruction_set, thread_count
 
 _ANY_WIDTH = 2**62
@@ -87,6 +88,7 @@ class Discretization(Encoder):
         self
             The fitted encoder.
         """
+        check_row_order(X, y=y)
         self._edges()
         matrix = self._read(X)
         if matrix is None:

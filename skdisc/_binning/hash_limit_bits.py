@@ -16,6 +16,7 @@ from skdisc._core.labels import HashedContents, Labeller
 from skdisc._core.layout import Digest, Layout
 from skdisc._core.matrix import check_not_empty, read_matrix
 from skdisc._core.params import check_bool, check_int
+from skdisc._core.row_index import check_row_order, with_index_of
 
 
 class HashLimitBits(Encoder):
@@ -82,6 +83,7 @@ class HashLimitBits(Encoder):
         self
             The fitted encoder.
         """
+        check_row_order(X, y=y)
         self._map()
         check_dtype(self.dtype)
         matrix = read_matrix(X, self.n_jobs)
@@ -105,7 +107,9 @@ class HashLimitBits(Encoder):
         if hasattr(self, "n_features_in_"):
             self._check_columns(matrix, X)
         layout = None if matrix.layout is None else self._folded_layout(matrix.layout)
-        return to_scipy(bin_map.apply(matrix.values, dtype, self.n_jobs), dtype, layout)
+        return with_index_of(
+            X, to_scipy(bin_map.apply(matrix.values, dtype, self.n_jobs), dtype, layout)
+        )
 
     def _folded_layout(self, given: Layout) -> Layout:
         """It has no fields, but passes on what the columns stand for, with or without a fit."""

@@ -38,6 +38,7 @@ from skdisc._binning.special_values import (
 from skdisc._binning.twml_tables import read_twml_tables
 from skdisc._core.csr import Csr, check_dtype, to_scipy
 from skdisc._core.description import Description
+from skdisc._core.empty_rows import rows_to_fit
 from skdisc._core.estimator import Columns
 from skdisc._core.fields import column_positions
 from skdisc._core.labels import HashedContents, Labeller
@@ -45,6 +46,7 @@ from skdisc._core.layout import Digest
 from skdisc._core.matrix import Matrix, check_not_empty, read_csr, read_matrix
 from skdisc._core.memory import reserving
 from skdisc._core.params import check_choice, check_int, check_sample_weight
+from skdisc._core.row_index import with_index_of
 from skdisc._core.runs import Runs, join_runs, listed, merge_runs
 from skdisc._core.summaries import (
     Deferred,
@@ -172,6 +174,7 @@ class PercentileDiscretizer(SummarisingEncoder):
         self
             The fitted encoder.
         """
+        X, y, sample_weight = rows_to_fit(X, y, sample_weight=sample_weight)
         n_bins, special, zeros = self._settings()
         matrix = read_matrix(X, self.n_jobs, keep_zeros=zeros == "stored")
         check_not_empty(matrix.shape)
@@ -214,6 +217,7 @@ class PercentileDiscretizer(SummarisingEncoder):
         self
             The fitted encoder.
         """
+        X, y, sample_weight = rows_to_fit(X, y, sample_weight=sample_weight)
         settings, fitted = self._settings(), self.__sklearn_is_fitted__()
         if fitted and not self._summary and self._map().bin_ids is not None:
             raise ValueError(
@@ -481,7 +485,9 @@ class PercentileDiscretizer(SummarisingEncoder):
         elif len(special):
             sizes = self._float_sizes | column_float_sizes(X, special)
             values = restore_matrix_codes(values, special, sizes, bin_map.columns)
-        return to_scipy(bin_map.apply(values, dtype, self.n_jobs), dtype, self._carried_layout())
+        return with_index_of(
+            X, to_scipy(bin_map.apply(values, dtype, self.n_jobs), dtype, self._carried_layout())
+        )
 
     def inverse_transform(self, X: Any) -> Any:
         """Replace each bin by the median of its training values.

@@ -7,16 +7,20 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 from sklearn.base import TransformerMixin
 from sklearn.utils import Tags
 
 from skdisc._core.description import Description
 from skdisc._core.digests import digest_of
+from skdisc._core.empty_rows import find_empty_rows, with_empty_rows
 from skdisc._core.estimator import Estimator
 from skdisc._core.fields import Fields
 from skdisc._core.labels import HashedContents, Labeller, given_labeller, output_labels
 from skdisc._core.layout import Digest, Layout
 from skdisc._core.memory import reserving
+from skdisc._core.row_index import with_index_of
+from skdisc._core.take import take_rows
 
 _BYTES_PER_NAME = 120
 _MOST_NAMES_IN_REPR = 20_000
@@ -63,6 +67,31 @@ class Encoder(TransformerMixin, Estimator, metaclass=ABCMeta):
     def _replaceable_state(self) -> list[Any]:
         """The categories and edges that a user can replace without a fit."""
         return []
+
+    def fit_transform(self, X: Any, y: Any = None, **fit_params: Any) -> Any:
+        """Fit, and encode the same rows.
+
+        Parameters
+        ----------
+        X : table or matrix
+            As in `fit`.
+        y : array-like, optional
+            As in `fit`. A row in which X and y are all missing gets no entries, and the steps that
+            follow leave it out too.
+        **fit_params : dict
+            The other arguments of `fit`.
+
+        Returns
+        -------
+        matrix of shape (n_rows, n_output_columns)
+        """
+        empty = find_empty_rows(X, y)
+        self.fit(X, y, **fit_params)
+        if empty is not None:
+            encoded = self.transform(take_rows(X, np.flatnonzero(~empty)))
+            if sparse.issparse(encoded):
+                return with_index_of(X, with_empty_rows(encoded, empty))
+        return self.transform(X)
 
     @property
     def fields_(self) -> Fields:

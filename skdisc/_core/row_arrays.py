@@ -7,7 +7,7 @@ import numpy as np
 
 from skdisc._core.dense_input import as_array, as_frame
 
-_EXACT_FLOATS = 2**53  # above it, two integers may share a float
+EXACT_FLOATS = 2**53  # above it, two integers may share a float
 _NEVER_MISSING = (str, bytes, int, np.integer, np.bool_)
 
 
@@ -33,6 +33,8 @@ def blank_cells(array: np.ndarray) -> np.ndarray:
     if array.dtype.kind not in "OUT":
         return missing_cells(array)
     cells = array.ravel().tolist()
+    if set(map(type, cells)) == {str} and all(map(str.strip, set(cells))):
+        return np.zeros(array.shape, bool)
     blank = [not cell.strip() if isinstance(cell, str) else _is_missing(cell) for cell in cells]
     return np.array(blank, bool).reshape(array.shape)
 
@@ -47,7 +49,7 @@ def _may_have_changed(values: Any, array: np.ndarray) -> bool:
     """Beside a missing value, integers become floats; and in a list of strings, NaN is "nan"."""
     if array.dtype.kind == "U":
         return isinstance(values, list | tuple) and bool((array == "nan").any())
-    return array.dtype.kind == "f" and bool((np.abs(array) >= _EXACT_FLOATS).any())
+    return array.dtype.kind == "f" and bool((np.abs(array) >= EXACT_FLOATS).any())
 
 
 def _python_values(values: Any) -> Any:
@@ -76,4 +78,4 @@ def _narrowed(array: np.ndarray) -> np.ndarray:
         for dtype in (np.int64, np.uint64):
             if np.iinfo(dtype).min <= min(integers) and max(integers) <= np.iinfo(dtype).max:
                 return np.array(integers, dtype).reshape(array.shape)
-    return array if (np.abs(floats) >= _EXACT_FLOATS).any() else floats
+    return array if (np.abs(floats) >= EXACT_FLOATS).any() else floats

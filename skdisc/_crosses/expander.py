@@ -11,6 +11,7 @@ from skdisc._core.encoder import Encoder
 from skdisc._core.fields import training_fields
 from skdisc._core.labels import HashedContents, Labeller
 from skdisc._core.matrix import check_not_empty, read_csr, read_matrix
+from skdisc._core.row_index import check_row_order, with_index_of
 from skdisc._core.threads import check_n_jobs
 from skdisc._crosses.cross_layout import CrossLayout
 from skdisc._crosses.description import describe, hashed_combinations, hashes
@@ -106,6 +107,7 @@ class SparseKernelExpander(Encoder):
         self
             The fitted encoder.
         """
+        check_row_order(X, y=y)
         check_dtype(self.dtype)
         check_n_jobs(self.n_jobs)
         matrix = read_matrix(X, self.n_jobs)
@@ -142,7 +144,7 @@ class SparseKernelExpander(Encoder):
         csr, matrix = read_csr(X, self.n_jobs)
         self._check_columns(matrix, X)
         result = expand(crosses, csr, dtype, self.n_jobs)
-        return to_scipy(result, dtype, self._carried_layout())
+        return with_index_of(X, to_scipy(result, dtype, self._carried_layout()))
 
     def _cross_layout(self) -> CrossLayout:
         state = self._cross_state

@@ -7,10 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from skdisc._core.csr import LAYOUT_ATTRIBUTE
 from skdisc._core.matrix import carried_layout
-from skdisc._core.sparse_input import read_sparse
-from skdisc._fitting.frames import LARGEST_EXACT, is_records, stack_tables, take_frame, view_frame
+from skdisc._core.take import take_rows, with_fields_of
+from skdisc._fitting.frames import LARGEST_EXACT, is_records, stack_tables
 
 
 class Chunk(NamedTuple):
@@ -49,16 +48,6 @@ def count_rows(X: Any) -> int:
     return int(X.shape[0]) if hasattr(X, "shape") else len(X)
 
 
-def take_rows(X: Any, rows: np.ndarray) -> Any:
-    """A copy of the rows at these positions, with the fields of X."""
-    if sparse.issparse(X):
-        return _with_fields_of(X, checked_csr(X)[rows])
-    if isinstance(X, list | tuple):
-        return [X[row] for row in rows.tolist()]
-    frame = view_frame(X)
-    return np.asanyarray(X)[rows] if frame is None else take_frame(frame, rows)
-
-
 def stack_rows(parts: Sequence[Any]) -> Any:
     """The rows of one or more parts, with their fields. No cell changes its value."""
     if len(parts) == 1:
@@ -67,7 +56,7 @@ def stack_rows(parts: Sequence[Any]) -> Any:
         layouts = [layout for layout in map(carried_layout, parts) if layout]
         if any(one.differs_from(other) for one, other in pairwise(layouts)):
             raise ValueError("The batches have different layouts of fields. Encode all alike.")
-        return _with_fields_of(parts[0], sparse.vstack(parts, format="csr"))
+        return with_fields_of(parts[0], sparse.vstack(parts, format="csr"))
     if any(map(sparse.issparse, parts)) and all(map(_is_numeric, parts)):
         if sparse.issparse(parts[0]):  # a step that learns from the stack sees the first kind
             return stack_rows([sparse.csr_array(p) if type(p) is np.ndarray else p for p in parts])
@@ -98,15 +87,3 @@ def _stack_arrays(parts: Sequence[np.ndarray]) -> np.ndarray:
 
 def _fits_floats(part: np.ndarray) -> bool:
     return part.dtype.kind not in "iu" or not (np.abs(part) > LARGEST_EXACT).any()
-
-
-def checked_csr(X: Any) -> Any:
-    """SciPy's indexing trusts the structure, so it is checked first."""
-    read_sparse(X, True, None, "X")
-    return X.tocsr()
-
-
-def _with_fields_of(source: Any, matrix: Any) -> Any:
-    if (layout := carried_layout(source)) is not None:
-        setattr(matrix, LAYOUT_ATTRIBUTE, layout)
-    return matrix

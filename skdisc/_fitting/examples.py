@@ -6,8 +6,9 @@ import numpy as np
 
 from skdisc._core.layout import suggest
 from skdisc._core.params import check_row_values, check_sample_weight
+from skdisc._core.take import view_frame
 from skdisc._fitting.chunks import Chunk, count_rows
-from skdisc._fitting.frames import is_records, view_frame
+from skdisc._fitting.frames import is_records
 from skdisc._training.targets import read_column, read_offsets
 
 

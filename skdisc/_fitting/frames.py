@@ -1,16 +1,14 @@
 """Taking and stacking the rows of frames, whose types a reader may choose anew for each batch."""
 
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from itertools import chain
 from typing import Any
 
 import narwhals.stable.v2 as nw
 import numpy as np
-from narwhals import dependencies as libraries
 from scipy import sparse
 
-from skdisc._core.dense_input import as_frame
+from skdisc._core.take import has_large_ids, join_columns, pandas_column, view_frame
 
 LARGEST_EXACT = 2**53  # of the integers that float64 tells apart
 
@@ -18,46 +16,8 @@ LARGEST_EXACT = 2**53  # of the integers that float64 tells apart
 _Piece = Any
 
 
-def view_frame(X: Any) -> Any:
-    """A narwhals view of a frame or of a series; None for anything else."""
-    arrow = libraries.get_pyarrow()
-    if arrow is not None and isinstance(X, arrow.RecordBatch):
-        X = arrow.Table.from_batches([X])
-    return nw.from_native(X, series_only=True) if libraries.is_into_series(X) else as_frame(X)
-
-
 def is_records(X: Any) -> bool:
     return isinstance(X, list | tuple) and len(X) > 0 and isinstance(X[0], Mapping)
-
-
-def take_frame(frame: Any, rows: np.ndarray) -> Any:
-    with suppress(NotImplementedError, ValueError):
-        return frame[rows].to_native()
-    # Arrow cannot take from views, nor from several dictionaries that hold a null.
-    if frame.implementation.is_pandas():
-        return _join([_take_column(column, rows) for column in frame.iter_columns()])
-    table, arrow = frame.to_native(), libraries.get_pyarrow()
-    columns = [_take_arrow(column, rows) for column in table.columns]
-    return arrow.table(columns, names=table.column_names, metadata=table.schema.metadata)
-
-
-def _take_column(column: Any, rows: np.ndarray) -> Any:
-    with suppress(NotImplementedError, ValueError):
-        return nw.maybe_reset_index(column[rows])
-    cells = column.to_list()
-    return _pandas_column(column.name, [cells[row] for row in rows.tolist()], False)
-
-
-def _take_arrow(column: Any, rows: np.ndarray) -> Any:
-    arrow = libraries.get_pyarrow()
-    with suppress(NotImplementedError, ValueError):
-        is_view = column.type == arrow.string_view()
-        return (column.cast(arrow.large_string()) if is_view else column).take(rows)
-    cells = column.to_pylist()
-    taken = [cells[row] for row in rows.tolist()]
-    if arrow.types.is_dictionary(column.type):
-        return arrow.array(taken).dictionary_encode()
-    return arrow.array(taken, column.type)
 
 
 def stack_tables(parts: Sequence[Any]) -> Any:
@@ -75,7 +35,7 @@ def stack_tables(parts: Sequence[Any]) -> Any:
     if backends and (backends[0].is_pandas() or _has_names(columns)):
         stacked = [_stack_column(label, pieces, backends[0]) for label, pieces in columns.items()]
         if all(column is not None for column in stacked):
-            return _join(stacked)
+            return join_columns(stacked)
     rows = zip(*map(_cells, columns.values()), strict=True)
     if _has_names(columns):
         return [dict(zip(columns, row, strict=True)) for row in rows]
@@ -87,10 +47,6 @@ def _types(frame: Any) -> list[tuple[Any, Any]]:
     native = frame.to_native()
     types = native.schema.types if frame.implementation.is_pyarrow() else native.dtypes
     return list(zip(frame.columns, types, strict=True))
-
-
-def _join(columns: list[Any]) -> Any:
-    return nw.concat([column.to_frame() for column in columns], how="horizontal").to_native()
 
 
 def _align(parts: Sequence[Any], frames: list[Any]) -> dict[Any, list[_Piece]]:
@@ -161,11 +117,11 @@ def _stack_column(label: Any, pieces: list[_Piece], backend: Any) -> Any:
     cells, types = _cells(pieces), {own.dtype for own in series if not own.is_null().all()}
     categorical = any(own in (nw.Categorical, nw.Enum) for own in types)
     if backend.is_pandas():
-        return _pandas_column(label, cells, categorical)
+        return pandas_column(label, cells, categorical)
     items = list(chain.from_iterable(c if type(c) is list else [c] for c in cells))
     kinds = set(map(type, items)) - {type(None)}
     dtype: Any = nw.Float32 if kinds == {float} and types == {nw.Float32} else None
-    if kinds == {int, float} and not _has_large_ids(items):
+    if kinds == {int, float} and not has_large_ids(items):
         dtype = nw.List(nw.Float64) if list in set(map(type, cells)) else nw.Float64
     elif len(kinds) > 1:
         return None
@@ -176,20 +132,3 @@ def _stack_column(label: Any, pieces: list[_Piece], backend: Any) -> Any:
     if categorical and backend.is_pyarrow():  # a cast would make text of integers
         return nw.from_native(column.to_native().dictionary_encode(), series_only=True).alias(label)
     return column.cast(nw.Categorical) if categorical and kinds == {str} else column
-
-
-def _pandas_column(label: Any, cells: list[Any], categorical: bool) -> Any:
-    cells = [np.nan if cell is None else cell for cell in cells]
-    pandas = libraries.get_pandas()
-    column = pandas.Series(cells, dtype=object, name=label)
-    is_exact = not _has_large_ids(cells)  # as floats
-    if categorical:
-        listed = None if is_exact else pandas.Index(column.dropna().unique(), dtype=object)
-        column = column.astype(pandas.CategoricalDtype(listed))
-    elif is_exact:
-        column = column.infer_objects()
-    return nw.from_native(column, series_only=True)
-
-
-def _has_large_ids(cells: list[Any]) -> bool:
-    return any(isinstance(cell, int) and abs(cell) > LARGEST_EXACT for cell in cells)

@@ -11,6 +11,7 @@ from skdisc._core.encoder import Encoder
 from skdisc._core.layout import Layout
 from skdisc._core.matrix import check_not_empty, read_csr
 from skdisc._core.params import check_choice, draw_seed
+from skdisc._core.row_index import check_row_order
 from skdisc._segments.embedding import initial_table
 from skdisc._segments.segment_reduce import (
     REDUCERS,
@@ -91,6 +92,7 @@ class SparseLookup(Encoder):
         self
             The fitted encoder.
         """
+        check_row_order(X, y=y)
         check_choice("reducer", self.reducer, REDUCERS)
         _, matrix = read_csr(X, self.n_jobs, finite=True)
         check_not_empty(matrix.shape)

@@ -14,12 +14,14 @@ from skdisc._columns.table import Table, read_table
 from skdisc._core.blocks import Categories, Source
 from skdisc._core.csr import Csr, allocate_csr, check_dtype, to_scipy
 from skdisc._core.description import Description
+from skdisc._core.empty_rows import rows_to_fit
 from skdisc._core.estimator import DAMAGED, Columns
 from skdisc._core.ids import join_ranges
 from skdisc._core.layout import Layout
 from skdisc._core.matrix import check_not_empty
 from skdisc._core.params import check_choice, check_int
 from skdisc._core.per_column import split_by_column
+from skdisc._core.row_index import with_index_of
 from skdisc._core.summaries import Deferred, SeenColumns, SummarisingEncoder, Summary, pair_columns
 from skdisc._core.threads import map_in_threads, most_threads
 from skdisc._core.user_warnings import warn_user
@@ -131,6 +133,7 @@ class BatchOneHotEncoder(SummarisingEncoder):
         self
             The fitted encoder.
         """
+        X, y = rows_to_fit(X, y)
         self._check_settings()
         table = read_table(X, self.n_jobs, flatten=True)
         check_not_empty(table.shape)
@@ -161,6 +164,7 @@ class BatchOneHotEncoder(SummarisingEncoder):
         self
             The fitted encoder.
         """
+        X, y = rows_to_fit(X, y)
         if not self.__sklearn_is_fitted__():
             return self._add_summary(self._summarise(X))
         table = self._read_like_fit(X)
@@ -296,7 +300,7 @@ class BatchOneHotEncoder(SummarisingEncoder):
         csr = encode_fields(plan, inputs, table.shape[0], table.where, dtype, self.n_jobs)
         if copies is not None:
             csr = _fire_copies(csr, copies, dtype)
-        return to_scipy(csr, dtype, self._carried_layout())
+        return with_index_of(X, to_scipy(csr, dtype, self._carried_layout()))
 
     def _compile(self, rounded: tuple[int, ...]) -> tuple[Plan, Any]:
         """A plan for the distinct values; if some repeat, also their map to output columns."""

@@ -11,9 +11,11 @@ from skdisc._columns.column import Column
 from skdisc._columns.table import Table, read_table
 from skdisc._core.csr import LAYOUT_ATTRIBUTE, Csr, allocate_csr, check_dtype, to_scipy
 from skdisc._core.description import Description
+from skdisc._core.empty_rows import find_empty_rows, rows_to_fit, with_empty_rows
 from skdisc._core.labels import HashedContents, Labeller
 from skdisc._core.layout import Layout
 from skdisc._core.matrix import check_not_empty
+from skdisc._core.row_index import with_index_of
 from skdisc._core.summaries import Deferred, SeenColumns, SummarisingEncoder, Summary, pair_columns
 from skdisc._core.threads import map_in_threads, most_threads
 from skdisc._core.user_warnings import warn_user
@@ -153,6 +155,7 @@ class TableEncoder(SummarisingEncoder):
         self
             The fitted encoder.
         """
+        X, y = rows_to_fit(X, y)
         self._fit(X, y, encode=False)
         return self
 
@@ -176,6 +179,7 @@ class TableEncoder(SummarisingEncoder):
         self
             The fitted encoder.
         """
+        X, y = rows_to_fit(X, y)
         if not self.__sklearn_is_fitted__():
             return self._add_summary(self._summarise(X))
         table = self._read_like_fit(X)
@@ -196,7 +200,10 @@ class TableEncoder(SummarisingEncoder):
         -------
         CSR matrix of shape (n_rows, n_output_columns)
         """
-        return self._fit(X, y, encode=True)
+        table, labels = rows_to_fit(X, y)
+        encoded = self._fit(table, labels, encode=True)
+        empty = None if table is X else find_empty_rows(X, y)
+        return with_index_of(X, with_empty_rows(encoded, empty))
 
     def transform(self, X: Any) -> Any:
         """Encode a table.
@@ -221,7 +228,7 @@ class TableEncoder(SummarisingEncoder):
         csr = encode_table(plan, self._field_states, table, columns, {}, dtype, self.n_jobs)
         if table.shape[0] >= FEWEST_ROWS:
             self._familiarity(plan).check(csr, lambda: table, columns)
-        return to_scipy(csr, dtype, layout)
+        return with_index_of(X, to_scipy(csr, dtype, layout))
 
     def _compiled(self) -> tuple[Plan, Layout, np.dtype]:
         self._require_fitted()

@@ -10,6 +10,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags
 
 from skdisc._core.csr import Csr
+from skdisc._core.empty_rows import rows_to_fit
 from skdisc._core.matrix import Matrix, check_not_empty, read_csr
 from skdisc._core.params import check_bool, check_sample_weight, draw_seed
 from skdisc._core.user_warnings import warn_user
@@ -123,6 +124,12 @@ class Model(Predictor):
         -------
         self
         """
+        X, y, sample_weight, offset, groups = rows_to_fit(
+            X, y, sample_weight=sample_weight, offset=offset, groups=groups
+        )
+        X_val, y_val, sample_weight_val, offset_val = rows_to_fit(
+            X_val, y_val, "y_val", sample_weight_val=sample_weight_val, offset_val=offset_val
+        )
         resuming = check_bool("warm_start", self.warm_start) and hasattr(self, "n_features_in_")
         csr, matrix = self._read_training_matrix(X, resuming)
         settings = self._settings(csr.shape[1])
@@ -206,6 +213,7 @@ class Model(Predictor):
         return settings
 
     def _partial_fit(self, X: Any, y: Any, classes: Any, sample_weight: Any, offset: Any) -> Self:
+        X, y, sample_weight, offset = rows_to_fit(X, y, sample_weight=sample_weight, offset=offset)
         resuming = hasattr(self, "n_features_in_")
         csr, matrix = self._read_training_matrix(X, resuming)
         settings = replace(self._settings(csr.shape[1]).for_batches(), max_iter=1)
@@ -239,7 +247,7 @@ class Model(Predictor):
         self, matrix: Matrix | None, task: Task, loss: Loss, history: loop.History
     ) -> None:
         self._keep_task(task, loss)
-        self._loss_name, self._has_offset = task.loss.name, task.has_offset
+        self._keep_loss(task.loss, task.has_offset)
         self.n_iter_ = len(history.losses)
         self.loss_curve_ = history.losses
         self.validation_loss_curve_ = history.validation_losses
@@ -284,7 +292,7 @@ class Model(Predictor):
     def _outputs(self, X: Any, offset: Any, link: int) -> np.ndarray:
         csr, _ = self._read_known_columns(X)
         n_rows, n_outputs = csr.shape[0], self._n_outputs()
-        offsets = self._offsets_to_predict(offset, n_rows, link)
+        offsets = self._offsets_to_predict(X, offset, n_rows, link)
         out = allocate_outputs(n_rows, n_outputs, link)
         self._fill_outputs(csr, offsets, link, out)
         return out

@@ -8,6 +8,7 @@ import numpy as np
 
 from skdisc._core.estimator import Estimator
 from skdisc._core.memory import reserving
+from skdisc._core.row_index import check_row_order
 from skdisc._core.user_warnings import warn_user
 from skdisc._training.losses import Loss
 from skdisc._training.row_losses import TWO_CLASSES
@@ -31,6 +32,7 @@ class Predictor(Estimator, metaclass=ABCMeta):
 
     _loss_name: str
     _has_offset = False
+    _requires_offset = True  # if it has one
     # Unless they are asked for, routed groups are meant for the splitter.
     __metadata_request__fit: ClassVar[dict[str, Any]] = {"groups": False}
 
@@ -56,16 +58,27 @@ class Predictor(Estimator, metaclass=ABCMeta):
     def _outputs(self, X: Any, offset: Any, link: int) -> np.ndarray:
         """Rows x outputs: the scores, passed through `link`."""
 
-    def _offsets_to_predict(self, offset: Any, n_rows: int, link: int) -> np.ndarray | None:
+    def _keep_loss(self, loss: Loss, has_offset: bool) -> None:
+        self._loss_name, self._has_offset, self._requires_offset = loss.name, has_offset, True
+
+    def _migrated(self, state: dict[str, Any], version: int) -> dict[str, Any]:
+        """Before format 3, a missing offset was taken as 0. Format 1 does not say if it had one."""
+        return super()._migrated(state, version) | {"_requires_offset": False}
+
+    def _offsets_to_predict(self, X: Any, offset: Any, n_rows: int, link: int) -> np.ndarray | None:
         if offset is None and self._has_offset:
-            warn_user(
+            message = (
                 f"This {type(self).__name__} was fitted with an offset, but is asked to predict "
                 "without one. Pass offset, or offset=0 for the rate per unit. scikit-learn's named "
-                "scorers never pass it: score with a function of (estimator, X, y) that does, or "
-                "route offset to the model's own score method."
+                "scorers never pass it: fit the rate with sample_weight instead, use the parameter "
+                "exposure if the model has one, or route offset to the model's own score method."
             )
+            if self._requires_offset:
+                raise ValueError(message)
+            warn_user(message)
         if offset is None:
             return None
+        check_row_order(X, offset=offset)
         offsets = read_offsets(offset, n_rows, self._n_outputs(), "offset")
         warn_of_plain_exposure(offsets, link)
         return offsets

@@ -7,18 +7,20 @@ from scipy.special import log_expit, log_softmax
 from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.metrics import accuracy_score, r2_score
 
+from skdisc._core.empty_rows import rows_to_fit
 from skdisc._core.params import check_row_values
 from skdisc._training import targets
+from skdisc._training.label_spellings import check_known_spellings, check_spellings
 from skdisc._training.losses import REGRESSION_LOSSES, Loss, classification_loss, regression_loss
 from skdisc._training.predictor import Predictor, Task
 from skdisc._training.row_losses import IDENTITY, MANY_CLASSES, TWO_CLASSES
 from skdisc._training.settings import check_shapes
 
 
-def _score(metric: Any, y: Any, predicted: np.ndarray, weights: Any) -> float:
+def _score(metric: Any, y: np.ndarray, predicted: np.ndarray, weights: Any) -> float:
     if weights is not None:
         weights = check_row_values("sample_weight", weights, len(predicted))
-    return float(metric(targets.read_labels(y, "y"), predicted, sample_weight=weights))
+    return float(metric(y, predicted, sample_weight=weights))
 
 
 class Classifier(ClassifierMixin, Predictor):
@@ -35,8 +37,8 @@ class Classifier(ClassifierMixin, Predictor):
         X : table or matrix
             Rows with the same columns as in `fit`.
         offset : float or array-like, optional
-            Added to each row's score, as in `fit`. A model that was fitted with one warns without
-            it; pass 0 to predict for an offset of zero.
+            Added to each row's score, as in `fit`. A model that was fitted with one needs it
+            here too; pass 0 to predict for an offset of zero.
 
         Returns
         -------
@@ -54,8 +56,8 @@ class Classifier(ClassifierMixin, Predictor):
         X : table or matrix
             Rows with the same columns as in `fit`.
         offset : float or array-like, optional
-            Added to each row's score, as in `fit`. A model that was fitted with one warns without
-            it; pass 0 to predict for an offset of zero.
+            Added to each row's score, as in `fit`. A model that was fitted with one needs it
+            here too; pass 0 to predict for an offset of zero.
 
         Returns
         -------
@@ -72,8 +74,8 @@ class Classifier(ClassifierMixin, Predictor):
         X : table or matrix
             Rows with the same columns as in `fit`.
         offset : float or array-like, optional
-            Added to each row's score, as in `fit`. A model that was fitted with one warns without
-            it; pass 0 to predict for an offset of zero.
+            Added to each row's score, as in `fit`. A model that was fitted with one needs it
+            here too; pass 0 to predict for an offset of zero.
 
         Returns
         -------
@@ -90,8 +92,8 @@ class Classifier(ClassifierMixin, Predictor):
         X : table or matrix
             Rows with the same columns as in `fit`.
         offset : float or array-like, optional
-            Added to each row's score, as in `fit`. A model that was fitted with one warns without
-            it; pass 0 to predict for an offset of zero.
+            Added to each row's score, as in `fit`. A model that was fitted with one needs it
+            here too; pass 0 to predict for an offset of zero.
 
         Returns
         -------
@@ -114,14 +116,17 @@ class Classifier(ClassifierMixin, Predictor):
         sample_weight : array-like of shape (n_samples,), optional
             Each row's weight.
         offset : float or array-like, optional
-            Added to each row's score, as in `fit`. A model that was fitted with one warns without
-            it; pass 0 to predict for an offset of zero.
+            Added to each row's score, as in `fit`. A model that was fitted with one needs it
+            here too; pass 0 to predict for an offset of zero.
 
         Returns
         -------
         float
         """
-        return _score(accuracy_score, y, self.predict(X, offset=offset), sample_weight)
+        X, y, weights, offset = rows_to_fit(X, y, sample_weight=sample_weight, offset=offset)
+        predicted, labels = self.predict(X, offset=offset), targets.read_labels(y, "y")
+        check_known_spellings(labels, self.classes_, y)
+        return _score(accuracy_score, labels, predicted, weights)
 
     def _read_task(self, y: Any, n_rows: int, classes: Any, resuming: bool) -> tuple[Task, Any]:
         labels = targets.read_column(y, n_rows, "y")
@@ -131,6 +136,8 @@ class Classifier(ClassifierMixin, Predictor):
             )
         elif not resuming:
             classes = targets.find_classes(labels, "y")
+        if not resuming:
+            check_spellings(classes, y)
         return self._task_of_classes(classes, resuming), labels
 
     def _task_of_classes(self, classes: np.ndarray | None, resuming: bool) -> Task:
@@ -181,8 +188,8 @@ class Regressor(RegressorMixin, Predictor):
         X : table or matrix
             Rows with the same columns as in `fit`.
         offset : float or array-like, optional
-            Added to each row's score, as in `fit`. A model that was fitted with one warns without
-            it; pass 0 to predict for an offset of zero.
+            Added to each row's score, as in `fit`. A model that was fitted with one needs it
+            here too; pass 0 to predict for an offset of zero.
 
         Returns
         -------
@@ -203,14 +210,18 @@ class Regressor(RegressorMixin, Predictor):
         sample_weight : array-like of shape (n_samples,), optional
             Each row's weight.
         offset : float or array-like, optional
-            Added to each row's score, as in `fit`. A model that was fitted with one warns without
-            it; pass 0 to predict for an offset of zero.
+            Added to each row's score, as in `fit`. A model that was fitted with one needs it
+            here too; pass 0 to predict for an offset of zero.
 
         Returns
         -------
         float
         """
-        return _score(r2_score, y, self.predict(X, offset=offset), sample_weight)
+        X, y, weights, offset = rows_to_fit(X, y, sample_weight=sample_weight, offset=offset)
+        predicted, values = self.predict(X, offset=offset), targets.read_labels(y, "y")
+        if values.dtype.kind in "OUT":
+            values = check_row_values("y", values.ravel(), len(predicted))
+        return _score(r2_score, values, predicted, weights)
 
     def _read_task(self, y: Any, n_rows: int, classes: Any, resuming: bool) -> tuple[Task, Any]:
         return self._task_of_loss(resuming), y

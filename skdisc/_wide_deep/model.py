@@ -123,7 +123,7 @@ class WideDeepEstimator(TableModel):
 
     def _outputs(self, X: Any, offset: Any, link: int) -> np.ndarray:
         scores = self.wide_._lookup().outputs(X, lambda _: None, IDENTITY, self.n_jobs)
-        offsets = self._offsets_to_predict(offset, len(scores), link)
+        offsets = self._offsets_to_predict(X, offset, len(scores), link)
         scores *= self._wide_weight
         scores += self._intercept
         self._add_deep(X, scores)

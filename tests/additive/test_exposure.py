@@ -141,7 +141,7 @@ def test_an_absent_exposure_is_refused(model):
         ({"encodings": {"years": "linear"}}, "encodings names column 'years', which is the exp"),
         ({"monotonic_cst": [0, 1, 0]}, "monotonic_cst names column 'years', which is the exp"),
         ({"max_bins": {"years": 3}}, "max_bins names 'years', which is not binned"),
-        ({"crosses": "age^years"}, "'years' is the exposure"),
+        ({"crosses": "age^years"}, "'years' is dropped by encodings, or is the exposure"),
     ],
 )
 def test_bad_settings_are_refused(settings, message):

@@ -205,7 +205,7 @@ def test_offsets_reach_the_model(fit, kind):
             assert_allclose(skdisc.dask.predict(pipeline, **given).compute(), expected, atol=1e-4)
         rate = skdisc.dask.predict(FrozenEstimator(pipeline), frame[["x"]], offset=0).compute()
     assert_allclose(rate, expected - offset, atol=1e-4)
-    with pytest.warns(UserWarning, match="fitted with an offset"):
+    with pytest.raises(ValueError, match="fitted with an offset"):
         skdisc.dask.predict(pipeline, frame[["x"]])
 
 

@@ -38,8 +38,9 @@ from skdisc import (
     tabular_pipeline,
 )
 from skdisc._core.matrix import carried_layout
+from skdisc._core.take import take_rows
 from skdisc._fitting import checkpoint as stream_checkpoint
-from skdisc._fitting.chunks import Chunk, stack_rows, take_rows
+from skdisc._fitting.chunks import Chunk, stack_rows
 from skdisc._fitting.sample import Sample
 from skdisc._fitting.steps import flat_steps
 

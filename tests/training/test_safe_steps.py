@@ -104,7 +104,7 @@ def test_a_stall_among_columns_that_cancel_warns(share_unknown):
     assert is_far == bool(share_unknown) == any("stalled" in str(w.message) for w in caught)
 
 
-def test_a_forgotten_offset_warns():
+def test_a_forgotten_offset_is_refused():
     X, y, offset = np.eye(3).repeat(9, 0), np.arange(27) // 9, np.ones(27)
     fits = [
         SparseLinearRegressor(loss="poisson").fit(X, y, offset=offset),
@@ -112,12 +112,27 @@ def test_a_forgotten_offset_warns():
         SparseLinearClassifier().fit(X, y, offset=np.ones((27, 3))),
     ]
     for model in fits:
-        with pytest.warns(UserWarning, match="fitted with an offset"):
-            forgotten = model.predict(X)
-        with warnings.catch_warnings(action="error"):
-            assert_allclose(model.predict(X, offset=0), forgotten)
+        for method in ("predict", "predict_proba", "predict_log_proba", "decision_function"):
+            if hasattr(model, method):
+                with pytest.raises(ValueError, match="fitted with an offset"):
+                    getattr(model, method)(X)
+        with pytest.raises(ValueError, match="fitted with an offset"):
+            model.score(X, y)
+        assert model.predict(X, offset=0).shape == y.shape
     with warnings.catch_warnings(action="error"):
         fits[0].fit(X, y).predict(X)
+
+
+def test_an_older_file_predicts_the_rate_without_its_offset_until_it_is_fitted_again():
+    X, y, offset = np.eye(3).repeat(9, 0), np.arange(27) // 9, np.full(27, -1.0)
+    model, loaded = SparseLinearRegressor(loss="poisson"), SparseLinearRegressor()
+    state = model.fit(X, y, offset=offset).__getstate__()
+    del state["_requires_offset"]
+    loaded.__setstate__(state | {"_format_version": 2})
+    with pytest.warns(UserWarning, match="fitted with an offset"):
+        assert_allclose(loaded.predict(X), model.predict(X, offset=0))
+    with pytest.raises(ValueError, match="fitted with an offset"):
+        loaded.fit(X, y, offset=offset).predict(X)
 
 
 @pytest.mark.parametrize("alpha", ["auto", "1/n"])

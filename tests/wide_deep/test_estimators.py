@@ -86,7 +86,7 @@ def test_poisson_totals_are_right_with_offsets_and_weights():
     assert model._deep_weight > 0.5
     assert model.predict(X, offset=offset) @ sizes == pytest.approx(claims @ sizes, rel=1e-5)
     assert_allclose(model.predict(X, offset=offset), years * model.predict(X, offset=0))
-    with pytest.warns(UserWarning, match="WideDeepRegressor was fitted with an offset"):
+    with pytest.raises(ValueError, match="WideDeepRegressor was fitted with an offset"):
         model.predict(X)
 
 

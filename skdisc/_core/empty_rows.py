@@ -46,7 +46,7 @@ def find_empty_rows(X: Any, y: Any) -> np.ndarray | None:
         return None
     if labels.dtype.kind in "biu" or not (blank := blank_cells(labels)).any():
         return None
-    empty = blank.reshape(len(labels), -1).all(axis=1)
+    empty: Any = blank.reshape(len(labels), -1).all(axis=1)
     rows = np.flatnonzero(empty)
     empty[rows] = _are_blank(X, rows)
     return empty if empty.any() else None

@@ -186,7 +186,7 @@ class TableEncoder(SummarisingEncoder):
         described = self._describe(table, X, continuing=True)
         return self._add_summary(self._summarise_table(table, described))
 
-    def fit_transform(self, X: Any, y: Any = None) -> Any:
+    def fit_transform(self, X: Any, y: Any = None) -> Any:  # type: ignore[override]
         """Fit, and encode the same table, reading it once.
 
         Parameters

@@ -179,14 +179,14 @@ def test_a_weight_of_zero_leaves_the_row_out_of_the_bins_too():
     assert_allclose(model.fit(spoilt, SCORE, W * 1e-9).predict(X), expected, rtol=1e-6)
 
 
-def test_predicting_without_the_offset_warns():
+def test_predicting_without_the_offset_is_refused():
     exposure = np.log(W + 1)
     model = AdditiveRegressor("poisson", max_order=1).fit(X, SCORE.clip(0), offset=exposure)
-    with pytest.warns(UserWarning, match="offset=0"):
-        rates = model.predict(X)
+    with pytest.raises(ValueError, match="offset=0"):
+        model.predict(X)
+    rates = model.predict(X, offset=0)
     assert_allclose(model.predict(X, offset=exposure), rates * (W + 1))
     with warnings.catch_warnings(action="error"):
-        assert_array_equal(model.predict(X, offset=0), rates)
         model.fit(X, SCORE.clip(0)).predict(X)
 
 

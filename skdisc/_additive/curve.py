@@ -12,21 +12,25 @@ from skdisc._core.blocks import Bins
 
 
 class Curve:
-    """Its cells are the rows without an entry, the bins, and then missing and special values.
+    """Its cells are the rows without an entry, the bins, and then codes and missing values.
 
     The bins' weights average zero, and the other cells' are drawn toward that.
     """
 
-    def __init__(self, field: SearchField, block: Bins, scores: Scores, sign: int) -> None:
+    def __init__(
+        self, field: SearchField, block: Bins, scores: Scores, sign: int, is_code: np.ndarray
+    ) -> None:
+        """A bin that `is_code` says nothing of its neighbours, so it is like a special value."""
         assert block.typical is not None
-        self.sign, n_bins, n_outputs = sign, field.n_bins, scores.n_outputs
-        self.positions = np.r_[:n_bins, block.n_bins : field.width]
+        self.ordered, self.apart = np.flatnonzero(~is_code), np.flatnonzero(is_code)
+        self.sign, n_bins, n_outputs = sign, len(self.ordered), scores.n_outputs
+        self.positions = np.r_[self.ordered, self.apart, block.n_bins : field.width]
         self.bins, self.others = slice(1, n_bins + 1), slice(n_bins + 1, None)
         self.set_rows(field)
-        totals = field.entries.totals(scores.weights, field.width)[:n_bins] + 1e-300
+        totals = field.entries.totals(scores.weights, field.width)[self.ordered] + 1e-300
         self.shares = totals / totals.sum()
         self.line = np.zeros(len(self.positions) + 1)
-        self.line[self.bins] = _line_values(block.typical[:n_bins], self.shares)
+        self.line[self.bins] = _line_values(block.typical[self.ordered], self.shares)
         spans = bin_shares(totals)
         rises, gaps = np.diff(self.line[self.bins]), (spans[1:] + spans[:-1]) / 2
         self.walk = RandomWalk(rises, gaps, n_outputs, sign, constants.TAIL)

@@ -20,10 +20,11 @@ from skdisc._additive.row_weights import evidence_weights
 from skdisc._additive.scores import Scores
 from skdisc._additive.search import Limits, Search, progress_bar
 from skdisc._additive.search_rows import SearchRows, search_field, varies
-from skdisc._additive.steps import best_cuts, cross_slices, gain_of_cuts
+from skdisc._additive.steps import best_cuts, code_cuts, cross_slices, gain_of_cuts
 from skdisc._additive.task import Controls, Examples, FittedCross, FittedEffects, Grid
 from skdisc._additive.term import Term, cells_of, coded_cells
 from skdisc._additive.trials import run_search
+from skdisc._binning.code_bins import code_bins
 from skdisc._core import blocks
 from skdisc._core.description import Description
 from skdisc._core.user_warnings import warn_user
@@ -93,9 +94,11 @@ def place_steps(
             shares = totals / weights.sum()
             wishes = curve.evidence(model.scores), cross_slices(model, place, curve)
             pulls, precisions = map(np.hstack, zip(*wishes, strict=True))
-            limits = max_bins[field.number], least_share, curve.sign, model.n_outputs
+            apart = code_cuts(curve, shares, max_bins[field.number], least_share)
+            shares = shares[curve.ordered]
+            limits = max_bins[field.number] - len(apart), least_share, curve.sign, model.n_outputs
             cuts = best_cuts(pulls, precisions, shares, *limits)
-            edges[field.number] = block.edges[cuts - 1]
+            edges[field.number] = block.edges[np.union1d(curve.ordered[cuts], apart) - 1]
             if least_share and not len(cuts):
                 free = best_cuts(pulls, precisions, shares, limits[0], 0.0, *limits[2:])
                 if gain_of_cuts(*wishes[0], free) > _CLEAR_GAIN * model.n_outputs:
@@ -171,11 +174,17 @@ class _Fit:
     def _add_fields(self) -> None:
         model, curves = self.model, {}
         slopes: dict[tuple[int, int], int] = {}
+        frequencies = self.training.frequencies
+        if frequencies is None:
+            frequencies = np.ones(len(self.training.y))
         for place, field in enumerate(model.rows.fields):
             block = self.description.field_block(field.number)
             sign = self.controls.monotone.get(field.number, 0)
             if isinstance(block, blocks.Bins):
-                curves[place] = Curve(field, block, model.scores, sign)
+                rows = self.training.entries[field.number].totals(frequencies, field.width)
+                # A monotone effect has to hold for every number, so it keeps its codes in line.
+                is_code = code_bins(block, rows[: field.n_bins]) & (sign == 0)
+                curves[place] = Curve(field, block, model.scores, sign, is_code)
             elif isinstance(block, blocks.Passthrough | blocks.Standardised):
                 slopes |= {(place, at): 0 if at else sign for at in range(field.width)}
             else:

@@ -72,6 +72,21 @@ def gain_of_cuts(pulls: np.ndarray, precisions: np.ndarray, cuts: np.ndarray) ->
     return explained(np.r_[0, cuts]) - explained(np.array([0]))
 
 
+def code_cuts(curve: Curve, shares: np.ndarray, max_steps: int, min_share: float) -> np.ndarray:
+    """The bins at which a step starts so that far-off codes, which the curve lacks, stand apart.
+
+    Where the limits leave too little room, codes share a step, or else join their neighbours.
+    """
+    middle = curve.ordered[shares[curve.ordered].argmax()]
+    low, high = curve.apart[curve.apart < middle] + 1, curve.apart[curve.apart > middle]
+    cuts: list[int] = []
+    for cut in [*low[-1:], *high[:1], *low[-2::-1], *high[1:]]:
+        sizes = np.add.reduceat(shares, [0, *sorted([*cuts, cut])])
+        if len(cuts) < max_steps - 2 and sizes.min() >= min_share:  # the rest keep two steps
+            cuts.append(cut)
+    return np.array(cuts, np.intp)
+
+
 def best_cuts(
     pulls: np.ndarray,
     precisions: np.ndarray,

@@ -44,6 +44,7 @@ class Segments(NamedTuple):
     weights: np.ndarray | None
     bounds: np.ndarray  # int64
     left_out: np.ndarray  # values that are skipped, as NaN is
+    row_weight: float = 1.0  # of an average row; it tells how many rows share a code
 
     def scratch(self, capacity: np.ndarray, n_threads: int) -> np.ndarray:
         """A row for each thread that reduces column k to at most `capacity[k]` bins or points."""
@@ -75,9 +76,10 @@ def calibrate_segments(
     n_bins: int,
     left_out: np.ndarray,
     n_threads: int,
+    row_weight: float = 1.0,
 ) -> PackedBins:
     """The bins of each `values[bounds[k]:bounds[k + 1]]`. Overwrites values and weights."""
-    segments = Segments(values, weights, bounds.astype(np.int64, copy=False), left_out)
+    segments = Segments(values, weights, bounds.astype(np.int64, copy=False), left_out, row_weight)
     capacity = np.clip(np.diff(segments.bounds), 1, n_bins)
     out_bounds = np.r_[0, np.cumsum(capacity)]
     out, used = np.empty((4, out_bounds[-1])), np.empty(len(capacity), np.int64)

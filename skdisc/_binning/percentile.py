@@ -57,6 +57,8 @@ from skdisc._core.summaries import (
 )
 from skdisc._core.threads import thread_count
 
+_NO_ROWS = np.zeros(2)  # the totals of a summary that has none, as one made from a fit
+
 
 class _Settings(NamedTuple):
     n_bins: int
@@ -67,7 +69,8 @@ class _Settings(NamedTuple):
 class PercentileDiscretizer(SummarisingEncoder):
     """Cut numeric columns into bins of equal weight, and one-hot encode the bins.
 
-    The edges are exact quantiles. Sparse input is never made dense, so it can be very wide. For a
+    The edges are exact quantiles, but a far-off code such as -99999 gets a bin of its own if 10
+    rows or more hold it. Sparse input is never made dense, so it can be very wide. For a
     table of mixed types, use `TableEncoder`. See :doc:`/encoding` for a guide.
 
     Parameters
@@ -181,12 +184,14 @@ class PercentileDiscretizer(SummarisingEncoder):
         zeros, n_threads = _zero_rule(zeros, matrix), thread_count(self.n_jobs, matrix.size)
         columns, parts = [np.empty(0, np.int64)], []
         sizes = column_float_sizes(X, special)
-        for part in self._column_values(matrix, matrix.names, sample_weight, zeros, special, sizes):
+        weights = check_sample_weight(sample_weight, matrix.shape[0])
+        row_weight = _mean_weight(_weight_totals(weights, matrix.shape[0]))
+        for part in self._column_values(matrix, matrix.names, weights, zeros, special, sizes):
             left_out = codes_as_held(special, part.values.dtype)
             columns.append(part.columns)
             parts.append(
                 calibrate_segments(
-                    part.values, part.weights, part.bounds, n_bins, left_out, n_threads
+                    part.values, part.weights, part.bounds, n_bins, left_out, n_threads, row_weight
                 )
             )
             del part  # a copy of the input's values
@@ -249,12 +254,12 @@ class PercentileDiscretizer(SummarisingEncoder):
         self,
         matrix: Matrix,
         names: list[str] | None,
-        sample_weight: Any,
+        weights: np.ndarray | None,
         zeros: str,
         special: np.ndarray,
         float_sizes: np.ndarray,
     ) -> Iterator[ColumnValues]:
-        weights, chosen = check_sample_weight(sample_weight, matrix.shape[0]), None
+        chosen = None
         if self.columns is not None:
             chosen = column_positions("columns", self.columns, matrix.shape[1], names)
         n_threads = thread_count(self.n_jobs, matrix.size)
@@ -283,15 +288,15 @@ class PercentileDiscretizer(SummarisingEncoder):
             return described
         n_bins, special, zeros = settings
         zeros, n_threads = _zero_rule(zeros, matrix), thread_count(self.n_jobs, matrix.size)
-        parts = self._column_values(
-            matrix, described["names"], sample_weight, zeros, special, sizes
-        )
+        weights = check_sample_weight(sample_weight, matrix.shape[0])
+        parts = self._column_values(matrix, described["names"], weights, zeros, special, sizes)
         sketches = [
             sketch_values(part, n_bins, codes_as_held(special, part.values.dtype), n_threads)
             for part in parts
         ]
         read_as = {"zeros": zeros, "sparse": isinstance(matrix.values, Csr), "float_sizes": sizes}
-        return {**described, "sketch": join_sketches(sketches), **read_as}
+        totals = _weight_totals(weights, matrix.shape[0])
+        return {**described, "sketch": join_sketches(sketches), "weight_totals": totals, **read_as}
 
     def _summarise_fit(self) -> Summary:
         bin_map = self._map()
@@ -317,7 +322,8 @@ class PercentileDiscretizer(SummarisingEncoder):
         if not self._surely_fits(runs, first["n_columns"]):
             runs = merge_runs(runs, self._merge_sketches)  # which counts each column once
         sizes = first.get("float_sizes", NO_FLOAT_SIZES) | second.get("float_sizes", NO_FLOAT_SIZES)
-        return {"sketch": runs, "float_sizes": sizes}
+        totals = first.get("weight_totals", _NO_ROWS) + second.get("weight_totals", _NO_ROWS)
+        return {"sketch": runs, "float_sizes": sizes, "weight_totals": totals}
 
     def _merge_sketches(self, one: Sketch, other: Sketch) -> Sketch:
         n_threads = thread_count(self.n_jobs, len(one["values"]) + len(other["values"]))
@@ -343,7 +349,8 @@ class PercentileDiscretizer(SummarisingEncoder):
         n_threads = thread_count(self.n_jobs, len(sketch["values"]))
         sizes = summary.get("float_sizes", NO_FLOAT_SIZES)
         sketch = restore_sketch_codes(sketch, special, sizes)
-        bins = calibrate_sketch(sketch, n_bins, special, n_threads)
+        row_weight = _mean_weight(summary.get("weight_totals", _NO_ROWS))
+        bins = calibrate_sketch(sketch, n_bins, special, n_threads, row_weight)
         self._adopt(seen, sketch["columns"].copy(), bins, n_bins, special, summary["zeros"])
         self._fitted_on_sparse = summary["sparse"]
         self._float_sizes = sizes
@@ -547,6 +554,16 @@ class PercentileDiscretizer(SummarisingEncoder):
     def _hashed_contents(self, X: Any, inputs: Labeller) -> Iterator[HashedContents]:
         if self._map().n_passed and self._folds():
             yield folded_columns(self._map(), X, inputs, self.n_jobs)
+
+
+def _weight_totals(weights: np.ndarray | None, n_rows: int) -> np.ndarray:
+    """The total weight, and the number of rows that have any."""
+    totals = [n_rows, n_rows] if weights is None else [weights.sum(), np.count_nonzero(weights)]
+    return np.array(totals, np.float64)
+
+
+def _mean_weight(totals: np.ndarray) -> float:
+    return float(totals[0] / totals[1]) if totals[1] else 1.0
 
 
 def _n_sketched(sketch: Sketch) -> int:

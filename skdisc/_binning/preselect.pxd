@@ -11,6 +11,7 @@ from libc.stdint cimport INT32_MAX, int32_t, int64_t, uint64_t
 from libc.string cimport memcpy, memset
 
 from skdisc._binning.bin_search cimport load_keys, strided
+from skdisc._binning.far_codes cimport N_OUTER
 from skdisc._binning.lazy_sort cimport Sample, bitmap_words, flip, mark, reset_marks
 from skdisc._core.machine cimport prefetch
 
@@ -103,9 +104,9 @@ cdef inline bint choose_buckets(const Sample* s, Buckets* buckets, int32_t* coun
 cdef inline void want_buckets(
     const int32_t* counts, int64_t n, int64_t n_bins, char* wanted
 ) noexcept nogil:
-    """Those of the bins' edges and medians with their neighbours, and those of the least values."""
+    """Those of the bins' edges and medians with their neighbours, and those at both ends."""
     cdef int64_t bucket, previous = 0, end = 0, q = 1, rank = n // (2 * n_bins)
-    cdef int64_t n_following = n_bins + 1
+    cdef int64_t n_following = max(n_bins + 1, <int64_t>N_OUTER)
     memset(wanted, 0, NO_BUCKET + 1)
     for bucket in range(NO_BUCKET):
         if counts[bucket]:
@@ -115,6 +116,12 @@ cdef inline void want_buckets(
                 q += 1
                 rank = n * q // (2 * n_bins) + (q > 2 * n_bins)
             wanted[bucket], previous = n_following > 0, bucket
+            n_following -= 1
+    bucket, n_following = NO_BUCKET, N_OUTER
+    while bucket and n_following:
+        bucket -= 1
+        if counts[bucket]:
+            wanted[bucket] = True
             n_following -= 1
 
 

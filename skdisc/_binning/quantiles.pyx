@@ -4,6 +4,7 @@ With a total weight W and B bins, cut q lies in the gap between distinct values 
 weight is nearest to q W / B, and its edge is halfway across that gap. A value that weighs more
 than W / B first gets a bin to itself. The runs of values between such values then share the
 other bins, each going in turn to the run with the most weight per bin, and are cut by that rule.
+A lighter value gets a bin to itself if it is a far-off code (far_codes.pxd).
 """
 
 cimport numpy as cnp
@@ -12,6 +13,7 @@ from libc.math cimport INFINITY, NAN
 from libc.stdint cimport int64_t
 from libc.string cimport memmove
 
+from skdisc._binning.far_codes cimport MAX_CODES, find_codes
 from skdisc._binning.lazy_sort cimport (
     Sample,
     Span,
@@ -67,26 +69,37 @@ cdef int64_t find_heavy(Sample* s, int64_t n_bins, Span* heavy) noexcept nogil:
     return n_heavy
 
 
-cdef int64_t plan_runs(Sample* s, int64_t n_bins, Run* runs, Span* heavy) noexcept nogil:
-    """Isolate the heavy values and share out the bins. Returns the number of runs."""
-    cdef int64_t n_runs = 1, h, i, best, _extra_bin
-    cdef int left, right
+cdef int64_t isolate(Span tie, Run* runs, int64_t n_runs, int64_t max_runs) noexcept nogil:
+    """Make a tie a run of its own, if there is room. Returns the new number of runs."""
+    cdef int64_t i = 0
+    while runs[i].span.stop <= tie.start:
+        i += 1
+    cdef Span around = runs[i].span
+    cdef int left = around.start < tie.start, right = tie.stop < around.stop
+    if n_runs + left + right > max_runs:
+        return n_runs
+    memmove(runs + i + 1 + left + right, runs + i + 1, (n_runs - i - 1) * sizeof(Run))
+    runs[i] = Run(Span(around.start, tie.start), 1, 0)
+    runs[i + left + right] = Run(Span(tie.stop, around.stop), 1, 0)
+    runs[i + left] = Run(tie, 1, 0)
+    return n_runs + left + right
+
+
+cdef int64_t plan_runs(
+    Sample* s, int64_t n_bins, double row_weight, Run* runs, Span* heavy
+) noexcept nogil:
+    """Isolate the heavy values and the codes, and share out the bins. Returns how many runs."""
+    cdef int64_t n_runs = 1, i, best, _extra_bin
+    cdef int high
     cdef double most, load
-    cdef Span around
+    cdef Span[MAX_CODES] codes
     runs[0] = Run(Span(0, s.n), 1, 0)
-    for h in range(find_heavy(s, n_bins, heavy)):
-        i = 0
-        while runs[i].span.stop <= heavy[h].start:
-            i += 1
-        around = runs[i].span
-        left, right = around.start < heavy[h].start, heavy[h].stop < around.stop
-        if n_runs + left + right > n_bins:
-            continue
-        memmove(runs + i + 1 + left + right, runs + i + 1, (n_runs - i - 1) * sizeof(Run))
-        runs[i] = Run(Span(around.start, heavy[h].start), 1, 0)
-        runs[i + left + right] = Run(Span(heavy[h].stop, around.stop), 1, 0)
-        runs[i + left] = Run(heavy[h], 1, 0)
-        n_runs += left + right
+    for i in range(find_heavy(s, n_bins, heavy)):
+        n_runs = isolate(heavy[i], runs, n_runs, n_bins)
+    cdef int64_t max_runs = n_runs + (n_bins - n_runs) // 2  # the other values keep half the bins
+    for high in range(2):
+        for i in range(find_codes(s, high, row_weight, codes)):
+            n_runs = isolate(codes[i], runs, n_runs, max_runs)
     for i in range(n_runs):
         runs[i].n_distinct = count_distinct(s, runs[i].span, n_bins)
     for _extra_bin in range(n_bins - n_runs):
@@ -119,8 +132,8 @@ cdef void cut_run(Sample* s, Span span, int64_t n_bins, int64_t* starts) noexcep
 
 
 cdef int64_t cut(
-    Sample* s, int64_t n_bins, int64_t* scratch, double* lower, double* counts, double* typical,
-    double* smallest,
+    Sample* s, int64_t n_bins, double row_weight, int64_t* scratch, double* lower, double* counts,
+    double* typical, double* smallest,
 ) noexcept nogil:
     """Describe the bins of one sample, and return their number."""
     cdef int64_t used = 0, i, b
@@ -137,7 +150,7 @@ cdef int64_t cut(
             starts[used + 1] = settle(s, starts[used]).stop
             used += 1
     else:
-        for i in range(plan_runs(s, n_bins, runs, <Span*>(runs + n_bins))):
+        for i in range(plan_runs(s, n_bins, row_weight, runs, <Span*>(runs + n_bins))):
             cut_run(s, runs[i].span, runs[i].n_bins, starts + used)
             used += runs[i].n_bins
         starts[used] = s.n
@@ -170,7 +183,8 @@ cdef int64_t cut_segment(
     if not preselect(&s, n_bins, room, simd):
         take_column(&s)
     return cut(
-        &s, n_bins, scratch, out, out + row_length, out + 2 * row_length, out + 3 * row_length
+        &s, n_bins, segments.row_weight, scratch,
+        out, out + row_length, out + 2 * row_length, out + 3 * row_length,
     )
 
 

@@ -15,6 +15,7 @@ cdef struct Segments:
     double* weights  # NULL if all are 1
     const double* left_out
     int64_t n_left_out
+    double row_weight
 
 
 cdef inline Segments segments_of(object given) except *:
@@ -32,6 +33,7 @@ cdef inline Segments segments_of(object given) except *:
         segments.weights = <double*>pointer(given.weights, cnp.NPY_FLOAT64, n_values)
     segments.left_out = <double*>pointer(given.left_out, cnp.NPY_FLOAT64, 0)
     segments.n_left_out = len(given.left_out)
+    segments.row_weight = given.row_weight
     return segments
 
 

@@ -80,11 +80,11 @@ def merge_sketches(first: Sketch, second: Sketch, n_bins: int, n_threads: int) -
 
 
 def calibrate_sketch(
-    sketch: Sketch, n_bins: int, left_out: np.ndarray, n_threads: int
+    sketch: Sketch, n_bins: int, left_out: np.ndarray, n_threads: int, row_weight: float = 1.0
 ) -> PackedBins:
     values, weights = np.array(sketch["values"]), np.array(sketch["weights"])
     bounds = _checked(sketch)["bounds"]
-    bins = calibrate_segments(values, weights, bounds, n_bins, left_out, n_threads)
+    bins = calibrate_segments(values, weights, bounds, n_bins, left_out, n_threads, row_weight)
     # Values that the sketch dropped may lie next to an edge, so only an exact label is right.
     rough = np.repeat(~_whole(sketch), np.diff(bins.offsets)) & np.isfinite(bins.lower)
     bins.lower[rough] = bins.smallest[rough] = _rounded(bins.lower[rough], bins.smallest[rough])

@@ -1,8 +1,9 @@
 """Thins columns of weighted values to a bounded number of points that keep their quantiles.
 
-Neighbouring values form groups of weight at most 2 W / capacity, where W is the total, and each
+Neighbouring values form groups of weight at most about 2 W / capacity, for the total W, and each
 group becomes one of its values, usually the median. Only a tie can weigh more, and it loses
 nothing. So one thinning moves the cumulative weight at any value by no more than that bound.
+The outermost values stay as they are, so that codes can still be told from a long tail.
 """
 
 cimport numpy as cnp
@@ -10,6 +11,7 @@ from cython.parallel cimport prange
 from libc.math cimport INFINITY
 from libc.stdint cimport int64_t, uint8_t
 
+from skdisc._binning.far_codes cimport N_OUTER
 from skdisc._binning.lazy_sort cimport (
     Sample,
     Span,
@@ -36,14 +38,21 @@ cdef inline double weight_of(const Sample* s, int64_t start, int64_t stop) noexc
 
 cdef int64_t group(Sample* s, double max_weight, int64_t capacity, int64_t* starts) noexcept nogil:
     """Group neighbours up to `max_weight`, never splitting a tie. Returns the groups' number."""
-    cdef int64_t n = 0, start, stop
+    cdef int64_t n = 0, start, stop, top = s.n
     cdef double target
+    cdef int _value
+    for _value in range(N_OUTER):
+        top = settle(s, max(top - 1, 0)).start
     starts[0] = 0
     while starts[n] < s.n:
-        start, stop = starts[n], s.n
+        start, stop = starts[n], top
         target = weight_before(s, start) + max_weight
-        if n + 1 < capacity and target < weight_before(s, s.n):
-            stop = tie_at_weight(s, target, Span(start, s.n)).start
+        if n + 1 == capacity:
+            stop = s.n
+        elif n < N_OUTER or start >= top:
+            stop = settle(s, start).stop
+        elif target < weight_before(s, top):
+            stop = tie_at_weight(s, target, Span(start, top)).start
             if stop <= start:
                 stop = settle(s, start).stop
         n += 1
@@ -64,7 +73,7 @@ cdef int64_t thin(
         whole[0] = False
         # Two groups in a row outweigh `max_weight`, so they fit. Heavy ties allow finer
         # groups, and halving the weight at most triples their number.
-        max_weight = weight_before(s, s.n) / capacity * 2
+        max_weight = weight_before(s, s.n) / (capacity - 2 * N_OUTER - 1) * 2
         n = group(s, max_weight, capacity, starts)
         for _halving in range(MOST_HALVINGS):
             if 3 * n > capacity:

@@ -1,0 +1,50 @@
+# Finds codes, such as -99999 or 999, at the ends of a sample.
+#
+# A code is a value that enough rows share, and that lies beyond a break in the sample: a gap that
+# is wide for its place, or a fall in the rows for each value. A long tail has wide gaps too, but
+# its values are not shared. Only the outermost values are read, so the cost does not grow with the
+# sample.
+from libc.math cimport fabs
+from libc.stdint cimport int64_t
+
+from skdisc._binning.lazy_sort cimport Sample, Span, settle, value_of, weight_before
+
+
+cdef enum:
+    MIN_CODE_ROWS = 10  # fewer would isolate rarer codes, whose effects are mostly noise
+    MAX_CODES = 8  # values at each end that may be codes; each costs every column a search
+    N_NEIGHBOURS = 4  # further in, which show what gaps and weights are usual
+    BREAK_RATIO = 6  # to the usual. Lower takes the steps of 1, 2, 4, 8; higher misses -7 beside 0.
+    N_OUTER = 13  # the distinct values that are read at each end: those above, and one more
+
+
+cdef inline int find_codes(Sample* s, bint high, double row_weight, Span* codes) noexcept nogil:
+    """Those at one end, the outermost first. `row_weight` is the weight of an average row."""
+    cdef Span[N_OUTER] ties
+    cdef double[N_OUTER] values
+    cdef double[N_OUTER] rows
+    cdef int64_t at = s.n - 1 if high else 0
+    cdef int i, j, n = 0, n_shared = 0, n_codes = 0, n_next
+    cdef double usual_gap, usual_rows
+    while n < N_OUTER and 0 <= at < s.n and (n_shared or n < MAX_CODES):
+        ties[n] = settle(s, at)
+        values[n] = value_of(s, ties[n].start)
+        rows[n] = (weight_before(s, ties[n].stop) - weight_before(s, ties[n].start)) / row_weight
+        rows[n] *= 1 + 1e-6  # so that rounding does not decide
+        at = ties[n].start - 1 if high else ties[n].stop
+        n_shared += rows[n] >= MIN_CODE_ROWS
+        n += 1
+    n_shared = 0
+    for i in range(min(MAX_CODES, n - 2)):
+        if rows[i] >= MIN_CODE_ROWS:
+            codes[n_shared] = ties[i]
+            n_shared += 1
+        n_next = min(N_NEIGHBOURS, n - 2 - i)
+        usual_gap, usual_rows = fabs(values[i + 1 + n_next] - values[i + 1]) / n_next, 0
+        for j in range(n_next):
+            usual_rows += rows[i + 1 + j] / n_next
+        if fabs(values[i + 1] - values[i]) > BREAK_RATIO * usual_gap:
+            n_codes = n_shared
+        elif n_shared == i + 1 and rows[i] > BREAK_RATIO * usual_rows:
+            n_codes = n_shared
+    return n_codes

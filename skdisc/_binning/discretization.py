@@ -68,6 +68,8 @@ class Discretization(Encoder):
     [[0, 2, 3], [], [1]]
     """
 
+    _sklearn_output_config: dict[str, str] = {}  # noqa: RUF012
+
     def __init__(self, bins: Any, *, closed: str = "right", n_jobs: int | None = None) -> None:
         self.bins = bins
         self.closed = closed

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from skdisc._core.csr import Csr
-from skdisc._core.dense_input import as_array, as_floats, as_frame, check_two_dimensional
+from skdisc._core.dense_input import as_array, as_floats, as_frame, check_two_dimensional, labels_of
 from skdisc._core.matrix import Matrix, read_matrix
 
 _MOST_EDGES = 2**31 - 2  # the search counts in int32
@@ -81,11 +81,13 @@ def read_array_of_any_rank(X: Any) -> np.ndarray:
 
 
 def is_table(X: Any) -> bool:
-    return sparse.issparse(X) or as_frame(X) is not None
+    return sparse.issparse(X) or labels_of(X) is not None
 
 
 def float32_columns(X: Any, matrix: Matrix) -> np.ndarray:
-    """Whether each column of X came as float32; one flag unless X is a frame."""
+    """Whether each column of X came as float32; one flag unless its columns have labels."""
+    if isinstance(X, np.ndarray) and X.dtype.names:
+        return np.array([X.dtype[name].char in "ef" for name in X.dtype.names])
     frame = as_frame(X)
     if frame is None:
         values = matrix.values.data if isinstance(matrix.values, Csr) else matrix.values

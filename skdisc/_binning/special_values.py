@@ -129,6 +129,8 @@ def column_float_sizes(X: Any, special: np.ndarray) -> np.ndarray:
         return NO_FLOAT_SIZES
     if (frame := as_frame(X)) is not None:
         sizes = [_series_float_sizes(series) for series in frame.iter_columns()]
+    elif isinstance(X, np.ndarray) and X.dtype.names:
+        sizes = [float_sizes_of(X[name]) for name in X.dtype.names]
     elif isinstance(X, list | tuple):
         sizes = [float_sizes_of(cells) for cells in zip(*X, strict=True)]
     else:

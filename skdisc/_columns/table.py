@@ -15,12 +15,7 @@ from skdisc._columns.column import Column, object_array
 from skdisc._columns.from_arrow import read_arrow, take_pyarrow
 from skdisc._columns.from_numpy import plain_numbers, read_array
 from skdisc._columns.from_pandas import read_pandas, take_pandas
-from skdisc._core.column_labels import (
-    is_reordering,
-    plain_label,
-    split_labels,
-    warn_of_other_labels,
-)
+from skdisc._core.column_labels import is_reordering, plain_label, split_labels
 from skdisc._core.csr import wrap_arrays
 from skdisc._core.dense_input import as_frame, check_two_dimensional, float_sizes_of
 from skdisc._core.layout import Layout, suggest
@@ -73,11 +68,8 @@ class Table:
 
     def matched(self, labels: list[Any] | None) -> "Table":
         """The same columns in the order of `labels`, which are not all strings."""
-        if labels is None or self.labels is None or len(labels) != self.shape[1]:
+        if labels is None or self.labels is None or not is_reordering(self.labels, labels):
             return self
-        if not is_reordering(self.labels, labels):
-            warn_of_other_labels(self.labels, labels)
-            return replace(self, labels=labels)
         position = {label: i for i, label in enumerate(self.labels)}
         return replace(
             self, labels=labels, read=lambda i, where: self.read(position[labels[i]], where)

@@ -1,12 +1,13 @@
 """Column labels of any type, as plain values that can be compared and saved."""
 
 import datetime as dt
-import warnings
 from collections.abc import Iterable
 from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
+
+_MAX_LISTED = 5
 
 
 def plain_label(label: Any) -> Any:
@@ -48,11 +49,28 @@ def is_reordering(labels: list[Any], known: list[Any]) -> bool:
     return labels != known and len(labels) == len(set(known)) and set(labels) == set(known)
 
 
-def warn_of_other_labels(labels: list[Any], known: list[Any]) -> None:
-    if labels != known:
-        warnings.warn(
-            f"The columns are labelled {labels!r:.200}, but were {known!r:.200} before, so they "
-            "are matched by position. Give them the same labels, or pass an array.",
-            UserWarning,
-            stacklevel=2,
-        )
+def row_labels(X: Any) -> list[Any]:
+    """Those of a list of named tuples or of pandas series, which are read by position."""
+    row = X[0] if isinstance(X, list | tuple) and X else None
+    return list(
+        map(plain_label, row.index if hasattr(row, "iloc") else getattr(row, "_fields", ()))
+    )
+
+
+def other_labels_message(labels: list[Any], known: list[Any]) -> str:
+    """In scikit-learn's words, which its checks and its users' code look for."""
+    lines = ["The feature names should match those that were passed during fit."]
+    for title, odd in [
+        ("Feature names unseen at fit time:", set(labels) - set(known)),
+        ("Feature names seen at fit time, yet now missing:", set(known) - set(labels)),
+    ]:
+        if odd:
+            listed = [f"- {label}" for label in sorted(odd, key=str)]
+            lines += [title, *listed[:_MAX_LISTED], *["- ..."] * (len(listed) > _MAX_LISTED)]
+    if len(lines) == 1:
+        lines.append("Feature names must be in the same order as they were in fit.")
+    lines.append(
+        f"The columns are labelled {labels!r:.200}, but were {known!r:.200}. Give them the labels "
+        "of fit, or pass an array to match them by position."
+    )
+    return "\n".join(lines)

@@ -7,6 +7,7 @@ import narwhals.stable.v2 as nw
 import numpy as np
 from narwhals import dependencies as libraries
 
+from skdisc._core.column_labels import split_labels
 from skdisc._core.series import series_array
 
 _USE_TABLE_ENCODER = "Encode the table with TableEncoder first, or convert it to numbers."
@@ -34,16 +35,21 @@ def as_frame(X: Any) -> Any:
     return frame if isinstance(frame, nw.DataFrame) else None
 
 
-def frame_names(frame: Any) -> list[str] | None:
-    """The column names, by scikit-learn's rule: all strings, or none."""
-    names = list(frame.columns)
-    n_strings = sum(isinstance(name, str) for name in names)
-    if 0 < n_strings < len(names):
+def labels_of(X: Any) -> list[Any] | None:
+    """The labels of the columns of a frame or a structured array; None for anything else."""
+    if isinstance(X, np.ndarray):
+        return list(X.dtype.names) if X.dtype.names else None
+    return None if (frame := as_frame(X)) is None else list(frame.columns)
+
+
+def _names_or_labels(labels: list[Any]) -> tuple[list[str] | None, list[Any] | None]:
+    """By scikit-learn's rule, the labels of a matrix are all strings, or none is."""
+    if 0 < sum(isinstance(label, str) for label in labels) < len(labels):
         raise TypeError(
             "Feature names are only supported if all input features have string names. "
             "Convert them with X.columns = X.columns.astype(str)."
         )
-    return names if n_strings else None
+    return split_labels(labels) if labels else (None, None)
 
 
 def check_two_dimensional(array: np.ndarray, name: str) -> None:
@@ -95,14 +101,18 @@ def float_sizes_of(values: Any) -> int:
     return sum({size for kind, size in sizes.items() if kind in types})
 
 
-def read_dense(X: Any, name: str) -> tuple[np.ndarray, list[str] | None]:
-    """The values, which may be the user's own array, and the column names."""
+def read_dense(X: Any, name: str) -> tuple[np.ndarray, list[str] | None, list[Any] | None]:
+    """The values, which may be the user's own array, and the columns' names or other labels."""
     frame = as_frame(X)
     if frame is not None:
-        return _frame_values(frame, name), frame_names(frame)
+        return _frame_values(frame, name), *_names_or_labels(list(frame.columns))
+    if isinstance(X, np.ndarray) and X.dtype.names and X.ndim == 1:
+        names = list(X.dtype.names)
+        columns = [_column_floats(as_array(X[key], name), key, X.dtype[key], name) for key in names]
+        return np.stack(columns).T, names, None
     array = as_array(X, name)
     check_two_dimensional(array, name)
-    return as_floats(array, name), None
+    return as_floats(array, name), None, None
 
 
 def _parse_objects(array: np.ndarray, where: str) -> np.ndarray:
@@ -130,10 +140,15 @@ def _frame_values(frame: Any, name: str) -> np.ndarray:
         only = types.pop()
         if isinstance(only, np.dtype) and only.kind in "biuf":
             return as_floats(native.to_numpy(), name)  # usually a view
-    columns = []
-    for column in frame.iter_columns():
-        values, where = series_array(column.to_native()), f"Column {column.name!r} of {name}"
-        if values.ndim > 1:
-            raise TypeError(f"{where} holds {column.dtype}, not numbers. {_USE_TABLE_ENCODER}")
-        columns.append(as_floats(values, where))
+    columns = [
+        _column_floats(series_array(column.to_native()), column.name, column.dtype, name)
+        for column in frame.iter_columns()
+    ]
     return np.stack(columns).T if columns else np.empty((len(frame), 0))
+
+
+def _column_floats(values: np.ndarray, label: Any, dtype: Any, name: str) -> np.ndarray:
+    where = f"Column {label!r} of {name}"
+    if values.ndim > 1:
+        raise TypeError(f"{where} holds {dtype}, not numbers. {_USE_TABLE_ENCODER}")
+    return as_floats(values, where)

@@ -4,7 +4,7 @@ import traceback
 from abc import ABCMeta, abstractmethod
 from collections.abc import Callable, Iterator
 from functools import partial
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
@@ -36,6 +36,25 @@ class Encoder(TransformerMixin, Estimator, metaclass=ABCMeta):
     # The columns of `fit` for which given edges or values were rounded. None if that is unknown.
     _float32_inputs: tuple[int, ...] | None = None
     _layout_state: dict[str, Any]
+    # A sparse result has no form as a frame, so it stays sparse under scikit-learn's global
+    # `transform_output`. An encoder whose result may be dense empties this.
+    _sklearn_output_config: dict[str, str] = {"transform": "default"}  # noqa: RUF012
+
+    def set_output(self, *, transform: str | None = None) -> Self:
+        """Set the container of a dense result, as for scikit-learn's transformers.
+
+        Parameters
+        ----------
+        transform : {"default", "pandas", "polars"}, optional
+            A sparse result cannot be a frame, so asking for one here is an error in `transform`.
+            ``sklearn.set_config(transform_output=...)`` leaves such a result sparse.
+
+        Returns
+        -------
+        self
+        """
+        self._sklearn_output_config = dict(self._sklearn_output_config)  # not the class's own
+        return super().set_output(transform=transform)
 
     @abstractmethod
     def _description(self) -> Description:

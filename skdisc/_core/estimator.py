@@ -1,7 +1,6 @@
 """The base of every estimator: saved state, derived caches and the check of its input's columns."""
 
 import operator
-import warnings
 from collections.abc import Callable
 from inspect import signature
 from typing import Any, ClassVar, Protocol, TypeVar
@@ -9,11 +8,14 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 from sklearn.base import BaseEstimator
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted
 
+from skdisc._core.column_labels import is_reordering, other_labels_message, row_labels, split_labels
 from skdisc._core.csr import Csr
+from skdisc._core.dense_input import labels_of
 from skdisc._core.layout import Digest, Layout, categories_differ, edges_differ
 from skdisc._core.matrix import Matrix, read_csr
+from skdisc._core.user_warnings import warn_user
 
 FORMAT_VERSION = 3
 DAMAGED = "The fitted state is damaged, or an attribute was replaced; fit the encoder again."
@@ -37,6 +39,8 @@ class Columns(Protocol):
     @property
     def names(self) -> list[str] | None: ...
     @property
+    def labels(self) -> list[Any] | None: ...
+    @property
     def layout(self) -> Layout | None: ...
 
 
@@ -54,6 +58,10 @@ class Estimator(BaseEstimator):
     feature_names_in_: np.ndarray
     _input_fingerprint: str | None
     _input_digests: tuple[Digest, ...] = ()  # older files have none
+    _column_labels: list[Any] | None = None  # in place of names, if some are not strings
+    # A file from before format 3 goes on predicting, with a warning, from columns that have other
+    # labels or moved edges.
+    _tolerates_other_columns = False
     # Those gained since the class was first released. Older files get their defaults, and at its
     # default such a parameter does not count toward a checkpoint's identity.
     _added_parameters: ClassVar[tuple[str, ...]] = ()
@@ -71,7 +79,7 @@ class Estimator(BaseEstimator):
             )
         state = added_defaults(type(self)) | state
         if version < FORMAT_VERSION:
-            state = self._migrated(state, version)
+            state = self._migrated(state, version) | {"_tolerates_other_columns": version < 3}
         super().__setstate__(state)
 
     def _migrated(self, state: dict[str, Any], version: int) -> dict[str, Any]:
@@ -100,7 +108,8 @@ class Estimator(BaseEstimator):
             check_is_fitted(self)
 
     def _remember_columns(self, columns: Columns) -> None:
-        self.n_features_in_ = columns.shape[1]
+        self.n_features_in_, self._column_labels = columns.shape[1], columns.labels
+        self.__dict__.pop("_tolerates_other_columns", None)
         self._input_fingerprint = None if columns.layout is None else columns.layout.fingerprint
         self._input_digests = () if columns.layout is None else columns.layout.digests
         if columns.names is not None:
@@ -117,20 +126,16 @@ class Estimator(BaseEstimator):
         try:
             csr, matrix = read_csr(X, self.n_jobs, finite=True)
         except ValueError:
-            if hasattr(X, "columns"):  # wrong columns are the likelier cause, so they come first
-                validate_data(self, X, reset=False, skip_check_array=True)
+            if labels := labels_of(X):  # wrong columns are the likelier cause, so they come first
+                self._check_labels(*split_labels(labels))
             raise
         self._check_columns(matrix, X, resuming)
         return csr, matrix
 
     def _check_columns(self, columns: Columns, X: Any, resuming: bool = False) -> None:
-        """Compare checked input, read from `X`, with that of `fit`.
-
-        A caller that is `resuming` training sees to moved edges itself, once for all its batches.
-        """
+        """Compare checked input, read from `X`, with that of `fit`; if `resuming`, to train on."""
         layout, name = columns.layout, type(self).__name__
-        if columns.names != self._fitted_names():
-            validate_data(self, X, reset=False, skip_check_array=True)  # its errors and warnings
+        self._check_labels(columns.names, columns.labels, row_labels(X))
         if columns.shape[1] != self.n_features_in_:
             hint = f" {_KEEP_ENCODER}" if resuming or layout is not None else ""
             raise ValueError(
@@ -149,21 +154,32 @@ class Estimator(BaseEstimator):
                     f"X has another layout than {name} saw in fit: its columns stand for other "
                     f"categories or crosses. {_KEEP_ENCODER}"
                 )
-            if not resuming:
-                self._warn_of_moved_edges(layout)
+            if edges_differ(self._input_digests, layout.digests):
+                message = (
+                    f"The bin edges or scales of X have moved since {name} was fitted, so what it "
+                    f"learnt of a column would apply to other values. {_KEEP_ENCODER}"
+                )
+                if resuming or not self._tolerates_other_columns:
+                    raise ValueError(message)
+                warn_user(message)
 
-    def _warn_of_moved_edges(self, layout: Layout | None) -> None:
-        known = self._input_digests
-        if known and layout is not None and edges_differ(known, layout.digests):
-            warnings.warn(
-                f"The bin edges or scales of X have moved since {type(self).__name__} was fitted, "
-                f"so what it learnt of a column now applies to other values. {_KEEP_ENCODER}",
-                UserWarning,
-                stacklevel=3,
+    def _check_labels(
+        self, names: list[str] | None, labels: list[Any] | None, of_rows: list[Any] | None = None
+    ) -> None:
+        """Columns go by position only if they have no labels, now or in `fit`."""
+        fitted_names, name = self._fitted_names(), type(self).__name__
+        given, known = names or labels, fitted_names or self._column_labels
+        # A named tuple renames the labels that it cannot spell, so only their order is judged.
+        if not given and of_rows and known and is_reordering(of_rows, known):
+            given = of_rows
+        if given and known and given != known:
+            message = other_labels_message(given, known)
+            if not self._tolerates_other_columns or (names and fitted_names):
+                raise ValueError(message)
+            warn_user(f"The columns are matched by position. {message}")
+        elif names and not fitted_names:
+            warn_user(f"X has feature names, but {name} was fitted without feature names")
+        elif fitted_names and not names:
+            warn_user(
+                f"X does not have valid feature names, but {name} was fitted with feature names"
             )
-
-    def _follow_moved_edges(self, layout: Layout | None) -> None:
-        """Training goes on with this checked layout, so its edges become the known ones."""
-        self._warn_of_moved_edges(layout)
-        if self._input_digests and layout is not None and layout.digests:
-            self._input_digests = layout.digests

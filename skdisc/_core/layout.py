@@ -174,10 +174,8 @@ class Layout:
         return self._find_digests()
 
     def differs_from(self, other: "Layout") -> bool:
-        """Whether the columns are others, or stand for other categories. Edges may have moved."""
-        return self.fingerprint != other.fingerprint or categories_differ(
-            self.digests, other.digests
-        )
+        """Whether the columns are others, or stand for other categories or bins."""
+        return self.fingerprint != other.fingerprint or digests_differ(self.digests, other.digests)
 
     def with_digests(self, find: Callable[[], tuple[Digest, ...]]) -> "Layout":
         """The same fields. `find` is called once a later step needs its result, if one does."""
@@ -202,6 +200,11 @@ class Layout:
         state = dict(state)
         self.digests = state.pop("digests", ())
         Layout.__init__(self, **state)
+
+
+def digests_differ(one: tuple[Digest, ...], other: tuple[Digest, ...]) -> bool:
+    """In any step that both know of."""
+    return categories_differ(one, other) or edges_differ(one, other)
 
 
 def categories_differ(one: tuple[Digest, ...], other: tuple[Digest, ...]) -> bool:

@@ -21,6 +21,7 @@ class Matrix:
     values: Csr | np.ndarray
     names: list[str] | None  # of a frame's columns
     layout: Layout | None  # if the matrix came from an encoder
+    labels: list[Any] | None = None  # in place of names, if they are not strings
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -45,7 +46,8 @@ def read_matrix(X: Any, n_jobs: int | None, *, keep_zeros: bool = False) -> Matr
     """Canonical CSR for sparse input, else a float array with any strides."""
     if sparse.issparse(X):
         return Matrix(read_sparse(X, keep_zeros, n_jobs, "X")[0], None, carried_layout(X))
-    return Matrix(*read_dense(X, "X"), None)
+    dense, names, labels = read_dense(X, "X")
+    return Matrix(dense, names, None, labels)
 
 
 def read_csr(
@@ -56,11 +58,11 @@ def read_csr(
         csr, all_finite = read_sparse(X, False, n_jobs, name)
         matrix = Matrix(csr, None, carried_layout(X))
     else:
-        dense, names = read_dense(X, name)
+        dense, names, labels = read_dense(X, name)
         csr = compress(dense, n_jobs)
         flags = csr_scan.scan_values(csr.data, thread_count(n_jobs, len(csr.data)))
         csr.binary, all_finite = not flags & csr_scan.NOT_ONE, not flags & csr_scan.NOT_FINITE
-        matrix = Matrix(csr, names, None)
+        matrix = Matrix(csr, names, None, labels)
     if finite and not all_finite:
         entry = int(np.isfinite(csr.data).argmin())
         raise ValueError(

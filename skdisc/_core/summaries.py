@@ -5,10 +5,10 @@ from abc import abstractmethod
 from collections.abc import Callable
 from typing import Any, NamedTuple, Self
 
-from skdisc._core.column_labels import is_reordering, split_labels, warn_of_other_labels
+from skdisc._core.column_labels import split_labels
 from skdisc._core.encoder import Encoder
 from skdisc._core.estimator import Columns
-from skdisc._core.layout import categories_differ
+from skdisc._core.layout import digests_differ
 from skdisc._core.matrix import check_not_empty
 
 # Plain values, never modified: the keys of `describe`, and the encoder's own.
@@ -53,7 +53,6 @@ class SummarisingEncoder(Encoder):
     _summary: Summary | None = None  # None after `fit`
     _deferred_settings: dict[str, Any] | None = None  # those of the last call that deferred
     _layout_state: Any = Deferred()
-    _column_labels: list[Any] | None = None  # of a raw table, if some are not strings
     # Format 1 took long decimals as floats and Arrow's periods as numbers, and did not know a
     # special value that a float32 column had rounded. Its models were trained on those readings.
     _exact_values = False
@@ -66,7 +65,7 @@ class SummarisingEncoder(Encoder):
 
     def _remember_columns(self, columns: Columns) -> None:
         super()._remember_columns(columns)
-        self._column_labels, self._exact_values = getattr(columns, "labels", None), True
+        self._exact_values = True
 
     def _can_summarise(self) -> bool:
         """False if, with these settings, the encoder must be fitted on a sample instead."""
@@ -88,10 +87,10 @@ class SummarisingEncoder(Encoder):
             return second if second["n_rows"] else first
         fingerprints = {first["fingerprint"], second["fingerprint"]} - {None}
         digests = first.get("digests", ()), second.get("digests", ())  # older files have none
-        if len(fingerprints) > 1 or categories_differ(*digests):
+        if len(fingerprints) > 1 or digests_differ(*digests):
             raise ValueError(
-                "The chunks have different layouts of fields. Encode them all with one fitted "
-                "encoder."
+                "The chunks have different layouts of fields, or other categories or bin edges. "
+                "Encode them all with one fitted encoder."
             )
         n_rows = first["n_rows"] + second["n_rows"]
         return {**first, **self._merge_learned(first, second), "n_rows": n_rows}
@@ -148,7 +147,7 @@ class SummarisingEncoder(Encoder):
 
     def _describe(self, columns: Columns, X: Any, continuing: bool = False) -> Summary:
         """`continuing` input was checked against the fitted columns, and takes their names."""
-        labels = getattr(columns, "labels", None)
+        labels = columns.labels
         return {
             "n_rows": int(columns.shape[0]),
             "n_columns": int(columns.shape[1]),
@@ -187,7 +186,7 @@ def _labels(summary: Summary) -> list[Any]:
 
 def check_same_columns(first: Summary, second: Summary) -> None:
     differ = (first["n_columns"], first["names"]) != (second["n_columns"], second["names"])
-    if differ or is_reordering(_labels(first), _labels(second)):
+    if differ or (_labels(first) and _labels(second) and _labels(first) != _labels(second)):
         one, other = (
             f"{summary['n_columns']} columns ({_labels(summary) or 'unnamed'!s:.200})"
             for summary in (first, second)
@@ -196,8 +195,6 @@ def check_same_columns(first: Summary, second: Summary) -> None:
             f"One chunk has {one}, but another has {other}. Give every chunk the same columns, in "
             "the same order."
         )
-    if _labels(first) and _labels(second):
-        warn_of_other_labels(_labels(second), _labels(first))
 
 
 def pair_columns(

@@ -55,7 +55,10 @@ def stack_rows(parts: Sequence[Any]) -> Any:
     if all(map(sparse.issparse, parts)):
         layouts = [layout for layout in map(carried_layout, parts) if layout]
         if any(one.differs_from(other) for one, other in pairwise(layouts)):
-            raise ValueError("The batches have different layouts of fields. Encode all alike.")
+            raise ValueError(
+                "The batches have different layouts of fields, or other categories or bin edges. "
+                "Encode them all with one fitted encoder."
+            )
         return with_fields_of(parts[0], sparse.vstack(parts, format="csr"))
     if any(map(sparse.issparse, parts)) and all(map(_is_numeric, parts)):
         if sparse.issparse(parts[0]):  # a step that learns from the stack sees the first kind

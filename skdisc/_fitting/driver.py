@@ -88,7 +88,7 @@ def _summarise(step: SummarisingEncoder, in_order: bool, chunk: Chunk) -> Summar
 
 
 def _merge(step: SummarisingEncoder, first: Summary, second: Summary) -> Summary:
-    unnamed = first["names"] is None or second["names"] is None
+    unnamed = not all(side["names"] or side.get("labels") for side in (first, second))
     if unnamed and first["n_columns"] == second["n_columns"]:  # by position, as in `partial_fit`
         second = {**second, "names": first["names"]}
     return step._merge(first, second)

@@ -65,7 +65,7 @@ class Job:
     def measure(self, X: Any) -> tuple[Matrix, int]:
         """Check encoded rows. Returns their columns, without the rows, and their bytes."""
         csr, matrix = self.model._read_training_matrix(X, self.resuming)
-        columns = Matrix(np.empty((0, csr.shape[1]), np.int8), matrix.names, matrix.layout)
+        columns = replace(matrix, values=np.empty((0, csr.shape[1]), np.int8))
         return columns, csr.data.nbytes + csr.indices.nbytes
 
     def set_task(self, columns: Matrix, counted: ClassTotals | None) -> None:
@@ -73,9 +73,7 @@ class Job:
         self.task = self.model._make_task(classes, self.totals, self.resuming)
         self.task.has_offset = self.has_offset
         self.columns, self.settings = columns, self.model._settings(columns.shape[1]).for_batches()
-        if self.resuming:
-            self.model._follow_moved_edges(columns.layout)
-        else:
+        if not self.resuming:
             self.model._remember_columns(columns)
 
     def read(self, chunk: Chunk) -> Batch:

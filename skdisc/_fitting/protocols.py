@@ -10,7 +10,6 @@ import numpy as np
 
 from skdisc._core.csr import Csr
 from skdisc._core.estimator import Columns
-from skdisc._core.layout import Layout
 from skdisc._core.matrix import Matrix
 from skdisc._fitting.chunks import Chunk
 from skdisc._training.batches import Batch
@@ -72,7 +71,6 @@ class Trainable(Protocol):
     def _read_training_matrix(self, X: Any, resuming: bool) -> tuple[Csr, Matrix]: ...
 
     def _remember_columns(self, columns: Columns) -> None: ...
-    def _follow_moved_edges(self, layout: Layout | None) -> None: ...
 
     def _count_targets(
         self, y: np.ndarray, weights: np.ndarray | None, classes: np.ndarray | None

@@ -62,6 +62,8 @@ class SparseLookup(Encoder):
     [[-10.0]]
     """
 
+    _sklearn_output_config: dict[str, str] = {}  # noqa: RUF012
+
     def __init__(
         self,
         inner_shape: Any = 16,

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
+from sklearn import config_context
 from sklearn.base import clone
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import FeatureUnion, Pipeline
@@ -25,11 +26,12 @@ def fit_transformer(
     X = _transformer_input(field, column)
     if isinstance(y, np.ma.MaskedArray) or library_of(y) == "pyarrow":
         y = exact_array(y, "y")  # scikit-learn would drop the mask, or a dictionary's nulls
-    output = (
-        fitted.fit_transform(X, y)
-        if hasattr(fitted, "fit_transform")
-        else fitted.fit(X, y).transform(X)
-    )
+    with config_context(transform_output="default"):  # its output may be sparse
+        output = (
+            fitted.fit_transform(X, y)
+            if hasattr(fitted, "fit_transform")
+            else fitted.fit(X, y).transform(X)
+        )
     csr = _transformer_output(output, len(X), None, where, n_jobs)
     field["width"] = csr.shape[1]
     return csr
@@ -37,7 +39,8 @@ def fit_transformer(
 
 def apply_transformer(field: FieldState, column: Column, where: str, n_jobs: int | None) -> Csr:
     X = _transformer_input(field, column)
-    output = field["transformer"].transform(X)
+    with config_context(transform_output="default"):
+        output = field["transformer"].transform(X)
     return _transformer_output(output, len(X), field["width"], where, n_jobs)
 
 

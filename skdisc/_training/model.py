@@ -143,8 +143,6 @@ class Model(Predictor):
             held = _read_validation_matrix(X_val, matrix, settings)
             validation = self._read_batch(task, held, y_val, sample_weight_val, offset_val, "_val")
 
-        if resuming:
-            self._warn_of_moved_edges(matrix.layout)
         self._fit_rows(settings, task, FitRows(matrix, batch, validation, groups), resuming)
         return self
 
@@ -225,7 +223,6 @@ class Model(Predictor):
             learner = self._new_learner(settings, task, matrix, draw_seed(self.random_state))
         with learner.undoing_on_error(batch) if resuming else nullcontext():
             history = loop.train(learner, lambda: [batch], settings, n_rows=len(batch.rows))
-            self._follow_moved_edges(matrix.layout)
         if resuming:
             self._keep_task(task, learner.loss)
             self._keep_learner(learner)
@@ -306,12 +303,13 @@ class Model(Predictor):
 def _read_validation_matrix(X_val: Any, training: Matrix, settings: Settings) -> Csr:
     csr, matrix = read_csr(X_val, settings.n_jobs, finite=True, name="X_val")
     check_not_empty(csr.shape, "X_val")
+    labels, known = matrix.names or matrix.labels, training.names or training.labels
     if csr.shape[1] != training.shape[1]:
         difference = f"{csr.shape[1]} features, but X has {training.shape[1]}"
-    elif matrix.names and training.names and matrix.names != training.names:
+    elif labels and known and labels != known:
         difference = "other column names than X, or another order"
     elif matrix.layout and training.layout and matrix.layout.differs_from(training.layout):
-        difference = "another layout of fields than X"
+        difference = "another layout of fields than X, or other categories or bin edges"
     else:
         return csr
     raise ValueError(

@@ -1,6 +1,5 @@
 import copy
 import pickle
-import warnings
 
 import numpy as np
 import pandas as pd
@@ -59,17 +58,39 @@ def test_a_warm_start_refuses_other_categories(between, ids, model):
 
 
 @pytest.mark.parametrize("between", ["nothing", "crosses", "xor", "folding"])
-def test_moved_edges_warn_until_training_has_followed_them(between):
+def test_moved_edges_are_refused_on_every_route(between):
     pipe = clone(make_pipeline(TableEncoder(4), *BETWEEN[between], warm())).fit(day(), Y)
+    known, model = pipe[:-1].transform(day()), pipe[-1]
+    moved = clone(pipe[:-1]).fit_transform(day(shift=2))
+    expected = model.predict(known)
+    for call in [
+        lambda: model.predict(moved),
+        lambda: model.partial_fit(moved, Y),
+        lambda: model.fit(moved, Y),
+        lambda: clone(model).fit(known, Y, X_val=moved, y_val=Y),
+        lambda: skdisc.fit_stream(model, lambda: [(moved, Y)], warm_start=True),
+        lambda: skdisc.fit_stream(clone(model), lambda: [(known, Y), (moved, Y)]),
+        lambda: skdisc.PercentileDiscretizer().partial_fit(known).partial_fit(moved),
+        lambda: copy.deepcopy(pipe).fit(day(shift=2), Y),
+    ]:
+        with pytest.raises(ValueError, match="edges"):
+            call()
+    assert_array_equal(model.predict(known), expected)
+    pipe[0].fit(day(shift=2))
+    with pytest.raises(ValueError, match="edges .* moved"):
+        pipe.predict(day())
+
+
+def test_an_older_file_predicts_from_moved_edges_but_does_not_train_on_them():
+    X, moved = (TableEncoder(4).fit_transform(day(shift=shift)) for shift in (0, 2))
+    model, older = warm().fit(X, Y), warm()
+    older.__setstate__(model.__getstate__() | {"_format_version": 2})
     with pytest.warns(UserWarning, match="edges .* moved"):
-        pipe.fit(day(shift=0.5), Y)
-    moved = pipe[:-1].fit_transform(day(shift=2))
-    with pytest.warns(UserWarning, match="edges .* moved"):
-        pipe[-1].predict(moved)
-    with pytest.warns(UserWarning, match="edges .* moved"):
-        pipe[-1].partial_fit(moved, Y)
-    with warnings.catch_warnings(action="error"):
-        pipe[-1].predict(moved)
+        assert_array_equal(pickle.loads(pickle.dumps(older)).predict(moved), model.predict(X))
+    with pytest.raises(ValueError, match="edges .* moved"):
+        older.partial_fit(moved, Y)
+    with pytest.raises(ValueError, match="edges .* moved"):
+        older.set_params(warm_start=False).fit(X, Y).predict(moved)
 
 
 def test_every_kind_of_encoder_tells_its_changes():

@@ -60,6 +60,21 @@ cdef class CategoryTable:
             raise MemoryError("There is no room for so many categories; hash the column instead.")
         return self
 
+    def ids(self, Cells cells not None):
+        """The id of each cell's value, or -1."""
+        cdef Key[RUN] keys
+        cdef int64_t row = 0, i, n
+        ids = np.empty(cells.source.length, np.int32)
+        cdef int32_t* out = <int32_t*>cnp.PyArray_DATA(ids)
+        with nogil:
+            while row < cells.source.length:
+                n = min(RUN, cells.source.length - row)
+                read_keys(&cells.source, row, n, keys)
+                for i in range(n):
+                    out[row + i] = find_place(&self.table, &keys[i]).id
+                row += n
+        return ids
+
     def index_integers(self):
         """Let integers that lie close together be found by position, without hashing."""
         cdef Table* table = &self.table

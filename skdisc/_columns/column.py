@@ -26,6 +26,7 @@ KINDS = {
     "times of day": objects.TIME_OF_DAY,
 }
 TIME_KINDS = (*DATE_KINDS, "durations", "times of day")
+TEXT_KINDS = ("text", "numbers and text")
 
 
 @dataclass(slots=True)
@@ -40,6 +41,8 @@ class Column:
     floats: np.ndarray | None = None  # the values, if they lie in a plain array of floats
     float_sizes: int = 0  # the OR of the sizes in bytes of the floats that the values came as
     dictionary: Cells | None = None  # of a pandas categorical: every value that it may hold
+    levels: Cells | None = None  # of an ordered categorical: all its values, lowest first
+    has_rounded: bool | None = None  # of objects: whether a float is too large to be exact
     intervals: bool = False  # the cells are the printed forms of pandas' intervals
     exact: Callable[[], Cells] | None = None  # the cells, with long decimals as their digits
     storage: "Callable[[], Column] | None" = None  # the integers under an Arrow extension type

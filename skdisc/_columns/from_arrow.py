@@ -49,9 +49,24 @@ def read_arrow(series: Any, where: str, field: Any = None) -> Column:
         column = read_array(object_array(cells), where)
         column.categorical |= arrow_type[0] in _NUMBERS  # the codes of a dictionary
         return column
+    if column.categorical and not is_list:
+        column.levels = _levels_of(series)
     if column.kind in ("dates", "booleans") and (storage := _storage_of(arrow_type)) != arrow_type:
         column.storage = lambda: read(storage, pieces)
     return column
+
+
+def _levels_of(series: Any) -> Cells | None:
+    """Those of a polars Enum, or of the longest of an ordered pyarrow column's dictionaries."""
+    if not hasattr(series, "chunks"):
+        is_enum = type(series.dtype).__name__ == "Enum"
+        return read_arrow(series.dtype.categories, "the levels").cells if is_enum else None
+    if not (getattr(series.type, "ordered", False) and series.chunks):
+        return None
+    import pyarrow as pa
+
+    longest = max((chunk.dictionary for chunk in series.chunks), key=len)
+    return read_arrow(pa.chunked_array([longest]), "the levels").cells
 
 
 def take_pyarrow(series: Any, rows: np.ndarray) -> Any:

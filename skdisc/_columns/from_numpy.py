@@ -18,7 +18,7 @@ _KIND_OF_BITS = {bits: kind for kind, bits in KINDS.items()} | {
     objects.NUMBER | objects.TEXT: "numbers and text",
     objects.BOOLEAN | objects.TEXT: "numbers and text",
 }
-_MARKS = objects.INTERVAL | objects.LONG_DECIMAL
+_MARKS = objects.INTERVAL | objects.LONG_DECIMAL | objects.ROUNDED
 
 
 def read_array(values: np.ndarray, where: str, missing: np.ndarray | None = None) -> Column:
@@ -77,6 +77,7 @@ def _read_objects(values: np.ndarray, where: str, starts: np.ndarray | None = No
         column.exact = cache(lambda: _read_objects(_with_digits(values), where).cells)
     if bits & objects.NUMBER:
         column.float_sizes = float_sizes_of(values)
+        column.has_rounded = bool(bits & objects.ROUNDED)
     if bits == objects.ZONED_DATE:
         column.time_zone = values[column.cells.first_present()].tzinfo
     return column

@@ -15,6 +15,7 @@ cpdef enum:
     # These come on top of a kind, for a value whose key alone does not identify its category.
     INTERVAL = 512
     LONG_DECIMAL = 1024
+    ROUNDED = 2048  # a float so large that it stands for several integers
 
 
 cdef int read_object(object value, Key* key, list owners) except -1

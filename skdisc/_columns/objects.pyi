@@ -13,6 +13,7 @@ LIST: int
 UNSUPPORTED: int
 INTERVAL: int
 LONG_DECIMAL: int
+ROUNDED: int
 TICKS: dict[str, int]
 
 def kind_of(value: object) -> int: ...

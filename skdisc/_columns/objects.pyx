@@ -19,6 +19,7 @@ from cpython.float cimport PyFloat_AS_DOUBLE
 from cpython.long cimport PyLong_AsLongLongAndOverflow
 from cpython.object cimport PyObject
 from cpython.unicode cimport PyUnicode_AsUTF8AndSize
+from libc.math cimport fabs
 from libc.stdint cimport int32_t, int64_t, uint8_t
 
 from skdisc._columns.category_table cimport CategoryTable, add_key, find_place
@@ -42,6 +43,10 @@ cdef object EPOCH = datetime.datetime(1970, 1, 1)
 cdef object UTC_EPOCH = EPOCH.replace(tzinfo=datetime.UTC)
 
 
+cdef inline int kind_of_float(double value, double first_inexact) noexcept:
+    return NUMBER | ROUNDED if first_inexact <= fabs(value) <= 2.0**64 else NUMBER
+
+
 cdef int read_object(object value, Key* key, list owners) except -1:
     """Set `key` and return the value's kind. A text lives as long as `value` and `owners`."""
     cdef Py_ssize_t length
@@ -61,7 +66,7 @@ cdef int read_object(object value, Key* key, list owners) except -1:
         return BOOLEAN if value is True or value is False else NUMBER
     if isinstance(value, float):
         set_real(key, PyFloat_AS_DOUBLE(value))
-        return 0 if key.tag == MISSING else NUMBER
+        return 0 if key.tag == MISSING else kind_of_float(PyFloat_AS_DOUBLE(value), 2.0**53)
     set_number(key, MISSING, 0)
     return 0 if value is None else read_rare(value, key, owners)
 
@@ -146,6 +151,9 @@ cdef int read_rare(object value, Key* key, list owners) except -1:
         return read_object(bool(value), key, owners)
     if isinstance(value, numbers.Integral):
         return read_object(int(value), key, owners)
+    if isinstance(value, np.float32):
+        set_real(key, value)
+        return 0 if key.tag == MISSING else kind_of_float(value, 2.0**24)
     if isinstance(value, numbers.Real):
         number = float(value)
         if number.is_integer() and abs(number) <= 2.0**64 and value == int(value):

@@ -4,6 +4,7 @@ A *position* counts a block's columns from 0. Arrays may be views of fitted stat
 only to be read. Hashes are made of `mix64` in hashing.pxd.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from datetime import tzinfo
 from typing import Any
@@ -23,6 +24,10 @@ class Source:
     zone: tzinfo | None = None
     # Whether a zero counts as a value, gives no entry, or counts only if it is stored.
     zeros: str = "value"
+    # What the column's text is read as: "numbers", "dates" or "words". None if `fit` saw no such.
+    reading: str | None = None
+    strays: tuple[str, ...] = ()  # the words that `fit` took as missing among numbers or dates
+    tidies: bool = False  # whether outer spaces are dropped from a text, which is then put in NFC
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,6 +74,9 @@ class Categories:
     values: np.ndarray
     handle_unknown: str  # "ignore", "error", or "bucket" for one more position
     rounds: bool = False  # for float32 input, floats in `values` are rounded to float32 first
+    n_levels: int = 0  # the first values are this many levels of an ordered categorical
+    # Lists other texts with their positions: those seen in `fit`, and those in another case.
+    spellings: Callable[[], dict[str, int]] = dict
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,8 +9,9 @@ import numpy as np
 
 from skdisc._columns.category_cells import as_categories, respellings
 from skdisc._columns.category_table import CategoryTable
-from skdisc._columns.column import TIME_KINDS, Column, object_array
+from skdisc._columns.column import TEXT_KINDS, TIME_KINDS, Column, object_array
 from skdisc._columns.from_numpy import read_array
+from skdisc._columns.spelling import survey, tidy
 from skdisc._core.runs import Runs, join_runs, merge_runs
 
 HANDLE_UNKNOWN = ("ignore", "bucket", "error")
@@ -24,6 +25,7 @@ class Counts(NamedTuple):
     values: np.ndarray
     counts: np.ndarray
     intervals: bool = False  # whether a value may have another spelling in another chunk
+    levels: np.ndarray | None = None  # of an ordered categorical, lowest first
 
     @property
     def n_present(self) -> int:
@@ -34,12 +36,35 @@ def count_categories(column: Column, limit: int = sys.maxsize - 1) -> Counts:
     """Complete unless there are more than `limit` values besides the missing one."""
     cells = as_categories(column, ()).cells
     table = CategoryTable().count(cells, min(limit, sys.maxsize - 1) + 1)
-    return Counts(table.values(), table.counts(), column.intervals)
+    levels = None
+    if column.levels is not None and column.exact is None:
+        levels = object_array(column.levels.to_list())
+    return Counts(table.values(), table.counts(), column.intervals, levels)
 
 
-def fitted_counts(categories: np.ndarray, counts: np.ndarray) -> Counts:
+def tidy_counts(seen: Counts, kind: str) -> tuple[Counts, list[str]]:
+    """With each text in its tidy form, and the other spellings. Among text, 7 counts as "7"."""
+    if kind not in TEXT_KINDS or seen.values.dtype != object:
+        return seen, []
+    if seen.levels is not None:
+        seen = seen._replace(levels=object_array(list(dict.fromkeys(map(_as_text, seen.levels)))))
+    is_tidy = survey(read_array(seen.values, "the categories").cells)[2]
+    if kind == "text" and is_tidy.all():
+        return seen, []
+    cells = read_array(object_array(list(map(_as_text, seen.values))), "the categories").cells
+    table = CategoryTable().count(cells)
+    counts = np.bincount(table.ids(cells), seen.counts).astype(np.int64)
+    return seen._replace(values=table.values(), counts=counts), sorted(seen.values[~is_tidy])
+
+
+def _as_text(value: Any) -> str | None:
+    return None if value is None else tidy(str(value))
+
+
+def fitted_counts(categories: np.ndarray, counts: np.ndarray, n_levels: int = 0) -> Counts:
     """Undoes `typed_categories`."""
-    return Counts(lookup_table(categories).values(), counts)
+    values = lookup_table(categories).values()
+    return Counts(values, counts, levels=values[:n_levels].astype(object) if n_levels else None)
 
 
 def merge_counts(first: Counts, second: Counts) -> Counts:
@@ -52,7 +77,9 @@ def merge_counts(first: Counts, second: Counts) -> Counts:
     new = ids < 0
     counts = np.concatenate([first.counts, second.counts[new]])
     np.add.at(counts, ids[~new], second.counts[~new])
-    return Counts(np.concatenate([first.values, second.values[new]]), counts, intervals)
+    orders = [side.levels for side in (first, second) if side.levels is not None]
+    values = np.concatenate([first.values, second.values[new]])
+    return Counts(values, counts, intervals, max(orders, key=len, default=None))
 
 
 def join_counts(first: CountRuns, second: CountRuns, limit: int = sys.maxsize) -> CountRuns:
@@ -78,7 +105,7 @@ def keep_frequent(seen: Counts, limit: int) -> Counts:
         return seen
     order = np.argsort(seen.counts, kind="stable")
     kept, dropped = order[-limit:], seen.counts[order[-limit - 1]]
-    return Counts(seen.values[kept], np.maximum(seen.counts[kept] - dropped, 1), seen.intervals)
+    return seen._replace(values=seen.values[kept], counts=np.maximum(seen.counts[kept] - dropped, 1))
 
 
 def common_kind(first: str, second: str) -> str | None:
@@ -98,9 +125,29 @@ def choose_categories(
     frequent = seen.counts >= min_frequency
     values, counts = seen.values[frequent], seen.counts[frequent]
     order = _sorting_order(values)
+    if seen.levels is not None:
+        values, counts = _by_level(values[order], counts[order], seen.levels, min_frequency == 1)
+        order = np.arange(len(values))
     if max_categories is not None and len(order) > max_categories:
         order = order[np.sort(np.argsort(-counts[order], kind="stable")[:max_categories])]
     return typed_categories(values[order], kind), counts[order]
+
+
+def _by_level(
+    values: np.ndarray, counts: np.ndarray, levels: np.ndarray, keeps_empty: bool
+) -> tuple[np.ndarray, np.ndarray]:
+    """The levels come first. One without rows has its place, so that a monotone effect has too."""
+    found = dict(zip(values.tolist(), counts.tolist(), strict=True))
+    kept = (level for level in levels.tolist() if level is not None)
+    ordered = {level: 0 for level in kept if keeps_empty or level in found} | found
+    return object_array(list(ordered)), np.array(list(ordered.values()), np.int64)
+
+
+def count_levels(categories: np.ndarray, seen: Counts) -> int:
+    """How many of the chosen categories are levels of an ordered categorical."""
+    if seen.levels is None:
+        return 0
+    return len(set(seen.levels.tolist()).intersection(categories.tolist()) - {None})
 
 
 def _sorting_order(values: np.ndarray) -> np.ndarray:

@@ -22,7 +22,7 @@ from skdisc._table.field_plan import encode_fields, unknown_error
 from skdisc._table.fit import CALENDAR_WIDTHS, FieldState, layout_of
 from skdisc._table.one_hot import Plan
 from skdisc._table.table_encoder import TableEncoder
-from skdisc._table.transform import conform, field_inputs, plan_of
+from skdisc._table.transform import conformed, field_inputs, plan_of
 
 _ONE_HOT = ("numeric", "categorical", "hashed", *CALENDAR_WIDTHS)
 
@@ -38,7 +38,8 @@ def fit_coded(encoder: TableEncoder, X: Any, y: Any, rows: np.ndarray | None) ->
             y = _safe_indexing(y, rows)
         fields, ready = encoder._fit_fields(table, y)
         layout = layout_of(fields, table)
-        entries = _code(plan_of(fields, layout), fields, table, ready, dtype, encoder.n_jobs)
+        plan, read = plan_of(fields, layout), conformed(table, fields)
+        entries = _code(plan, fields, read, ready, dtype, encoder.n_jobs)
     encoder._adopt_fields(fields, layout, table)
     return entries
 
@@ -49,11 +50,8 @@ def coded(encoder: TableEncoder, X: Any, rows: np.ndarray | None) -> list[Entrie
     plan, _, dtype = encoder._compile()
     fields = encoder._field_states
     with _numbered_among(rows):
-        table = encoder._read_like_fit(X, rows)
-        conformed = table.changed(
-            lambda i, column: conform(column, fields[i], table.shape[0], table.where(i))
-        )
-        return _code(plan, fields, conformed, {}, dtype, encoder.n_jobs)
+        table = conformed(encoder._read_like_fit(X, rows), fields)
+        return _code(plan, fields, table, {}, dtype, encoder.n_jobs)
 
 
 @contextmanager

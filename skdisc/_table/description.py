@@ -1,5 +1,7 @@
 """Describes a table's fitted fields, and finds the values that rows put into the hashed ones."""
 
+from functools import partial
+
 import numpy as np
 
 from skdisc._binning.calibration import guess_above
@@ -11,6 +13,8 @@ from skdisc._core.description import Description
 from skdisc._core.labels import HashedContents, Labeller
 from skdisc._core.layout import Layout
 from skdisc._core.value_labels import category_labels
+from skdisc._table.field_plan import other_spellings
+from skdisc._table.transform import field_rule
 from skdisc._table.fit import FieldState
 from skdisc._table.one_hot import Plan
 
@@ -26,7 +30,7 @@ def describe(fields: list[FieldState], layout: Layout) -> Description:
 def _block(field: FieldState, columns: range) -> blocks.Block | None:
     zone = find_zone(name) if (name := field.get("zone")) else None
     kind = None if field["kind"] == "nothing" else field["kind"]
-    source = blocks.Source(field["column"], kind, field["lists"], zone)
+    source = blocks.Source(field["column"], kind, field["lists"], zone, reading=field["reading"], strays=field["strays"], tidies=field["tidies"])
     match field["method"]:
         case "drop":
             return None
@@ -41,7 +45,7 @@ def _block(field: FieldState, columns: range) -> blocks.Block | None:
                 columns, source, edges, n_bins, special, above, float_sizes, field["typical"]
             )
         case "categorical":
-            return blocks.Categories(columns, source, field["categories"], field["handle_unknown"])
+            return blocks.Categories(columns, source, field["categories"], field["handle_unknown"], n_levels=field["n_levels"], spellings=partial(_spellings, field))
         case "hashed":
             return blocks.Hashed(columns, source)
         case "passthrough":
@@ -55,6 +59,10 @@ def _block(field: FieldState, columns: range) -> blocks.Block | None:
             return blocks.Transformed(columns, source, field["transformer"])
         case part:
             return blocks.CalendarPart(columns, source, part)
+
+
+def _spellings(field: FieldState) -> dict[str, int]:
+    return other_spellings(field_rule(field, ""), field["categories"], field["spellings"])
 
 
 def hashed_values(

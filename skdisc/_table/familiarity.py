@@ -1,4 +1,4 @@
-"""The warnings of `transform`: unusually many missing or unseen values, and rounded ids."""
+"""The warnings of `transform`: unusually many missing or unseen values."""
 
 import math
 from collections.abc import Callable, Iterator, Sequence
@@ -14,7 +14,7 @@ from skdisc._columns.table import Table
 from skdisc._core.csr import Csr
 from skdisc._core.user_warnings import warn_user
 from skdisc._table.one_hot import Plan
-from skdisc._table.tallies import suspect_fields, tally_cells
+from skdisc._table.tallies import count_missing, suspect_fields
 
 if TYPE_CHECKING:
     from skdisc._table.fit import FieldState
@@ -121,36 +121,28 @@ class Familiarity:
                 "joined and parsed as it was then. If the data has changed, fit again."
             )
         sample = sample_rows(len(column.cells))
-        n_null, n_unseen, first = tally_cells(column.cells, sample, self.plan.fields[number].table)
+        rule = self.plan.fields[number]
+        if rule.table is None:
+            return None
+        cells = column.cells.take(sample)
+        positions = self.plan.positions(number, cells, 1)
+        is_null = np.array([value is None for value in cells.to_list()], bool)
+        unseen = np.flatnonzero(((positions < 0) | (positions >= len(rule.table))) & ~is_null)
+        n_null, n_unseen = int(is_null.sum()), len(unseen)
         # A column without values in fit has no share among its values.
         whole = len(sample) - n_null * (usually_missing.part < usually_missing.whole)
         if not Share(n_unseen, whole).is_far_above(usually_unseen):
             return None
         found = (
             f"In {where}, about {n_unseen / whole:.0%} of the values have no category, such as "
-            f"{column.cells.value(first)!a:.60}"
+            f"{cells.value(unseen[0])!a:.60}"
         )
         if usually_missing.part >= usually_missing.whole > 0:
             return f"{found}: the column had only missing values in fit. Fit again to use them."
         return (
             f"{found}: far more than fit leads one to expect. Check that they are written as in "
-            "fit (case, spaces, leading zeros, float32 or float64, the mark for missing). If the "
+            "fit (leading zeros, float32 or float64, the mark for missing). If the "
             "data has changed, fit again."
-        )
-
-
-def warn_of_rounded_ids(column: Column, where: str) -> None:
-    """A rounded id is another id, and a hashed column has no list that would show it."""
-    if not column.float_sizes or column.kind != "numbers":
-        return
-    bits = 24 if column.is_float32 else 53
-    sample = column.cells.take(sample_rows(len(column.cells))).to_list()
-    large = [v for v in sample if isinstance(v, int | float) and 2**bits < abs(v) <= 2**64]
-    if large and all(value == float(value) for value in large):
-        warn_user(
-            f"The ids in {where} are floats, such as {large[0]:.6g}, and a float rounds integers "
-            f"above 2**{bits}, so they may no longer be the same ids. pandas turns integers into "
-            'floats if one is missing: read them with dtype="Int64" or "UInt64".'
         )
 
 
@@ -158,7 +150,7 @@ def missing_share(column: Column) -> Share:
     """In a sample of the rows. An empty list is missing."""
     if column.starts is None:
         rows = sample_rows(len(column.cells))
-        return Share(tally_cells(column.cells, rows)[0], len(rows))
+        return Share(count_missing(column.cells, rows), len(rows))
     rows = sample_rows(len(column.starts) - 1)
     return Share(int((column.starts[rows] == column.starts[rows + 1]).sum()), len(rows))
 

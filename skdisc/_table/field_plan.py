@@ -8,12 +8,14 @@ import numpy as np
 
 from skdisc._columns.category_table import CategoryTable
 from skdisc._columns.cells import Cells
-from skdisc._columns.column import Column
+from skdisc._columns.column import Column, object_array
+from skdisc._columns.from_numpy import read_array
 from skdisc._core.csr import Csr, allocate_csr, overflow_error, tidy
 from skdisc._core.estimator import DAMAGED
 from skdisc._core.layout import Layout
 from skdisc._core.threads import instruction_set, thread_count
 from skdisc._table.one_hot import Plan
+from skdisc._table.spellings import Spellings, typed_forms
 
 
 class FieldRule(NamedTuple):
@@ -31,6 +33,8 @@ class FieldRule(NamedTuple):
     zone: tzinfo | None = None
     centre: float = 0.0
     scale: float = 1.0
+    spellings: Spellings | None = None
+    tidies: bool = False  # a text before it is hashed
 
 
 def check_width(plan: Plan, layout: Layout) -> Plan:
@@ -79,6 +83,14 @@ def encode_bags(plan: Plan, field: int, column: Column, where: str, n_jobs: int 
     bags.data[:], bags.indices[:], bags.indptr[:] = ~unknown, positions.clip(0), column.starts
     tidy(bags, n_jobs)
     return bags
+
+
+def other_spellings(rule: FieldRule, categories: np.ndarray, seen: Sequence[str]) -> dict[str, int]:
+    """The texts that an export should match besides the categories, with their positions."""
+    forms = typed_forms(categories, seen)
+    cells = read_array(object_array(forms), "the spellings").cells
+    found = Plan([rule._replace(handle_unknown="ignore")]).positions(0, cells, 1)
+    return {text: at for text, at in zip(forms, found.tolist(), strict=True) if at >= 0}
 
 
 def too_far_error(value: Any, row: int, where: str, dtype: Any) -> ValueError:

@@ -15,7 +15,8 @@ from skdisc._columns.cells cimport (
     read_keys,
     read_numbers,
 )
-from skdisc._columns.keys cimport INTEGER, Key, hash_key, number_of
+from skdisc._columns.keys cimport INTEGER, Key, hash_key, number_of, set_number
+from skdisc._columns.spelling cimport UNUSUAL, Digests, digests_of, traits_of
 from skdisc._core.machine cimport prefetch
 
 
@@ -49,6 +50,9 @@ cdef struct Rule:
     int64_t unknown  # the position of an unknown category, NO_ENTRY or REFUSED
     int kinds  # of value that it takes
     const Table* table
+    int traits  # a text with any of these may be another spelling of a category
+    const Table* digests  # of the categories' spellings
+    const int64_t* spelt  # the position of each
     BinTable bins  # LINEAR has its special values here too
     double centre
     double scale
@@ -83,9 +87,28 @@ cdef inline int64_t calendar_position(Method method, double seconds) noexcept no
     return ((5 * day + 2) // 153 + 2) % 12
 
 
+cdef inline int64_t respelt_position(const Rule* rule, const Key* key) noexcept nogil:
+    cdef Digests found = digests_of(key)
+    cdef Key digest
+    set_number(&digest, INTEGER, found.caseless)
+    cdef int64_t id = find_place(rule.digests, &digest).id
+    if id < 0:
+        set_number(&digest, INTEGER, found.tidy)
+        id = find_place(rule.digests, &digest).id
+    return rule.spelt[id] if id >= 0 else rule.unknown
+
+
 cdef inline int64_t category_position(const Rule* rule, const Key* key) noexcept nogil:
     cdef int64_t id = find_place(rule.table, key).id
-    return id if id >= 0 else rule.unknown
+    if id >= 0:
+        return id
+    return respelt_position(rule, key) if traits_of(key) & rule.traits else rule.unknown
+
+
+cdef inline int64_t hashed_position(const Rule* rule, const Key* key) noexcept nogil:
+    if traits_of(key) & rule.traits & UNUSUAL:
+        return digests_of(key).tidy & <uint64_t>(rule.width - 1)
+    return hash_key(key) & <uint64_t>(rule.width - 1)
 
 
 cdef inline int64_t position_of(const Rule* rule, const Key* key) noexcept nogil:
@@ -94,7 +117,7 @@ cdef inline int64_t position_of(const Rule* rule, const Key* key) noexcept nogil
     if rule.method == BINS:
         return bin_of(&rule.bins, number_of(key))
     if rule.method == HASH:
-        return hash_key(key) & <uint64_t>(rule.width - 1)
+        return hashed_position(rule, key)
     return calendar_position(rule.method, number_of(key))
 
 
@@ -107,6 +130,11 @@ cdef inline void find_keys(
     cdef int64_t i, id, stride, unknown = rule.unknown
     cdef uint64_t step, lowest, n_direct
     cdef const int32_t* direct
+    if rule.method == HASH:
+        read_keys(source, row, n, keys)
+        for i in range(n):
+            found[i].position = hashed_position(rule, &keys[i])
+        return
     if rule.method != CATEGORIES:
         read_keys(source, row, n, keys)
         for i in range(n):

@@ -6,20 +6,19 @@ import numpy as np
 
 from skdisc._binning.calibration import Bins, calibrate_segments
 from skdisc._binning.special_values import has_clashes, restore_codes, with_rounded_forms
-from skdisc._columns.column import DATE_KINDS, Column
+from skdisc._columns.column import DATE_KINDS, TEXT_KINDS, Column
+from skdisc._columns.text_forms import Form, form_of
 from skdisc._core.estimator import Columns
 from skdisc._core.layout import Layout
-from skdisc._table.categories import Counts, choose_categories, count_categories
+from skdisc._table.categories import Counts, choose_categories, count_categories, count_levels, tidy_counts
 from skdisc._table.familiarity import missing_share
-from skdisc._table.fit_warnings import NUMBER, text_warning
 from skdisc._table.given_bins import bins_between, check_kind, seconds_warning
 from skdisc._table.moments import Moments, moments_of, scale_of
-from skdisc._table.settings import ColumnSettings
+from skdisc._table.readings import WORDS, is_open, judge, listed_reading, read_as
+from skdisc._table.rounded_ids import check_exact_ids
+from skdisc._table.settings import OF_NUMBERS, ColumnSettings
 
 CALENDAR_WIDTHS = {"month": 12, "weekday": 7, "hour": 24}
-
-_TEXT_KINDS = ("text", "numbers and text")
-_OF_NUMBERS = ("numeric", "linear", "passthrough")
 
 
 class FieldState(TypedDict):
@@ -30,6 +29,9 @@ class FieldState(TypedDict):
     width: int
     kind: str  # of the column in `fit`
     lists: bool
+    reading: str | None  # what the column's text was read as in `fit`; see readings.py
+    strays: tuple[str, ...]  # the words that counted as missing there
+    tidies: bool  # False before format 3, when text was matched exactly as it stood
     zone: NotRequired[str | None]
     edges: NotRequired[np.ndarray]
     special_values: NotRequired[np.ndarray]
@@ -40,6 +42,8 @@ class FieldState(TypedDict):
     scale: NotRequired[float]
     moments: NotRequired[Moments]  # which those two come from
     categories: NotRequired[np.ndarray]
+    n_levels: NotRequired[int]  # the first categories are those of an ordered categorical
+    spellings: NotRequired[list[str]]  # the untidy texts of `fit`
     counts: NotRequired[np.ndarray]  # of each bin or category
     handle_unknown: NotRequired[str]
     transformer: NotRequired[Any]
@@ -54,7 +58,7 @@ def fit_column(
     column: Column | None, position: int, settings: ColumnSettings, where: str
 ) -> tuple[FieldState, str | None]:
     """The column's field, and any warning about it. None is dropped."""
-    field, warning = choose_field(column, position, settings, where), None
+    column, field, seen, warning = read_column(column, position, settings, where)
     if column is not None and field["method"] == "numeric":
         special, field["float_sizes"] = special_values_of(field, settings), column.float_sizes
         if settings.edges is None:
@@ -68,12 +72,35 @@ def fit_column(
         values = ordinary_values(column, special_values_of(field, settings))
         field["float_sizes"] = column.float_sizes
         set_moments(field, moments_of(values), column.zone, settings)
-    elif column is not None and field["method"] == "categorical":
-        seen = count_categories(column, settings.hash_above)
-        if has_unlisted_text(field["kind"], settings):
-            warning = text_warning(seen, len(column.cells), where, is_plain(column))
+    elif seen is not None:
         set_categories(field, seen, settings)
+    if column is not None and field["method"] in ("categorical", "hashed"):
+        check_exact_ids(column, field.get("categories"), where)
     return field, warning
+
+
+def read_column(
+    column: Column | None, position: int, settings: ColumnSettings, where: str, is_whole: bool = True
+) -> tuple[Column | None, FieldState, Counts | None, str | None]:
+    """The column as it is to be learnt, its new field, its categories, and any warning.
+
+    Unless the column `is_whole`, its text is judged only if it has too many values to keep.
+    """
+    if column is None:
+        return None, start_field("drop", position, "nothing", False, settings), None, None
+    reading, seen, warning = listed_reading(column, settings, where), None, None
+    if settings.encoding is None and column.kind in TEXT_KINDS and is_open(column):
+        seen = count_categories(column, settings.hash_above)
+        if is_whole or too_many(seen, settings):
+            reading, warning = judge(seen, len(column.cells), where)
+    strays: tuple[str, ...] = ()
+    if reading is not None:
+        (column, strays), seen = read_as(reading, column, where), None
+    field = choose_field(column, position, settings, where)
+    field["reading"], field["strays"] = reading, strays
+    if seen is None and field["method"] == "categorical":
+        seen = count_categories(column, settings.hash_above)
+    return column, field, seen, warning
 
 
 def _calibrate(column: Column, n_bins: int, special: np.ndarray) -> Bins:
@@ -91,21 +118,17 @@ def ordinary_values(column: Column, special: np.ndarray) -> np.ndarray:
     return values[~left_out] if left_out.any() else values
 
 
-def choose_field(
-    column: Column | None, position: int, settings: ColumnSettings, where: str
-) -> FieldState:
+def choose_field(column: Column, position: int, settings: ColumnSettings, where: str) -> FieldState:
     """The column's field, before it has learned anything."""
-    if column is None:
-        return start_field("drop", position, "nothing", False, settings)
     kind, lists = "nothing" if column.is_null() else column.kind, column.starts is not None
-    named = kind in (*_TEXT_KINDS, "booleans", "nothing") or column.categorical or lists
+    named = kind in (*TEXT_KINDS, "booleans", "nothing") or column.categorical or lists
     method = settings.encoding or ("categorical" if named else "numeric")
     method = method if settings.edges is None else "numeric"
-    if method in _OF_NUMBERS and (lists or kind in _TEXT_KINDS):
+    method = "categorical" if method == "text" else method
+    if method in OF_NUMBERS and lists:
         asked = repr(method) if settings.edges is None else "bins"
-        found = "lists" if lists else f"text{example_text(column)}"
         raise TypeError(
-            f"encodings asks for {asked}, but {where} holds {found}. Convert it to "
+            f"encodings asks for {asked}, but {where} holds lists. Convert it to "
             'numbers, or use "categorical" or "hashed".'
         )
     if settings.edges is not None:
@@ -120,11 +143,11 @@ def choose_field(
 def start_field(
     method: str, position: int, kind: str, lists: bool, settings: ColumnSettings
 ) -> FieldState:
-    if kind == "nothing" and method in _OF_NUMBERS:
+    if kind == "nothing" and method in OF_NUMBERS:
         kind = "numbers" if settings.edges is None else settings.edges.kind
     width = {"passthrough": 1, "linear": 2, "hashed": 2**settings.hash_bits}.get(method, 0)
     return FieldState(
-        method=method, column=position, width=width, kind=kind, lists=lists, n_rows=0, n_missing=0.0
+        method=method, column=position, width=width, kind=kind, lists=lists, reading=None, strays=(), tidies=True, n_rows=0, n_missing=0.0
     )
 
 
@@ -157,21 +180,15 @@ def set_categories(
     if too_many(seen, settings):
         field["method"], field["width"] = "hashed", 2**settings.hash_bits
         return
+    seen, field["spellings"] = tidy_counts(seen, field["kind"]) if field["tidies"] else (seen, [])
     kept = choose_categories(seen, field["kind"], settings.min_frequency)
     field["categories"], field["counts"] = kept
+    field["n_levels"] = count_levels(kept[0], seen)
     field["n_cut"] = n_cut + int(seen.counts.sum() - kept[1].sum())
     field["n_rare"] = n_cut + int(seen.counts[seen.counts <= settings.min_frequency].sum())
-    field["handle_unknown"] = settings.handle_unknown
-    field["width"] = len(kept[0]) + (settings.handle_unknown == "bucket")
-
-
-def has_unlisted_text(kind: str, settings: ColumnSettings) -> bool:
-    return kind in _TEXT_KINDS and settings.encoding is None
-
-
-def is_plain(column: Column) -> bool:
-    """Whether its type leaves open that its text was meant as numbers or dates."""
-    return not column.categorical and column.starts is None
+    # New text always has new words.
+    field["handle_unknown"] = "ignore" if field["reading"] == WORDS else settings.handle_unknown
+    field["width"] = len(kept[0]) + (field["handle_unknown"] == "bucket")
 
 
 def calendar_fields(field: FieldState) -> list[FieldState]:
@@ -186,6 +203,9 @@ def calendar_fields(field: FieldState) -> list[FieldState]:
             width=CALENDAR_WIDTHS[part],
             kind=field["kind"],
             lists=False,
+            reading=field["reading"],
+            strays=field["strays"],
+            tidies=field["tidies"],
             zone=field["zone"],
         )
         for part in parts.get(field["kind"], ())
@@ -209,5 +229,5 @@ def layout_of(fields: list[FieldState], table: Columns) -> Layout:
 def example_text(column: Column) -> str:
     """A clause for an error that quotes a text of the column: no number, if there is such."""
     texts = [value for value in count_categories(column, 10**5).values if isinstance(value, str)]
-    strays = [text for text in texts if not NUMBER.fullmatch(text)]
+    strays = [text for text in texts if form_of(text) not in (Form.WHOLE, Form.DECIMAL)]
     return f", such as {(strays or texts)[0]!r:.60}" if texts else ""

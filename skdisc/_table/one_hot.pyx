@@ -56,6 +56,7 @@ from skdisc._core.interrupts cimport Pulse, interrupted, raise_pending
 from skdisc._core.transpose cimport transpose
 from skdisc._core.machine cimport share_start
 from skdisc._columns.objects cimport ZONED_DATE, read_object
+from skdisc._columns.spelling cimport UNUSUAL
 
 cnp.import_array()
 
@@ -230,6 +231,7 @@ cdef class Plan:
         cdef PyObject* cell
         cdef Key key
         cdef int kind
+        cdef bint is_complete
         cdef double value
         cdef list owners = []
         if out.n_cols != self.width or len(csr.indices) < out.n_rows * n_fields:
@@ -238,7 +240,7 @@ cdef class Plan:
         for row in range(out.n_rows):
             if row >= len(records) or type(records[row]) is not (list if by_position else dict):
                 return False
-            record, n_known = records[row], 0
+            record, n_known, is_complete = records[row], 0, True
             for field in range(n_fields):
                 rule = &self.rules[field]
                 if not by_position:
@@ -250,6 +252,7 @@ cdef class Plan:
                 n_known += cell != NULL and field < self.n_keys
                 if rule.method == NOTHING:
                     continue
+                is_complete &= cell != NULL
                 item = None if cell == NULL else <object>cell
                 kind = read_object(item, &key, owners)
                 if kind & ~rule.kinds or rule.method == READY or rule.kinds == 0:
@@ -274,7 +277,7 @@ cdef class Plan:
                     return False
                 if position >= 0:
                     k = put(&out, k, rule.first_column + position, value)
-            if n_known != len(record):
+            if n_known != len(record) and not is_complete:  # a key may be misspelt
                 return False
             set_row_start(&out, row + 1, k)
         return True
@@ -291,6 +294,10 @@ cdef int set_rule(Rule* rule, object field, int64_t first_column) except -1:
             rule.unknown = REFUSED
         elif field.handle_unknown == "bucket":
             needed, rule.unknown = needed + 1, needed
+        if field.spellings is not None:
+            set_spellings(rule, field.spellings)
+    elif rule.method == HASH:
+        rule.traits = UNUSUAL if field.tidies else 0
     elif rule.method == BINS:
         set_special_values(rule, field)
         rule.bins.n_edges = len(field.edges)
@@ -303,6 +310,15 @@ cdef int set_rule(Rule* rule, object field, int64_t first_column) except -1:
         if not (0 < rule.scale < INFINITY and -INFINITY < rule.centre < INFINITY):
             raise ValueError(DAMAGED)
     if rule.width < needed:
+        raise ValueError(DAMAGED)
+    return 0
+
+
+cdef int set_spellings(Rule* rule, object spellings) except -1:
+    rule.traits, rule.digests = spellings.traits, &(<CategoryTable?>spellings.digests).table
+    positions = spellings.positions
+    rule.spelt = <int64_t*>pointer(positions, cnp.NPY_INT64, rule.digests.size)
+    if ((positions < 0) | (positions >= rule.table.size)).any():
         raise ValueError(DAMAGED)
     return 0
 

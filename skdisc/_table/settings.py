@@ -14,7 +14,8 @@ from skdisc._core.params import check_choice, check_int
 from skdisc._table.categories import HANDLE_UNKNOWN
 from skdisc._table.given_bins import GivenEdges, read_edges
 
-ENCODINGS = ("numeric", "categorical", "hashed", "linear", "passthrough", "drop")
+ENCODINGS = ("numeric", "categorical", "hashed", "text", "linear", "passthrough", "drop")
+OF_NUMBERS = ("numeric", "linear", "passthrough")
 DEFAULT_BINS, DEFAULT_HASH_BITS = 32, 18
 
 

@@ -8,11 +8,13 @@ from skdisc._binning.calibration import PackedBins
 from skdisc._binning.column_values import ColumnValues
 from skdisc._binning.sketch import calibrate_sketch, merge_sketches, sketch_bins, sketch_values
 from skdisc._binning.special_values import restore_codes, restore_sketch_codes
-from skdisc._columns.column import Column
+from skdisc._columns.category_table import CategoryTable
+from skdisc._columns.column import DATE_KINDS, TEXT_KINDS, Column
+from skdisc._columns.from_numpy import read_array
+from skdisc._columns.text_values import NotParsedError, parse_counts, word_column
 from skdisc._core.runs import listed
 from skdisc._core.summaries import Summary
 from skdisc._table.categories import (
-    CountRuns,
     Counts,
     common_kind,
     count_categories,
@@ -23,10 +25,8 @@ from skdisc._table.categories import (
 from skdisc._table.fit import (
     ColumnSettings,
     FieldState,
-    choose_field,
-    has_unlisted_text,
-    is_plain,
     ordinary_values,
+    read_column,
     set_bins,
     set_categories,
     set_moments,
@@ -34,21 +34,23 @@ from skdisc._table.fit import (
     start_field,
     too_many,
 )
-from skdisc._table.fit_warnings import text_warning
 from skdisc._table.given_bins import bins_between, seconds_warning
 from skdisc._table.moments import merge_moments, moments_of
+from skdisc._table.readings import DATES, NUMBERS, WORDS, is_open, judge
+from skdisc._table.rounded_ids import check_exact_ids
 
 # A column's summary has its "kind", "lists", "zone" and "method", and what that method learns from:
 # a "sketch", "counts" or "moments". Nulls and booleans have the first two, as later chunks may show
-# them to be numbers.
+# them to be numbers. Text is counted as it stands until all the chunks can tell its "reading".
 # Older files lack its other keys: these tallies, "plain", and a hashed column's "warning".
 _TALLIES = ("n_rows", "n_missing", "n_cut")
+_READING = ("reading", "strays", "tidies")
 
 
 def null_summary(n_rows: int, lists: bool = False) -> Summary:
     return {
         **{"kind": "nothing", "lists": lists, "zone": None, "method": "categorical"},
-        **{"n_rows": n_rows, "n_missing": n_rows},
+        **{"n_rows": n_rows, "n_missing": n_rows, "reading": None, "strays": (), "tidies": True},
         "sketch": _sketch(np.empty(0), 1, np.empty(0)),
         "moments": moments_of(np.empty(0)),
         "counts": count_categories(Column.of_nulls(0 if lists else n_rows))._asdict(),
@@ -57,11 +59,11 @@ def null_summary(n_rows: int, lists: bool = False) -> Summary:
 
 def summarise_column(column: Column | None, settings: ColumnSettings, where: str) -> Summary:
     """None is dropped."""
-    field = choose_field(column, 0, settings, where)
+    column, field, seen, warning = read_column(column, 0, settings, where, is_whole=False)
     summary = _summary_of(field)
     if column is None:
         return summary
-    summary["zone"], summary["plain"] = column.zone, is_plain(column)
+    summary["zone"], summary["plain"] = column.zone, is_open(column)
     if column.is_null():
         summary["kind"] = "nothing"
     undecided = settings.encoding is None and summary["kind"] in ("nothing", "booleans")
@@ -73,9 +75,12 @@ def summarise_column(column: Column | None, settings: ColumnSettings, where: str
     if field["method"] == "linear":
         summary["moments"] = moments_of(ordinary_values(column, special_values_of(field, settings)))
         summary["float_sizes"] = column.float_sizes
-    if field["method"] == "categorical":
-        seen = count_categories(column, settings.hash_above)
-        _keep_counts(summary, seen._asdict(), settings, where, len(column.cells))
+    if field["method"] in ("categorical", "hashed"):
+        check_exact_ids(column, None, where)
+    if seen is not None and too_many(seen, settings):
+        summary["method"], summary["warning"] = "hashed", warning
+    elif seen is not None:
+        summary["counts"] = seen._asdict()
     return summary
 
 
@@ -88,7 +93,7 @@ def summarise_field(field: FieldState) -> Summary:
     elif field["method"] == "linear":
         summary["moments"], summary["float_sizes"] = field["moments"], field["float_sizes"]
     elif field["method"] == "categorical":
-        summary["counts"] = fitted_counts(field["categories"], field["counts"])._asdict()
+        summary["counts"] = fitted_counts(field["categories"], field["counts"], field["n_levels"])._asdict()
         if field["kind"] in ("nothing", "booleans"):
             values = np.array(summary["counts"]["values"], np.float64)
             summary["sketch"] = _sketch_of_points(values, field["counts"] * ~np.isnan(values))
@@ -97,7 +102,8 @@ def summarise_field(field: FieldState) -> Summary:
 
 def merge_columns(first: Summary, second: Summary, settings: ColumnSettings, where: str) -> Summary:
     if settings.encoding == "drop":
-        return {"kind": "nothing", "lists": False, "zone": None, "method": "drop"}
+        return _summary_of(start_field("drop", 0, "nothing", False, settings))
+    first, second = _like(first, second, settings, where), _like(second, first, settings, where)
     known = [side for side in (first, second) if side["kind"] != "nothing"]
     kind = common_kind(first["kind"], second["kind"])
     lists = {side["lists"] for side in known} or {first["lists"] or second["lists"]}
@@ -106,6 +112,9 @@ def merge_columns(first: Summary, second: Summary, settings: ColumnSettings, whe
     merged: Summary = {"kind": kind, "lists": lists.pop(), "zone": (known or [first])[0]["zone"]}
     merged |= {key: first.get(key, 0) + second.get(key, 0) for key in _TALLIES}
     merged["plain"] = all(side.get("plain") for side in known)
+    merged["reading"] = first["reading"] or second["reading"]
+    merged["strays"] = tuple(sorted({*first["strays"], *second["strays"]}))
+    merged["tidies"] = first["tidies"] and second["tidies"]
     merged["warning"] = first.get("warning") or second.get("warning")
     first, second = (
         side if side["lists"] == merged["lists"] else null_summary(0, merged["lists"])
@@ -127,7 +136,13 @@ def merge_columns(first: Summary, second: Summary, settings: ColumnSettings, whe
         merged["method"] = "hashed"
     elif "counts" in first and "counts" in second:
         merged["method"] = "categorical"
-        _keep_counts(merged, join_counts(first["counts"], second["counts"]), settings, where)
+        merged["counts"] = join_counts(first["counts"], second["counts"])
+        # The first run is the largest. If only all together have too many, `field_of` sees that.
+        if too_many(Counts(**listed(merged["counts"])[0]), settings):
+            merged = settle(merged, settings, where)  # the last chance to look at its text
+        if "counts" in merged and too_many(Counts(**listed(merged["counts"])[0]), settings):
+            merged["method"] = "hashed"
+            del merged["counts"]
     else:
         remedy = 'Give it one type in every chunk, or list it as "categorical" from the first.'
         raise _changed_type(first, second, where, remedy)
@@ -137,6 +152,7 @@ def merge_columns(first: Summary, second: Summary, settings: ColumnSettings, whe
 def field_of(summary: Summary, position: int, settings: ColumnSettings) -> FieldState:
     field = start_field(summary["method"], position, summary["kind"], summary["lists"], settings)
     field["n_rows"], field["n_missing"] = summary.get("n_rows", 0), summary.get("n_missing", 0)
+    field["reading"], field["strays"], field["tidies"] = map(summary.__getitem__, _READING)
     if field["method"] == "numeric":
         special = special_values_of(field, settings)
         field["float_sizes"] = summary.get("float_sizes", 0)
@@ -156,39 +172,64 @@ def field_of(summary: Summary, position: int, settings: ColumnSettings) -> Field
     return field
 
 
-def summary_warning(
-    summary: Summary, settings: ColumnSettings, where: str
-) -> tuple[np.ndarray | None, str | None]:
-    """The distinct values of an unlisted column of text, and any warning about the column."""
+def settle(summary: Summary, settings: ColumnSettings, where: str) -> Summary:
+    """With the column's text in the reading that its values call for, and any "warning"."""
     if settings.edges is not None and "sketch" in summary:
         values = summary["sketch"]["values"]
-        return None, seconds_warning(settings.edges, summary["kind"], values, where)
-    if "counts" not in summary or not has_unlisted_text(summary["kind"], settings):
-        return None, summary.get("warning")
+        return summary | {"warning": seconds_warning(settings.edges, summary["kind"], values, where)}
+    if not _is_unread(summary, settings) or not summary.get("plain"):
+        return summary
+    reading, warning = judge(total_counts(summary["counts"]), 0, where)
+    if reading is None:
+        return summary | {"warning": warning}
+    return _read_as(reading, summary, settings, where)
+
+
+def _is_unread(summary: Summary, settings: ColumnSettings) -> bool:
+    """Whether it has counted text that may yet turn out to be numbers, dates or words."""
+    is_counted_text = summary["kind"] in TEXT_KINDS and "counts" in summary and not summary["lists"]
+    return is_counted_text and settings.encoding is None and summary["tidies"]
+
+
+def _like(summary: Summary, other: Summary, settings: ColumnSettings, where: str) -> Summary:
+    """With its text read as what the other chunk holds, if it can be."""
+    kinds = {"numbers": NUMBERS} | dict.fromkeys(DATE_KINDS, DATES)
+    reading = kinds.get(other["kind"]) if other["method"] == "numeric" else other["reading"]
+    if reading is None or not _is_unread(summary, settings):
+        return summary
+    try:
+        return _read_as(reading, summary | {"strays": other["strays"]}, settings, where)
+    except NotParsedError as error:
+        remedy = f'{error.cell!r:.60} is none of those. Mend it, or list the column as "categorical".'
+        raise _changed_type(summary, other, where, remedy) from None
+
+
+def _read_as(reading: str, summary: Summary, settings: ColumnSettings, where: str) -> Summary:
     seen = total_counts(summary["counts"])
-    return seen.values, text_warning(seen, 0, where, summary["plain"])
+    summary = {key: value for key, value in summary.items() if key != "counts"}
+    summary["reading"] = reading
+    if reading == WORDS:
+        column = word_column(read_array(seen.values, where), where)
+        assert column.starts is not None
+        words, lengths = CategoryTable().count(column.cells), np.diff(column.starts)
+        counts = np.bincount(words.ids(column.cells), seen.counts.repeat(lengths), len(words))
+        summary["counts"] = Counts(words.values(), counts.astype(np.int64))._asdict()
+        return summary | {"lists": True, "kind": "text"}
+    column, strays = parse_counts(seen.values, seen.counts, reading == DATES, where, summary["strays"])
+    values, weights = column.cells.to_floats(), seen.counts.astype(np.float64)
+    summary["n_missing"] = float(weights[np.isnan(values)].sum())
+    summary["strays"] = tuple(sorted({*summary["strays"], *strays}))
+    summary["sketch"] = _sketch(values, settings.n_bins, np.empty(0), weights)
+    return summary | {"kind": column.kind, "zone": column.zone, "method": "numeric"}
 
 
 def _summary_of(field: FieldState) -> Summary:
-    keys = ("kind", "lists", "method", *_TALLIES)
+    keys = ("kind", "lists", "method", *_READING, *_TALLIES)
     return {"zone": field.get("zone")} | {key: field.get(key, 0) for key in keys}
 
 
-def _keep_counts(
-    summary: Summary, runs: CountRuns, settings: ColumnSettings, where: str, n_cells: int = 0
-) -> None:
-    """The first run is the largest. If only all together have too many, `field_of` sees that."""
-    seen = Counts(**listed(runs)[0])
-    if not too_many(seen, settings):
-        summary["counts"] = runs
-        return
-    summary["method"] = "hashed"
-    if has_unlisted_text(summary["kind"], settings):  # the last chance to look at it
-        summary["warning"] = text_warning(seen, n_cells, where, summary["plain"])
-
-
-def _sketch(values: np.ndarray, n_bins: int, special: np.ndarray) -> Any:
-    part = ColumnValues(np.zeros(1, np.int64), np.array([0, len(values)]), values, None)
+def _sketch(values: np.ndarray, n_bins: int, special: np.ndarray, weights: np.ndarray | None = None) -> Any:
+    part = ColumnValues(np.zeros(1, np.int64), np.array([0, len(values)]), values, weights)
     return sketch_values(part, n_bins, special, 1)
 
 

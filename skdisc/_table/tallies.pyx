@@ -5,7 +5,6 @@ import numpy as np
 cimport numpy as cnp
 from libc.stdint cimport int64_t
 
-from skdisc._columns.category_table cimport CategoryTable, find_place
 from skdisc._columns.cells cimport Cells, read_keys
 from skdisc._columns.keys cimport MISSING, Key
 from skdisc._core.arrays cimport Csr, column_at, csr_of, pointer, row_start, value_at
@@ -13,21 +12,16 @@ from skdisc._core.arrays cimport Csr, column_at, csr_of, pointer, row_start, val
 cnp.import_array()
 
 
-def tally_cells(Cells cells not None, sample, CategoryTable known=None):
-    """How many of the cells at `sample` are missing, how many others not `known`, and the first."""
-    cdef int64_t i, n = len(sample), n_missing = 0, n_unseen = 0, first_unseen = -1
+def count_missing(Cells cells not None, sample):
+    cdef int64_t i, n = len(sample), n_missing = 0
     cdef const int64_t* places = <int64_t*>pointer(sample, cnp.NPY_INT64, n)
     cdef Key key
     for i in range(n):
         if not 0 <= places[i] < cells.source.length:
             raise IndexError(places[i])
         read_keys(&cells.source, places[i], 1, &key)
-        if key.tag == MISSING:
-            n_missing += 1
-        elif known is not None and find_place(&known.table, &key).id < 0:
-            first_unseen = first_unseen if n_unseen else places[i]
-            n_unseen += 1
-    return n_missing, n_unseen, first_unseen
+        n_missing += key.tag == MISSING
+    return n_missing
 
 
 def suspect_fields(csr, sample, columns, limits):

@@ -10,17 +10,21 @@ import numpy as np
 from skdisc._binning.special_values import has_clashes, restore_codes, stand_ins, with_rounded_forms
 from skdisc._columns.category_cells import as_categories
 from skdisc._columns.cells import Cells
-from skdisc._columns.column import KINDS, Column
-from skdisc._columns.objects import LONG_DECIMAL
+from skdisc._columns.column import DATE_KINDS, KINDS, TEXT_KINDS, Column
+from skdisc._columns.objects import LONG_DECIMAL, ROUNDED
 from skdisc._columns.table import Table
+from skdisc._columns.text_forms import Form, form_of
+from skdisc._columns.text_values import NotParsedError, digit_column, parse_column, word_column
 from skdisc._columns.zones import find_zone, local_seconds
 from skdisc._core.csr import Csr
 from skdisc._core.layout import Layout
 from skdisc._table.categories import lookup_table
-from skdisc._table.familiarity import warn_of_rounded_ids
 from skdisc._table.field_plan import FieldRule, check_width, encode_bags, encode_fields
 from skdisc._table.fit import FieldState, example_text
 from skdisc._table.one_hot import Plan
+from skdisc._table.readings import WORDS
+from skdisc._table.rounded_ids import check_exact_ids
+from skdisc._table.spellings import spellings_of
 from skdisc._table.transformers import apply_transformer
 
 _ANY_KIND = reduce(or_, KINDS.values())
@@ -29,19 +33,24 @@ _ANY_KIND = reduce(or_, KINDS.values())
 def plan_of(fields: list[FieldState], layout: Layout, labels: list[Any] | None = None) -> Plan:
     mixed = labels and any(isinstance(label, str) for label in labels)  # one might be "x0"
     key_of = labels.__getitem__ if labels and mixed else layout.name
-    rules = [_field_rule(field, key_of(field["column"])) for field in fields]
+    rules = [field_rule(field, key_of(field["column"])) for field in fields]
     return check_width(Plan(rules), layout)
 
 
-def _field_rule(field: FieldState, column_name: str) -> FieldRule:
+def field_rule(field: FieldState, column_name: str) -> FieldRule:
     method = field["method"]
     kinds = 0 if field["lists"] else KINDS[field["kind"]] or _ANY_KIND
     if kinds and method not in ("categorical", "hashed"):
-        kinds |= LONG_DECIMAL
-    rule = FieldRule(method, field["width"], column_name, kinds)
+        kinds |= LONG_DECIMAL | ROUNDED
+    elif kinds and _holds_text(field):
+        kinds = KINDS["text"]  # `conform` spells the numbers
+    rule = FieldRule(method, field["width"], column_name, kinds, tidies=field["tidies"])
     if method == "categorical":
         table = lookup_table(field["categories"])
-        return rule._replace(table=table, handle_unknown=field["handle_unknown"])
+        spellings = spellings_of(table, not field["lists"]) if _holds_text(field) else None
+        return rule._replace(
+            table=table, handle_unknown=field["handle_unknown"], spellings=spellings
+        )
     if method in ("numeric", "linear"):
         special, sizes = np.array(field["special_values"], float), field.get("float_sizes", 0)
         if has_clashes(special, sizes):
@@ -55,8 +64,38 @@ def _field_rule(field: FieldState, column_name: str) -> FieldRule:
     return rule._replace(zone=find_zone(zone)) if zone else rule
 
 
+def _holds_text(field: FieldState) -> bool:
+    """Whether its categories are tidy text, and nothing else."""
+    is_named = field["method"] in ("categorical", "hashed")
+    return is_named and field["tidies"] and field["kind"] in TEXT_KINDS
+
+
+def _converted(column: Column, field: FieldState, where: str) -> Column:
+    """A file's reader chooses a column's type from the rows at hand, and JSON has no dates."""
+    kind = field["kind"]
+    if field["reading"] == WORDS and column.starts is None:
+        return word_column(column, where)
+    if _holds_text(field) and column.kind in ("numbers", "numbers and text", "booleans"):
+        categories = field.get("categories")
+        if kind == "numbers and text" or column.kind == "numbers and text" or _has_numerals(categories):
+            check_exact_ids(column, None, where)
+            return digit_column(as_categories(column, None), where, categories)
+    if column.kind in TEXT_KINDS and column.starts is None and kind in ("numbers", *DATE_KINDS):
+        try:
+            return parse_column(column, kind != "numbers", where, field["strays"])[0]
+        except NotParsedError as error:
+            raise _changed_kind(column, field, where, f", such as {error.cell!r:.60}") from None
+    return column
+
+
+def _has_numerals(categories: np.ndarray | None) -> bool:
+    texts = () if categories is None else categories.tolist()
+    return any(type(text) is str and form_of(text) in (Form.WHOLE, Form.DECIMAL) for text in texts)
+
+
 def conform(column: Column, field: FieldState, n_rows: int, where: str) -> Column:
-    """The column, if it is of the kind that `fit` saw; an all-null one suits any."""
+    """The column as the kind that `fit` saw; an all-null one suits any."""
+    column = _converted(column, field, where)
     lists, kind = column.starts is not None, field["kind"]
     if kind == "nothing" and not field["lists"]:
         return column
@@ -68,10 +107,21 @@ def conform(column: Column, field: FieldState, n_rows: int, where: str) -> Colum
         if lists:
             return column
         return Column(Column.of_nulls(0).cells, kind, starts=np.zeros(n_rows + 1, np.int64))
-    raise TypeError(
-        f"In fit, {where} held {'lists of ' * field['lists']}{kind}, but now it holds "
-        f"{'lists of ' * lists}{column.kind}{example_text(column)}. Convert it to the type that "
-        "it had in fit."
+    raise _changed_kind(column, field, where, example_text(column))
+
+
+def _changed_kind(column: Column, field: FieldState, where: str, example: str) -> TypeError:
+    return TypeError(
+        f"In fit, {where} held {'lists of ' * field['lists']}{field['kind']}, but now it holds "
+        f"{'lists of ' * (column.starts is not None)}{column.kind}{example}. Convert it to the "
+        "type that it had in fit."
+    )
+
+
+def conformed(table: Table, fields: list[FieldState]) -> Table:
+    """The table with each column as its field reads it."""
+    return table.changed(
+        lambda i, column: conform(column, fields[i], table.shape[0], table.where(i))
     )
 
 
@@ -106,7 +156,7 @@ def field_inputs(
         position = field["column"]
         column, where = columns[position], table.where(position)
         if column is not None and rule.method in ("categorical", "hashed"):
-            warn_of_rounded_ids(column, where)
+            check_exact_ids(column, field.get("categories"), where, field["tidies"])
             column = as_categories(column, field.get("categories"))
         if column is None or table.shape[0] == 0:
             inputs.append(None)

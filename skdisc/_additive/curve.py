@@ -8,7 +8,7 @@ from skdisc._additive import constants
 from skdisc._additive.random_walk import RandomWalk
 from skdisc._additive.scores import Scores
 from skdisc._additive.search_rows import SearchField, bin_shares
-from skdisc._core.blocks import Bins
+from skdisc._core.blocks import Bins, Categories
 
 
 class Curve:
@@ -18,19 +18,28 @@ class Curve:
     """
 
     def __init__(
-        self, field: SearchField, block: Bins, scores: Scores, sign: int, is_code: np.ndarray
+        self,
+        field: SearchField,
+        block: Bins | Categories,
+        scores: Scores,
+        sign: int,
+        is_code: np.ndarray,
     ) -> None:
         """A bin that `is_code` says nothing of its neighbours, so it is like a special value."""
-        assert block.typical is not None
+        if isinstance(block, Categories):  # ordered levels count as bins at equal distances
+            typical, first_other = np.arange(float(block.n_levels)), block.n_levels
+        else:
+            assert block.typical is not None
+            typical, first_other = block.typical, block.n_bins
         self.ordered, self.apart = np.flatnonzero(~is_code), np.flatnonzero(is_code)
         self.sign, n_bins, n_outputs = sign, len(self.ordered), scores.n_outputs
-        self.positions = np.r_[self.ordered, self.apart, block.n_bins : field.width]
+        self.positions = np.r_[self.ordered, self.apart, first_other : field.width]
         self.bins, self.others = slice(1, n_bins + 1), slice(n_bins + 1, None)
         self.set_rows(field)
         totals = field.entries.totals(scores.weights, field.width)[self.ordered] + 1e-300
         self.shares = totals / totals.sum()
         self.line = np.zeros(len(self.positions) + 1)
-        self.line[self.bins] = _line_values(block.typical[self.ordered], self.shares)
+        self.line[self.bins] = _line_values(typical[self.ordered], self.shares)
         spans = bin_shares(totals)
         rises, gaps = np.diff(self.line[self.bins]), (spans[1:] + spans[:-1]) / 2
         self.walk = RandomWalk(rises, gaps, n_outputs, sign, constants.TAIL)

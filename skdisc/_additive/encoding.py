@@ -5,14 +5,17 @@ from typing import Any
 import numpy as np
 
 from skdisc._additive.table_model import TableRows, about_validation
-from skdisc._columns.column import TIME_KINDS
+from skdisc._columns.cells import Cells
+from skdisc._columns.column import TEXT_KINDS, TIME_KINDS, Column
 from skdisc._columns.table import Table, read_table
+from skdisc._columns.text_values import NotParsedError
 from skdisc._core.blocks import Bins
 from skdisc._core.edge_labels import spell_numbers
 from skdisc._core.entries import Entries
 from skdisc._table.coded import coded, fit_coded
 from skdisc._table.fit import example_text
 from skdisc._table.given_bins import GivenEdges
+from skdisc._table.readings import WORDS, numeric_reading, read_as
 from skdisc._table.table_encoder import TableEncoder
 
 _N_BINS = 256  # fewer blur sharp steps; more slow the fit and gain nothing
@@ -40,11 +43,16 @@ def fine_encoder(
         if isinstance(encoding, str) and encoding == "drop":
             continue
         column = table.column(position)
-        if column.starts is not None or ("text" in column.kind and not column.is_null()):
+        if column.levels is not None and (
+            encoding == "categorical" or (encoding is None and not _rise(column.levels))
+        ):
+            own[position] = "categorical"
+            continue
+        if column.starts is not None or not _has_order(column, where):
             found = "lists" if column.starts is not None else f"text{example_text(column)}"
             raise ValueError(
-                f"monotonic_cst needs an order, but {where} holds {found}. Convert it to numbers "
-                "in the order that you mean."
+                f"monotonic_cst needs an order, but {where} holds {found}. Convert it to numbers, "
+                "or to an ordered categorical."
             )
         if encoding is None or (isinstance(encodings, str) and encoding != "linear"):
             own[position] = "numeric"
@@ -58,6 +66,23 @@ def fine_encoder(
     return encoder.set_params(encodings=_by_column(own, rows.table))
 
 
+def _rise(levels: Cells) -> bool:
+    """Whether they are numbers in their natural order, which can be binned."""
+    values = levels.to_floats()
+    return bool((np.diff(values) > 0).all() and not np.isnan(values).any())
+
+
+def _has_order(column: Column, where: str) -> bool:
+    """Text has one if it is read as numbers or dates."""
+    if column.kind not in TEXT_KINDS or column.is_null():
+        return True
+    try:
+        read_as(numeric_reading(column), column, where)
+    except NotParsedError:
+        return False
+    return True
+
+
 def stepped_encoder(fine: TableEncoder, steps: dict[int, np.ndarray], table: Table) -> TableEncoder:
     """Not yet fitted, with these edges. It lists every column, so no warning comes twice."""
     description, own = fine._description(), []
@@ -65,7 +90,10 @@ def stepped_encoder(fine: TableEncoder, steps: dict[int, np.ndarray], table: Tab
         encoding, block = settings.encoding, description.field_block(position)
         if position in steps and isinstance(block, Bins):
             encoding = _chosen_edges(steps[position], block, settings.edges)
-        own.append(fine._field_states[position]["method"] if encoding is None else encoding)
+        if encoding is None:
+            field = fine._field_states[position]
+            encoding = "text" if field["reading"] == WORDS else field["method"]
+        own.append(encoding)
     return TableEncoder(**fine.get_params(deep=False) | {"encodings": _by_column(own, table)})
 
 

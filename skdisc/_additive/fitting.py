@@ -185,6 +185,9 @@ class _Fit:
                 # A monotone effect has to hold for every number, so it keeps its codes in line.
                 is_code = code_bins(block, rows[: field.n_bins]) & (sign == 0)
                 curves[place] = Curve(field, block, model.scores, sign, is_code)
+            elif isinstance(block, blocks.Categories) and sign:
+                is_code = np.zeros(block.n_levels, bool)
+                curves[place] = Curve(field, block, model.scores, sign, is_code)
             elif isinstance(block, blocks.Passthrough | blocks.Standardised):
                 slopes |= {(place, at): 0 if at else sign for at in range(field.width)}
             else:

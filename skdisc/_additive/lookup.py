@@ -95,8 +95,8 @@ class Lookup:
             sample = self._encode_records(sampled, by_position)
             if sample is None:
                 return None
-            read = self.encoder._read_like_fit
-            self.encoder._familiarity(self.plan).check(sample, lambda: read(records))
+            read = self.encoder._read_fields
+            self.encoder._familiarity(self.plan).check(sample, lambda: read(records)[0])
         return out
 
     def _encode_records(self, records: list[Any], by_position: bool) -> Csr | None:

@@ -11,7 +11,7 @@ import numpy as np
 from skdisc._additive import margins
 from skdisc._additive.cells import filled_cells, first_positions, grid_total, grid_values
 from skdisc._additive.task import FittedCross, FittedEffects, Grid
-from skdisc._core.blocks import Bins, Block, CalendarPart, Resolution, Standardised
+from skdisc._core.blocks import Bins, Block, CalendarPart, Categories, Resolution, Standardised
 from skdisc._core.description import Description
 from skdisc._core.entries import Entries
 
@@ -94,7 +94,7 @@ def _centre(
     known = totals > 0
     if isinstance(block, Bins):
         known[: len(block.edges) + 1] = True
-    elif isinstance(block, CalendarPart):
+    elif isinstance(block, CalendarPart | Categories):
         known |= effects.any(axis=1)
     effects -= mean
     effects[~known] = 0

@@ -22,7 +22,9 @@ def read_pandas(series: Any, where: str) -> Column:
         values = read_pandas(dtype.categories, where)
         if values.starts is not None:  # tuples
             return read_array(np.asarray(array, dtype=object), where)
-        return replace(_decoded(values, array.codes), levels=values.cells if dtype.ordered else None)
+        return replace(
+            _decoded(values, array.codes), levels=values.cells if dtype.ordered else None
+        )
     if isinstance(array, pd.arrays.ArrowExtensionArray):
         return read_arrow(array.__arrow_array__(), where)
     if isinstance(dtype, pd.DatetimeTZDtype):

@@ -13,7 +13,7 @@ cpdef enum:
 
 cdef struct Digests:
     uint64_t tidy  # the `hash_key` of the tidy text
-    uint64_t caseless  # equal for tidy texts that differ only in case
+    uint64_t caseless  # equal for tidy texts that differ only in case, or in the kind of a space
 
 
 cdef Digests digests_of(const Key* key) noexcept nogil

@@ -114,7 +114,8 @@ cdef Scan scan(const uint8_t* text, int64_t n) noexcept nogil:
         if own_class == MAY_COMPOSE or 0 < own_class < last_class:
             found.is_composed = False
         last_class = own_class
-        digest = mix64(digest ^ <uint64_t>Py_UNICODE_TOLOWER(code))
+        code = ord(" ") if is_space and code > 127 else Py_UNICODE_TOLOWER(code)
+        digest = mix64(digest ^ <uint64_t>code)
         if not is_space:
             found.stop, found.caseless = at, digest
     return found

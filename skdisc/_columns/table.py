@@ -58,10 +58,16 @@ class Table:
         size = least * max(1, CELLS_AT_ONCE // (least * n_rows + 1))
         return [range(i, min(i + size, n_columns)) for i in range(0, n_columns, size)]
 
-    def reordered(self, names: list[str]) -> "Table":
-        """The same columns in the order of `names`."""
-        position = {name: i for i, name in enumerate(self.names or ())}
-        return Table(self.shape, names, lambda i, where: self.read(position[names[i]], where))
+    def selected(self, labels: list[Any]) -> "Table":
+        """The columns with these labels, in their order. One that is absent is all missing."""
+        position = {label: i for i, label in enumerate(self.names or self.labels or ())}
+
+        def read(i: int, where: str) -> Column:
+            found = position.get(labels[i])
+            return Column.of_nulls(self.shape[0]) if found is None else self.read(found, where)
+
+        names, plain = split_labels(labels)
+        return Table((self.shape[0], len(labels)), names, read, labels=plain)
 
     def changed(self, change: Callable[[int, Column], Column]) -> "Table":
         return replace(self, read=lambda i, where: change(i, self.read(i, where)))
@@ -84,8 +90,11 @@ def read_table(
     *,
     flatten: bool = False,
     rows: np.ndarray | None = None,
+    needed: Sequence[int] | None = None,
 ) -> Table:
     """Dicts may have the fitted names or labels as keys. `flatten` accepts arrays of any rank.
+
+    A dict that has the fitted columns at the positions `needed` may have other keys too.
 
     Given `rows`, the others have no say in a column's kind, though the columns are those of all X.
     """
@@ -93,7 +102,7 @@ def read_table(
         return _from_sparse(X, n_jobs, rows)
     if isinstance(X, list | tuple):
         if isinstance(X[0], Mapping) if X else fitted_names is not None:
-            return _from_records(X, fitted_names, fitted_labels, rows)
+            return _from_records(X, fitted_names, fitted_labels, rows, needed)
         return _from_array(_stack_rows(X, flatten), flatten, rows)
     if isinstance(X, Mapping):
         raise TypeError(
@@ -187,6 +196,7 @@ def _from_records(
     fitted_names: Sequence[str] | None,
     fitted_labels: list[Any] | None,
     rows: np.ndarray | None,
+    needed: Sequence[int] | None,
 ) -> Table:
     keys: dict[Any, Any] = {}
     for number, record in enumerate(records):
@@ -199,15 +209,8 @@ def _from_records(
     names = list(keys if fitted_names is None else fitted_names)
     if fitted_labels is not None and not _are_field_names(keys, fitted_names or (), fitted_labels):
         names = fitted_labels
-    known = set(names)
-    for key in keys:
-        if key not in known:
-            row = next(number for number, record in enumerate(records) if key in record)
-            raise ValueError(
-                f"Row {row} of X has the key {key!r}, which fit did not see. "
-                + suggest(key, list(map(str, names)))
-            )
-
+    if unknown := keys.keys() - set(names):
+        _check_no_key_is_misspelt(records, unknown, names, needed)
     if rows is not None:
         records = [records[row] for row in rows.tolist()]
 
@@ -217,6 +220,22 @@ def _from_records(
 
     strings, labels = split_labels(names)
     return Table((len(records), len(names)), strings, read, labels=labels)
+
+
+def _check_no_key_is_misspelt(
+    records: Sequence[Any], unknown: set[Any], names: list[Any], needed: Sequence[int] | None
+) -> None:
+    """An absent key counts as a missing value, unless an unknown one may have been meant for it."""
+    wanted = {names[position] for position in needed or ()}
+    for row, record in enumerate(records):
+        if not unknown.isdisjoint(record) and (needed is None or not wanted <= record.keys()):
+            key = next(key for key in record if key in unknown)
+            absent = [name for name in names if name in wanted and name not in record]
+            lacks = f", and lacks {absent[0]!r}. Pass None for a missing value" if absent else ""
+            raise ValueError(
+                f"Row {row} of X has the key {key!r}, which fit did not see{lacks}. "
+                + suggest(key, list(map(str, names)))
+            )
 
 
 def _are_field_names(keys: Mapping[Any, Any], names: Sequence[str], labels: list[Any]) -> bool:

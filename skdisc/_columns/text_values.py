@@ -45,7 +45,11 @@ def parse_column(
 
 
 def parse_counts(
-    distinct: np.ndarray, counts: np.ndarray, as_dates: bool, where: str, strays: Container[str] = ()
+    distinct: np.ndarray,
+    counts: np.ndarray,
+    as_dates: bool,
+    where: str,
+    strays: Container[str] = (),
 ) -> tuple[Column, tuple[str, ...]]:
     """Like `parse_column`, with a cell for each of the distinct values."""
     values = tidy_values(distinct)

@@ -75,8 +75,8 @@ class Categories:
     handle_unknown: str  # "ignore", "error", or "bucket" for one more position
     rounds: bool = False  # for float32 input, floats in `values` are rounded to float32 first
     n_levels: int = 0  # the first values are this many levels of an ordered categorical
-    # Lists other texts with their positions: those seen in `fit`, and those in another case.
-    spellings: Callable[[], dict[str, int]] = dict
+    # Maps other texts to their categories: those seen in `fit`, and those in another case.
+    spellings: Callable[[], dict[str, str | None]] = dict
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,7 +1,8 @@
 """One-hot encoding by a dictionary of values per column."""
 
 import sys
-from typing import Any, Self
+from functools import partial
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from scipy import sparse
@@ -31,17 +32,28 @@ from skdisc._table.categories import (
     choose_categories,
     common_kind,
     count_categories,
+    count_levels,
     fitted_counts,
     join_counts,
     keep_frequent,
     lookup_table,
+    tidy_counts,
     total_counts,
     typed_categories,
 )
-from skdisc._table.field_plan import FieldRule, encode_fields
+from skdisc._table.field_plan import FieldRule, encode_fields, other_spellings
 from skdisc._table.one_hot import Plan
+from skdisc._table.rounded_ids import check_exact_ids
+from skdisc._table.spellings import case_warning, spellings_of
 
 _COUNTS_PER_CATEGORY, _FEWEST_COUNTS = 16, 2**16  # that a summary keeps under max_categories
+
+
+class Learned(NamedTuple):
+    categories: np.ndarray
+    counts: np.ndarray
+    spellings: list[str]
+    n_levels: int
 
 
 class BatchOneHotEncoder(SummarisingEncoder):
@@ -98,6 +110,9 @@ class BatchOneHotEncoder(SummarisingEncoder):
     categories_: Any = Deferred()
     _category_counts: Any = Deferred()
     _handle_unknown: Any = Deferred()
+    _spellings: Any = Deferred()  # each column's untidy texts in `fit`
+    _n_levels: Any = Deferred()  # of each column, if it is an ordered categorical
+    _tidies: Any = Deferred()  # False before format 3, when text was matched exactly as it stood
 
     def __init__(
         self,
@@ -140,7 +155,11 @@ class BatchOneHotEncoder(SummarisingEncoder):
         columns = _read_columns(table)
         n_threads = most_threads(self.n_jobs, table.shape[0] * table.shape[1])
         learning = self.values is None
-        self._adopt(table, map_in_threads(self._learn, columns, n_threads) if learning else [])
+        for position, column in enumerate(columns):
+            check_exact_ids(column, None, table.where(position))
+        learned = map_in_threads(self._learn, columns, n_threads) if learning else []
+        _warn_of_cases(learned, table)
+        self._adopt(table, learned, tidies=True)
         self._summary = None
         return self
 
@@ -179,18 +198,34 @@ class BatchOneHotEncoder(SummarisingEncoder):
         if self.values is None and self.lengths is not None:
             raise ValueError("lengths splits values, which is None; give both or neither.")
 
-    def _adopt(self, table: Columns, learned: list[tuple[np.ndarray, np.ndarray]]) -> None:
+    def _migrated(self, state: dict[str, Any], version: int) -> dict[str, Any]:
+        if "categories_" not in state:
+            return state
+        n_columns, summary = len(state["categories_"]), state.get("_summary")
+        exact = {"_spellings": [[]] * n_columns, "_n_levels": [0] * n_columns, "_tidies": False}
+        return state | exact | {"_summary": summary and summary | {"tidies": False}}
+
+    def _adopt(self, table: Columns, learned: list[Learned], tidies: bool) -> None:
         if self.values is None:
-            categories, counts = [pair[0] for pair in learned], [pair[1] for pair in learned]
+            categories, counts = (
+                [own.categories for own in learned],
+                [own.counts for own in learned],
+            )
+            spellings, n_levels = (
+                [own.spellings for own in learned],
+                [own.n_levels for own in learned],
+            )
         else:
             given = split_by_column("values", self.values, self.lengths, table.shape[1])
             categories, counts = [_given(values, i) for i, values in enumerate(given)], None
+            spellings, n_levels = [[] for _ in given], [0] * len(given)
         sizes = [len(values) + (self.handle_unknown == "bucket") for values in categories]
         layout = Layout.of_blocks(table.names, sizes)
 
         self.categories_ = categories
         self._category_counts = counts  # None for given values
         self._handle_unknown = self.handle_unknown
+        self._spellings, self._n_levels, self._tidies = spellings, n_levels, tidies
         self._layout_state = layout.state()
         self._float32_inputs = None  # a summary does not tell
         if counts is None and isinstance(table, Table):
@@ -206,7 +241,8 @@ class BatchOneHotEncoder(SummarisingEncoder):
         self._check_settings()
         columns = _read_columns(table) if table.shape[0] else []
         n_threads = most_threads(self.n_jobs, table.shape[0] * table.shape[1])
-        return {**described, "columns": map_in_threads(self._count_column, columns, n_threads)}
+        counted = map_in_threads(self._count_column, columns, n_threads)
+        return {**described, "columns": counted, "tidies": True}
 
     def _count_column(self, column: Column) -> Summary:
         counted = column if self.values is None else Column.of_nulls(0)
@@ -227,10 +263,12 @@ class BatchOneHotEncoder(SummarisingEncoder):
         for i, values in enumerate(self.categories_):
             column = read_array(values, "the categories")
             seen = (
-                fitted_counts(values, counts[i]) if counts else count_categories(Column.of_nulls(0))
+                fitted_counts(values, counts[i], self._n_levels[i])
+                if counts
+                else count_categories(Column.of_nulls(0))
             )
             columns.append(self._bounded("nothing" if column.is_null() else column.kind, seen))
-        return {"columns": columns}
+        return {"columns": columns, "tidies": self._tidies}
 
     def _merge_learned(self, first: Summary, second: Summary) -> Summary:
         described, pairs = pair_columns(
@@ -252,12 +290,12 @@ class BatchOneHotEncoder(SummarisingEncoder):
         return self.values is None
 
     def _adopt_summary(self, summary: Summary, seen: SeenColumns) -> None:
-        limits, most = (self.min_frequency, self.max_categories), self._most_counts()
+        most, tidies = self._most_counts(), summary["tidies"]
         learned = [
-            choose_categories(total_counts(column["counts"], most), column["kind"], *limits)
+            self._choose(total_counts(column["counts"], most), column["kind"], tidies)
             for column in summary["columns"]
         ]
-        self._adopt(seen, learned)
+        self._adopt(seen, learned, tidies)
 
     def _read_like_fit(self, X: Any) -> Table:
         table = read_table(X, self.n_jobs, self._fitted_names(), self._column_labels, flatten=True)
@@ -268,9 +306,13 @@ class BatchOneHotEncoder(SummarisingEncoder):
             return table.changed(lambda _, column: as_first_released(column, True, False))
         return table
 
-    def _learn(self, column: Column) -> tuple[np.ndarray, np.ndarray]:
-        seen = count_categories(column)
-        return choose_categories(seen, column.kind, self.min_frequency, self.max_categories)
+    def _learn(self, column: Column) -> Learned:
+        return self._choose(count_categories(column), column.kind, tidies=True)
+
+    def _choose(self, seen: Counts, kind: str, tidies: bool) -> Learned:
+        seen, spellings = tidy_counts(seen, kind, spells_numbers=False) if tidies else (seen, [])
+        categories, counts = choose_categories(seen, kind, self.min_frequency, self.max_categories)
+        return Learned(categories, counts, spellings, count_levels(categories, seen))
 
     def transform(self, X: Any) -> Any:
         """Encode X.
@@ -288,7 +330,8 @@ class BatchOneHotEncoder(SummarisingEncoder):
         dtype, table = check_dtype(self.dtype), self._read_like_fit(X)
         columns = _read_columns(table)
         for position, (column, values) in enumerate(zip(columns, self.categories_, strict=False)):
-            _warn_if_nothing_can_match(column, values, table.where(position))
+            _check_some_can_match(column, values, table.where(position), self._tidies)
+            check_exact_ids(column, values, table.where(position), self._tidies)
         given = self._category_counts is None
         rounded = tuple(i for i, column in enumerate(columns) if given and column.is_float32)
         plan, copies = self._derived(
@@ -311,10 +354,7 @@ class BatchOneHotEncoder(SummarisingEncoder):
         width = sum(len(values) + bucket for values in categories)
         if width != layout.n_columns or len(categories) != layout.n_fields:
             raise ValueError(DAMAGED)
-        plan = Plan(
-            FieldRule("categorical", len(table) + bucket, "", 0, table, self._handle_unknown)
-            for table in map(lookup_table, categories)
-        )
+        plan = Plan(_rule(values, self._handle_unknown, self._tidies) for values in categories)
         if plan.width == width:
             return plan, None
         sources, start = [], 0
@@ -332,9 +372,24 @@ class BatchOneHotEncoder(SummarisingEncoder):
         layout, categories = self._output_layout(), list(self.categories_)
         unknown, given = self._handle_unknown, self._category_counts is None
 
+        tidies, seen, n_levels = self._tidies, self._spellings, self._n_levels
+
+        def spellings(field: int) -> dict[str, str | None]:
+            return other_spellings(
+                _rule(categories[field], unknown, tidies), categories[field], seen[field]
+            )
+
         def field_block(field: int) -> Categories:
-            source = Source(field, kind=None)
-            return Categories(layout.block(field), source, categories[field], unknown, given)
+            source = Source(field, kind=None, tidies=tidies)
+            return Categories(
+                layout.block(field),
+                source,
+                categories[field],
+                unknown,
+                given,
+                n_levels[field],
+                partial(spellings, field),
+            )
 
         return Description(layout, field_block)
 
@@ -342,6 +397,20 @@ class BatchOneHotEncoder(SummarisingEncoder):
         tags = super().__sklearn_tags__()
         tags.input_tags.categorical = True
         return tags
+
+
+def _rule(categories: Any, handle_unknown: str, tidies: bool) -> FieldRule:
+    table = lookup_table(categories)
+    has_text = tidies and np.asarray(categories).dtype.kind in "OU"
+    spellings = spellings_of(table, blank_is_missing=False) if has_text else None
+    width = len(table) + (handle_unknown == "bucket")
+    return FieldRule("categorical", width, "", 0, table, handle_unknown, spellings=spellings)
+
+
+def _warn_of_cases(learned: list[Learned], table: Table) -> None:
+    for position, own in enumerate(learned):
+        if message := case_warning(own.categories, table.where(position)):
+            warn_user(message)
 
 
 def _check_plain(column: Column, where: str) -> Column:
@@ -359,7 +428,7 @@ def _read_columns(table: Table) -> list[Column]:
     return [_check_plain(table.column(i), table.where(i)) for i in range(table.shape[1])]
 
 
-def _warn_if_nothing_can_match(column: Column, categories: Any, where: str) -> None:
+def _check_some_can_match(column: Column, categories: Any, where: str, is_error: bool) -> None:
     """Numbers sort before strings, so the ends of a dictionary usually settle this."""
     if column.kind not in ("text", "numbers") or column.exact or column.is_null():
         return
@@ -371,11 +440,14 @@ def _warn_if_nothing_can_match(column: Column, categories: Any, where: str) -> N
             known = True
     if known:
         example = column.cells.value(column.cells.first_present())
-        warn_user(
+        message = (
             f"The categories of {where} are {'numbers' if is_text else 'text'}, but it now holds "
             f"{column.kind}, such as {example!r:.60}, so every value is unknown. Convert it to "
             "the type of its categories."
         )
+        if is_error:
+            raise TypeError(message)
+        warn_user(message)
 
 
 def _given(values: list[Any], position: int) -> np.ndarray:

@@ -42,23 +42,27 @@ def count_categories(column: Column, limit: int = sys.maxsize - 1) -> Counts:
     return Counts(table.values(), table.counts(), column.intervals, levels)
 
 
-def tidy_counts(seen: Counts, kind: str) -> tuple[Counts, list[str]]:
-    """With each text in its tidy form, and the other spellings. Among text, 7 counts as "7"."""
+def tidy_counts(seen: Counts, kind: str, spells_numbers: bool = True) -> tuple[Counts, list[str]]:
+    """With each text in its tidy form, and the other spellings.
+
+    If it `spells_numbers`, a 7 among text counts as "7".
+    """
+
+    def tidied(values: np.ndarray) -> list[Any]:
+        is_text = (type(v) is str or (spells_numbers and v is not None) for v in values)
+        return [tidy(str(v)) if text else v for v, text in zip(values, is_text, strict=True)]
+
     if kind not in TEXT_KINDS or seen.values.dtype != object:
         return seen, []
     if seen.levels is not None:
-        seen = seen._replace(levels=object_array(list(dict.fromkeys(map(_as_text, seen.levels)))))
+        seen = seen._replace(levels=object_array(list(dict.fromkeys(tidied(seen.levels)))))
     is_tidy = survey(read_array(seen.values, "the categories").cells)[2]
     if kind == "text" and is_tidy.all():
         return seen, []
-    cells = read_array(object_array(list(map(_as_text, seen.values))), "the categories").cells
+    cells = read_array(object_array(tidied(seen.values)), "the categories").cells
     table = CategoryTable().count(cells)
     counts = np.bincount(table.ids(cells), seen.counts).astype(np.int64)
     return seen._replace(values=table.values(), counts=counts), sorted(seen.values[~is_tidy])
-
-
-def _as_text(value: Any) -> str | None:
-    return None if value is None else tidy(str(value))
 
 
 def fitted_counts(categories: np.ndarray, counts: np.ndarray, n_levels: int = 0) -> Counts:
@@ -105,7 +109,9 @@ def keep_frequent(seen: Counts, limit: int) -> Counts:
         return seen
     order = np.argsort(seen.counts, kind="stable")
     kept, dropped = order[-limit:], seen.counts[order[-limit - 1]]
-    return seen._replace(values=seen.values[kept], counts=np.maximum(seen.counts[kept] - dropped, 1))
+    return seen._replace(
+        values=seen.values[kept], counts=np.maximum(seen.counts[kept] - dropped, 1)
+    )
 
 
 def common_kind(first: str, second: str) -> str | None:

@@ -14,9 +14,9 @@ from skdisc._core.labels import HashedContents, Labeller
 from skdisc._core.layout import Layout
 from skdisc._core.value_labels import category_labels
 from skdisc._table.field_plan import other_spellings
-from skdisc._table.transform import field_rule
 from skdisc._table.fit import FieldState
 from skdisc._table.one_hot import Plan
+from skdisc._table.transform import field_rule
 
 
 def describe(fields: list[FieldState], layout: Layout) -> Description:
@@ -30,7 +30,15 @@ def describe(fields: list[FieldState], layout: Layout) -> Description:
 def _block(field: FieldState, columns: range) -> blocks.Block | None:
     zone = find_zone(name) if (name := field.get("zone")) else None
     kind = None if field["kind"] == "nothing" else field["kind"]
-    source = blocks.Source(field["column"], kind, field["lists"], zone, reading=field["reading"], strays=field["strays"], tidies=field["tidies"])
+    source = blocks.Source(
+        field["column"],
+        kind,
+        field["lists"],
+        zone,
+        reading=field["reading"],
+        strays=field["strays"],
+        tidies=field["tidies"],
+    )
     match field["method"]:
         case "drop":
             return None
@@ -45,7 +53,14 @@ def _block(field: FieldState, columns: range) -> blocks.Block | None:
                 columns, source, edges, n_bins, special, above, float_sizes, field["typical"]
             )
         case "categorical":
-            return blocks.Categories(columns, source, field["categories"], field["handle_unknown"], n_levels=field["n_levels"], spellings=partial(_spellings, field))
+            return blocks.Categories(
+                columns,
+                source,
+                field["categories"],
+                field["handle_unknown"],
+                n_levels=field["n_levels"],
+                spellings=partial(_spellings, field),
+            )
         case "hashed":
             return blocks.Hashed(columns, source)
         case "passthrough":
@@ -61,7 +76,7 @@ def _block(field: FieldState, columns: range) -> blocks.Block | None:
             return blocks.CalendarPart(columns, source, part)
 
 
-def _spellings(field: FieldState) -> dict[str, int]:
+def _spellings(field: FieldState) -> dict[str, str | None]:
     return other_spellings(field_rule(field, ""), field["categories"], field["spellings"])
 
 

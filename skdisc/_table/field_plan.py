@@ -85,12 +85,17 @@ def encode_bags(plan: Plan, field: int, column: Column, where: str, n_jobs: int 
     return bags
 
 
-def other_spellings(rule: FieldRule, categories: np.ndarray, seen: Sequence[str]) -> dict[str, int]:
-    """The texts that an export should match besides the categories, with their positions."""
+def other_spellings(
+    rule: FieldRule, categories: np.ndarray, seen: Sequence[str]
+) -> dict[str, str | None]:
+    """The texts that an export should match besides the categories, with the category of each."""
+    if rule.table is None or rule.spellings is None:
+        return {}
     forms = typed_forms(categories, seen)
     cells = read_array(object_array(forms), "the spellings").cells
     found = Plan([rule._replace(handle_unknown="ignore")]).positions(0, cells, 1)
-    return {text: at for text, at in zip(forms, found.tolist(), strict=True) if at >= 0}
+    distinct = rule.table.values()
+    return {text: distinct[at] for text, at in zip(forms, found.tolist(), strict=True) if at >= 0}
 
 
 def too_far_error(value: Any, row: int, where: str, dtype: Any) -> ValueError:

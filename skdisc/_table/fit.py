@@ -8,9 +8,16 @@ from skdisc._binning.calibration import Bins, calibrate_segments
 from skdisc._binning.special_values import has_clashes, restore_codes, with_rounded_forms
 from skdisc._columns.column import DATE_KINDS, TEXT_KINDS, Column
 from skdisc._columns.text_forms import Form, form_of
+from skdisc._columns.text_values import NotParsedError
 from skdisc._core.estimator import Columns
 from skdisc._core.layout import Layout
-from skdisc._table.categories import Counts, choose_categories, count_categories, count_levels, tidy_counts
+from skdisc._table.categories import (
+    Counts,
+    choose_categories,
+    count_categories,
+    count_levels,
+    tidy_counts,
+)
 from skdisc._table.familiarity import missing_share
 from skdisc._table.given_bins import bins_between, check_kind, seconds_warning
 from skdisc._table.moments import Moments, moments_of, scale_of
@@ -80,7 +87,11 @@ def fit_column(
 
 
 def read_column(
-    column: Column | None, position: int, settings: ColumnSettings, where: str, is_whole: bool = True
+    column: Column | None,
+    position: int,
+    settings: ColumnSettings,
+    where: str,
+    is_whole: bool = True,
 ) -> tuple[Column | None, FieldState, Counts | None, str | None]:
     """The column as it is to be learnt, its new field, its categories, and any warning.
 
@@ -95,7 +106,10 @@ def read_column(
             reading, warning = judge(seen, len(column.cells), where)
     strays: tuple[str, ...] = ()
     if reading is not None:
-        (column, strays), seen = read_as(reading, column, where), None
+        try:
+            (column, strays), seen = read_as(reading, column, where), None
+        except NotParsedError as error:
+            raise _not_numbers(settings, where, f"text, such as {error.cell!r:.60}") from None
     field = choose_field(column, position, settings, where)
     field["reading"], field["strays"] = reading, strays
     if seen is None and field["method"] == "categorical":
@@ -126,11 +140,7 @@ def choose_field(column: Column, position: int, settings: ColumnSettings, where:
     method = method if settings.edges is None else "numeric"
     method = "categorical" if method == "text" else method
     if method in OF_NUMBERS and lists:
-        asked = repr(method) if settings.edges is None else "bins"
-        raise TypeError(
-            f"encodings asks for {asked}, but {where} holds lists. Convert it to "
-            'numbers, or use "categorical" or "hashed".'
-        )
+        raise _not_numbers(settings, where, "lists")
     if settings.edges is not None:
         check_kind(settings.edges, kind, where)
     method = method if isinstance(method, str) else "transformer"
@@ -140,6 +150,19 @@ def choose_field(column: Column, position: int, settings: ColumnSettings, where:
     return field
 
 
+def _not_numbers(settings: ColumnSettings, where: str, found: str) -> TypeError:
+    asked = repr(settings.encoding) if settings.edges is None else "bins"
+    start = (
+        "Its first rows call for bins"
+        if settings.encoding is None
+        else f"encodings asks for {asked}"
+    )
+    return TypeError(
+        f"{start}, but {where} holds {found}. Convert it to numbers or dates, or use "
+        '"categorical" or "hashed".'
+    )
+
+
 def start_field(
     method: str, position: int, kind: str, lists: bool, settings: ColumnSettings
 ) -> FieldState:
@@ -147,7 +170,16 @@ def start_field(
         kind = "numbers" if settings.edges is None else settings.edges.kind
     width = {"passthrough": 1, "linear": 2, "hashed": 2**settings.hash_bits}.get(method, 0)
     return FieldState(
-        method=method, column=position, width=width, kind=kind, lists=lists, reading=None, strays=(), tidies=True, n_rows=0, n_missing=0.0
+        method=method,
+        column=position,
+        width=width,
+        kind=kind,
+        lists=lists,
+        reading=None,
+        strays=(),
+        tidies=True,
+        n_rows=0,
+        n_missing=0.0,
     )
 
 

@@ -119,12 +119,13 @@ def _judge_numbers(seen: Counts, where: str) -> tuple[str | None, str | None]:
         except NotParsedError:
             return None, None
         return NUMBERS, None
-    strays = (v for v in given if type(v) is str and not v.removeprefix("-").isdecimal())
-    stray = next(strays, None if set(map(type, given)) == {str} else found[Form.WHOLE][0])
+    texts = [value for value in given if type(value) is str]
+    strays = (text for text in texts if not text.removeprefix("-").isdecimal())
+    stray = next(strays, texts[0] if 0 < len(texts) < len(given) else None)
     if stray is None:
         return None, None
     return None, (
-        f"Nearly all of {where} is whole numbers, but it holds text such as {str(stray)!r:.60}, so "
+        f"Nearly all of {where} is whole numbers, but it holds text such as {stray!r:.60}, so "
         'it is encoded as categories, as ids would be. If they are amounts, list it as "numeric" '
         'in encodings; if they are ids, as "categorical".'
     )
@@ -158,6 +159,11 @@ def listed_reading(column: Column, settings: ColumnSettings, where: str) -> str 
     wants_numbers = settings.edges is not None or settings.encoding in OF_NUMBERS
     if not wants_numbers or column.kind not in TEXT_KINDS or column.starts is not None:
         return None
+    return numeric_reading(column)
+
+
+def numeric_reading(column: Column) -> str:
+    """For text that has to be either numbers or dates."""
     first = tidy_values(count_categories(column, _N_SCREENED).values)
     is_date = (value is not None and form_of(value) in _DATE_FORMS for value in first)
     return DATES if any(is_date) else NUMBERS
@@ -167,10 +173,4 @@ def read_as(reading: str, column: Column, where: str) -> tuple[Column, tuple[str
     """The column in this reading, and the words in it that count as missing."""
     if reading == WORDS:
         return word_column(column, where), ()
-    try:
-        return parse_column(column, reading == DATES, where)
-    except NotParsedError as error:
-        raise TypeError(
-            f"The encoding needs {reading}, but {where} holds text, such as {error.cell!r:.60}. "
-            f'Convert it to {reading}, or list it as "categorical" or "hashed" in encodings.'
-        ) from None
+    return parse_column(column, reading == DATES, where)

@@ -79,8 +79,9 @@ def case_warning(categories: np.ndarray, where: str) -> str | None:
         return None
     one, other = categories[caseless == caseless[alone.argmin()]][:2]
     return (
-        f"{one!r:.60} and {other!r:.60} differ only in case, and are kept as two categories of "
-        f"{where}. If they mean the same, convert the column to lower case."
+        f"{one!r:.60} and {other!r:.60} differ only in case or in the kind of a space, and are "
+        f"kept as two categories of {where}. If they mean the same, spell them alike, as with "
+        ".str.lower()."
     )
 
 

@@ -93,7 +93,9 @@ def summarise_field(field: FieldState) -> Summary:
     elif field["method"] == "linear":
         summary["moments"], summary["float_sizes"] = field["moments"], field["float_sizes"]
     elif field["method"] == "categorical":
-        summary["counts"] = fitted_counts(field["categories"], field["counts"], field["n_levels"])._asdict()
+        summary["counts"] = fitted_counts(
+            field["categories"], field["counts"], field["n_levels"]
+        )._asdict()
         if field["kind"] in ("nothing", "booleans"):
             values = np.array(summary["counts"]["values"], np.float64)
             summary["sketch"] = _sketch_of_points(values, field["counts"] * ~np.isnan(values))
@@ -176,7 +178,9 @@ def settle(summary: Summary, settings: ColumnSettings, where: str) -> Summary:
     """With the column's text in the reading that its values call for, and any "warning"."""
     if settings.edges is not None and "sketch" in summary:
         values = summary["sketch"]["values"]
-        return summary | {"warning": seconds_warning(settings.edges, summary["kind"], values, where)}
+        return summary | {
+            "warning": seconds_warning(settings.edges, summary["kind"], values, where)
+        }
     if not _is_unread(summary, settings) or not summary.get("plain"):
         return summary
     reading, warning = judge(total_counts(summary["counts"]), 0, where)
@@ -200,7 +204,9 @@ def _like(summary: Summary, other: Summary, settings: ColumnSettings, where: str
     try:
         return _read_as(reading, summary | {"strays": other["strays"]}, settings, where)
     except NotParsedError as error:
-        remedy = f'{error.cell!r:.60} is none of those. Mend it, or list the column as "categorical".'
+        remedy = (
+            f'{error.cell!r:.60} is none of those. Mend it, or list the column as "categorical".'
+        )
         raise _changed_type(summary, other, where, remedy) from None
 
 
@@ -215,7 +221,9 @@ def _read_as(reading: str, summary: Summary, settings: ColumnSettings, where: st
         counts = np.bincount(words.ids(column.cells), seen.counts.repeat(lengths), len(words))
         summary["counts"] = Counts(words.values(), counts.astype(np.int64))._asdict()
         return summary | {"lists": True, "kind": "text"}
-    column, strays = parse_counts(seen.values, seen.counts, reading == DATES, where, summary["strays"])
+    column, strays = parse_counts(
+        seen.values, seen.counts, reading == DATES, where, summary["strays"]
+    )
     values, weights = column.cells.to_floats(), seen.counts.astype(np.float64)
     summary["n_missing"] = float(weights[np.isnan(values)].sum())
     summary["strays"] = tuple(sorted({*summary["strays"], *strays}))
@@ -228,7 +236,9 @@ def _summary_of(field: FieldState) -> Summary:
     return {"zone": field.get("zone")} | {key: field.get(key, 0) for key in keys}
 
 
-def _sketch(values: np.ndarray, n_bins: int, special: np.ndarray, weights: np.ndarray | None = None) -> Any:
+def _sketch(
+    values: np.ndarray, n_bins: int, special: np.ndarray, weights: np.ndarray | None = None
+) -> Any:
     part = ColumnValues(np.zeros(1, np.int64), np.array([0, len(values)]), values, weights)
     return sketch_values(part, n_bins, special, 1)
 

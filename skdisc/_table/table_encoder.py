@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from skdisc._columns.category_cells import as_categories, as_first_released
-from skdisc._columns.column import Column
+from skdisc._columns.column import TEXT_KINDS, Column, object_array
 from skdisc._columns.table import Table, read_table
 from skdisc._core.csr import LAYOUT_ATTRIBUTE, Csr, allocate_csr, check_dtype, to_scipy
 from skdisc._core.description import Description
@@ -22,7 +22,7 @@ from skdisc._core.user_warnings import warn_user
 from skdisc._table.description import describe, hashed_values
 from skdisc._table.familiarity import FEWEST_ROWS, Familiarity, with_tallies
 from skdisc._table.fit import FieldState, calendar_fields, fit_column, layout_of
-from skdisc._table.fit_warnings import name_warnings
+from skdisc._table.name_warnings import check_is_split, name_warnings
 from skdisc._table.one_hot import Plan
 from skdisc._table.settings import (
     DEFAULT_BINS,
@@ -31,15 +31,16 @@ from skdisc._table.settings import (
     column_settings,
     is_position,
 )
+from skdisc._table.spellings import case_warning
 from skdisc._table.summary import (
     field_of,
     merge_columns,
     null_summary,
+    settle,
     summarise_column,
     summarise_field,
-    summary_warning,
 )
-from skdisc._table.transform import conform, encode_table, plan_of
+from skdisc._table.transform import conformed, encode_table, plan_of
 from skdisc._table.transformers import fit_transformer
 
 
@@ -182,7 +183,7 @@ class TableEncoder(SummarisingEncoder):
         X, y = rows_to_fit(X, y)
         if not self.__sklearn_is_fitted__():
             return self._add_summary(self._summarise(X))
-        table = self._read_like_fit(X)
+        table = self._read_like_fit(X, is_learning=True)
         described = self._describe(table, X, continuing=True)
         return self._add_summary(self._summarise_table(table, described))
 
@@ -222,7 +223,7 @@ class TableEncoder(SummarisingEncoder):
             csr = allocate_csr((len(X), layout.n_columns), len(X) * layout.n_fields, dtype)
             if plan.encode_records(X, csr):
                 if len(X) >= FEWEST_ROWS:
-                    self._familiarity(plan).check(csr, lambda: self._read_like_fit(X))
+                    self._familiarity(plan).check(csr, lambda: self._read_fields(X)[0])
                 return to_scipy(csr, dtype, layout)
         table, columns = self._read_fields(X)
         csr = encode_table(plan, self._field_states, table, columns, {}, dtype, self.n_jobs)
@@ -237,22 +238,26 @@ class TableEncoder(SummarisingEncoder):
 
     def _read_fields(self, X: Any) -> tuple[Table, list[Column | None]]:
         """The table, and its columns that are not dropped, checked against those of `fit`."""
-        table = self._read_like_fit(X)
-        return table, [
-            None
-            if field["method"] == "drop"
-            else conform(table.column(i), field, table.shape[0], table.where(i))
-            for i, field in enumerate(self._field_states[: table.shape[1]])
-        ]
+        table = conformed(self._read_like_fit(X), self._field_states)
+        return table, _kept_columns(table, self._field_states)
 
     def _familiarity(self, plan: Plan) -> Familiarity:
         fields = self._field_states[: self.n_features_in_]
         return self._derived("familiarity", lambda: Familiarity(fields, plan), plan)
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__(state)
-        if "_field_states" in state and "n_rows" not in self._field_states[0]:
-            self._field_states = with_tallies(self._field_states, self.min_frequency)
+    def _migrated(self, state: dict[str, Any], version: int) -> dict[str, Any]:
+        if "_field_states" not in state:
+            return state
+        exact = {"reading": None, "strays": (), "tidies": False}
+        fields = [
+            field | exact | ({"n_levels": 0, "spellings": []} if "categories" in field else {})
+            for field in state["_field_states"]
+        ]
+        if version == 1:
+            fields = with_tallies(fields, state["min_frequency"])
+        if summary := state.get("_summary"):
+            summary = summary | {"columns": [column | exact for column in summary["columns"]]}
+        return state | {"_field_states": fields, "_summary": summary}
 
     def _settings(self, table: Table) -> list[ColumnSettings]:
         return column_settings(
@@ -272,8 +277,7 @@ class TableEncoder(SummarisingEncoder):
         fields, ready = self._fit_fields(table, y)
         layout, result = layout_of(fields, table), None
         if encode:
-            plan, inputs = plan_of(fields, layout), enumerate(fields[: table.shape[1]])
-            columns = [None if f["method"] == "drop" else table.column(i) for i, f in inputs]
+            plan, columns = plan_of(fields, layout), _kept_columns(conformed(table, fields), fields)
             csr = encode_table(plan, fields, table, columns, ready, dtype, self.n_jobs)
             result = to_scipy(csr, dtype)
 
@@ -296,7 +300,7 @@ class TableEncoder(SummarisingEncoder):
                 n_threads,
             )
         fields, ready = [field for field, _ in fitted], {}
-        _warn_of(table, settings, [(_texts_of(field), warning) for field, warning in fitted])
+        _check_fields(table, settings, fields, [warning for _, warning in fitted])
         for i, field in enumerate(fields[:]):
             if field["method"] == "transformer":
                 transformer, column, where = settings[i].encoding, table.column(i), table.where(i)
@@ -359,13 +363,14 @@ class TableEncoder(SummarisingEncoder):
         return {**described, "columns": columns}
 
     def _fit_summary(self, summary: Summary) -> Self:
-        if not self.__sklearn_is_fitted__() and "columns" in summary:
+        if "columns" in summary:
             header, settings = _header_of(summary), self._settings_of(summary)
-            found = [
-                summary_warning(column, settings[i], header.where(i))
-                for i, column in enumerate(summary["columns"])
-            ]
-            _warn_of(header, settings, found)
+            listed = enumerate(summary["columns"])
+            columns = [settle(column, settings[i], header.where(i)) for i, column in listed]
+            summary = summary | {"columns": columns}
+            if not self.__sklearn_is_fitted__():
+                fields = [field_of(columns[i], i, own) for i, own in enumerate(settings)]
+                _check_fields(header, settings, fields, [c.get("warning") for c in columns])
         return super()._fit_summary(summary)
 
     def _can_defer(self, summary: Summary, earlier: Summary) -> bool:
@@ -386,25 +391,39 @@ class TableEncoder(SummarisingEncoder):
         plan = plan_of(self._field_states, layout, self._column_labels)
         return plan, layout, check_dtype(self.dtype)
 
-    def _read_like_fit(self, X: Any, rows: np.ndarray | None = None) -> Table:
+    def _read_like_fit(
+        self, X: Any, rows: np.ndarray | None = None, is_learning: bool = False
+    ) -> Table:
+        """While the encoder `is_learning`, a new column would be lost, and so is refused."""
+
         def as_fitted(position: int, column: Column) -> Column:
             field = self._field_states[position]
             numbers, hashed = field["kind"] == "numbers", field["method"] == "hashed"
             return replace(as_first_released(column, numbers, hashed), float_sizes=0)
 
-        table = self._read_in_order(X, rows)
+        table = self._read_in_order(X, rows, is_learning)
         return table if self._exact_values else table.changed(as_fitted)
 
-    def _read_in_order(self, X: Any, rows: np.ndarray | None = None) -> Table:
-        names = self._fitted_names() or [f"x{i}" for i in range(self.n_features_in_)]
-        table = read_table(X, self.n_jobs, names, self._column_labels, rows=rows)
-        if isinstance(X, list | tuple) and table.names is not None:
-            return table  # dicts, whose keys are checked as they are read
-        named = hasattr(self, "feature_names_in_") and table.names is not None
-        if named and table.names != names and set(table.names or ()) == set(names):
-            table = table.reordered(names)
-        elif named and table.names != names:  # the error that follows would hide what is odd
-            _warn_of_names([name for name in table.names or () if name not in names])
+    def _read_in_order(self, X: Any, rows: np.ndarray | None, is_learning: bool) -> Table:
+        names, labels = self._fitted_names(), self._column_labels
+        inputs = enumerate(self._field_states[: self.n_features_in_])
+        needed = None if is_learning else [i for i, field in inputs if field["method"] != "drop"]
+        if isinstance(X, list | tuple):
+            keys = names or [f"x{i}" for i in range(self.n_features_in_)]
+            table = read_table(X, self.n_jobs, keys, labels, rows=rows, needed=needed)
+            if table.names is not None:
+                return table  # dicts, whose keys are checked as they are read
+        else:
+            table = read_table(X, self.n_jobs, rows=rows)
+            known, given = names or labels, table.names or table.labels
+            if known and given and given != known:
+                if set(given) == set(known) or (
+                    needed is not None and set(given).issuperset(known[i] for i in needed)
+                ):
+                    table = table.selected(known)
+                elif table.names:  # the error that follows would hide what is odd
+                    _warn_of_names([name for name in table.names if name not in known])
+            table = table.matched(labels)
         self._check_columns(table, X)
         return table
 
@@ -416,7 +435,9 @@ class TableEncoder(SummarisingEncoder):
             layout = self._output_layout()
             table, plan = self._read_like_fit(X), plan_of(self._field_states, layout)
             for number in hashed:
-                cells = as_categories(table.column(number), None).cells
+                cells = as_categories(
+                    conformed(table, self._field_states).column(number), None
+                ).cells
                 yield hashed_values(plan, layout, number, cells, inputs)
 
 
@@ -425,17 +446,32 @@ def _header_of(summary: Summary) -> Table:
     return replace(table, labels=summary.get("labels"))
 
 
+def _kept_columns(table: Table, fields: list[FieldState]) -> list[Column | None]:
+    inputs = enumerate(fields[: table.shape[1]])
+    return [None if field["method"] == "drop" else table.column(i) for i, field in inputs]
+
+
 def _texts_of(field: FieldState) -> np.ndarray | None:
-    return field.get("categories") if field["kind"] == "text" else None
+    if field["kind"] == "text" and field["reading"] is None:
+        return field.get("categories")
+    return object_array(list(field["strays"])) if field["strays"] else None
 
 
-def _warn_of(
-    table: Table, settings: list[ColumnSettings], found: list[tuple[np.ndarray | None, str | None]]
+def _check_fields(
+    table: Table, settings: list[ColumnSettings], fields: list[FieldState], found: list[str | None]
 ) -> None:
-    """For each column, `found` has its distinct texts and a warning about them, or None."""
-    named = zip(table.names or (), settings, found, strict=False)
-    unlisted = {name: texts for name, own, (texts, _) in named if own.encoding is None}
-    for message in [*name_warnings(unlisted), *(warning for _, warning in found if warning)]:
+    """Look for signs of a misread file. Some columns were `found` to need a warning already."""
+    named = zip(table.names or (), settings, fields, strict=False)
+    unlisted = {name: _texts_of(field) for name, own, field in named if own.encoding is None}
+    for name, texts in unlisted.items() if len(fields) == 1 else ():
+        if texts is not None:
+            check_is_split(name, texts)
+    cases = [
+        case_warning(field["categories"], table.where(i))
+        for i, field in enumerate(fields)
+        if "categories" in field and field["kind"] in TEXT_KINDS
+    ]
+    for message in filter(None, [*name_warnings(unlisted), *found, *cases]):
         warn_user(message)
 
 

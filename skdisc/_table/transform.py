@@ -77,7 +77,11 @@ def _converted(column: Column, field: FieldState, where: str) -> Column:
         return word_column(column, where)
     if _holds_text(field) and column.kind in ("numbers", "numbers and text", "booleans"):
         categories = field.get("categories")
-        if kind == "numbers and text" or column.kind == "numbers and text" or _has_numerals(categories):
+        if (
+            kind == "numbers and text"
+            or column.kind == "numbers and text"
+            or _has_numerals(categories)
+        ):
             check_exact_ids(column, None, where)
             return digit_column(as_categories(column, None), where, categories)
     if column.kind in TEXT_KINDS and column.starts is None and kind in ("numbers", *DATE_KINDS):

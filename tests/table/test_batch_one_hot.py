@@ -83,7 +83,9 @@ def test_values_are_exact_and_sorted():
 
 def test_float32_input_meets_given_floats():
     encoder = BatchOneHotEncoder([0.1, 2**24 + 1]).fit([[0]])
-    assert encoder.transform(np.float32([[0.1], [2**24]])).toarray().tolist() == [[1, 0], [0, 0]]
+    assert encoder.transform(np.float32([[0.1], [2**23]])).toarray().tolist() == [[1, 0], [0, 0]]
+    with pytest.raises(ValueError, match=r"rounds integers from 2\*\*24 up"):
+        encoder.transform(np.float32([[2**24 + 1]]))
     assert encoder.transform(np.float64([[0.1]])).toarray().tolist() == [[1, 0]]
 
 

@@ -120,14 +120,14 @@ def test_transformers_get_y_of_those_rows_and_are_cross_fitted():
 def test_errors_and_warnings(eager_threads):
     encoder = TableEncoder(handle_unknown="error")
     with pytest.warns(UserWarning, match="column 'a'"):
-        fit_coded(encoder, [{"a": f"{i},5", "b": "x"} for i in range(60)], None, None)
-    later = [{"a": "1,5", "b": "x"}] * 600 + [{"a": "1,5", "b": "z"}, {"a": "?", "b": "x"}]
+        fit_coded(encoder, [{"a": f"id{i}", "b": "x"} for i in range(60)], None, None)
+    later = [{"a": "id1", "b": "x"}] * 600 + [{"a": "id1", "b": "z"}, {"a": "?", "b": "x"}]
     with pytest.raises(ValueError, match="'z', in row 600 of column 'b'"):
         coded(encoder, later, None)
     with pytest.raises(ValueError, match=r"(?s)row 0 of column 'a'.*no weight"):
         coded(encoder, later, np.array([601]))
     with pytest.raises(TypeError, match="In fit, column 'b' held text"):
-        coded(encoder, [{"a": "1,5", "b": 3}], None)
+        coded(encoder, [{"a": "id1", "b": 3}], None)
     with pytest.raises(ValueError, match="fewer bits"):
         fit_coded(TableEncoder(encodings={0: "hashed"}, hash_bits=31), [["x"]], None, None)
 

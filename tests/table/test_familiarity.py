@@ -1,6 +1,5 @@
 """The warning of transform about a column that no longer resembles that of fit."""
 
-import pickle
 import warnings
 from functools import reduce
 
@@ -46,7 +45,9 @@ def from_older_file(encoder, X):
     for field in encoder.fit(X)._field_states:
         for key in ("n_rows", "n_missing", "n_cut", "n_rare"):
             field.pop(key, None)
-    return pickle.loads(pickle.dumps(encoder))
+    older = TableEncoder.__new__(TableEncoder)
+    older.__setstate__(encoder.__getstate__() | {"_format_version": 1})
+    return older
 
 
 FITS = [TableEncoder.fit, in_chunks, merged, continued, from_older_file]
@@ -57,10 +58,10 @@ FITS = [TableEncoder.fit, in_chunks, merged, continued, from_older_file]
 @pytest.mark.parametrize(
     ("before", "after", "message"),
     [
-        (CITIES, [city.upper() for city in CITIES], "100% of the values have no .* 'OSLO'"),
-        (CITIES, ["Oslo", "Lima "] * 50, "50% of the values have no .* 'Lima '"),
-        (CITIES + NULLS * 9, ["oslo"] + [None] * 9, None),
-        (CITIES + NULLS * 9, (["oslo"] + [None] * 9) * 20, "100% of the values have no"),
+        (CITIES, [city[:2] for city in CITIES], "100% of the values have no .* 'Os'"),
+        (CITIES, ["Oslo", "Lim"] * 50, "50% of the values have no .* 'Lim'"),
+        (CITIES + NULLS * 9, ["Graz"] + [None] * 9, None),
+        (CITIES + NULLS * 9, (["Graz"] + [None] * 9) * 20, "100% of the values have no"),
         (CITIES, ["Oslo"] * 99 + ["Graz"], None),
         (CITIES, ["Graz"] * 49, None),
         (CITIES, NULLS, "100% of the rows are missing"),
@@ -69,7 +70,7 @@ FITS = [TableEncoder.fit, in_chunks, merged, continued, from_older_file]
         (RATES + NULLS, RATES + NULLS, None),
         (NULLS, CITIES, "100% of the values have no"),
         (NULLS, NULLS[4:] + CITIES[:4], None),
-        ([["a", "b"], ["b"]] * 50, [["A", "B"]] * 50, "100% of the values have no .* 'A'"),
+        ([["a", "b"], ["b"]] * 50, [["c", "d"]] * 50, "100% of the values have no .* 'c'"),
         ([["a", "b"], []] * 50, [["b"], []] * 50, None),
     ],
 )
@@ -119,4 +120,4 @@ def test_the_usual_flow_of_new_ids_draws_none(fit, min_frequency, tail):
     for size in (50, 300, 3000):
         assert not any(said(encoder, frame(part)) for part in ids[3000:].reshape(-1, size)[:10])
     if fit is not from_older_file or min_frequency == 1:  # else it cannot know how much was cut
-        assert "column 'it'" in said(encoder, frame(np.char.upper(ids)))
+        assert "column 'it'" in said(encoder, frame(np.char.add("x", ids)))

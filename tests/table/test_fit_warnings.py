@@ -53,14 +53,16 @@ def test_readers_and_spellings_agree(read, sep, start, end):
 
 @pytest.mark.parametrize(("sep", "used"), [(";", ","), ("\t", ","), ("|", ","), (",", ";")])
 def test_wrong_separator(read, sep, used):
-    message = said(read(saved(sep=sep), used))
-    assert "or a whole line" in message
-    assert "its own separator" in said(read(saved([row[:2] for row in (HEADER, *ROWS)], sep), used))
+    for n_columns in 2, 4:
+        table = read(saved([row[:n_columns] for row in (HEADER, *ROWS)], sep), used)
+        with pytest.raises(ValueError, match="its own separator"):
+            TableEncoder().fit(table)
 
 
 def test_semicolons_and_decimal_commas_split_at_the_commas():
     text = saved(sep=";").replace(".", ",")
-    assert "its own separator" in said(pd.read_csv(io.StringIO(text)))
+    with pytest.raises(ValueError, match="its own separator"):
+        TableEncoder().fit(pd.read_csv(io.StringIO(text)))
 
 
 @pytest.mark.parametrize(
@@ -85,8 +87,11 @@ def test_semicolons_and_decimal_commas_split_at_the_commas():
 def test_numbers_and_dates_left_as_text(read, spelling, fix):
     rows = [["n", "value"], *([str(i), spelling.format(i)] for i in range(1, 21))]
     table = read(saved(rows, ";"), ";")
-    for part in ("column 'value'", repr(spelling.format(1)), fix):
-        assert part in said(table)
+    for fit in TableEncoder().fit, TableEncoder().partial_fit:
+        with pytest.raises(ValueError) as caught:
+            fit(table)
+        for part in ("column 'value'", repr(spelling.format(1)), fix):
+            assert part in str(caught.value)
     assert said(table, encodings={"value": "categorical"}) == ""
 
 
@@ -95,11 +100,9 @@ def test_numbers_and_dates_left_as_text(read, spelling, fix):
     [
         (["0", "1", "?", "?", "NA"], "'?'"),
         ([" 39", " 50"], "' 39'"),
-        (["1.5", "2.5"], "'1.5'"),
         ([1, 2, "2"], "'2'"),
-        (["20240201", "20231231"], "dates or times in column 'value' are text, such as '20240201'"),
+        (["20240201", "20231231"], "column 'value', such as '20240201', may be dates"),
         (["20240201093000"], "dates"),
-        (["2024-02-01T10:00:00Z", None], "'2024-02-01T10:00:00Z'"),
     ],
 )
 def test_a_stray_value_is_shown(values, shown):
@@ -119,6 +122,12 @@ def test_a_stray_value_is_shown(values, shown):
         [f"u{i}" for i in range(20)],
         ["may", "jun", "1-12"],
         ["?", ""],
+        ["250.01", "428", "V57", "38.9"] * 5,
+        ["09:00", "12:30", "9-12"],
+        ["0", "1", "2", "3+"],
+        ["36 months", "60 months"],
+        ["1.1", "1.9", "1.10"],
+        [f"{1000 + i} {chr(65 + i % 20)}B" for i in range(100)] * 2,
         ["Paris, France", "Oslo, Norway"] * 10,
     ],
 )
@@ -157,20 +166,20 @@ def test_an_unread_file_is_refused(X, fix):
 
 
 @pytest.mark.parametrize(("fitted", "given"), [(1, "1"), ("1", 1)])
-def test_batch_one_hot_warns_when_nothing_can_match(fitted, given):
-    with pytest.warns(UserWarning, match="column 0 .* every value is unknown"):
-        assert BatchOneHotEncoder().fit([[fitted], [None]]).transform([[given]]).nnz == 0
+def test_batch_one_hot_refuses_what_cannot_match(fitted, given):
+    with pytest.raises(TypeError, match="column 0 .* every value is unknown"):
+        BatchOneHotEncoder().fit([[fitted], [None]]).transform([[given]])
     with warnings.catch_warnings(action="error"):
         assert BatchOneHotEncoder().fit([[fitted], [given]]).transform([[given]]).nnz == 1
 
 
-@pytest.mark.parametrize("other", [" São Paulo", "São\xa0Paulo", "Sa\u0303o Paulo"])
+@pytest.mark.parametrize("other", ["SÃO PAULO", "São\xa0Paulo", " são paulo"])
 def test_text_that_only_looks_the_same(other):
-    assert "look alike" in said(pd.DataFrame({"city": ["São Paulo", other]}))
+    assert "only in case" in said(pd.DataFrame({"city": ["São Paulo", other]}))
     late = [f"town {i}" for i in range(3000)] * 2 + ["São Paulo", other]
-    assert "look alike" in said(pd.DataFrame({"city": late}, dtype="category"))
-    assert "look alike" in said([{"cities": ["São Paulo", other]}])
-    assert said([{"cities": ["São Paulo", other]}], encodings={0: "categorical"}) == ""
+    assert "only in case" in said(pd.DataFrame({"city": late}, dtype="category"))
+    assert "only in case" in said([{"cities": ["São Paulo", other]}])
+    assert "only in case" in said([["São Paulo"], [other]], encodings={0: "categorical"})
 
 
 def test_lone_carriage_returns():
@@ -188,7 +197,7 @@ def test_listing_a_column_silences_the_warning_about_its_name(name):
 
 
 @pytest.mark.parametrize("hash_above", [2**18, 700])
-@pytest.mark.parametrize("spelling", ["parcel {} came late", "{}"])
+@pytest.mark.parametrize("spelling", ["parcel {}", "{}"])
 @pytest.mark.parametrize("blank", [[], [None] * 1000, [""] * 1000])
 def test_text_that_is_nearly_all_distinct(spelling, blank, hash_above):
     X = pd.DataFrame({"note": [spelling.format(i) for i in range(1000)] + blank})
@@ -212,7 +221,7 @@ def test_a_stream_is_judged_as_a_whole(hash_above):
 
 
 def test_warnings_point_at_the_callers_line():
-    X = pd.DataFrame({"price": ["1,5", "2,5"]})
+    X = pd.DataFrame({"price": ["1", "?"]})
     nested = make_pipeline(make_column_transformer((TableEncoder(), ["price"])), "passthrough")
     for fit in (TableEncoder().fit_transform, TableEncoder().partial_fit, nested.fit):
         with pytest.warns(UserWarning, match="price") as caught:

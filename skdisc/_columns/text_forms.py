@@ -21,6 +21,7 @@ _DIGIT = re.compile(r"\d")
 
 _DIGITS = r"(\d+([.,'\u2019\s]\d{3}|,\d\d(?=,))*([.,]\d+)?|[.,]\d+)(e[+-]\d+)?"
 _SIGNS = r"[-+\u2212$€£¥₹₩₽%‰()'\"=\s]*"
+_UNIT = r"(°|[^\W\d])[^\W\d]{0,6}[./²³]?[^\W\d]?"
 _DAY, _YEAR = r"(0?[1-9]|[12]\d|3[01])", r"(1[6-9]|2[01])\d\d"
 _MONTH = r"(jan|feb|m[aä]r|apr|ma[yi]|jun|jul|aug|sep|o[ck]t|nov|de[cz])[a-z]{0,6}\.?"
 # The first that matches decides. The hash 12e45678 is no float, and 3+ no number with a sign.
@@ -36,7 +37,7 @@ _PATTERNS = {
     ),
     Form.LOCAL_NUMBER: rf"{_SIGNS}{_DIGITS}{_SIGNS}(?<!\+)",
     Form.QUANTITY: (
-        rf"[<>≤≥~]=? ?-?{_DIGITS}|-?{_DIGITS}(\+|\s?(?!e\d)(°|[^\W\d])[^\W\d]{{0,6}}[./²³]?\w?)"
+        rf"[<>≤≥~]=? ?-?{_DIGITS}|-?{_DIGITS}(\+|[ \xa0]?(?!e\d){_UNIT})"
         rf"|([a-z]{{3}}\s|[a-z]{{1,2}}\$\s?)-?{_DIGITS}(?<=[.,]\d\d)"
     ),
 }

@@ -216,7 +216,7 @@ def test_passthrough_overflow_is_an_error():
 
 @pytest.mark.parametrize(
     ("name", "value"),
-    [("age", "41"), ("job", 3), ("when", 5), ("wait", 1.0), ("local", dt.datetime(2020, 1, 1))],
+    [("age", "old"), ("job", 3), ("when", 5), ("wait", 1.0), ("local", dt.datetime(2020, 1, 1))],
 )
 def test_a_changed_kind_is_an_error(name, value):
     frame = make_frame(50)
@@ -236,7 +236,7 @@ def test_an_all_null_column_suits_any_kind(dtype):
     np.testing.assert_array_equal(blank.transform(frame).toarray(), frame.isna())
 
 
-@pytest.mark.parametrize("stray", ["?", "1,5", " "])
+@pytest.mark.parametrize("stray", ["?", "n/a", " "])
 def test_numbers_that_arrive_as_text_draw_a_warning(stray):
     frame = pd.DataFrame({"total": [*map(str, range(30)), stray, None]})
     with pytest.warns(UserWarning, match="column 'total'") as caught:

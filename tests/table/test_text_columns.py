@@ -29,7 +29,7 @@ def loans(n=400, seed=0):
     opened = pd.Timestamp("2023-01-01") + pd.to_timedelta(rng.integers(0, 9000, n), unit="h")
     X = pd.DataFrame({"opened": opened, "rate": rng.uniform(1, 9, n).round(2)})
     X.loc[[3, 250], "rate"] = np.nan
-    return X, X["rate"].fillna(12) + 3 * (opened.weekday >= 5) + rng.normal(0, 0.3, n)
+    return X, X["rate"].fillna(12) + 3 * (opened.day_of_week >= 5) + rng.normal(0, 0.3, n)
 
 
 def as_text(X, stray="#DIV/0!"):

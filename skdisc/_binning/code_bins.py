@@ -16,9 +16,8 @@ def code_bins(block: Bins, counts: np.ndarray) -> np.ndarray:
         below = block.edges - (above - block.edges)
         rounding = 4 * np.spacing(np.maximum(np.abs(below), np.abs(above)))
         low = _outer_codes(typical, below, above, rounding, counts)
-        high = _outer_codes(
-            *(-a[::-1] for a in (typical, above, below)), rounding[::-1], counts[::-1]
-        )
+        mirrored = -typical[::-1], -above[::-1], -below[::-1]
+        high = _outer_codes(*mirrored, rounding[::-1], counts[::-1])
     return low | high[::-1]
 
 

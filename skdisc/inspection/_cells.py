@@ -58,11 +58,13 @@ class CrossCells:
             return None
         return np.array(np.meshgrid(*sides, indexing="ij")).reshape(len(sides), -1)
 
-    def filled(self, field: int) -> tuple[np.ndarray, np.ndarray]:
-        """The cells of the chain's rows, and how many each has."""
+    def filled(
+        self, field: int, weights: np.ndarray | None = None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The cells of the chain's rows, and how many each has, or their weight."""
         members = self.members[field]
-        cells, counts = filled_cells(members, [self._positions(m.field) for m in members], None)
-        return cells, counts.astype(np.int64)
+        cells, counts = filled_cells(members, [self._positions(m.field) for m in members], weights)
+        return cells, counts.astype(np.int64) if weights is None else counts
 
     def of_rows(self, field: int) -> np.ndarray:
         """The cell of each of the chain's rows."""

@@ -19,6 +19,8 @@ from skdisc._core.encoder import Encoder
 from skdisc._core.labels import Labeller, given_labeller
 from skdisc._core.layout import START, STEP, STOP, Layout
 from skdisc._core.matrix import carried_layout, probe_rows, read_csr
+from skdisc._core.params import check_sample_weight
+from skdisc._core.row_index import check_row_order
 from skdisc._linear.model import LinearModel
 from skdisc._wide_deep.model import WideDeepEstimator
 
@@ -57,6 +59,7 @@ class Chain:
         else:
             self.coef, self.intercept = _read_model(self.model)
             self.foreign, self.encoders = _split_steps(steps)
+        self.exposure_field: int | None = getattr(self.model, "_exposure_column", None)
         self.classes = None
         if len(self.intercept) > 1:
             labelled = is_classifier(self.model)
@@ -68,6 +71,7 @@ class Chain:
         self.source = self.descriptions[n_sources - 1] if n_sources else None
         self.crossers, self.crossings = self.encoders[n_sources:], self.descriptions[n_sources:]
 
+        self.X = X
         self.stages: list[Any] = []
         self.rows: Any = None
         if X is not None:
@@ -98,6 +102,25 @@ class Chain:
         if not self.is_additive:
             validate_data(self.model, X, reset=False, skip_check_array=True)
         return as_rows(X, finite=True)
+
+    def row_weights(self, sample_weight: Any = None, suffix: str = "") -> np.ndarray | None:
+        """The checked weights of the rows, times their exposure if the model has one."""
+        name = "sample_weight" + suffix
+        check_row_order(self.X, **{name: sample_weight})
+        weights = check_sample_weight(sample_weight, self.rows.shape[0], name)
+        if self.exposure_field is None:
+            return weights
+        exposures = self.model._exposures(self.stages[0])
+        return exposures if weights is None else weights * exposures
+
+    def row_shares(self, sample_weight: Any = None, suffix: str = "") -> np.ndarray:
+        """Each row's share of the `row_weights`."""
+        weights = self.row_weights(sample_weight, suffix)
+        weights = np.ones(self.rows.shape[0]) if weights is None else weights
+        if not weights.any():
+            raise ValueError(f"X{suffix} has no rows with any weight or exposure; pass some.")
+        weights = weights / weights.max()
+        return weights / weights.sum()
 
     def _bare_layout(self) -> Layout:
         carried = carried_layout(self.stages[0]) if self.stages else None
@@ -152,6 +175,7 @@ class Chain:
         else:  # folding a wide input leaves any number of fields without columns
             stretches = [np.arange(run[START], run[STOP]) for run in runs[runs[:, STEP] == 1]]
             fields = np.unique(layout.locate(np.concatenate([runs[:, START], *stretches]))[0])
+        fields = fields[fields != self.exposure_field]
         covered = (runs[:, STOP] - runs[:, START]).sum() == layout.n_columns
         if self.deep is not None:
             return np.r_[fields, -2]

@@ -75,7 +75,7 @@ class FieldEffectDisplay:
             as `GridSearchCV` over those.
         X : array-like, frame, sparse matrix or list of dicts
             The rows whose distribution is drawn. They also decide which fields and categories
-            matter most.
+            matter most. A model with `exposure` weighs the rows by it.
         fields : str, int, tuple or list of those, optional
             The fields to draw, by name or number. A tuple stands for the cross of its fields. By
             default the six most important are drawn, or as many as `ax` has room for.
@@ -158,8 +158,15 @@ def _field_number(chain: Chain, field: Any) -> int:
             "pass a list."
         )
     if not isinstance(field, str):
-        return check_int("A field number in fields", field, 0, layout.n_fields - 1)
-    return -1 if field == OTHER and -1 in chain.fields else layout.number(field, "fields")
+        number = check_int("A field number in fields", field, 0, layout.n_fields - 1)
+    else:
+        number = -1 if field == OTHER and -1 in chain.fields else layout.number(field, "fields")
+    if number == chain.exposure_field:
+        raise ValueError(
+            f"fields names {layout.name(number)!r}, which is the exposure and so has no effect to "
+            "draw: the prediction is proportional to it."
+        )
+    return number
 
 
 def _scores(chain: Chain, target: Any) -> np.ndarray:

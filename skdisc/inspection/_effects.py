@@ -11,6 +11,7 @@ from skdisc._core.blocks import (
     Bins,
     Block,
     CalendarPart,
+    Categories,
     Passthrough,
     Standardised,
     Term,
@@ -34,6 +35,11 @@ class Effects:
         self.chain, self.scores, self.max_categories = chain, scores, max_categories
         self.crosses = CrossCells(chain)
         columns, effects, counts = listed_columns(chain)
+        self.weights, rows = chain.row_weights(), chain.rows
+        if self.weights is not None:
+            by_entry = self.weights.repeat(np.diff(rows.indptr))
+            counts = np.bincount(rows.indices, by_entry, rows.shape[1])[columns]
+        self.shares = chain.row_shares()
         level = np.isin(columns, self.crosses.constants())
         fields, effects = chain.layout.locate(columns)[0], effects[:, scores]
         # What a field adds to every row, beside its entries.
@@ -65,6 +71,13 @@ class Effects:
 
     def _is_calendar(self, field: int) -> bool:
         return isinstance(self._block(field), CalendarPart)
+
+    def _has_order(self, field: int) -> bool:
+        """Whether it has ordered levels, or is a cross of a field that has."""
+        layout = self.chain.layout
+        members = self.chain.crosses.get(layout.name(field), ()) if field >= 0 else ()
+        fields = [field, *(own for own in map(layout.find, members) if own is not None)]
+        return any(isinstance(b, Categories) and b.n_levels for b in map(self._block, fields))
 
     def _bins(self, field: int) -> tuple[np.ndarray, Bunch] | None:
         """Where a numeric field's bins are listed, in order, and their axis."""
@@ -121,9 +134,11 @@ class Effects:
             1.0,
             {},
         )
+        weights = self.weights
         if isinstance(block, Standardised):
             centre, scale, missing = block.centre, block.scale, encoded[:, 1] != 0
             values = values[~missing] * scale + centre
+            weights = None if weights is None else weights[~missing]
             if missing.any():
                 others[self._names(field, places[1:])[0]] = self.effects[places[1]] + level
         elif np.isin(values, (0, 1)).all():
@@ -136,10 +151,8 @@ class Effects:
         reach = (high - low) / 4  # the sample skips values next to the bulk's ends
         near = (distinct >= low - reach) & (distinct <= high + reach)
         edges = np.linspace(distinct[near][0], distinct[near][-1], _LINE_STEPS + 1)
-        steps = np.searchsorted(
-            edges[1:-1], values[(values >= edges[0]) & (values <= edges[-1])], "right"
-        )
-        axis = Bunch(edges=edges, counts=np.bincount(steps), dates=False, cut_off=distinct[~near])
+        counts = np.histogram(values, edges, weights=weights)[0]
+        axis = Bunch(edges=edges, counts=counts, dates=False, cut_off=distinct[~near])
         if isinstance(block, Passthrough | Standardised):
             axis.update(dates=block.source.kind in DATE_KINDS, zone=block.source.zone)
         middles = (edges[:-1] / 2 + edges[1:] / 2 - centre) / scale
@@ -158,7 +171,7 @@ class Effects:
 
     def _bars(self, field: int) -> dict[str, Any]:
         places, axis = self._categories(field, np.abs(self.effects).mean(axis=1) * self.counts)
-        if not self._is_calendar(field):
+        if not (self._is_calendar(field) or self._has_order(field)):
             order = np.argsort(-self.effects[places, -1], kind="stable")
             places, axis.counts = places[order], axis.counts[order]
             axis.labels = [axis.labels[i] for i in order]
@@ -167,10 +180,14 @@ class Effects:
 
     def _cell_bars(self, field: int) -> dict[str, Any]:
         """The cells of a purified cross that add most to the rows' scores."""
-        cells, counts = self.crosses.filled(field)
+        cells, counts = self.crosses.filled(field, self.weights)
         effects = self.crosses.effects(field, cells)[:, self.scores]
         kept = np.lexsort([-counts, -np.abs(effects).mean(axis=1) * counts])[: self.max_categories]
-        kept = kept[np.argsort(-effects[kept, -1], kind="stable")]
+        # An unsigned type puts -1, for no entry, last.
+        keys = (
+            cells[::-1, kept].astype(np.uint64) if self._has_order(field) else [-effects[kept, -1]]
+        )
+        kept = kept[np.lexsort(keys)]
         labels = self.crosses.labels(field, cells[:, kept], short=True).tolist()
         axis = Bunch(labels=labels, counts=counts[kept], n_reached=len(counts))
         return {"kind": "bars", "y": axis, "effects": effects[kept]}
@@ -204,7 +221,7 @@ class Effects:
             return None  # its weights are slopes, which a row of ones would not show
         rows, sizes = self.chain.source_rows, np.zeros(len(self.columns))
         by_row = np.abs(self._cross_effects(field, self.chain.rows)).mean(axis=1)
-        sizes[own] = (abs(rows).T @ by_row)[self.columns[own]]
+        sizes[own] = (abs(rows).T @ (by_row * self.shares))[self.columns[own]]
         sides = [self._bins(member) or self._categories(member, sizes) for member in members]
         for member, (places, axis) in zip(members, sides, strict=True):
             axis.name = self.chain.layout.name(member)
@@ -217,6 +234,8 @@ class Effects:
             return None
         cells = np.stack(np.meshgrid(across, down), axis=-1).reshape(-1, 2)
         present = [(rows[:, columns] != 0).astype(np.int64) for columns in (down, across)]
+        if self.weights is not None:
+            present[1] = present[1].multiply(self.weights[:, None])
         return {
             **{"kind": "heat map", "x": x, "y": y},
             "effects": self._cell_effects(field, cells).reshape(len(down), len(across), -1),

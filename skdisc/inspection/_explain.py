@@ -17,7 +17,7 @@ def explain(pipeline: Any, X: Any) -> Bunch:
 
     A row's contributions and the intercept add up to its score. That is `decision_function` for a
     classifier. For a regressor it is `predict`, before any exp or sigmoid that its loss applies.
-    An offset is not included.
+    An offset is not included, and nor is an `exposure`: the score is then the log of the rate.
 
     Parameters
     ----------
@@ -96,9 +96,15 @@ def contribution_chunks(chain: Chain) -> Iterator[tuple[slice, np.ndarray]]:
 
 def importances(chain: Chain) -> np.ndarray:
     """Each field's mean absolute distance from its mean contribution, averaged over scores."""
-    n_rows = chain.rows.shape[0]
-    if not n_rows:
+    if not chain.rows.shape[0]:
         raise ValueError("X has no rows; a display needs some to show the data.")
-    mean = sum(part.sum(axis=0) for _, part in contribution_chunks(chain)) / n_rows
-    distances = sum(np.abs(part - mean).sum(axis=0) for _, part in contribution_chunks(chain))
-    return np.mean(distances, axis=1) / n_rows
+    shares, mean = chain.row_shares(), mean_contributions(chain)
+    parts = contribution_chunks(chain)
+    return np.mean(sum(np.tensordot(shares[at], abs(part - mean), 1) for at, part in parts), axis=1)
+
+
+def mean_contributions(chain: Chain, suffix: str = "") -> np.ndarray:
+    """Fields x scores, over rows that weigh as they would in the fit."""
+    shares = chain.row_shares(suffix=suffix)
+    sums = [np.tensordot(shares[at], part, 1) for at, part in contribution_chunks(chain)]
+    return np.sum(sums, axis=0)

@@ -14,7 +14,7 @@ class FieldImportanceDisplay:
 
     A field's importance is how far its contribution lies from its own mean, on average over the
     rows. A field that adds the same to every row therefore has none. With more than two classes,
-    the importance is averaged over the classes.
+    the importance is averaged over the classes. A model with `exposure` weighs the rows by it.
 
     Parameters
     ----------

@@ -1,30 +1,33 @@
 """The fields that count most against each row."""
 
+import re
 from typing import Any
 
 import numpy as np
 
 from skdisc._core.params import check_int
-from skdisc._core.user_warnings import warn_user
 from skdisc.inspection._cells import CrossCells
 from skdisc.inspection._chain import Chain
 from skdisc.inspection._events import event_sign
-from skdisc.inspection._explain import chain_with_rows, contribution_chunks
+from skdisc.inspection._explain import chain_with_rows, contribution_chunks, mean_contributions
 from skdisc.inspection._labels import output_labeller
 from skdisc.inspection._lines import listed_columns
 from skdisc.inspection._unmatched import field_entries, unmatched_label
 
-_FEW_ROWS = 100  # below this, an average is off by over a tenth of the field's spread
+_MIN_ROWS = 100  # below this, an average is off by over a tenth of the field's spread
 _ROUNDING = 1e-10  # of a row's largest contribution
+_EVERY_VALUE = re.compile(r".* in [\[(]-inf, inf\)( \(term \d+\))?", re.DOTALL)
 
 
-def reason_codes(model: Any, X: Any, *, k: int = 4, pos_label: Any = None) -> dict[str, np.ndarray]:
+def reason_codes(
+    model: Any, X: Any, *, k: int = 4, pos_label: Any = None, X_reference: Any = None
+) -> dict[str, np.ndarray]:
     """Find the fields that count most against each row.
 
     These are the fields that raise the risk of the event, or a regressor's prediction, furthest
     above the field's average. An additive model knows the averages of its training rows, so a row's
-    reasons do not depend on the other rows. For any other model the averages come from X, which
-    should then include a typical sample. Fewer than 100 rows give a warning in that case.
+    reasons do not depend on the other rows. Any other model needs `X_reference` for that, or else
+    an X that is a typical sample of at least 100 rows. A bin that holds every number is no reason.
 
     Parameters
     ----------
@@ -38,6 +41,8 @@ def reason_codes(model: Any, X: Any, *, k: int = 4, pos_label: Any = None) -> di
     pos_label : class label, optional
         A classifier's event, such as a default. Required unless the labels are 0 and 1, or
         booleans.
+    X_reference : array-like, frame, sparse matrix or list of dicts, optional
+        Typical rows, such as those of training, which give each field's average.
 
     Returns
     -------
@@ -69,35 +74,68 @@ def reason_codes(model: Any, X: Any, *, k: int = 4, pos_label: Any = None) -> di
     k = check_int("k", k, 1)
     chain = chain_with_rows(model, X)
     sign = event_sign(chain, pos_label, "reason_codes")
-    averages = _averages(chain)
-    found = [(*np.empty((3, 0), np.int64), np.empty(0))]
+    averages, n_spare = _averages(model, chain, X_reference), 0
+    while True:  # until enough were found to replace those that cannot be reasons
+        rows, places, excess = _largest_excesses(chain, averages, sign, k + n_spare)
+        labels = _without_endless_bins(_labels(chain, rows, places, sign))
+        kept = labels != ""
+        n_lost = np.bincount(rows[~kept]).max(initial=0)
+        if n_lost <= n_spare:
+            break
+        n_spare = 2 * n_lost
+    rows, places, excess, labels = rows[kept], places[kept], excess[kept], labels[kept]
+    ranks = np.arange(len(rows)) - rows.searchsorted(rows) + 1
+    reasons = {
+        "row": rows,
+        "rank": ranks,
+        "field": chain.field_names(chain.fields[places]),
+        "label": labels,
+        "contribution": excess,
+    }
+    return {key: values[ranks <= k] for key, values in reasons.items()}
+
+
+def _averages(model: Any, chain: Chain, X_reference: Any) -> Any:
+    if X_reference is not None:
+        reference = Chain(model, X_reference)
+        reference.layout = chain.layout  # a bare model has the fields that a matrix carries
+        return mean_contributions(reference, "_reference")[:, 0]
+    n_rows = chain.rows.shape[0]
+    if chain.is_additive or not n_rows:
+        return 0.0  # its effects are centred
+    if n_rows < _MIN_ROWS:
+        raise ValueError(
+            f"Reasons compare each field with its average, which this model does not know, and X "
+            f"has only {n_rows} row(s) to take it from. Pass a typical sample, such as the "
+            "training rows, as X_reference."
+        )
+    return mean_contributions(chain)[:, 0]
+
+
+def _largest_excesses(chain: Chain, averages: Any, sign: int, k: int) -> list[np.ndarray]:
+    """The rows, the places in `chain.fields` and the excesses, by row and then by size."""
+    found = [(*np.empty((2, 0), np.int64), np.empty(0))]
     for chunk, part in contribution_chunks(chain):
         excess = sign * (part[:, :, 0] - averages)
         best = np.argsort(-excess, axis=1, kind="stable")[:, :k]
         excess = np.take_along_axis(excess, best, axis=1)
         rows, ranks = np.nonzero(excess > _ROUNDING * np.abs(part).max(axis=1, initial=0))
-        found.append((rows + chunk.start, ranks + 1, best[rows, ranks], excess[rows, ranks]))
-    rows, ranks, places, excess = map(np.concatenate, zip(*found, strict=True))
-    return {
-        "row": rows,
-        "rank": ranks,
-        "field": chain.field_names(chain.fields[places]),
-        "label": _labels(chain, rows, places, sign),
-        "contribution": excess,
+        found.append((rows + chunk.start, best[rows, ranks], excess[rows, ranks]))
+    return [*map(np.concatenate, zip(*found, strict=True))]
+
+
+def _without_endless_bins(labels: np.ndarray) -> np.ndarray:
+    """A cell keeps its other members. A label that names nothing else becomes empty."""
+
+    def shortened(cell: str) -> str:
+        return " ^ ".join(part for part in cell.split(" ^ ") if not _EVERY_VALUE.fullmatch(part))
+
+    changed = {
+        label: " | ".join(filter(None, map(shortened, label.split(" | "))))
+        for label in set(labels.tolist())
+        if "-inf, inf)" in label
     }
-
-
-def _averages(chain: Chain) -> Any:
-    n_rows = chain.rows.shape[0]
-    if chain.is_additive or not n_rows:
-        return 0.0  # its effects are centred
-    if n_rows < _FEW_ROWS:
-        warn_user(
-            f"Reasons compare each field with its average, which for this model "
-            f"comes from X, and X has only {n_rows} row(s). Pass these rows together with a "
-            "typical sample, or use an additive estimator, which knows its training averages."
-        )
-    return sum(part[:, :, 0].sum(axis=0) for _, part in contribution_chunks(chain)) / n_rows
+    return np.array([changed.get(label, label) for label in labels], object) if changed else labels
 
 
 def _labels(chain: Chain, rows: np.ndarray, places: np.ndarray, sign: int) -> np.ndarray:

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 from sklearn.base import is_classifier
 
-from skdisc._core.params import check_real, check_sample_weight
+from skdisc._core.params import check_real
+from skdisc._core.row_index import check_row_order
 from skdisc._training.targets import number_labels, read_column
 from skdisc.inspection._chain import Chain
 from skdisc.inspection._divergence import divergence
@@ -123,9 +124,10 @@ def _require_odds(model: Any) -> None:
 def _outcomes(chain: Chain, y: Any, sample_weight: Any, sign: int) -> np.ndarray:
     """Rows x 2: each row's weight, as a non-event or as an event."""
     n_rows, classes = chain.rows.shape[0], chain.model.classes_
+    check_row_order(chain.X, y=y)
     second = number_labels(read_column(y, n_rows, "y"), classes, "y").astype(np.float64)
     outcomes = np.column_stack([1 - second, second])
-    if (weights := check_sample_weight(sample_weight, n_rows)) is not None:
+    if (weights := chain.row_weights(sample_weight)) is not None:
         outcomes *= weights[:, None]
     if absent := classes[~outcomes.any(axis=0)].tolist():
         raise ValueError(

@@ -11,7 +11,7 @@ from skdisc._core.params import check_int
 from skdisc._core.value_labels import without_name
 from skdisc.inspection._drawing import draw_scorecard, label_inches, pyplot
 from skdisc.inspection._scorecard import BASE, scorecard
-from skdisc.inspection._stability import even_groups
+from skdisc.inspection._shift_groups import even_groups
 
 
 class ScorecardDisplay:

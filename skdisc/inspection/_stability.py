@@ -4,16 +4,24 @@ from typing import Any
 
 import numpy as np
 
-from skdisc._core.blocks import Categories, Standardised
 from skdisc._core.memory import reserving
 from skdisc._core.params import check_int
 from skdisc.inspection._chain import Chain
 from skdisc.inspection._divergence import divergence
 from skdisc.inspection._events import require_one_score
 from skdisc.inspection._explain import contribution_chunks
+from skdisc.inspection._shift_groups import ShiftGroups
 
 
-def stability(model: Any, X_reference: Any, X: Any, *, n_bins: int = 10) -> dict[str, np.ndarray]:
+def stability(
+    model: Any,
+    X_reference: Any,
+    X: Any,
+    *,
+    n_bins: int = 10,
+    sample_weight_reference: Any = None,
+    sample_weight: Any = None,
+) -> dict[str, np.ndarray]:
     """Measure how far each field, and the score, has shifted between two samples.
 
     A field's values are sorted into groups. Its population stability index (PSI) is the sum of
@@ -31,10 +39,14 @@ def stability(model: Any, X_reference: Any, X: Any, *, n_bins: int = 10) -> dict
     X : array-like, frame, sparse matrix or list of dicts
         The new rows.
     n_bins : int, default=10
-        The most groups for a field, not counting missing and special values. If the model has more
-        bins, neighbours are merged into groups of about equal size. The commonest categories are a
-        group each, and all the others share one. Crosses and lists are grouped by what they add to
-        the score.
+        The most groups for a field's usual values. If the model has more bins or ordered levels,
+        neighbours are merged into groups of about equal size. The commonest categories are a group
+        each, and all the others share one. Crosses and lists are grouped by what they add to the
+        score. Missing values, special values and categories that `X_reference` lacks are groups of
+        their own.
+    sample_weight_reference, sample_weight : array-like of shape (n_rows,), optional
+        The weight of each row of `X_reference`, and of X, in the shares. A model with `exposure`
+        multiplies them by that column.
 
     Returns
     -------
@@ -58,36 +70,33 @@ def stability(model: Any, X_reference: Any, X: Any, *, n_bins: int = 10) -> dict
     ['x1', '(score)']
     """
     n_bins = check_int("n_bins", n_bins, 2)
-    chains = [_chain(model, X_reference, "X_reference"), _chain(model, X, "X")]
-    chain = chains[0]
+    chain, before = _sample(model, X_reference, sample_weight_reference, "_reference")
+    later, after = _sample(model, X, sample_weight, "")
     require_one_score(chain, "stability")
-    chains[1].layout = chain.layout  # a bare model has the fields that a matrix happens to carry
-    sizes = np.array([each.rows.shape[0] for each in chains])
-    contributions = [_contributions(each) for each in chains]
-    encoded = [each.source_rows.tocsc() for each in chains] if chain.source_width else []
-    tables, fields = [], []
+    later.layout = chain.layout  # a bare model has the fields that a matrix happens to carry
+    groups = ShiftGroups([chain, later], [before, after], n_bins)
+    contributions = [_contributions(chain), _contributions(later)]
+    shares, fields = [], []
     for place, field in enumerate(chain.fields.tolist()):
-        if chain.is_dropped(field):  # its index would be 0 however far it moved
-            continue
-        fields.append(field)
-        counts = _field_counts(chain, field, encoded, n_bins)
-        if counts is None:
-            counts = _quantile_counts([each[:, place] for each in contributions], n_bins)
-        tables.append(counts)
-    tables.append(_quantile_counts([each.sum(axis=1) for each in contributions], n_bins))
+        if not chain.is_dropped(field):  # its index would be 0 however far it moved
+            fields.append(field)
+            shares.append(groups.field_shares(field, [each[:, place] for each in contributions]))
+    shares.append(groups.quantile_shares([each.sum(axis=1) for each in contributions]))
+    sizes = np.array([np.count_nonzero(before), np.count_nonzero(after)])
     return {
         "field": np.append(chain.field_names(np.array(fields, np.int64)), "(score)"),
-        "psi": np.array([divergence(counts / sizes, sizes)[1].sum() for counts in tables]),
+        "psi": np.array([divergence(each, sizes)[1].sum() for each in shares]),
     }
 
 
-def _chain(model: Any, X: Any, name: str) -> Chain:
+def _sample(model: Any, X: Any, sample_weight: Any, suffix: str) -> tuple[Chain, np.ndarray]:
+    """Its rows, and their weights."""
     if X is None:
-        raise TypeError(f"{name} must hold rows, as for predict; got None.")
+        raise TypeError(f"X{suffix} must hold rows, as for predict; got None.")
     chain = Chain(model, X)
     if not chain.rows.shape[0]:
-        raise ValueError(f"{name} has no rows; stability compares two samples.")
-    return chain
+        raise ValueError(f"X{suffix} has no rows; stability compares two samples.")
+    return chain, chain.row_shares(sample_weight, suffix)
 
 
 def _contributions(chain: Chain) -> np.ndarray:
@@ -98,57 +107,3 @@ def _contributions(chain: Chain) -> np.ndarray:
     for rows, part in contribution_chunks(chain):
         contributions[rows] = part[:, :, 0]
     return contributions
-
-
-def _field_counts(chain: Chain, field: int, encoded: list[Any], n_bins: int) -> np.ndarray | None:
-    """Groups x samples. None for a field whose rows have neither one number nor one category."""
-    spans = chain.layout.spans(field) if field >= 0 else []
-    columns = np.concatenate([np.arange(0), *(np.arange(*span) for span in spans)])
-    columns = columns[columns < chain.source_width]
-    if not len(columns):
-        return None
-    samples, source = [each[:, columns] for each in encoded], chain.source
-    block = None if source is None else source.field_block(field)
-    if isinstance(block, Standardised):
-        dense = [each.toarray() for each in samples]
-        present = _quantile_counts([each[each[:, 1] == 0, 0] for each in dense], n_bins)
-        return np.vstack([present, [np.count_nonzero(each[:, 1]) for each in dense]])
-    if not all((s.data == 1).all() and np.bincount(s.indices).max(initial=0) <= 1 for s in samples):
-        if len(columns) > 1:
-            return None
-        return _quantile_counts([each.toarray()[:, 0] for each in samples], n_bins)
-
-    counts = np.column_stack([np.diff(each.indptr) for each in samples])
-    no_entry = [each.shape[0] - each.nnz for each in samples]
-    bins = (chain.layout if source is None else source.layout).bins(field)
-    ordered = (columns >= bins.start) & (columns < bins.stop)
-    if source is not None:
-        lower = source.bounds(columns)[0]
-        ordered = ordered if np.isnan(lower).all() else ~np.isnan(lower)
-    if ordered.any():
-        merged = np.zeros((min(n_bins, ordered.sum()), 2))
-        np.add.at(merged, even_groups(counts[ordered, 0], n_bins), counts[ordered])
-        return np.vstack([merged, counts[~ordered], no_entry])
-    missing = np.zeros(len(columns), bool)
-    if isinstance(block, Categories):
-        values = block.values.tolist()
-        missing[: len(values)] = [value is None or value != value for value in values]
-    known = counts[~missing]
-    common, rare = np.split(known[np.argsort(-known[:, 0], kind="stable")], [n_bins - 1])
-    return np.vstack([common, rare.sum(axis=0) + no_entry, counts[missing]])
-
-
-def _quantile_counts(samples: list[np.ndarray], n_bins: int) -> np.ndarray:
-    """Groups x samples, cut at values of the first sample. A value on a cut goes up."""
-    values, counts = np.unique(samples[0], return_counts=True)
-    cuts = values[1:][np.diff(even_groups(counts, n_bins)) > 0]
-    groups = [cuts.searchsorted(each, side="right") for each in samples]
-    return np.column_stack([np.bincount(each, minlength=len(cuts) + 1) for each in groups])
-
-
-def even_groups(counts: np.ndarray, n_groups: int) -> np.ndarray:
-    """Merges neighbours, if they are too many, by the quantile in which their middle lies."""
-    if len(counts) <= n_groups:
-        return np.arange(len(counts))
-    middles = (np.cumsum(counts) - counts / 2) / (counts.sum() or 1)
-    return np.minimum(middles * n_groups, n_groups - 1).astype(np.intp)

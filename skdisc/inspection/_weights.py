@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from skdisc._core.params import check_bool, check_sample_weight
+from skdisc._core.params import check_bool
 from skdisc.inspection._cell_edges import member_edges
 from skdisc.inspection._chain import Chain
 from skdisc.inspection._lines import Listing
@@ -29,7 +29,7 @@ def weights(
     X : array-like, frame, sparse matrix or list of dicts, optional
         Rows to count. A hashed column is named after the values that these rows put in it.
     sample_weight : array-like of shape (n_rows,), optional
-        The exposure of each row of X, such as its years of cover.
+        The weight of each row of X. A model with `exposure` multiplies it by that column.
     cell_edges : bool, default=False
         Whether to add columns with the edges of each cell of a cross.
 
@@ -50,7 +50,7 @@ def weights(
         count : int
             Only if X is given: the number of its rows that match the line.
         exposure : float
-            Only if `sample_weight` is given: its sum over those rows.
+            Only if the rows have weights or an exposure: their sum over those rows.
         lower_0, upper_0, lower_1, upper_1, ... : float
             Only with `cell_edges`: a cell's edges in the first, second, ... field of its cross.
             NaN for a category, for a missing or special value, and outside crosses.
@@ -70,10 +70,10 @@ def weights(
     """
     check_bool("cell_edges", cell_edges)
     if sample_weight is not None and X is None:
-        raise ValueError("sample_weight is the exposure of the rows of X; pass X too.")
+        raise ValueError("sample_weight is the weight of the rows of X; pass X too.")
     chain = Chain(pipeline, X)
     if X is not None:
-        sample_weight = check_sample_weight(sample_weight, chain.rows.shape[0])
+        sample_weight = chain.row_weights(sample_weight)
     listing = Listing(chain)
     lines, n_scores = listing.lines, len(chain.intercept)
     table = {"field": chain.field_names(lines.fields), "label": lines.labels}

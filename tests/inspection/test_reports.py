@@ -212,8 +212,35 @@ def test_only_an_additive_model_knows_its_averages(models, additive):
     alone, among = (reason_codes(additive, rows, pos_label="bad") for rows in (NEW[:1], NEW))
     assert_array_equal(alone["contribution"], among["contribution"][among["row"] == 0])
     assert not len(reason_codes(additive, NEW[:0], pos_label="bad")["label"])
-    with pytest.warns(UserWarning, match="only 1 row"):
+    with pytest.raises(ValueError, match="only 1 row.*X_reference"):
         reason_codes(models["expander"], NEW[:1], pos_label="bad")
+
+
+@pytest.mark.parametrize("name", ["additive", "expander", "search"])
+def test_with_a_reference_a_row_gets_the_reasons_that_it_has_in_a_batch(models, name):
+    among = pd.DataFrame(reason_codes(models[name], X, pos_label="bad"))
+    for row in among["row"].unique()[:5]:
+        alone = reason_codes(models[name], X[row : row + 1], pos_label="bad", X_reference=X)
+        expected = among[among["row"] == row]
+        assert_array_equal(alone["label"], expected["label"])
+        assert_allclose(alone["contribution"], expected["contribution"], atol=1e-9)
+
+
+@pytest.mark.parametrize("kind", ["additive", "pipeline"])
+def test_a_bin_that_holds_every_value_is_no_reason(kind):
+    rng, n = np.random.default_rng(0), 3000
+    missing, cook = rng.random((2, n)) < [[0.3], [0.5]]
+    rows = pd.DataFrame({"kids": np.where(missing, np.nan, 1), "job": np.where(cook, "cook", "-")})
+    y = 0.5 * cook - 3 * missing + 2 * (cook & ~missing) + rng.logistic(size=n) > 0
+    model = AdditiveClassifier(crosses="kids^job", random_state=0)
+    if kind == "pipeline":
+        model = make_pipeline(TableEncoder(), SparseKernelExpander("pairs"), LogisticRegression())
+    model.fit(rows, y)
+    first, every = (pd.DataFrame(reason_codes(model, rows, k=k)) for k in (1, 3))
+    assert not every["label"].str.contains("inf").any()
+    assert "job=cook" in set(every.query("field == 'kids^job'")["label"])
+    assert set(np.flatnonzero(cook & ~missing)) <= set(first["row"])
+    pd.testing.assert_frame_equal(first, every.query("rank == 1").reset_index(drop=True))
 
 
 def test_a_regressors_reasons_raise_its_prediction():
@@ -257,6 +284,68 @@ def test_unseen_missing_and_distant_values_raise_one(models, field, value):
     report = pd.DataFrame(stability(models["search"], X, later)).set_index("field")["psi"]
     assert 0.25 < report[field] < 10
     assert not report[list({"job", "age", "debt"} - {field})].any()
+
+
+def dealers(seed, n=3000):
+    """Forty of equal size, and a long tail that gives new ones by chance."""
+    rng = np.random.default_rng(seed)
+    numbers = np.where(rng.random(n) < 0.9, rng.integers(40, size=n), rng.integers(10**6, size=n))
+    return pd.DataFrame({"dealer": np.char.add("d", numbers.astype(str)), "x": rng.normal(size=n)})
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize("lists", [False, True])
+@pytest.mark.parametrize(
+    "settings",
+    [{}, {"min_frequency": 5}, {"handle_unknown": "bucket"}, {"hash_above": 5, "hash_bits": 3}],
+    ids=str,
+)
+def test_unseen_categories_are_a_group_of_their_own(settings, lists):
+    before, alike, later = dealers(0), dealers(1), dealers(2)
+    kept = later["dealer"].isin(before["dealer"].value_counts().index[:12])
+    later["dealer"] = later["dealer"].where(kept, "new " + later["dealer"])
+    for rows in (before, alike, later) if lists else ():
+        rows["dealer"] = [[dealer, "any"] for dealer in rows["dealer"]]
+    steps = TableEncoder(4, **settings), SparseKernelExpander("pairs"), LogisticRegression()
+    model = make_pipeline(*steps).fit(before, np.arange(len(before)) % 2)
+    assert not stability(model, before, before)["psi"].any()
+    assert stability(model, before, alike)["psi"][:2].max() < 0.05
+    report = pd.DataFrame(stability(model, before, later)).set_index("field")["psi"]
+    assert report[["dealer", "dealer^x"]].min() > 1 > 10 * report["x"]
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize("value", [None, "rarest"])
+def test_a_move_among_the_rarer_categories_shows(value):
+    before, later = (dealers(seed).query("dealer.str.len() < 4") for seed in (0, 1))
+    counts = before["dealer"].value_counts()
+    model = AdditiveRegressor(max_order=1, random_state=0).fit(before, before["x"])
+    later = later.assign(dealer=later["dealer"].where(later["dealer"].isin(counts.index[:12])))
+    later = later if value is None else later.fillna(counts.index[-1])
+    assert stability(model, before, later)["psi"][0] > 1
+
+
+@pytest.mark.parametrize("name", ["additive", "expander"])
+def test_stability_weighs_rows_as_if_they_were_repeated(models, name):
+    later, rng = loans(2)[0], np.random.default_rng(9)
+    one, other = rng.integers(0, 3, len(X)), rng.integers(0, 2, len(later)) + (later["debt"] > 5)
+    weighted = stability(
+        models[name], X, later, sample_weight_reference=1e-3 * one, sample_weight=other
+    )
+    repeated = stability(models[name], X.loc[X.index.repeat(one)], later.loc[X.index.repeat(other)])
+    assert_allclose(weighted["psi"], repeated["psi"], atol=1e-9)
+    assert weighted["psi"][2] > 0.1
+
+
+def test_a_pandas_index_in_another_order_is_refused(additive):
+    turned = pd.Series(np.arange(1.0, 1 + len(X)))[::-1]
+    for call in [
+        lambda: scorecard(additive, X, pd.Series(Y)[::-1], pos_label="bad"),
+        lambda: weights(additive, X, sample_weight=turned),
+        lambda: stability(additive, X, X, sample_weight_reference=turned),
+    ]:
+        with pytest.raises(ValueError, match="in another order"):
+            call()
 
 
 @pytest.mark.parametrize("name", ["additive", "expander"])

@@ -12,7 +12,7 @@ from cpython.unicode cimport PyUnicode_AsUTF8AndSize
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
 
 from skdisc._columns.cells cimport Cells, read_keys
-from skdisc._columns.keys cimport Key, hash_key, set_text
+from skdisc._columns.keys cimport Key, hash_key, little_endian, set_text
 from skdisc._core.hashing cimport mix64
 
 
@@ -37,7 +37,6 @@ cdef bint is_tabulated = False
 cdef struct Scan:
     int64_t start  # of the bytes between the outer spaces
     int64_t stop
-    uint64_t caseless
     bint is_binary
     bint is_composed  # for sure
 
@@ -93,63 +92,113 @@ cdef inline int32_t next_character(const uint8_t* text, int64_t n, int64_t* at) 
     return code
 
 
+cdef inline bint is_space(int32_t code) noexcept nogil:
+    """Also the zero-width space and the byte-order mark, which come along with pasted text."""
+    if 0x80 <= code < 0x1680:
+        return code == 0x85 or code == 0xA0
+    return Py_UNICODE_ISSPACE(code) or code == 0x200B or code == 0xFEFF
+
+
 cdef Scan scan(const uint8_t* text, int64_t n) noexcept nogil:
-    cdef Scan found = Scan(0, 0, 0, False, True)
+    cdef Scan found = Scan(0, 0, False, True)
     cdef int64_t at = 0
     cdef int32_t code
     cdef int own_class, last_class = 0
-    cdef uint64_t digest = 0
-    cdef bint is_space
     while at < n:
         code = next_character(text, n, &at)
-        # Also the zero-width space and the byte-order mark, which come along with pasted text.
-        is_space = code >= 0 and (Py_UNICODE_ISSPACE(code) or code == 0x200B or code == 0xFEFF)
-        if code < 32 and not is_space:
+        if code >= 0 and is_space(code):
+            if found.stop == found.start:
+                found.start = found.stop = at
+        elif code < 32:
             found.is_binary = True
             return found
-        if is_space and found.stop == found.start:
-            found.start = found.stop = at
-            continue
+        else:
+            found.stop = at
         own_class = combining_class(code)
         if own_class == MAY_COMPOSE or 0 < own_class < last_class:
             found.is_composed = False
         last_class = own_class
-        code = ord(" ") if is_space and code > 127 else Py_UNICODE_TOLOWER(code)
-        digest = mix64(digest ^ <uint64_t>code)
-        if not is_space:
-            found.stop, found.caseless = at, digest
     return found
 
 
-cdef inline Digests digests_of_scan(const uint8_t* text, Scan found) noexcept nogil:
+cdef uint64_t ascii_digest(const uint8_t* text, int64_t n) noexcept nogil:
+    """`caseless_digest`, eight characters at a time."""
+    cdef uint64_t word, digest = 0
+    cdef int64_t at = 0
+    while at < n:
+        word = little_endian(text + at, min(n - at, 8))
+        digest = mix64(digest ^ (word | capitals_of(word) >> 2))
+        at += 8
+    return digest
+
+
+cdef uint64_t caseless_digest(const uint8_t* text, int64_t n) noexcept nogil:
+    """Mixes words of eight ASCII characters, and each other character by itself."""
+    cdef uint64_t word = 0, digest = 0
+    cdef int64_t at = 0
+    cdef int32_t code
+    cdef int filled = 0
+    while at < n:
+        code = next_character(text, n, &at)
+        code = ord(" ") if code > 127 and is_space(code) else Py_UNICODE_TOLOWER(code)
+        if code < 128:
+            word |= <uint64_t>code << (8 * filled)
+            filled += 1
+        if filled and (filled == 8 or code >= 128 or at == n):
+            digest, word, filled = mix64(digest ^ word), 0, 0
+        if code >= 128:
+            digest = mix64(digest ^ ~<uint64_t>code)
+    return digest
+
+
+cdef inline uint64_t digest_between(const uint8_t* text, Scan found, bint caseless) noexcept nogil:
     cdef Key key
+    if caseless:
+        return caseless_digest(text + found.start, found.stop - found.start)
     set_text(&key, text + found.start, found.stop - found.start)
-    return Digests(hash_key(&key), found.caseless)
+    return hash_key(&key)
 
 
-cdef Digests digests_once_composed(const uint8_t* text, int64_t n) noexcept with gil:
+cdef uint64_t digest_composed(const uint8_t* text, int64_t n, bint caseless) noexcept with gil:
     cdef Py_ssize_t length
     composed = unicodedata.normalize("NFC", (<const char*>text)[:n].decode())
     text = <const uint8_t*>PyUnicode_AsUTF8AndSize(composed, &length)
-    return digests_of_scan(text, scan(text, length))
+    return digest_between(text, scan(text, length), caseless)
 
 
-cdef Digests digests_of(const Key* key) noexcept nogil:
+cdef uint64_t digest_of(const Key* key, bint caseless) noexcept nogil:
     cdef uint8_t[8] short_text
     cdef const uint8_t* text = key.text
+    cdef bint is_unusual = traits_of(key) & UNUSUAL
     cdef int i
-    if key.tag < 0:
-        return Digests(hash_key(key), hash_key(key))
+    if key.tag < 0 or not (caseless or is_unusual):
+        return hash_key(key)
     if key.tag <= 8:
         for i in range(8):
             short_text[i] = <uint8_t>(key.word >> (8 * i))
         text = short_text
+    if not is_unusual:
+        return ascii_digest(text, key.tag)
+    if not caseless and is_surely_tidy(text, key.tag):
+        return hash_key(key)
     cdef Scan found = scan(text, key.tag)
     if found.is_binary:
-        return Digests(hash_key(key), hash_key(key))
+        return hash_key(key)
     if not found.is_composed:
-        return digests_once_composed(text, key.tag)
-    return digests_of_scan(text, found)
+        return digest_composed(text, key.tag, caseless)
+    return digest_between(text, found, caseless)
+
+
+cdef inline bint is_surely_tidy(const uint8_t* text, int64_t n) noexcept nogil:
+    """Most Latin, Cyrillic and Chinese text is, which its bytes show without being decoded."""
+    cdef int64_t i
+    cdef uint8_t byte, is_plain = n > 0 and text[0] > 32 and text[n - 1] > 32
+    for i in range(n):
+        byte = text[i]
+        is_plain &= (byte != 0xC2) & (
+            (byte < 0xCC) | (byte >> 1 == 0xD0 >> 1) | (<uint8_t>(byte - 0xE4) <= 0xE9 - 0xE4)
+        )
+    return is_plain
 
 
 def tidy(str text not None):
@@ -166,12 +215,12 @@ def survey(Cells cells not None):
     cdef int traits = 0
     cdef Key key
     digests, is_tidy = np.empty((n, 2), np.int64), np.empty(n, bool)
-    cdef Digests* found = <Digests*>cnp.PyArray_DATA(digests)
+    cdef uint64_t* found = <uint64_t*>cnp.PyArray_DATA(digests)
     cdef uint8_t* flags = <uint8_t*>cnp.PyArray_DATA(is_tidy)
     with nogil:
         for row in range(n):
             read_keys(&cells.source, row, 1, &key)
-            found[row] = digests_of(&key)
-            flags[row] = found[row].tidy == hash_key(&key)
+            found[2 * row], found[2 * row + 1] = digest_of(&key, False), digest_of(&key, True)
+            flags[row] = found[2 * row] == hash_key(&key)
             traits |= traits_of(&key)
     return digests[:, 0], digests[:, 1], is_tidy, traits

@@ -26,8 +26,8 @@ _DAY, _YEAR = r"(0?[1-9]|[12]\d|3[01])", r"(1[6-9]|2[01])\d\d"
 _MONTH = r"(jan|feb|m[aä]r|apr|ma[yi]|jun|jul|aug|sep|o[ck]t|nov|de[cz])[a-z]{0,6}\.?"
 # The first that matches decides. The hash 12e45678 is no float, and 3+ no number with a sign.
 _PATTERNS = {
-    Form.WHOLE: r"[+-]?[0-9]+",
-    Form.DECIMAL: r"[+-]?(([0-9]+\.[0-9]*|\.[0-9]+)(e[+-]?\d+)?|[0-9]+e[+-]\d+|inf|infinity)",
+    Form.WHOLE: r"[+-]?\d+",
+    Form.DECIMAL: r"[+-]?((\d+\.\d*|\.\d+)(e[+-]?\d+)?|\d+e[+-]\d+|inf|infinity)",
     Form.ISO_DATE: r"\d{4}-\d\d-\d\d([t ]\d\d:\d\d(:\d\d([.,]\d+)?)? ?(z|[+-]\d\d(:?\d\d)?)?)?",
     Form.LOCAL_DATE: (
         rf"([a-z]{{3,9}},? )?({_YEAR}[-/]{_DAY}[-/]{_DAY}|{_YEAR}\.\d\d\.\d\d"

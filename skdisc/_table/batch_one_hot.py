@@ -54,6 +54,7 @@ class Learned(NamedTuple):
     counts: np.ndarray
     spellings: list[str]
     n_levels: int
+    is_clean: bool
 
 
 class BatchOneHotEncoder(SummarisingEncoder):
@@ -61,8 +62,9 @@ class BatchOneHotEncoder(SummarisingEncoder):
 
     Values can be integers, floats, booleans or strings. Integers are exact over all of int64 and
     uint64. 3 and 3.0 are the same category, and so are True and 1. NaN, None and NA form one
-    missing category. A cell that a sparse matrix does not store is the value 0, and an array with
-    more than two dimensions is flattened after its first axis.
+    missing category. Text is matched as in `TableEncoder`, whatever its outer spaces.
+    A cell that a sparse matrix does not store is the value 0, and an array with more than two
+    dimensions is flattened after its first axis.
 
     Parameters
     ----------
@@ -88,8 +90,9 @@ class BatchOneHotEncoder(SummarisingEncoder):
     Attributes
     ----------
     categories_ : list of ndarray
-        Each column's categories. Learnt ones are sorted, with numbers before strings. The missing
-        category comes last, as NaN in an array of floats and as None in an array of objects.
+        Each column's categories. Learnt ones are sorted, with numbers before strings, or keep the
+        order of an ordered categorical. The missing category comes last, as NaN in an array of
+        floats and as None in an array of objects.
     fields_ : mapping
         Maps each input column's name to its output columns.
     n_features_in_ : int
@@ -312,7 +315,7 @@ class BatchOneHotEncoder(SummarisingEncoder):
     def _choose(self, seen: Counts, kind: str, tidies: bool) -> Learned:
         seen, spellings = tidy_counts(seen, kind, spells_numbers=False) if tidies else (seen, [])
         categories, counts = choose_categories(seen, kind, self.min_frequency, self.max_categories)
-        return Learned(categories, counts, spellings, count_levels(categories, seen))
+        return Learned(categories, counts, spellings, count_levels(categories, seen), seen.is_clean)
 
     def transform(self, X: Any) -> Any:
         """Encode X.
@@ -409,7 +412,7 @@ def _rule(categories: Any, handle_unknown: str, tidies: bool) -> FieldRule:
 
 def _warn_of_cases(learned: list[Learned], table: Table) -> None:
     for position, own in enumerate(learned):
-        if message := case_warning(own.categories, table.where(position)):
+        if not own.is_clean and (message := case_warning(own.categories, table.where(position))):
             warn_user(message)
 
 

@@ -13,6 +13,7 @@ from skdisc._columns.column import TEXT_KINDS, TIME_KINDS, Column, object_array
 from skdisc._columns.from_numpy import read_array
 from skdisc._columns.spelling import survey, tidy
 from skdisc._core.runs import Runs, join_runs, merge_runs
+from skdisc._table.spellings import is_spelt_apart
 
 HANDLE_UNKNOWN = ("ignore", "bucket", "error")
 
@@ -26,6 +27,7 @@ class Counts(NamedTuple):
     counts: np.ndarray
     intervals: bool = False  # whether a value may have another spelling in another chunk
     levels: np.ndarray | None = None  # of an ordered categorical, lowest first
+    is_clean: bool = False  # whether it is known that no two values are spellings of one
 
     @property
     def n_present(self) -> int:
@@ -39,7 +41,8 @@ def count_categories(column: Column, limit: int = sys.maxsize - 1) -> Counts:
     levels = None
     if column.levels is not None and column.exact is None:
         levels = object_array(column.levels.to_list())
-    return Counts(table.values(), table.counts(), column.intervals, levels)
+    is_clean = column.kind not in TEXT_KINDS or is_spelt_apart(table)
+    return Counts(table.values(), table.counts(), column.intervals, levels, is_clean)
 
 
 def tidy_counts(seen: Counts, kind: str, spells_numbers: bool = True) -> tuple[Counts, list[str]]:
@@ -56,6 +59,8 @@ def tidy_counts(seen: Counts, kind: str, spells_numbers: bool = True) -> tuple[C
         return seen, []
     if seen.levels is not None:
         seen = seen._replace(levels=object_array(list(dict.fromkeys(tidied(seen.levels)))))
+    if kind == "text" and seen.is_clean:
+        return seen, []
     is_tidy = survey(read_array(seen.values, "the categories").cells)[2]
     if kind == "text" and is_tidy.all():
         return seen, []

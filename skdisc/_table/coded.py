@@ -38,7 +38,7 @@ def fit_coded(encoder: TableEncoder, X: Any, y: Any, rows: np.ndarray | None) ->
             y = _safe_indexing(y, rows)
         fields, ready = encoder._fit_fields(table, y)
         layout = layout_of(fields, table)
-        plan, read = plan_of(fields, layout), conformed(table, fields)
+        plan, read = plan_of(fields, layout, for_fit=True), conformed(table, fields)
         entries = _code(plan, fields, read, ready, dtype, encoder.n_jobs)
     encoder._adopt_fields(fields, layout, table)
     return entries

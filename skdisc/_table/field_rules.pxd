@@ -16,7 +16,7 @@ from skdisc._columns.cells cimport (
     read_numbers,
 )
 from skdisc._columns.keys cimport INTEGER, Key, hash_key, number_of, set_number
-from skdisc._columns.spelling cimport UNUSUAL, Digests, digests_of, traits_of
+from skdisc._columns.spelling cimport any_unusual, digest_of, traits_of
 from skdisc._core.machine cimport prefetch
 
 
@@ -88,12 +88,11 @@ cdef inline int64_t calendar_position(Method method, double seconds) noexcept no
 
 
 cdef inline int64_t respelt_position(const Rule* rule, const Key* key) noexcept nogil:
-    cdef Digests found = digests_of(key)
     cdef Key digest
-    set_number(&digest, INTEGER, found.caseless)
+    set_number(&digest, INTEGER, digest_of(key, True))
     cdef int64_t id = find_place(rule.digests, &digest).id
     if id < 0:
-        set_number(&digest, INTEGER, found.tidy)
+        set_number(&digest, INTEGER, digest_of(key, False))
         id = find_place(rule.digests, &digest).id
     return rule.spelt[id] if id >= 0 else rule.unknown
 
@@ -106,9 +105,7 @@ cdef inline int64_t category_position(const Rule* rule, const Key* key) noexcept
 
 
 cdef inline int64_t hashed_position(const Rule* rule, const Key* key) noexcept nogil:
-    if traits_of(key) & rule.traits & UNUSUAL:
-        return digests_of(key).tidy & <uint64_t>(rule.width - 1)
-    return hash_key(key) & <uint64_t>(rule.width - 1)
+    return (digest_of(key, False) if rule.traits else hash_key(key)) & <uint64_t>(rule.width - 1)
 
 
 cdef inline int64_t position_of(const Rule* rule, const Key* key) noexcept nogil:
@@ -132,8 +129,12 @@ cdef inline void find_keys(
     cdef const int32_t* direct
     if rule.method == HASH:
         read_keys(source, row, n, keys)
-        for i in range(n):
-            found[i].position = hashed_position(rule, &keys[i])
+        if rule.traits and any_unusual(keys, n):
+            for i in range(n):
+                found[i].position = hashed_position(rule, &keys[i])
+        else:
+            for i in range(n):
+                found[i].position = hash_key(&keys[i]) & <uint64_t>(rule.width - 1)
         return
     if rule.method != CATEGORIES:
         read_keys(source, row, n, keys)

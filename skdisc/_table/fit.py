@@ -24,6 +24,7 @@ from skdisc._table.moments import Moments, moments_of, scale_of
 from skdisc._table.readings import WORDS, is_open, judge, listed_reading, read_as
 from skdisc._table.rounded_ids import check_exact_ids
 from skdisc._table.settings import OF_NUMBERS, ColumnSettings
+from skdisc._table.spellings import case_warning
 
 CALENDAR_WIDTHS = {"month": 12, "weekday": 7, "hour": 24}
 
@@ -81,6 +82,8 @@ def fit_column(
         set_moments(field, moments_of(values), column.zone, settings)
     elif seen is not None:
         set_categories(field, seen, settings)
+        if not seen.is_clean and "categories" in field:
+            warning = warning or case_warning(field["categories"], where)
     if column is not None and field["method"] in ("categorical", "hashed"):
         check_exact_ids(column, field.get("categories"), where)
     return field, warning

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 
 from skdisc._columns.text_forms import Form, form_of
+from skdisc._table.fit import FieldState
 from skdisc._table.readings import KEEP
 
 _BLANK_NAME = re.compile(r"\s*|Unnamed: \d+|_duplicated_\d+")  # or the stand-ins of readers
@@ -15,12 +16,29 @@ _ODD_NAME = re.compile(r"^( |ï»¿|ÿþ|þÿ)|[;|].*[;|]|(,\S[^,]*){3}")
 
 def check_is_split(name: str, lines: np.ndarray) -> None:
     """For a table whose only column has these distinct texts."""
-    texts = [line for line in (name, *lines) if type(line) is str]
+    texts = [line for line in lines if type(line) is str]
     for mark in ",;|\t":
-        if all(mark in text for text in texts):
+        if mark in name and 2 * sum(mark in text for text in texts) >= len(texts):
             raise ValueError(
                 f"X has only the column {name!r:.80}, and each cell is a whole line of its file. "
                 f"Read the file with its own separator (in pandas: sep={mark!r}). {KEEP}"
+            )
+
+
+def check_header(fields: Mapping[str, FieldState]) -> None:
+    """A header among the rows would count as missing values, and its label as a class."""
+    stray = next((word for field in fields.values() for word in field["strays"]), None)
+    for name, field in fields.items():
+        is_unnamed = _BLANK_NAME.fullmatch(name) and field["column"] and field["kind"] != "nothing"
+        if name in field["strays"]:
+            raise ValueError(
+                f"Column {name!r} holds its own name among its {field['kind']}, as when files are "
+                f"joined with their headers. Drop those rows. {KEEP}"
+            )
+        if name.startswith("sep=") or (is_unnamed and stray is not None):
+            raise ValueError(
+                f"X has a column named {name!r}, so its file has a line above the real header. "
+                f"Skip that line (in pandas: skiprows=1). {KEEP}"
             )
 
 

@@ -38,7 +38,8 @@ def is_open(column: Column) -> bool:
 
 def judge(seen: Counts, n_cells: int, where: str) -> tuple[str | None, str | None]:
     """The reading, None for categories, and any warning. `seen` may count only the first cells."""
-    commonest = np.argsort(-seen.counts, kind="stable")[:_N_SCREENED]
+    commonest = np.argpartition(-seen.counts, min(_N_SCREENED, len(seen.counts)) - 1)
+    commonest = np.sort(commonest[:_N_SCREENED])
     cells: Counter[Any] = Counter()
     for value, count in zip(
         tidy_values(seen.values[commonest]), seen.counts[commonest].tolist(), strict=True
@@ -56,7 +57,7 @@ def judge(seen: Counts, n_cells: int, where: str) -> tuple[str | None, str | Non
 
     if nearly_all(_DATE_FORMS):
         return _judge_dates(seen, where), None
-    if nearly_all(_NUMBER_FORMS):
+    if are_numbers := nearly_all(_NUMBER_FORMS):
         reading, warning = _judge_numbers(seen, where)
         if reading or warning:
             return reading, warning
@@ -70,12 +71,17 @@ def judge(seen: Counts, n_cells: int, where: str) -> tuple[str | None, str | Non
     n_words = statistics.median(len(str(value).split()) for value in forms)
     if n_words >= _MIN_WORDS and 2 * len(seen.values) > n_filled:
         return WORDS, None
-    if n_repeats <= FEW * n_filled:
-        return None, (
-            f"Nearly every value of {where} is distinct, such as {list(forms)[-1]!r:.60}, so it "
-            f'can predict nothing. In encodings, give a row id "drop", and words "text". {KEEP}'
-        )
-    return None, None
+    if n_repeats > FEW * n_filled:
+        return None, None
+    fix = 'In encodings, give a row id "drop", and words "text".'
+    for value in tidy_values(seen.values) if are_numbers else ():
+        if value is not None and form_of(value) not in (Form.WHOLE, Form.DECIMAL, Form.MARK):
+            fix = f"If it holds amounts, mend {value!r:.60}, which makes categories of them all."
+            break
+    return None, (
+        f"Nearly every value of {where} is distinct, such as {list(forms)[-1]!r:.60}, so it can "
+        f"predict nothing. {fix} {KEEP}"
+    )
 
 
 def _judge_dates(seen: Counts, where: str) -> str:

@@ -70,8 +70,17 @@ def _cells(texts: list[str]) -> Cells:
     return read_array(object_array(texts), "the categories").cells
 
 
-def case_warning(categories: np.ndarray, where: str) -> str | None:
-    if categories.dtype != object:
+def is_spelt_apart(categories: CategoryTable) -> bool:
+    """Whether all are tidy, and differ by more than case."""
+    _, caseless, is_tidy, traits = survey(categories.cells())
+    if not traits & UNUSUAL and traits != UPPER | LOWER:
+        return True
+    caseless = np.sort(caseless)
+    return bool(is_tidy.all() and (caseless[1:] != caseless[:-1]).all())
+
+
+def case_warning(categories: np.ndarray | None, where: str) -> str | None:
+    if categories is None or categories.dtype != object:
         return None
     caseless = survey(read_array(categories, where).cells)[1]
     alone = _unshared(caseless, np.arange(len(caseless)))[1]

@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from skdisc._columns.category_cells import as_categories, as_first_released
-from skdisc._columns.column import TEXT_KINDS, Column, object_array
+from skdisc._columns.column import Column, object_array
 from skdisc._columns.table import Table, read_table
 from skdisc._core.csr import LAYOUT_ATTRIBUTE, Csr, allocate_csr, check_dtype, to_scipy
 from skdisc._core.description import Description
@@ -22,7 +22,7 @@ from skdisc._core.user_warnings import warn_user
 from skdisc._table.description import describe, hashed_values
 from skdisc._table.familiarity import FEWEST_ROWS, Familiarity, with_tallies
 from skdisc._table.fit import FieldState, calendar_fields, fit_column, layout_of
-from skdisc._table.name_warnings import check_is_split, name_warnings
+from skdisc._table.name_warnings import check_header, check_is_split, name_warnings
 from skdisc._table.one_hot import Plan
 from skdisc._table.settings import (
     DEFAULT_BINS,
@@ -53,13 +53,16 @@ class TableEncoder(SummarisingEncoder):
     and also gives the fields ``name:month``, ``name:weekday`` and ``name:hour``, in the time zone
     seen in `fit`. A time of day is binned, and also gives ``name:hour``.
 
-    The result depends on the values and not on their container, and columns with labels may come
-    in any order. The fastest input for a single row is a list with one dict, in which an absent key
-    counts as a missing value.
+    Text that holds ISO 8601 dates or decimal numbers is read as those, and free text as its words.
+    Text with two readings, such as ``1,234``, is an error unless `encodings` lists the column.
+    Outer spaces and Unicode form do not tell categories apart, and an unknown category takes the
+    one known category that it matches but for case.
 
-    `fit` warns about signs of a misread file, such as numbers left as text. Listing a column in
-    `encodings` silences those warnings. Given at least 50 rows, `transform` warns about a column
-    with far more missing or unknown values than in `fit`. See :doc:`/encoding` for a guide.
+    The result depends on the values and not on their container. Columns with labels may come in
+    any order, with extra ones and without the dropped ones. The fastest input for a single row is a
+    list with one dict, in which an absent key counts as a missing value. Given at least 50 rows,
+    `transform` warns about a column with far more missing or unknown values than in `fit`. See
+    :doc:`/encoding` for a guide.
 
     Parameters
     ----------
@@ -71,6 +74,7 @@ class TableEncoder(SummarisingEncoder):
         By default, the encoding follows the column's type. The choices are:
 
         - "numeric" for bins, "categorical" for a column for each category, or "hashed".
+        - "text" for a column for each word, which holds 1 in the rows that have the word.
         - A sorted list of numbers, dates or durations, for bins with these edges. A value on an
           edge goes into the bin above it.
         - "linear" for the standardised value, with a second column that marks a missing one.
@@ -277,7 +281,8 @@ class TableEncoder(SummarisingEncoder):
         fields, ready = self._fit_fields(table, y)
         layout, result = layout_of(fields, table), None
         if encode:
-            plan, columns = plan_of(fields, layout), _kept_columns(conformed(table, fields), fields)
+            plan = plan_of(fields, layout, for_fit=True)
+            columns = _kept_columns(conformed(table, fields), fields)
             csr = encode_table(plan, fields, table, columns, ready, dtype, self.n_jobs)
             result = to_scipy(csr, dtype)
 
@@ -370,7 +375,11 @@ class TableEncoder(SummarisingEncoder):
             summary = summary | {"columns": columns}
             if not self.__sklearn_is_fitted__():
                 fields = [field_of(columns[i], i, own) for i, own in enumerate(settings)]
-                _check_fields(header, settings, fields, [c.get("warning") for c in columns])
+                found = [
+                    column.get("warning") or case_warning(field.get("categories"), header.where(i))
+                    for i, (column, field) in enumerate(zip(columns, fields, strict=True))
+                ]
+                _check_fields(header, settings, fields, found)
         return super()._fit_summary(summary)
 
     def _can_defer(self, summary: Summary, earlier: Summary) -> bool:
@@ -466,12 +475,9 @@ def _check_fields(
     for name, texts in unlisted.items() if len(fields) == 1 else ():
         if texts is not None:
             check_is_split(name, texts)
-    cases = [
-        case_warning(field["categories"], table.where(i))
-        for i, field in enumerate(fields)
-        if "categories" in field and field["kind"] in TEXT_KINDS
-    ]
-    for message in filter(None, [*name_warnings(unlisted), *found, *cases]):
+    inputs = zip(table.names or (), fields, strict=False)
+    check_header({name: field for name, field in inputs if name in unlisted})
+    for message in filter(None, [*name_warnings(unlisted), *found]):
         warn_user(message)
 
 

@@ -30,24 +30,30 @@ from skdisc._table.transformers import apply_transformer
 _ANY_KIND = reduce(or_, KINDS.values())
 
 
-def plan_of(fields: list[FieldState], layout: Layout, labels: list[Any] | None = None) -> Plan:
+def plan_of(
+    fields: list[FieldState], layout: Layout, labels: list[Any] | None = None, for_fit: bool = False
+) -> Plan:
+    """A plan `for_fit` serves only the rows of `fit`, and is quicker to build."""
     mixed = labels and any(isinstance(label, str) for label in labels)  # one might be "x0"
     key_of = labels.__getitem__ if labels and mixed else layout.name
-    rules = [field_rule(field, key_of(field["column"])) for field in fields]
+    rules = [field_rule(field, key_of(field["column"]), for_fit) for field in fields]
     return check_width(Plan(rules), layout)
 
 
-def field_rule(field: FieldState, column_name: str) -> FieldRule:
+def field_rule(field: FieldState, column_name: str, for_fit: bool = False) -> FieldRule:
     method = field["method"]
     kinds = 0 if field["lists"] else KINDS[field["kind"]] or _ANY_KIND
     if kinds and method not in ("categorical", "hashed"):
         kinds |= LONG_DECIMAL | ROUNDED
     elif kinds and _holds_text(field):
         kinds = KINDS["text"]  # `conform` spells the numbers
-    rule = FieldRule(method, field["width"], column_name, kinds, tidies=field["tidies"])
+    rule = FieldRule(method, field["width"], column_name, kinds, tidies=_holds_text(field))
     if method == "categorical":
         table = lookup_table(field["categories"])
-        spellings = spellings_of(table, not field["lists"]) if _holds_text(field) else None
+        may_miss = not for_fit or field["n_cut"] or field["spellings"]
+        spellings = None
+        if may_miss and _holds_text(field):
+            spellings = spellings_of(table, blank_is_missing=not field["lists"])
         return rule._replace(
             table=table, handle_unknown=field["handle_unknown"], spellings=spellings
         )

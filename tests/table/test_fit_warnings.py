@@ -146,10 +146,22 @@ def test_byte_order_mark_in_a_name(encoding):
 
 def test_untidy_sheets(read):
     assert "header=None" in said(read(saved(ROWS)))
-    assert "repeats its header" in said(read(saved() + saved()))
+    with pytest.raises(ValueError, match="'price' holds its own name"):
+        said(read(saved() + saved()))
+    assert "repeats its header" in said(read(saved([r[1::2] for r in (HEADER, *ROWS)] * 2)))
     assert "had no name" in said(read(saved(end=",\n")))
     assert "' job' holds an invisible" in said(read(saved(sep=", ")))
     assert said(read("2021,2022,2023\n1,2,3\n")) == ""
+
+
+@pytest.mark.parametrize("line", ["Loans in 2024,,,\n", "person,,loan,\n", "sep=,\n"])
+def test_a_line_above_the_header(line):
+    with pytest.raises(ValueError, match="skiprows=1"):
+        said(pd.read_csv(io.StringIO(line + saved())))
+
+
+def test_a_mistyped_amount_is_quoted():
+    assert "mend '1.2.5'" in said([[f"{i}.5"] for i in range(200)] + [["1.2.5"]])
 
 
 def test_a_position_that_is_another_columns_label_is_refused():

@@ -48,9 +48,19 @@ def test_the_kernel_tidies_as_unicodedata_does(texts):
     assert found[2].tolist() == [a == b for a, b in zip(texts, expected, strict=True)]
 
 
+@settings(derandomize=True, max_examples=300, deadline=None)
+@given(st.text("aAzZ@[`{ _1éЖ", max_size=30), st.sampled_from(["", " ", "\xa0"]))
+def test_the_caseless_digest_sees_all_but_case(text, space):
+    texts = [text, text.swapcase() + space, text.replace("a", "\u0430"), text.replace("@", "`")]
+    digests = survey(read_array(object_array(texts), "it").cells)[1]
+    assert (digests == digests[0]).tolist() == [
+        t.strip().lower() == text.strip().lower() for t in texts
+    ]
+
+
 def test_the_quick_check_misses_no_character_that_changes():
     characters = (chr(code) for code in range(0x80, 0x30000) if not 0xD800 <= code < 0xE000)
-    texts = [t for c in characters if (d := unicodedata.normalize("NFD", c)) != c for t in (c, d)]
+    texts = [t for c in characters for t in {c, unicodedata.normalize("NFD", c)}]
     is_tidy = survey(read_array(object_array(texts), "it").cells)[2]
     assert is_tidy.tolist() == [text == plain_tidy(text) for text in texts]
 

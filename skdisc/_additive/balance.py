@@ -6,8 +6,10 @@ of magnitude can end far off, though its loss is below a constant's.
 
 import numpy as np
 from scipy.special import logsumexp
+from sklearn.exceptions import ConvergenceWarning
 
 from skdisc._additive.scores import Scores
+from skdisc._core.user_warnings import warn_user
 from skdisc._training.row_losses import EXP
 
 MOST_IMBALANCE = 100.0  # beyond what a long tail of noise gives a tenth of the rows
@@ -22,6 +24,27 @@ def may_lag(scores: Scores) -> bool:
         return False
     learnt = scores.scores if scores.offsets is None else scores.scores - scores.offsets
     return bool(np.ptp(learnt) > _WIDE_SPAN) or imbalance(scores) > MOST_IMBALANCE
+
+
+def check_balance(scores: Scores) -> None:
+    """Refuse a fit that has not reached the ends of a wide range.
+
+    If most predictions lie close together, the cause is rather a few extreme values of y. They
+    raise the mean of the rows like them, which may well be right.
+    """
+    if (factor := imbalance(scores)) <= MOST_IMBALANCE:
+        return
+    found = (
+        "The fit is far off for a tenth of the rows: their predicted and observed totals differ by "
+        f"a factor of {factor:.3g}. Look for extreme values in y and offset"
+    )
+    low, high = np.quantile(scores.scores[scores.weights > 0, 0], [0.1, 0.9])
+    if high - low > np.log(MOST_IMBALANCE):
+        raise ValueError(
+            f"{found}. If y does span many orders of magnitude, fit its logarithm with "
+            "loss='squared_error'."
+        )
+    warn_user(f"{found}, and cap them unless they may recur.", ConvergenceWarning)
 
 
 def imbalance(scores: Scores) -> float:

@@ -6,12 +6,11 @@ from contextlib import AbstractContextManager
 from functools import cache
 
 import numpy as np
-from sklearn.exceptions import ConvergenceWarning
 from threadpoolctl import ThreadpoolController
 from tqdm import tqdm
 
 from skdisc._additive import constants
-from skdisc._additive.balance import MOST_IMBALANCE, imbalance, may_lag
+from skdisc._additive.balance import check_balance, may_lag
 from skdisc._additive.curve import Curve
 from skdisc._additive.holdout import Holdout
 from skdisc._additive.model import AdditiveModel
@@ -47,24 +46,16 @@ def fit_effects(
         fit = _Fit(description, training, validation, loss, controls, bar)
         fit.search()
         fit.fit_all_rows()
-        factor = fit.catch_up()
+        fit.catch_up()
         fit.warn_of_reversed_fields()
         fit.overrule()
         fit.forget_groups()
         fit.sharpen_corner()
         effects = fit.effects()
     if not (ratio := fit.model.scores.loss_over_constant()) <= _WORSE_THAN_CONSTANT:
-        warn_user(
+        raise ValueError(
             f"The fit ended worse than a constant: its training loss is {ratio:.3g} times that of "
-            "one. Look for extreme values in X, y, sample_weight and offset.",
-            ConvergenceWarning,
-        )
-    elif factor > MOST_IMBALANCE:
-        warn_user(
-            "The fit is far off for a tenth of the rows: their predicted and observed totals "
-            f"differ by a factor of {factor:.3g}. Look for extreme values in y and offset. If y "
-            "does span many orders of magnitude, fit its logarithm with loss='squared_error'.",
-            ConvergenceWarning,
+            "one. Look for extreme values in X, y, sample_weight and offset."
         )
     return effects
 
@@ -259,17 +250,17 @@ class _Fit:
                     f"{advice}"
                 )
 
-    def catch_up(self) -> float:
-        """Sweep on if a log link's predictions may be far off. Returns the imbalance left."""
+    def catch_up(self) -> None:
+        """Sweep on if a log link's predictions may be far off, and say so if they stay there."""
         scores = self.model.scores
         if not may_lag(scores):
-            return 1.0
+            return
         for _ in range(constants.CATCHING_UP_SWEEPS):
             before = scores.total_loss
             self._sweep(1, learns=True)
             if abs(scores.total_loss - before) < constants.STILL * before:
                 break
-        return imbalance(scores)
+        check_balance(scores)
 
     def overrule(self) -> None:
         """Multiply the learnt penalties. A cross takes the largest and the smallest factor."""

@@ -134,13 +134,13 @@ def test_numbers_beyond_the_floats_are_refused(estimator):
         estimator(frequency_weights=True).fit(X, X[:, 0], np.full(100, 1e40))
 
 
-def test_a_fit_that_ends_worse_than_a_constant_warns(monkeypatch):
+def test_a_fit_that_ends_worse_than_a_constant_is_refused(monkeypatch):
     def spoil(model):
         model.shift(model.terms, 3)
 
     monkeypatch.setattr(AdditiveModel, "converge", spoil)
     X = np.arange(200)[:, None] % 2
-    with pytest.warns(ConvergenceWarning, match="worse than a constant"):
+    with pytest.raises(ValueError, match="worse than a constant"):
         AdditiveRegressor(encodings="categorical").fit(X, X[:, 0])
 
 
@@ -160,10 +160,18 @@ def test_a_log_link_sweeps_on_until_it_reaches_distant_scores(span, n_rows):
 
 
 @pytest.mark.parametrize("loss", ["poisson", "gamma", "tweedie"])
-def test_a_log_link_that_stays_far_off_warns(loss):
+def test_a_log_link_that_stays_far_off_is_refused(loss):
     X, y, _ = amounts_spanning(30, 300, 0)
-    with pytest.warns(ConvergenceWarning, match="far off for a tenth of the rows"):
+    with pytest.raises(ValueError, match="far off for a tenth of the rows"):
         AdditiveRegressor(loss, max_order=1, encodings="categorical", random_state=0).fit(X, y)
+
+
+def test_one_extreme_y_raises_the_mean_with_a_warning():
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(300, 1)), np.r_[1e7, rng.gamma(2, 1, 299)]
+    with pytest.warns(ConvergenceWarning, match="extreme values in y"):
+        model = AdditiveRegressor("poisson", random_state=0).fit(X, y)
+    assert model.predict(X).mean() == pytest.approx(y.mean(), rel=0.01)
 
 
 @pytest.mark.filterwarnings("error")

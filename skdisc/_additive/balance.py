@@ -29,8 +29,8 @@ def may_lag(scores: Scores) -> bool:
 def check_balance(scores: Scores) -> None:
     """Refuse a fit that has not reached the ends of a wide range.
 
-    If most predictions lie close together, the cause is rather a few extreme values of y. They
-    raise the mean of the rows like them, which may well be right.
+    If most values of y lie close together, the cause is rather a few extreme ones. They raise the
+    mean of the rows like them, which may well be right.
     """
     if (factor := imbalance(scores)) <= MOST_IMBALANCE:
         return
@@ -38,8 +38,8 @@ def check_balance(scores: Scores) -> None:
         "The fit is far off for a tenth of the rows: their predicted and observed totals differ by "
         f"a factor of {factor:.3g}. Look for extreme values in y and offset"
     )
-    low, high = np.quantile(scores.scores[scores.weights > 0, 0], [0.1, 0.9])
-    if high - low > np.log(MOST_IMBALANCE):
+    low, high = np.quantile(scores.y[(scores.weights > 0) & (scores.y > 0)], [0.1, 0.9])
+    if high > MOST_IMBALANCE * low:
         raise ValueError(
             f"{found}. If y does span many orders of magnitude, fit its logarithm with "
             "loss='squared_error'."

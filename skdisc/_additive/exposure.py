@@ -3,6 +3,7 @@
 y is a row's total. The model is that of the rate, y / exposure, with the exposure as its weight.
 """
 
+import math
 from collections.abc import Collection, Mapping
 from typing import Any
 
@@ -67,6 +68,16 @@ def read_exposure(table: Table, position: int) -> np.ndarray:
             "predict the rate, set it to 1."
         )
     return values
+
+
+def plain_exposure(X: Any, name: str) -> np.ndarray | None:
+    """Of dicts that all hold a valid number, which is quicker than reading them as a table."""
+    if type(X) is not list:
+        return None
+    cells: list[Any] = [row.get(name) if type(row) is dict else None for row in X]
+    if all(type(cell) in (int, float) and 0 <= cell < math.inf for cell in cells):
+        return np.array(cells, np.float64)
+    return None
 
 
 def as_rates(

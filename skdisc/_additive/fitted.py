@@ -11,7 +11,7 @@ from skdisc._additive.encoding import (
     fine_encoder,
     stepped_encoder,
 )
-from skdisc._additive.exposure import read_exposure, without_exposure
+from skdisc._additive.exposure import plain_exposure, read_exposure, without_exposure
 from skdisc._additive.fitting import place_steps
 from skdisc._additive.lookup import Lookup
 from skdisc._additive.problem import Problem, reserving_fit
@@ -122,9 +122,12 @@ class AdditiveEstimator(TableModel):
 
     def _exposures(self, X: Any) -> np.ndarray | None:
         """Each row's checked exposure, or None if the model has none."""
-        if self._exposure_column is None:
+        if (position := self._exposure_column) is None:
             return None
-        return read_exposure(self._encoder()._read_like_fit(X), self._exposure_column)
+        names = getattr(self, "feature_names_in_", None)
+        if names is not None and (values := plain_exposure(X, names[position])) is not None:
+            return values
+        return read_exposure(self._encoder()._read_like_fit(X), position)
 
     def _times_exposure(self, X: Any, rates: np.ndarray) -> np.ndarray:
         exposures = self._exposures(X)

@@ -37,7 +37,7 @@ from skdisc._core.params import (
 from skdisc._core.row_index import with_index_of
 from skdisc._training import targets
 from skdisc._training.batches import check_groups
-from skdisc._training.label_spellings import check_spellings
+from skdisc._training.label_spellings import check_spellings, is_categorical
 from skdisc._training.losses import Loss, SquaredError, classification_loss, regression_loss
 from skdisc._training.settings import check_shapes, is_auto
 
@@ -326,7 +326,7 @@ def _read_targets(task: str, loss: Loss, y: Any, n_rows: int) -> tuple[np.ndarra
     if task == "regressor" or (task == "auto" and _holds_amounts(column)):
         return targets.read_values(column, n_rows, loss, "y"), loss
     classes = targets.find_classes(column, "y")
-    check_spellings(classes, y)
+    check_spellings(classes, lambda: is_categorical(y))
     return targets.number_labels(column, classes, "y"), classification_loss(len(classes))
 
 

@@ -20,6 +20,7 @@ class Chunk(NamedTuple):
     weights: np.ndarray | None = None
     offsets: np.ndarray | None = None
     positions: np.ndarray | None = None  # among all the rows of the source
+    has_categorical_y: bool = False  # as the user gave it
 
     @property
     def n_rows(self) -> int:
@@ -33,15 +34,16 @@ class Chunk(NamedTuple):
         return self._replace(positions=np.arange(first, first + self.n_rows))
 
     def take(self, rows: np.ndarray) -> "Chunk":
-        others = (None if values is None else values[rows] for values in self[1:])
-        return Chunk(take_rows(self.X, rows), *others)
+        others: list[Any] = [None if values is None else values[rows] for values in self[1:-1]]
+        return self._make([take_rows(self.X, rows), *others, self.has_categorical_y])
 
 
 def stack_chunks(parts: Sequence[Chunk]) -> Chunk:
     if any(part.weights is not None for part in parts):
         parts = [p._replace(weights=np.ones(p.n_rows)) if p.weights is None else p for p in parts]
-    X, *others = zip(*parts, strict=True)
-    return Chunk(stack_rows(X), *(None if own[0] is None else stack_rows(own) for own in others))
+    X, *others, categorical = zip(*parts, strict=True)
+    stacked = (None if own[0] is None else stack_rows(own) for own in others)
+    return Chunk._make([stack_rows(X), *stacked, all(categorical)])
 
 
 def count_rows(X: Any) -> int:

@@ -4,6 +4,7 @@ import warnings
 from dataclasses import replace
 from functools import partial
 from inspect import signature
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,7 @@ from skdisc._fitting.cross_fitting import CrossFitted, cross_fitting_part
 from skdisc._fitting.job import Job, Start
 from skdisc._fitting.protocols import Source
 from skdisc._fitting.steps import Steps, is_frozen
+from skdisc._training.label_spellings import check_spellings
 
 
 def fit_steps(
@@ -49,6 +51,9 @@ def fit_steps(
         return Steps(transformers, None)
 
     job.set_task(*source.survey(job))
+    if job.task.classes is not None and not (resumed or job.resuming):
+        categorical = attrgetter("has_categorical_y")
+        check_spellings(job.task.classes, partial(source.on_small_sample, categorical))
     if tuning:
         factor = source.on_sample(partial(job.tune, quietly=not source.is_local))
         job.settings = replace(job.settings, alpha_factor=factor)

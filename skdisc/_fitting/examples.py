@@ -4,11 +4,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from skdisc._core.empty_rows import rows_to_fit
 from skdisc._core.layout import suggest
 from skdisc._core.params import check_row_values, check_sample_weight
 from skdisc._core.take import view_frame
 from skdisc._fitting.chunks import Chunk, count_rows
 from skdisc._fitting.frames import is_records
+from skdisc._training.label_spellings import is_categorical
 from skdisc._training.targets import read_column, read_offsets
 
 
@@ -73,7 +75,8 @@ def read_examples(
     X: Any, y: Any = None, sample_weight: Any = None, offset: Any = None
 ) -> Chunk | None:
     """None if there are no rows, or none with any weight."""
-    n_rows = count_rows(X)
+    X, y, sample_weight, offset = rows_to_fit(X, y, sample_weight=sample_weight, offset=offset)
+    n_rows, categorical = count_rows(X), is_categorical(y)
     if n_rows == 0 and (y is None or len(y) == 0):
         return None
     if y is not None:
@@ -86,4 +89,4 @@ def read_examples(
         offset = read_offsets(offset, n_rows, np.shape(offset)[1], "offset")
     elif offset is not None:
         offset = check_row_values("offset", offset, n_rows)
-    return Chunk(X, y, sample_weight, offset)
+    return Chunk(X, y, sample_weight, offset, has_categorical_y=categorical)

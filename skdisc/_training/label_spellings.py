@@ -1,6 +1,7 @@
 """Refuses class labels that are most likely one class spelt in two ways."""
 
 import unicodedata
+from collections.abc import Callable
 from typing import Any
 
 import narwhals.stable.v2 as nw
@@ -19,8 +20,8 @@ def is_categorical(y: Any) -> bool:
     return isinstance(view, nw.Series) and view.dtype in (nw.Categorical, nw.Enum)
 
 
-def check_spellings(classes: np.ndarray, y: Any, name: str = "y") -> None:
-    """`classes` are the distinct labels, and `y` is what held them."""
+def check_spellings(classes: np.ndarray, categorical: Callable[[], bool]) -> None:
+    """`classes` are the distinct labels of y. `categorical` is asked only where it decides."""
     if classes.dtype.kind not in "OUT":
         return
     texts = [label for label in classes.tolist() if isinstance(label, str)]
@@ -30,21 +31,21 @@ def check_spellings(classes: np.ndarray, y: Any, name: str = "y") -> None:
         text = unicodedata.normalize("NFC", label.strip())
         if not text and len(texts) > 2:  # beside one other label, a blank may well mean "no"
             raise ValueError(
-                f"{name} holds the blank label {label!r}, which is how some readers give an empty "
+                f"y holds the blank label {label!r}, which is how some readers give an empty "
                 "cell. Drop the rows with missing labels, or give their class a name."
             )
         if (other := by_text.setdefault(text, label)) != label:
             raise ValueError(
-                f"{name} holds the labels {other!a} and {label!a}, which differ only in outer "
+                f"y holds the labels {other!a} and {label!a}, which differ only in outer "
                 "spaces or Unicode form. Spell each class in one way, as with "
-                f"{name}.str.strip().str.normalize('NFC')."
+                f"y.str.strip().str.normalize('NFC')."
             )
         other = by_lower.setdefault(text.lower(), label)
-        if other != label and len(text) > 1 and not is_categorical(y):
+        if other != label and len(text) > 1 and not categorical():
             raise ValueError(
-                f"{name} holds the labels {other!r} and {label!r}, which differ only in case. "
-                f"Spell each class in one way, as with {name}.str.lower(). If they are two "
-                f"classes, make {name} categorical, as with {name}.astype('category')."
+                f"y holds the labels {other!r} and {label!r}, which differ only in case. "
+                f"Spell each class in one way, as with y.str.lower(). If they are two "
+                f"classes, make y categorical, as with y.astype('category')."
             )
 
 
@@ -55,7 +56,9 @@ def check_known_spellings(labels: np.ndarray, classes: np.ndarray, y: Any) -> No
         known = {_folded(label): label for label in classes.tolist()}
         for label in unknown:
             if _folded(label) in known:
-                check_spellings(np.array([known[_folded(label)], label], object), y)
+                check_spellings(
+                    np.array([known[_folded(label)], label], object), lambda: is_categorical(y)
+                )
 
 
 def _folded(label: Any) -> Any:

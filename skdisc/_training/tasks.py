@@ -10,7 +10,7 @@ from sklearn.metrics import accuracy_score, r2_score
 from skdisc._core.empty_rows import rows_to_fit
 from skdisc._core.params import check_row_values
 from skdisc._training import targets
-from skdisc._training.label_spellings import check_known_spellings, check_spellings
+from skdisc._training.label_spellings import check_known_spellings, check_spellings, is_categorical
 from skdisc._training.losses import REGRESSION_LOSSES, Loss, classification_loss, regression_loss
 from skdisc._training.predictor import Predictor, Task
 from skdisc._training.row_losses import IDENTITY, MANY_CLASSES, TWO_CLASSES
@@ -137,7 +137,7 @@ class Classifier(ClassifierMixin, Predictor):
         elif not resuming:
             classes = targets.find_classes(labels, "y")
         if not resuming:
-            check_spellings(classes, y)
+            check_spellings(classes, lambda: is_categorical(y))
         return self._task_of_classes(classes, resuming), labels
 
     def _task_of_classes(self, classes: np.ndarray | None, resuming: bool) -> Task:

@@ -4,6 +4,7 @@ import csv
 import io
 import pickle
 
+import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -17,6 +18,7 @@ from sklearn.model_selection import train_test_split
 from sklearn.pipeline import make_pipeline
 
 import skdisc
+import skdisc.dask
 from skdisc import (
     AdditiveClassifier,
     AdditiveRegressor,
@@ -264,3 +266,28 @@ def test_amounts_left_as_text_are_read_or_refused(convert):
         assert fitted.score(X, convert(texts)) == pytest.approx(expected.score(X, X["a"]))
     with pytest.raises(ValueError, match=r"y must hold real numbers: row 0 has the text '\$1,200'"):
         AdditiveRegressor().fit(X, convert(["$1,200", *texts[1:]]))
+
+
+def fit_stream(model, table):
+    return skdisc.fit_stream(model, lambda: [table[:100], table[100:N], table[N:]], y="y")
+
+
+def fit_dask(model, table):
+    return skdisc.dask.fit(model, dd.from_pandas(table, chunksize=100), y="y")
+
+
+@pytest.mark.parametrize("fit", [fit_stream, fit_dask])
+def test_batches_follow_the_same_rules(fit):
+    model = make_pipeline(TableEncoder(), MODELS[0])
+    table = X.assign(y=np.where(y, "yes", "no"))
+    clean, padded = (fit(clone(model), rows) for rows in (table, table.reindex(range(N + 5))))
+    assert_array_equal(clean.predict_proba(X), padded.predict_proba(X))
+    table.loc[100:, "y"] = table["y"].str.title()
+    with pytest.raises(ValueError, match="differ only in case"):
+        fit(clone(model), table)
+    assert len(fit(clone(model), table.astype({"y": "category"})).classes_) == 4
+
+
+def test_a_batch_refuses_an_index_in_another_order():
+    with pytest.raises(ValueError, match="y has the pandas index"):
+        skdisc.fit_stream(clone(MODELS[0]), lambda: [(X, y[::-1])])

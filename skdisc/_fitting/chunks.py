@@ -35,7 +35,7 @@ class Chunk(NamedTuple):
 
     def take(self, rows: np.ndarray) -> "Chunk":
         others: list[Any] = [None if values is None else values[rows] for values in self[1:-1]]
-        return self._make([take_rows(self.X, rows), *others, self.has_categorical_y])
+        return Chunk._make([take_rows(self.X, rows), *others, self.has_categorical_y])
 
 
 def stack_chunks(parts: Sequence[Chunk]) -> Chunk:

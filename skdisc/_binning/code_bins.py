@@ -1,4 +1,4 @@
-"""Tells which of a column's fitted bins hold a far-off code, and nothing else."""
+"""Tells which of a column's fitted bins hold a rare far-off code, and nothing else."""
 
 import numpy as np
 
@@ -6,6 +6,9 @@ from skdisc._core.blocks import Bins
 
 # As in far_codes.pxd, which says what each trades off.
 _MIN_ROWS, _MAX_CODES, _N_NEIGHBOURS, _BREAK_RATIO = 10, 8, 4, 6
+# Of the rows. A commoner value, such as the 0 of an amount, makes a curve jump by itself if it has
+# to, and otherwise helps its neighbours.
+_MAX_SHARE = 0.05
 
 
 def code_bins(block: Bins, counts: np.ndarray) -> np.ndarray:
@@ -39,4 +42,4 @@ def _outer_codes(
     has_one_value = np.abs(below - typical[:-1]) <= rounding
     codes = np.zeros(n_bins, bool)
     codes[:n_outer] = has_one_value[:n_outer]
-    return codes & (counts >= _MIN_ROWS)
+    return codes & (counts >= _MIN_ROWS) & (counts < _MAX_SHARE * counts.sum())

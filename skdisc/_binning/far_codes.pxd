@@ -1,9 +1,9 @@
 # Finds codes, such as -99999 or 999, at the ends of a sample.
 #
-# A code is a value that enough rows share, and that lies beyond a break in the sample: a gap that
-# is wide for its place, or a fall in the rows for each value. A long tail has wide gaps too, but
-# its values are not shared. Only the outermost values are read, so the cost does not grow with the
-# sample.
+# A code is a value that enough rows share, and that lies beyond a gap that is wide for its place.
+# A long tail has wide gaps too, but its values are not shared. A narrower gap will do for a value
+# that is far commoner than its neighbours. Only the outermost values are read, so the cost does not
+# grow with the sample.
 from libc.math cimport fabs
 from libc.stdint cimport int64_t
 
@@ -15,6 +15,7 @@ cdef enum:
     MAX_CODES = 8  # values at each end that may be codes; each costs every column a search
     N_NEIGHBOURS = 4  # further in, which show what gaps and weights are usual
     BREAK_RATIO = 6  # to the usual. Lower takes the steps of 1, 2, 4, 8; higher misses -7 beside 0.
+    SPIKE_GAP_RATIO = 2  # for a far commoner value. Lower takes caps; higher misses -1 in incomes.
     N_OUTER = 13  # the distinct values that are read at each end: those above, and one more
 
 
@@ -25,6 +26,7 @@ cdef inline int find_codes(Sample* s, bint high, double row_weight, Span* codes)
     cdef double[N_OUTER] rows
     cdef int64_t at = s.n - 1 if high else 0
     cdef int i, j, n = 0, n_shared = 0, n_codes = 0, n_next
+    cdef bint is_spike
     cdef double usual_gap, usual_rows
     while n < N_OUTER and 0 <= at < s.n and (n_shared or n < MAX_CODES):
         ties[n] = settle(s, at)
@@ -43,8 +45,8 @@ cdef inline int find_codes(Sample* s, bint high, double row_weight, Span* codes)
         usual_gap, usual_rows = fabs(values[i + 1 + n_next] - values[i + 1]) / n_next, 0
         for j in range(n_next):
             usual_rows += rows[i + 1 + j] / n_next
-        if fabs(values[i + 1] - values[i]) > BREAK_RATIO * usual_gap:
-            n_codes = n_shared
-        elif n_shared == i + 1 and rows[i] > BREAK_RATIO * usual_rows:
+        is_spike = n_shared == i + 1 and rows[i] > BREAK_RATIO * usual_rows
+        usual_gap *= <int>SPIKE_GAP_RATIO if is_spike else <int>BREAK_RATIO
+        if fabs(values[i + 1] - values[i]) > usual_gap:
             n_codes = n_shared
     return n_codes

@@ -123,11 +123,13 @@ class TestOtherLabels:
 @pytest.mark.parametrize("labels", [[3, 2, 1], [4, 5, 6], ["a", "b", "c"]])
 def test_training_refuses_other_labels(labels):
     frame, other = (pd.DataFrame(VALUES, columns=own) for own in ([1, 2, 3], labels))
+    named = frame.rename(columns=str)
     model, bins = READERS[0], skdisc.PercentileDiscretizer()
     for call in [
         lambda: clone(model).partial_fit(frame, Y).partial_fit(other, Y),
         lambda: clone(model).fit(frame, Y, X_val=other, y_val=Y),
         lambda: clone(bins).partial_fit(frame).partial_fit(other),
+        lambda: skdisc.fit_stream(TableEncoder(encodings={0: "drop"}), lambda: [frame, named]),
         lambda: skdisc.fit_stream(clone(bins), lambda: [frame, other]),
         lambda: skdisc.fit_stream(clone(model), lambda: [(frame, Y), (other, Y)]),
         lambda: skdisc.fit_stream(clone(model), lambda: [(frame, Y)]).predict(other),

@@ -92,8 +92,9 @@ def test_tables_with_and_without_names():
     values = np.array([[1, 0], [BIG, 2], [BIG + 1, 3]])
     halves = values[[0, 0, 0]] / 2
     kinds = [values, halves, values.astype(str), values.tolist(), sparse.csr_array(halves)]
-    kinds += [pd.DataFrame(values), pl.DataFrame(values, ["a", "b"])]
-    for parts in itertools.permutations(kinds, 2):
+    frames = [pd.DataFrame(values), pl.DataFrame(values, ["a", "b"])]
+    pairs = [*itertools.product(kinds, frames), *itertools.product(frames, kinds)]
+    for parts in [*itertools.permutations(kinds, 2), *pairs]:
         encoder = TableEncoder(encodings={0: "categorical", 1: "categorical"}, min_frequency=1)
         assert_stack_is_encoded_like_its_parts(
             encoder.partial_fit(parts[0]).partial_fit(parts[1]), parts
@@ -135,5 +136,5 @@ def test_broken_sparse_rows_are_refused_before_scipy_reads_them():
 
 def test_batches_with_other_categories_do_not_stack():
     parts = [BatchOneHotEncoder().fit_transform(ids) for ids in ([[1], [2]], [[1], [3]])]
-    with pytest.raises(ValueError, match="Encode all alike"):
+    with pytest.raises(ValueError, match="with one fitted encoder"):
         stack_rows(parts)

@@ -8,6 +8,7 @@ from skdisc._binning import quantiles
 from skdisc._core.threads import instruction_set
 
 MOST_BINS = 2**24
+NO_VALUES = np.empty(0)
 # Of the mean spacing, taken to be clear around an edge. Less makes a wrong label rarer, but adds
 # digits to more of the names that an old file gave.
 _CLEAR_SHARE = 1e-3
@@ -45,6 +46,7 @@ class Segments(NamedTuple):
     bounds: np.ndarray  # int64
     left_out: np.ndarray  # values that are skipped, as NaN is
     row_weight: float = 1.0  # of an average row; it tells how many rows share a code
+    medians: np.ndarray = NO_VALUES  # sorted; each stands for a whole bin, and so is no code
 
     def scratch(self, capacity: np.ndarray, n_threads: int) -> np.ndarray:
         """A row for each thread that reduces column k to at most `capacity[k]` bins or points."""
@@ -77,9 +79,11 @@ def calibrate_segments(
     left_out: np.ndarray,
     n_threads: int,
     row_weight: float = 1.0,
+    medians: np.ndarray = NO_VALUES,
 ) -> PackedBins:
     """The bins of each `values[bounds[k]:bounds[k + 1]]`. Overwrites values and weights."""
-    segments = Segments(values, weights, bounds.astype(np.int64, copy=False), left_out, row_weight)
+    bounds = bounds.astype(np.int64, copy=False)
+    segments = Segments(values, weights, bounds, left_out, row_weight, medians)
     capacity = np.clip(np.diff(segments.bounds), 1, n_bins)
     out_bounds = np.r_[0, np.cumsum(capacity)]
     out, used = np.empty((4, out_bounds[-1])), np.empty(len(capacity), np.int64)

@@ -8,6 +8,7 @@ from libc.math cimport fabs
 from libc.stdint cimport int64_t
 
 from skdisc._binning.lazy_sort cimport Sample, Span, settle, value_of, weight_before
+from skdisc._binning.samples cimport Segments
 
 
 cdef enum:
@@ -19,8 +20,19 @@ cdef enum:
     N_OUTER = 13  # the distinct values that are read at each end: those above, and one more
 
 
-cdef inline int find_codes(Sample* s, bint high, double row_weight, Span* codes) noexcept nogil:
-    """Those at one end, the outermost first. `row_weight` is the weight of an average row."""
+cdef inline bint is_median(const Segments* given, double value) noexcept nogil:
+    cdef int64_t low = 0, high = given.n_medians, middle
+    while low < high:
+        middle = (low + high) >> 1
+        if given.medians[middle] < value:
+            low = middle + 1
+        else:
+            high = middle
+    return low < given.n_medians and given.medians[low] == value
+
+
+cdef inline int find_codes(Sample* s, const Segments* given, bint high, Span* codes) noexcept nogil:
+    """Those at one end, the outermost first."""
     cdef Span[N_OUTER] ties
     cdef double[N_OUTER] values
     cdef double[N_OUTER] rows
@@ -31,8 +43,10 @@ cdef inline int find_codes(Sample* s, bint high, double row_weight, Span* codes)
     while n < N_OUTER and 0 <= at < s.n and (n_shared or n < MAX_CODES):
         ties[n] = settle(s, at)
         values[n] = value_of(s, ties[n].start)
-        rows[n] = (weight_before(s, ties[n].stop) - weight_before(s, ties[n].start)) / row_weight
-        rows[n] *= 1 + 1e-6  # so that rounding does not decide
+        rows[n] = weight_before(s, ties[n].stop) - weight_before(s, ties[n].start)
+        rows[n] *= (1 + 1e-6) / given.row_weight  # the margin keeps rounding from deciding
+        if is_median(given, values[n]):
+            rows[n] = 1
         at = ties[n].start - 1 if high else ties[n].stop
         n_shared += rows[n] >= MIN_CODE_ROWS
         n += 1

@@ -86,7 +86,7 @@ cdef int64_t isolate(Span tie, Run* runs, int64_t n_runs, int64_t max_runs) noex
 
 
 cdef int64_t plan_runs(
-    Sample* s, int64_t n_bins, double row_weight, Run* runs, Span* heavy
+    Sample* s, const Segments* given, int64_t n_bins, Run* runs, Span* heavy
 ) noexcept nogil:
     """Isolate the heavy values and the codes, and share out the bins. Returns how many runs."""
     cdef int64_t n_runs = 1, i, best, _extra_bin
@@ -98,7 +98,7 @@ cdef int64_t plan_runs(
         n_runs = isolate(heavy[i], runs, n_runs, n_bins)
     cdef int64_t max_runs = n_runs + (n_bins - n_runs) // 2  # the other values keep half the bins
     for high in range(2):
-        for i in range(find_codes(s, high, row_weight, codes)):
+        for i in range(find_codes(s, given, high, codes)):
             n_runs = isolate(codes[i], runs, n_runs, max_runs)
     for i in range(n_runs):
         runs[i].n_distinct = count_distinct(s, runs[i].span, n_bins)
@@ -132,8 +132,8 @@ cdef void cut_run(Sample* s, Span span, int64_t n_bins, int64_t* starts) noexcep
 
 
 cdef int64_t cut(
-    Sample* s, int64_t n_bins, double row_weight, int64_t* scratch, double* lower, double* counts,
-    double* typical, double* smallest,
+    Sample* s, const Segments* given, int64_t n_bins, int64_t* scratch, double* lower,
+    double* counts, double* typical, double* smallest,
 ) noexcept nogil:
     """Describe the bins of one sample, and return their number."""
     cdef int64_t used = 0, i, b
@@ -150,7 +150,7 @@ cdef int64_t cut(
             starts[used + 1] = settle(s, starts[used]).stop
             used += 1
     else:
-        for i in range(plan_runs(s, n_bins, row_weight, runs, <Span*>(runs + n_bins))):
+        for i in range(plan_runs(s, given, n_bins, runs, <Span*>(runs + n_bins))):
             cut_run(s, runs[i].span, runs[i].n_bins, starts + used)
             used += runs[i].n_bins
         starts[used] = s.n
@@ -183,7 +183,7 @@ cdef int64_t cut_segment(
     if not preselect(&s, n_bins, room, simd):
         take_column(&s)
     return cut(
-        &s, n_bins, segments.row_weight, scratch,
+        &s, segments, n_bins, scratch,
         out, out + row_length, out + 2 * row_length, out + 3 * row_length,
     )
 

@@ -16,6 +16,8 @@ cdef struct Segments:
     const double* left_out
     int64_t n_left_out
     double row_weight
+    const double* medians
+    int64_t n_medians
 
 
 cdef inline Segments segments_of(object given) except *:
@@ -34,6 +36,8 @@ cdef inline Segments segments_of(object given) except *:
     segments.left_out = <double*>pointer(given.left_out, cnp.NPY_FLOAT64, 0)
     segments.n_left_out = len(given.left_out)
     segments.row_weight = given.row_weight
+    segments.medians = <double*>pointer(given.medians, cnp.NPY_FLOAT64, 0)
+    segments.n_medians = len(given.medians)
     return segments
 
 

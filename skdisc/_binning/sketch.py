@@ -4,7 +4,7 @@ from typing import NotRequired, TypedDict
 
 import numpy as np
 
-from skdisc._binning.calibration import PackedBins, Segments, calibrate_segments
+from skdisc._binning.calibration import NO_VALUES, PackedBins, Segments, calibrate_segments
 from skdisc._binning.column_values import ColumnValues
 from skdisc._binning.thinning import thin_segments
 from skdisc._core.ids import join_ranges
@@ -21,6 +21,7 @@ class Sketch(TypedDict):
     values: np.ndarray
     weights: np.ndarray
     whole: NotRequired[np.ndarray]  # whether each column has all its distinct values
+    medians: NotRequired[np.ndarray]  # the values, of any column, that stand for a fitted bin
 
 
 def sketch_values(part: ColumnValues, n_bins: int, left_out: np.ndarray, n_threads: int) -> Sketch:
@@ -45,12 +46,16 @@ def sketch_values(part: ColumnValues, n_bins: int, left_out: np.ndarray, n_threa
 
 def sketch_bins(columns: np.ndarray, bins: PackedBins) -> Sketch:
     """The coarse sketch that fitted bins give: each one's weight lies at its median."""
-    filled = bins.counts > 0
+    filled, n_bins = bins.counts > 0, np.diff(bins.offsets)
+    totals = np.diff(np.r_[0, np.cumsum(bins.counts)][bins.offsets])
+    # A far lighter bin than its column's others may hold a code, which has to be found again.
+    is_full = 2 * bins.counts * n_bins.repeat(n_bins) > totals.repeat(n_bins)
     return Sketch(
         columns=columns,
         bounds=_bounds_of(filled)[bins.offsets],
         values=bins.typical[filled],
         weights=bins.counts[filled],
+        medians=bins.typical[is_full],
     )
 
 
@@ -63,6 +68,7 @@ def join_sketches(parts: list[Sketch]) -> Sketch:
         values=np.concatenate([[], *(part["values"] for part in parts)]),
         weights=np.concatenate([[], *(part["weights"] for part in parts)]),
         whole=np.concatenate([none.astype(bool), *map(_whole, parts)]),
+        medians=np.concatenate([[], *(part.get("medians", NO_VALUES) for part in parts)]),
     )
 
 
@@ -76,6 +82,7 @@ def merge_sketches(first: Sketch, second: Sketch, n_bins: int, n_threads: int) -
     part = ColumnValues(columns[distinct], bounds, both["values"][points], both["weights"][points])
     merged = sketch_values(part, n_bins, np.empty(0), n_threads)
     merged["whole"] &= ~np.isin(merged["columns"], both["columns"][~both["whole"]])
+    merged["medians"] = both["medians"]
     return merged
 
 
@@ -84,7 +91,10 @@ def calibrate_sketch(
 ) -> PackedBins:
     values, weights = np.array(sketch["values"]), np.array(sketch["weights"])
     bounds = _checked(sketch)["bounds"]
-    bins = calibrate_segments(values, weights, bounds, n_bins, left_out, n_threads, row_weight)
+    medians = np.sort(sketch.get("medians", NO_VALUES))
+    bins = calibrate_segments(
+        values, weights, bounds, n_bins, left_out, n_threads, row_weight, medians
+    )
     # Values that the sketch dropped may lie next to an edge, so only an exact label is right.
     rough = np.repeat(~_whole(sketch), np.diff(bins.offsets)) & np.isfinite(bins.lower)
     bins.lower[rough] = bins.smallest[rough] = _rounded(bins.lower[rough], bins.smallest[rough])

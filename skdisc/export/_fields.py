@@ -1,7 +1,8 @@
 """The first encoder of a model, as rules on the raw columns that need no Python to apply."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
 from datetime import tzinfo
 from typing import Any
 
@@ -14,7 +15,9 @@ from skdisc.export._precision import description_as_fitted
 from skdisc.inspection._chain import push
 
 # Each input column is named in the export, so a matrix of hashed ids would never be written out.
-_MOST_INPUTS = 100_000
+_MAX_INPUTS = 100_000
+_INVALID_UNICODE = re.compile("[\ud800-\udfff]")
+_UUID_BYTES = re.compile("[\ud800-\udfff\x00-\x08\x0e-\x1f]")
 
 
 @dataclass(frozen=True)
@@ -23,6 +26,8 @@ class Input:
 
     name: str
     kind: str | None  # a key of KINDS in _columns/column.py; None if only its nulls matter
+    # Whether the model knows a float32 by its exact value, and not by the digits that print it.
+    is_float32: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -100,6 +105,16 @@ def refusal(field: str, reason: str, fix: str) -> ValueError:
     return ValueError(f"The field {field!r} cannot be exported, as {reason}. {fix}")
 
 
+def check_categories(name: str, values: Iterable[Any]) -> None:
+    """A UUID is kept as its 16 bytes, which no text in a database or an ONNX input would match."""
+    texts = [value for value in values if isinstance(value, str)]
+    is_uuid = all(len(text.encode(errors="replace")) == 16 for text in texts)
+    binary = _UUID_BYTES if is_uuid else _INVALID_UNICODE
+    if any(map(binary.search, texts)):
+        reason = "it holds UUIDs or other bytes that are not text"
+        raise refusal(name, reason, "Convert it to text, as with astype(str), and fit again.")
+
+
 def input_names(step: Any) -> list[str]:
     """As in `fit`, or else x0, x1, ..."""
     width = getattr(step, "n_features_in_", None)
@@ -110,10 +125,10 @@ def input_names(step: Any) -> list[str]:
         )
     if width is None:
         raise ValueError(f"Fit the {type(step).__name__} first, so that it knows its columns.")
-    if width > _MOST_INPUTS:
+    if width > _MAX_INPUTS:
         raise ValueError(
             f"The {width:,} input columns from 'x0' on cannot be exported, as a table has at most "
-            f"{_MOST_INPUTS:,}. Fit on the raw table, with a TableEncoder."
+            f"{_MAX_INPUTS:,}. Fit on the raw table, with a TableEncoder."
         )
     names = getattr(step, "feature_names_in_", None)
     return [f"x{i}" for i in range(width)] if names is None else list(map(str, names))
@@ -122,7 +137,7 @@ def input_names(step: Any) -> list[str]:
 def bare_fields(model: Any) -> list[Field]:
     """Of a model without an encoder."""
     names = input_names(model)
-    return [Number(name, Input(name, "numbers"), i, False) for i, name in enumerate(names)]
+    return [Number(name, Input(name, "numbers", True), i, False) for i, name in enumerate(names)]
 
 
 def read_fields(encoder: Encoder) -> list[Field]:
@@ -130,7 +145,7 @@ def read_fields(encoder: Encoder) -> list[Field]:
     description, names = description_as_fitted(encoder), input_names(encoder)
     rounds = np.dtype(getattr(encoder, "dtype", None) or np.float64) == np.float32
     fields: list[Field] = []
-    for number in range(min(description.layout.n_fields, _MOST_INPUTS)):
+    for number in range(min(description.layout.n_fields, _MAX_INPUTS)):
         if (block := description.field_block(number)) is not None:
             fields += _of_column(block, description.layout.name(number), names, rounds)
     for block in description.blocks:
@@ -144,12 +159,12 @@ def _of_column(block: blocks.Block, name: str, names: list[str], rounds: bool) -
         raise refusal(name, "it is no single column's", "Start the pipeline with a TableEncoder.")
     if source.lists:
         raise refusal(name, "it holds lists", "Give each item a column, or drop the field.")
-    given = Input(names[source.column], source.kind)
+    given = Input(names[source.column], source.kind, _is_float32(block))
     if isinstance(block, blocks.Transformed):
         reason = f"it goes through a {type(block.transformer).__name__}"
         raise refusal(name, reason, "Use one of skdisc's own encodings, or drop the field.")
     columns = np.r_[np.asarray(block.columns, np.int64), -1]
-    none, numbers = len(columns) - 1, Input(given.name, given.kind or "numbers")
+    none, numbers = len(columns) - 1, replace(given, kind=given.kind or "numbers")
     match block:
         case blocks.Bins():
             yield Code(name, numbers, _bins(block, none), columns)
@@ -157,9 +172,10 @@ def _of_column(block: blocks.Block, name: str, names: list[str], rounds: bool) -
             yield Code(name, numbers, _passing(block.edges, block.goes_up, none), columns)
         case blocks.Categories():
             choices = _choices(block, name, none)
+            check_categories(name, choices.positions)
             if given.kind is None and any(isinstance(v, bool) for v in block.values.tolist()):
                 given = Input(given.name, "booleans")
-            yield Code(name, Input(given.name, _kind_of(choices, given, name)), choices, columns)
+            yield Code(name, replace(given, kind=_kind_of(choices, given, name)), choices, columns)
         case blocks.CalendarPart():
             yield Code(name, given, Calendar(block.part, source.zone), columns)
         case blocks.Hashed() if source.kind in ("numbers", "booleans"):
@@ -177,10 +193,27 @@ def _of_column(block: blocks.Block, name: str, names: list[str], rounds: bool) -
             raise refusal(name, f"{type(block).__name__} has no export", "Drop the field.")
 
 
+def _is_float32(block: blocks.Block) -> bool:
+    """By the block's record of `fit`, or else by whether float32 holds all its numbers."""
+    if sizes := getattr(block, "float_sizes", 0):
+        return sizes < 8
+    match block:
+        case blocks.Bins():
+            numbers = block.edges if block.above is None else block.above
+        case blocks.Buckets() | blocks.BucketNumbers():
+            numbers = block.edges
+        case blocks.Categories():
+            numbers = np.array([v for v in block.values.tolist() if isinstance(v, float)])
+        case _:
+            return True
+    with np.errstate(over="ignore"):
+        return np.array_equal(numbers, numbers.astype(np.float32), equal_nan=True)
+
+
 def _of_all_columns(
     block: blocks.Block, encoder: Encoder, names: list[str], rounds: bool
 ) -> Iterator[Field]:
-    inputs = [Input(name, "numbers") for name in names]
+    inputs = [Input(name, "numbers", _is_float32(block)) for name in names]
     if isinstance(block, blocks.BucketNumbers):
         n_edges = len(block.edges)
         rule = _passing(block.edges, np.full(n_edges, block.closed == "left"), n_edges + 1)

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
+from skdisc._core.params import check_int
 from skdisc.export._plan import make_plan
 
 
@@ -14,6 +15,7 @@ def to_sql(
     dialect: str = "duckdb",
     keep: Sequence[str] = (),
     offset: str | int | None = None,
+    max_bytes: int | None = None,
 ) -> str:
     """Write a SQL query that computes a model's predictions from a table's raw columns.
 
@@ -30,13 +32,17 @@ def to_sql(
         had no names. A string is one name even if it has a dot, so pass ``("schema", "table")`` or
         ``("catalog", "schema", "table")`` for a qualified name.
     dialect : str, default="duckdb"
-        The name of one of sqlglot's dialects, such as "sqlite" or "postgres".
+        One of "duckdb", "sqlite", "postgres", "mysql" (also for MariaDB), "spark", "databricks",
+        "clickhouse", "tsql", "bigquery", "snowflake" and "trino".
     keep : list of str, default=()
         Columns of the table to return as they are. The rows may come back in any order, so include
         a key.
     offset : str or 0, optional
         The column that holds the offset, such as the log of the exposure, or 0 for the rate per
         unit. Required if the model was fitted with an offset.
+    max_bytes : int, optional
+        A longer query is refused. The default is the limit that the dialect's server has unless
+        it is configured otherwise, such as ClickHouse's 256 KB.
 
     Returns
     -------
@@ -69,7 +75,9 @@ def to_sql(
     kept = _names("keep", keep)
     if repeated := [name for name, count in Counter(kept).items() if count > 1]:
         raise ValueError(f"keep lists {repeated[0]!r} more than once. List each column once.")
-    return write_query(make_plan(model, offset), parts, dialect, kept)
+    if max_bytes is not None:
+        check_int("max_bytes", max_bytes, 1)
+    return write_query(make_plan(model, offset), parts, dialect, kept, max_bytes)
 
 
 def _names(argument: str, given: Any) -> list[str]:

@@ -46,7 +46,7 @@ def make_table(rng, n):
         {
             "x": sometimes(sometimes(rng.normal(size=n), -9.0), np.nan),
             "select": sometimes(rng.normal(size=n), -9.9).astype(np.float32),
-            'a "b"; \\\n': sometimes(rng.choice(TEXTS, n), None),
+            'a "b"; \\\n`': sometimes(rng.choice(TEXTS, n), None),
             "far": 2.0**24 + rng.integers(0, 40, n),
             "id": 2**60 + rng.integers(0, 20, n),
             "größe": sometimes(rng.integers(0, 12, n) / 10, np.nan),

@@ -1,6 +1,7 @@
 """The exported graph, on onnxruntime, against `predict`."""
 
 import sys
+import uuid
 
 import numpy as np
 import onnx
@@ -404,6 +405,23 @@ def test_an_empty_category_moves_the_mark_of_missing_text():
     np.testing.assert_allclose(found[:, 0], model.predict(X), 1e-6)
 
 
+@pytest.mark.parametrize("null", [None, np.nan, pd.NA, pd.NaT])
+def test_a_missing_python_value_is_never_scored_as_an_unknown_category(null):
+    feed = {"t": np.array([["a"], [null]], object)}
+    X = pd.DataFrame({"t": ["a", "b", None] * 9})
+    with pytest.raises(Exception, match="'t' holds None or NaN.*Pass '' for missing"):
+        check(fitted(X), X).run(None, feed)
+    model = fitted(X.dropna())  # which scores the two alike
+    [found] = check(model, X).run(None, feed)
+    np.testing.assert_allclose(found[:, 0], model.predict(X.iloc[[0, 2]]), 1e-6)
+
+
+def test_a_category_that_reads_like_a_missing_value_is_kept_with_a_warning():
+    X = pd.DataFrame({"t": ["None", "b", None] * 9})
+    with pytest.warns(UserWarning, match="'t' has the category 'None'"):
+        check(fitted(X), X)
+
+
 @pytest.mark.parametrize("n_rows", [0, 1, 4096, 4097, 12_289])
 def test_any_number_of_rows(n_rows):
     X = pd.DataFrame({"x": np.random.default_rng(0).normal(size=13_000)})
@@ -455,6 +473,9 @@ def test_a_zone_is_exact_within_its_table_and_not_guessed_beyond():
         ("c", [["a"], ["b", "c"]], "categorical", "lists"),
         ("c", ["aa bb", "cc"], CountVectorizer(), "CountVectorizer"),
         ("c", ["a", 1], "categorical", "numbers and text"),
+        ("c", [uuid.uuid5(uuid.NAMESPACE_OID, name) for name in "ab"], "categorical", "UUIDs"),
+        ("c", [uuid.UUID(int=1), None], "categorical", "UUIDs"),
+        ("c", [b"\xff", b"a"], "categorical", "bytes"),
         ("prediction", [1, 2], "categorical", "an output"),
         ("", [1, 2], "categorical", "does not allow"),
     ],

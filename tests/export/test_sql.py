@@ -1,12 +1,10 @@
-"""The queries run on real engines. SKDISC_POSTGRES, a connection string, adds that server."""
+"""The queries run on real engines, which databases.py lists."""
 
-import os
-import sqlite3
+import re
 import sys
-from contextlib import closing
+import uuid
 from functools import cache
 
-import duckdb
 import numpy as np
 import pandas as pd
 import pytest
@@ -17,51 +15,20 @@ from sklearn.preprocessing import StandardScaler
 
 import skdisc
 from skdisc.export import to_sql
+from tests.export.databases import on
 from tests.export.export_cases import N_CASES, Case, expected, make_case
 
-ENGINES = ["duckdb", "sqlite", *["postgres"] * ("SKDISC_POSTGRES" in os.environ)]
-each_engine = pytest.mark.parametrize("dialect", ENGINES)
 case_of = cache(make_case)
 
 
-def connect(dialect):
-    if dialect == "postgres":
-        import psycopg
-
-        return psycopg.connect(os.environ["SKDISC_POSTGRES"], options="-c jit=off")
-    return duckdb.connect() if dialect == "duckdb" else sqlite3.connect(":memory:")
-
-
-def column_type(column):
-    if column.dtype.kind == "M":
-        return "TIMESTAMPTZ" if column.dt.tz else "TIMESTAMP"
-    return {"f": "FLOAT8", "i": "BIGINT", "b": "BOOLEAN"}.get(column.dtype.kind, "TEXT")
-
-
-def run(query, X, dialect):
-    """The result in the order of X, by its first column."""
-    X = X.assign(row=np.arange(len(X)))
-    names = ['"' + name.replace('"', '""') + '"' for name in X]
-    types = ", ".join(f"{name} {column_type(X[own])}" for name, own in zip(names, X, strict=True))
-    with closing(connect(dialect)) as database:
-        database.execute(f"CREATE TEMPORARY TABLE data ({types})")
-        if dialect == "duckdb":
-            database.from_df(X).insert_into("data")
-        else:
-            cells = X.astype(object).where(X.notna(), None).to_numpy().tolist()
-            rows = [[str(c) if isinstance(c, pd.Timestamp) else c for c in row] for row in cells]
-            marks = ", ".join(["?" if dialect == "sqlite" else "%s"] * X.shape[1])
-            database.cursor().executemany(f"INSERT INTO data VALUES ({marks})", rows)
-        cursor = database.execute(query)
-        result = pd.DataFrame(cursor.fetchall(), columns=[own[0] for own in cursor.description])
-    return result.sort_values("row").reset_index(drop=True)
-
-
-def check(case, dialect):
+def check(case, database):
+    if database.dialect == "mysql":  # it has no infinities
+        case = case._replace(X=case.X.replace([np.inf, -np.inf], 1e30))
     X, offset = case.X, None
     if case.offset is not None:
         X, offset = X.assign(shift=case.offset), "shift"
-    result = run(to_sql(case.model, dialect=dialect, keep=["row"], offset=offset), X, dialect)
+    query = to_sql(case.model, dialect=database.dialect, keep=["row"], offset=offset)
+    result = database.run(query, X)
     if is_classifier(case.model):
         names = [f"probability_{label}" for label in case.model.classes_]
         assert list(result) == ["row", "prediction", *names]
@@ -75,15 +42,15 @@ def linear(*steps):
     return make_pipeline(*steps, skdisc.SparseLinearRegressor(max_iter=2, random_state=0))
 
 
-@each_engine
+@on()
 @pytest.mark.parametrize("seed", range(N_CASES))
-def test_the_query_agrees_with_predict(seed, dialect):
-    check(case_of(seed), dialect)
+def test_the_query_agrees_with_predict(seed, database):
+    check(case_of(seed), database)
 
 
-@each_engine
+@on()
 @pytest.mark.filterwarnings("ignore")
-def test_many_categories_and_a_sparse_cross(dialect):
+def test_many_categories_and_a_sparse_cross(database):
     rng = np.random.default_rng(0)
     X = pd.DataFrame({"a": rng.integers(0, 1500, 3000), "b": rng.integers(0, 200, 3000)})
     X["a"] = "k" + X["a"].astype(str)
@@ -91,12 +58,12 @@ def test_many_categories_and_a_sparse_cross(dialect):
     model = linear(encoder, skdisc.SparseKernelExpander("a^b", out_bits=20)).fit(
         X, rng.normal(size=3000)
     )
-    check(Case(model, pd.concat([X[:200], X[:200].assign(b=7)]), None), dialect)
+    check(Case(model, pd.concat([X[:200], X[:200].assign(b=7)]), None), database)
 
 
-@each_engine
+@on()
 @pytest.mark.filterwarnings("ignore")
-def test_edges_of_any_size_are_exact(dialect):
+def test_edges_of_any_size_are_exact(database):
     rng = np.random.default_rng(0)
     edges = np.sort(rng.normal(size=200) * 10.0 ** rng.integers(-300, 300, 200))
     X = pd.DataFrame({"x": np.r_[edges, np.nextafter(edges, -np.inf), np.nextafter(edges, np.inf)]})
@@ -104,39 +71,104 @@ def test_edges_of_any_size_are_exact(dialect):
         skdisc.TableEncoder(encodings={"x": list(edges)}),
         skdisc.BucketOneHotEncoder([edges]),
     ):
-        check(Case(linear(encoder).fit(X, rng.normal(size=600)), X, None), dialect)
+        check(Case(linear(encoder).fit(X, rng.normal(size=600)), X, None), database)
 
 
-@each_engine
+@on()
 @pytest.mark.filterwarnings("ignore")
-def test_a_row_that_predict_refuses_gets_null(dialect):
+def test_a_row_that_predict_refuses_gets_null(database):
     X = pd.DataFrame({"a": ["u", "v"] * 10, "x": np.arange(20.0)})
     encoder = skdisc.TableEncoder(encodings={"x": "passthrough"}, handle_unknown="error")
     model = linear(encoder).fit(X, X["x"])
     new = pd.DataFrame({"a": ["u", "w", None, "u", "u"], "x": [1, 1, 1, np.nan, np.inf]})
-    result = run(to_sql(model, dialect=dialect, keep="row"), new, dialect)
+    new = new.replace(np.inf, np.nan) if database.dialect == "mysql" else new
+    result = database.run(to_sql(model, dialect=database.dialect, keep="row"), new)
     assert result["prediction"].isna().tolist() == [False, True, True, True, True]
 
 
-def test_nan_and_collations_in_duckdb_and_text_for_a_number_in_sqlite():
-    X = pd.DataFrame({"a": ["u", "U"] * 10, "x": [1.0, 2.0, 3.0, np.nan] * 5})
-    model = linear(skdisc.TableEncoder()).fit(X, np.arange(20) % 4)
-    for dialect, x in ("duckdb", "'NaN'"), ("sqlite", "NULL"):
-        with closing(connect(dialect)) as database:
-            database.execute("CREATE TABLE data (a TEXT COLLATE NOCASE, x DOUBLE)")
-            database.execute(f"INSERT INTO data VALUES ('U', {x}), ('u', 3)")
-            query = to_sql(model, dialect=dialect)
-            found = database.execute(query).fetchall()
-            np.testing.assert_allclose(np.ravel(found), model.predict(X.iloc[[3, 2]]), 1e-6)
-            if dialect == "sqlite":
-                database.execute("UPDATE data SET x = ''")
-                assert database.execute(query).fetchall() == [(None,), (None,)]
+@on("sqlite")
+def test_text_for_a_number_gets_null_in_sqlite(database):
+    model = linear(skdisc.TableEncoder()).fit(pd.DataFrame({"x": np.arange(20.0)}), np.arange(20))
+    database.create("DOUBLE", ["''", "1"])
+    result = database.fetch(to_sql(model, dialect="sqlite", keep="row"))
+    assert result["prediction"].isna().tolist() == [True, False]
 
 
-@pytest.mark.parametrize("dialect", ["bigquery", "snowflake", "spark", "trino", "mysql", "tsql"])
-def test_other_dialects_parse_as_one_select(dialect):
-    (query,) = sqlglot.parse(to_sql(case_of(1).model, dialect=dialect), dialect)
-    assert query.named_selects[0] == "prediction"
+@on()
+@pytest.mark.filterwarnings("ignore")
+def test_a_deep_query_serves_as_a_view_and_a_subquery(database):
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(rng.integers(0, 12, (400, 4)), columns=[*"abcd"])
+    X["t"] = pd.to_datetime(rng.integers(16e8, 17e8, 400), unit="s", utc=True)
+    X["t"] = X["t"].dt.tz_convert("Europe/Paris")
+    encoder = skdisc.TableEncoder(encodings=dict.fromkeys("abcd", "categorical"))
+    expander = skdisc.SparseKernelExpander([("a", "b", "c", "d", "t:month")], out_bits=20)
+    model = make_pipeline(encoder, expander, skdisc.SparseLinearClassifier(optimizer="sgd"))
+    query = to_sql(model.fit(X, rng.integers(0, 3, 400)), dialect=database.dialect, keep="row")
+    database.load(X.assign(row=range(400)))
+    view = "TEMPORARY VIEW" if database.dialect == "spark" else "VIEW"
+    database.execute(f"CREATE {view} scored AS SELECT * FROM ({query}) AS own")
+    found = database.fetch("SELECT * FROM scored")["probability_0"]
+    database.execute("DROP VIEW scored")
+    np.testing.assert_allclose(found, model.predict_proba(X)[:, 0], atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("dialect", "function"),
+    [
+        ("bigquery", "UNIX_MICROS"),
+        ("clickhouse", "toUnixTimestamp64Micro"),
+        ("databricks", "UNIX_MICROS"),
+        ("mysql", "TIMESTAMPDIFF"),
+        ("postgres", "EPOCH"),
+        ("snowflake", "EPOCH_MICROSECOND"),
+        ("spark", "UNIX_MICROS"),
+        ("trino", "TO_UNIXTIME"),
+        ("tsql", "DATEDIFF_BIG"),
+    ],
+)
+@pytest.mark.filterwarnings("ignore")
+def test_other_dialects_are_one_select_with_their_own_date_function(dialect, function):
+    X = case_of(1).X.iloc[:, [0, 4, 5, 7, 8]].assign(words=case_of(1).X.iloc[:, 2])
+    query = to_sql(linear(skdisc.TableEncoder(4)).fit(X, np.arange(len(X))), dialect=dialect)
+    (parsed,) = sqlglot.parse(query, dialect)
+    assert parsed.named_selects == ["prediction"]
+    assert function in query and "TIME_TO_UNIX" not in query
+
+
+@pytest.mark.parametrize("dialect", ["oracle", "starrocks", "teradata", "redshift", "hive", ""])
+def test_a_dialect_whose_rules_are_unknown_is_refused(dialect):
+    with pytest.raises(ValueError, match=f"dialect must be one of.*got '{dialect}'"):
+        to_sql(case_of(1).model, dialect=dialect)
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_tsql_keeps_unicode_and_compares_lengths():
+    X = pd.DataFrame({"city": ["東京", "😀", "a\\\nb"] * 9})
+    model = make_pipeline(skdisc.TableEncoder(), skdisc.SparseLinearClassifier())
+    query = to_sql(model.fit(X, ["大", "阪", "大"] * 9), dialect="tsql")
+    assert "AS NVARCHAR(MAX)" in query and "THEN N'大'" in query
+    assert re.search(r"= N'😀' AND \(DATALENGTH\(v\d+\) = 4\)", query)
+    assert "(N'a\\' + N'\nb')" in query
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_tsql_refuses_more_than_ten_nested_cases():
+    X = pd.DataFrame(np.random.default_rng(0).integers(2, size=(40, 11))).add_prefix("x")
+    expander = skdisc.SparseKernelExpander("^".join(X), out_bits=20)
+    model = linear(skdisc.TableEncoder(encodings="categorical"), expander).fit(X, np.arange(40))
+    with pytest.raises(ValueError, match="more than 10 CASE.*'tsql'"):
+        to_sql(model, dialect="tsql")
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("dialect", ["clickhouse", "bigquery", "trino"])
+def test_a_query_over_the_size_limit_is_refused(dialect):
+    X = pd.DataFrame({"x": [f"{number:é>600}" for number in range(1000)]})
+    model = linear(skdisc.TableEncoder(encodings="categorical")).fit(X, np.arange(1000))
+    with pytest.raises(ValueError, match=f"the limit for '{dialect}' is.*max_bytes"):
+        to_sql(model, dialect=dialect)
+    assert len(to_sql(model, dialect=dialect, max_bytes=10**7).encode()) > 1_200_000
 
 
 @pytest.mark.filterwarnings("ignore")
@@ -147,6 +179,7 @@ def test_other_dialects_parse_as_one_select(dialect):
         ({"a": [1, 2]}, [skdisc.TableEncoder(encodings="hashed")], "'a'.*hashed"),
         ({"a": [[1], [2]]}, [skdisc.TableEncoder()], "'a'.*lists"),
         ({"a": ["u", "v\0"]}, [skdisc.TableEncoder()], "'a'.*NUL"),
+        ({"a": [uuid.UUID(int=1), uuid.UUID(int=2)]}, [skdisc.TableEncoder()], "'a'.*UUIDs"),
         ({"a": [1, 2], "A": [1, 2]}, [skdisc.TableEncoder()], "'A'.*'a'"),
         ({"a": [1, 2]}, [StandardScaler()], "'a'.*StandardScaler"),
         ({"a": [1, 2]}, [skdisc.TableEncoder(encodings={"a": StandardScaler()})], "'a'.*Scaler"),
@@ -207,10 +240,11 @@ def wide_case(n_fields):
     return Case(linear(encoder).fit(X, np.arange(30) % 3), X, None)
 
 
+@on("sqlite")
 @pytest.mark.filterwarnings("ignore")
-def test_the_widest_query_that_is_written_for_sqlite_runs():
+def test_the_widest_query_that_is_written_for_sqlite_runs(database):
     """Each field takes two columns there, its value and the check of its type; `row` takes one."""
-    check(wide_case(999), "sqlite")
+    check(wide_case(999), database)
     with pytest.raises(ValueError, match="needs 2,001 columns.*allows 2,000"):
         to_sql(wide_case(1000).model, dialect="sqlite", keep="row")
 

@@ -33,7 +33,11 @@ class Tensor:
         return self.graph.add(kind, [self, *others], dtype or self.dtype, **attributes)
 
     def pair(self, kind: str, other: Any, dtype: Any = None, **attributes: Any) -> "Tensor":
-        return self.op(kind, self.graph.operand(other, self.dtype), dtype=dtype, **attributes)
+        other = self.graph.operand(other, self.dtype)
+        if self.dtype == np.uint64 and kind in ("Add", "Mul"):
+            # onnxruntime has these for uint64 only from 1.21. In int64 they give the same bits.
+            return self.cast(np.int64).op(kind, other.cast(np.int64)).cast(np.uint64)
+        return self.op(kind, other, dtype=dtype, **attributes)
 
     def __add__(self, other: Any) -> "Tensor":
         return self.pair("Add", other)

@@ -11,13 +11,16 @@ from skdisc._core import blocks
 from skdisc._core.description import Description
 from skdisc._core.layout import suggest
 from skdisc._core.user_warnings import warn_user
-from skdisc.export._fields import refusal
+from skdisc.export._fields import check_categories, refusal
 from skdisc.export._onnx.graph import Chunk, Tensor, describe
 
 EXACT_INTEGERS = 2**53  # below this size, no two integers are the same float64
+_AMBIGUOUS = -3  # the position of a text that may be a missing value or an unknown category
 
 _FLOAT, _TEXT = np.dtype(np.float64), np.dtype(object)
 _MISSING_IDS = {np.dtype(np.int64): -(2**63), np.dtype(np.uint64): 2**64 - 1}
+# onnxruntime turns any Python object into text, so these are how its missing values arrive.
+_PRINTED_NULLS = ("None", "nan", "<NA>", "NaT")
 _UNITS = {
     "booleans": "1 for true and 0 for false",
     "dates": "seconds since 1970",
@@ -74,6 +77,7 @@ class Inputs:
         if str in types and kind not in (None, "text"):
             raise refusal(name, "it holds long decimals", as_text)
         if str in types or kind == "text":
+            check_categories(name, values)
             marker = ""
             while marker in values:
                 marker = f"<{marker or 'missing'}>"
@@ -112,12 +116,22 @@ class Inputs:
     def positions(self, column: int, of: dict[Any, int], missing: int, unknown: int) -> Tensor:
         """In the outer graph, for a column of text or of large ids."""
         given, of = self.column(column), of | {self.missing[column]: missing}
-        keys: list[Any]
-        if given.dtype == _TEXT:
-            keys = [key.encode("utf-8", "surrogateescape") for key in of]
-        else:
-            given, keys = given.cast(np.int64), np.array(list(of), given.dtype).view("i8").tolist()
-        return given.look_up(keys, list(of.values()), unknown)
+        if given.dtype != _TEXT:
+            keys = np.array(list(of), given.dtype).view("i8").tolist()
+            return given.cast(np.int64).look_up(keys, list(of.values()), unknown)
+        name, marker = self.names[column], self.missing[column]
+        if taken := [null for null in _PRINTED_NULLS if of.get(null, missing) != missing]:
+            warn_user(
+                f"The column {name!r} has the category {taken[0]!r}, which is also how onnxruntime "
+                f"reads a missing Python value. Pass the ONNX model {marker!r} where it is missing."
+            )
+        if missing != unknown:
+            of = dict.fromkeys(_PRINTED_NULLS, _AMBIGUOUS) | of
+        found = given.look_up([key.encode() for key in of], list(of.values()), unknown)
+        if missing != unknown:
+            message = f"{name!r} holds None or NaN, or their text. Pass {marker!r} for missing text"
+            self.graph.fail_if(self.graph.read([found]).equals(_AMBIGUOUS), message)
+        return found
 
     def extra(self, name: str) -> Tensor:
         """By row: a column of numbers that the encoders need not know."""

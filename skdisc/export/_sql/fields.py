@@ -19,17 +19,20 @@ from skdisc.export._sql.syntax import (
     case,
     cast,
     combine,
+    exceeds,
+    flushed,
     integer,
     is_null,
-    name,
     real,
     search,
-    text,
 )
 
 _CATEGORIES_PER_LEAF = 8
-_FEWEST_HALVED = 16  # edges; with fewer, branches cost less than more nested SELECTs
+_MIN_HALVED = 16  # edges; with fewer, branches cost less than more nested SELECTs
 _DAYS_IN_400_YEARS = 146_097
+_MAX_FLOAT32 = float(np.finfo(np.float32).max)
+# Some engines abort the whole query if one row overflows or underflows, so sizes stay within these.
+MIN_SIZE, MAX_SIZE = 1e-300, sys.float_info.max / 8
 
 
 def check_text(value: str, field: str) -> str:
@@ -74,16 +77,19 @@ class Fields:
             if given.kind not in self.engine.time_kinds:
                 reason = f"this dialect has no type for {given.kind}"
                 raise refusal(given.name, reason, "Convert it to seconds, and fit again.")
+            read = self.engine.seconds(column, given.kind)
+            self.fault(apply(exp.And, exp.Not(this=is_null(column)), is_null(read)))
+            seconds = self.define(read)
             # Whole seconds plus a fraction, which is how a table's times are rounded.
-            seconds = self.define(self.engine.seconds(column))
             fraction = apply(exp.Mul, apply(exp.Sub, seconds, _floor(seconds)), real(1e6))
             ticks = _floor(apply(exp.Add, fraction, real(0.5)))
             return self.define(apply(exp.Add, _floor(seconds), apply(exp.Div, ticks, real(1e6))))
-        value = cast(cast(column, "int") if given.kind == "booleans" else column, "double")
-        if self.engine.has_nan and given.kind != "booleans":
-            # NaN equals itself in some engines, and nothing in others.
-            equal = apply(exp.EQ, value, cast(text("NaN"), "double"))
-            value = case([(apply(exp.Or, equal, apply(exp.NEQ, value, value)), exp.Null())], value)
+        if given.kind == "booleans":
+            return self.define(cast(cast(column, "int"), "double"))
+        value = self.engine.as_double(column, given)
+        if self.engine.has_nan:
+            value = self.define(value)
+            value = case([(self.engine.is_nan(value), exp.Null())], value)
         return self.define(value)
 
     def _equals(self, x: Node, value: float) -> Node:
@@ -95,10 +101,12 @@ class Fields:
     def _below(self, x: Node, edge: float) -> Node:
         if edge == np.inf:
             return exp.LTE(this=x, expression=self.engine.exact(sys.float_info.max))
+        if 0 < abs(edge) < sys.float_info.min and not self.engine.has_subnormals:
+            return (exp.LTE if edge > 0 else exp.LT)(this=x, expression=real(0))
         return exp.LT(this=x, expression=self.engine.exact(edge))
 
     def _steps(self, x: Node, edges: Sequence[float], values: Sequence[int]) -> Node:
-        if self.engine.is_vectorised and len(edges) > _FEWEST_HALVED:
+        if self.engine.is_vectorised and len(edges) > _MIN_HALVED:
             return self._halving(x, edges, values)
         return search(
             range(len(values)),
@@ -117,8 +125,8 @@ class Fields:
             place = self.define(apply(exp.Sub, apply(exp.Add, place, place), stays))
         return self.engine.element(np.array(values), place)
 
-    def unless_finite(self, x: Node) -> None:
-        self.fault(combine(exp.Or, [is_null(x), self._equals(x, np.inf), self._equals(x, -np.inf)]))
+    def unless_within(self, x: Node, size: float) -> None:
+        self.fault(apply(exp.Or, is_null(x), exceeds(x, size)))
 
     def _position(self, code: Code) -> Node:
         match rule := code.rule:
@@ -128,7 +136,8 @@ class Fields:
                 steps = self._steps(x, rule.edges.tolist(), rule.positions.tolist())
                 return self.define(case([(is_null(x), integer(rule.missing)), *points], steps))
             case Choices():
-                position = self.define(self._category(code, rule))
+                read = self._text if code.input.kind in ("text", None) else self._category
+                position = self.define(read(code, rule))
                 if rule.strict:
                     self.fault(apply(exp.EQ, position, integer(rule.unknown)))
                 return position
@@ -138,21 +147,18 @@ class Fields:
                 return self.define(case([(is_null(seconds), integer(none))], part))
         raise refusal(code.name, "it is hashed", unhashing(code.input.name))
 
+    def _text(self, code: Code, rule: Choices) -> Node:
+        x = self.define(self.engine.as_text(self._checked(code.input)))
+        positions = {check_text(key, code.name): at for key, at in rule.positions.items()}
+        found = self.engine.look_up_text(x, positions, rule.unknown)
+        return case([(is_null(x), integer(rule.missing))], found)
+
     def _category(self, code: Code, rule: Choices) -> Node:
         keys, engine = sorted(rule.positions), self.engine
         long = [key for key in keys if isinstance(key, int) and abs(key) >= 2**53]
         literal: Callable[[Any], Node]
-        per_leaf = _CATEGORIES_PER_LEAF
-        if code.input.kind in ("text", None):
-            x = cast(self._checked(code.input), "text")
-            if engine.collation is not None:
-                collation = name(engine.collation) if engine.orders_text else None
-                x = exp.Collate(this=x, expression=collation or exp.Var(this=engine.collation))
-            x = value = self.define(x)
-            keys, literal = [check_text(key, code.name) for key in keys], text
-            per_leaf = per_leaf if engine.orders_text else len(keys)
-        elif long and all(isinstance(key, int) for key in keys):
-            if long[-1] > engine.largest_integer:
+        if long and all(isinstance(key, int) for key in keys):
+            if long[-1] > engine.max_integer:
                 reason = f"{long[-1]} is too large for this dialect's integers"
                 raise refusal(code.name, reason, "Convert it to text, and fit again.")
             x, value, literal = self.define(raw(code.input.name)), self.double(code.input), integer
@@ -174,7 +180,7 @@ class Fields:
             return exp.LT(this=x, expression=literal(keys[place]))
 
         first = [(self._equals(x, key), integer(rule.positions[key])) for key in infinite]
-        tree = search(range(len(keys)), below, leaf, per_leaf)
+        tree = search(range(len(keys)), below, leaf, _CATEGORIES_PER_LEAF)
         return case([(is_null(value), integer(rule.missing)), *first], tree)
 
     def _local(self, given: Input, zone: tzinfo | None) -> Node:
@@ -206,20 +212,30 @@ class Fields:
         return _modulo(apply(exp.Add, from_march, real(2)), 12)
 
     def _number(self, number: Number) -> Node:
-        value = x = self.double(number.input)
+        """Zero in a row that gets no score."""
+        x = self.double(number.input)
+        limit = _MAX_FLOAT32 if number.rounds else sys.float_info.max
         if number.blanks is None:
-            self.unless_finite(x)
+            self.unless_within(x, limit)
+            value = case([(exceeds(x, limit), real(0))], x) if number.rounds else x
         else:
-            centred = apply(exp.Sub, x, self.engine.exact(number.centre))
-            scale = exp.Paren(this=self.engine.exact(number.scale))
-            blank = combine(exp.Or, [is_null(x), *(self._equals(x, at) for at in number.blanks)])
-            value = self.define(case([(blank, real(0))], apply(exp.Div, centred, scale)))
+            value = self._standardised(x, number, min(limit, MAX_SIZE))
         if not number.rounds:
             return value
-        largest = float(np.finfo(np.float32).max)
-        overflows = apply(exp.GT, exp.Abs(this=value), real(largest))
-        self.fault(overflows)
         # Veltkamp's splitting (Dekker, 1971) rounds to float32, which SQLite does not have.
+        value = self.define(value)
         scaled = apply(exp.Mul, value, real(2**29 + 1))
-        rounded = apply(exp.Sub, scaled, apply(exp.Sub, scaled, value))
-        return self.define(case([(overflows, real(0))], rounded))
+        return self.define(apply(exp.Sub, scaled, apply(exp.Sub, scaled, value)))
+
+    def _standardised(self, x: Node, number: Number, limit: float) -> Node:
+        centre, scale, exact = float(number.centre), float(number.scale), self.engine.exact
+        reach, largest = min(limit * scale, MAX_SIZE), sys.float_info.max
+        low, high = exact(max(centre - reach, -largest)), exact(min(centre + reach, largest))
+        far = apply(exp.Or, apply(exp.LT, x, low), apply(exp.GT, x, high))
+        blank = combine(exp.Or, [is_null(x), *(self._equals(x, at) for at in number.blanks or ())])
+        self.fault(apply(exp.And, exp.Not(this=blank), far))
+        centred = apply(exp.Sub, x, exact(centre))
+        if self.engine.aborts_on_underflow and scale > 1:
+            centred = flushed(centred, MIN_SIZE * scale)
+        value = apply(exp.Div, centred, exp.Paren(this=exact(scale)))
+        return self.define(case([(apply(exp.Or, blank, far), real(0))], value))

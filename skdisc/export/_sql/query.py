@@ -1,15 +1,18 @@
 """A plan as one SELECT: its scores, their link, and the names of its columns."""
 
+import math
+import re
+import sys
 from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
-from sqlglot import ErrorLevel, exp
+from sqlglot import exp
 
 from skdisc.export._fields import Choices, Code, Input, refusal
 from skdisc.export._plan import Head, Plan
 from skdisc.export._sql.engines import Engine, find_engine
-from skdisc.export._sql.fields import Fields, check_text
+from skdisc.export._sql.fields import MAX_SIZE, Fields, check_text
 from skdisc.export._sql.stages import Stages, raw
 from skdisc.export._sql.syntax import (
     Node,
@@ -22,43 +25,55 @@ from skdisc.export._sql.syntax import (
     integer,
     is_null,
     real,
-    text,
 )
 from skdisc.export._sql.tables import Tables
 
-_LARGEST_EXPONENT = 700  # PostgreSQL raises an error where exp underflows
+# Outside this range, some engines abort the whole query in EXP.
+_MIN_EXPONENT, _MAX_EXPONENT = -700, math.log(sys.float_info.max)
 
 
-def write_query(plan: Plan, table: list[str], dialect: str, keep: list[str]) -> str:
+def write_query(
+    plan: Plan, table: list[str], dialect: str, keep: list[str], max_bytes: int | None
+) -> str:
     engine = find_engine(dialect)
     offset = [] if plan.head.offset is None else [plan.head.offset]
-    _check_names(dict.fromkeys([*(f.input.name for f in plan.fields), *keep, *offset]), engine)
+    columns = dict.fromkeys([*(f.input.name for f in plan.fields), *keep, *offset])
+    _check_names(columns, engine)
     for part in table:
-        _check_length(part, engine, "table name", "Pass another name, such as a view's.")
-    stages = Stages(engine)
+        _check_name(part, engine, "table name", "Pass another name, such as a view's.")
+    stages = Stages(engine, [*columns, *table])
     outputs = [(column, stages.define(raw(column))) for column in keep]
     predictions = _predictions(plan.head, _scores(plan, Fields(stages)), stages)
     for column, _ in predictions:
-        _check_length(column, engine, "output column", "Shorten that class in y, and fit again.")
+        _check_name(column, engine, "output column", "Rename that class in y, and fit again.")
     outputs += predictions
     _check_names([column for column, _ in outputs], engine)
-    query = stages.select(outputs, table)
-    # Nodes are shared within the tree, and some dialects rewrite it, so sqlglot must copy it.
-    return query.sql(dialect, copy=not engine.orders_text, unsupported_level=ErrorLevel.RAISE)
+    query = engine.write(stages.select(outputs, table))
+    size, limit = len(query.encode()), engine.max_bytes if max_bytes is None else max_bytes
+    if size > limit:
+        raise ValueError(
+            f"The query has {size:,} bytes, but the limit for {dialect!r} is {limit:,}. Fit a "
+            "model with fewer categories, bins or crosses. If your server takes longer queries, "
+            "pass its limit as max_bytes."
+        )
+    return query
 
 
-def _check_length(name: str, engine: Engine, what: str, fix: str) -> None:
+def _check_name(name: str, engine: Engine, what: str, fix: str) -> None:
     """PostgreSQL would silently cut a long name short, and might then read another column."""
     size = len(check_text(name, name).encode())
-    if not 0 < size <= engine.longest_name:
-        problem = f"has {size} bytes, but this dialect allows {engine.longest_name}"
+    if not 0 < size <= engine.max_name_bytes:
+        problem = f"has {size} bytes, but this dialect allows {engine.max_name_bytes}"
         raise ValueError(f"The {what} {name!r} {problem if size else 'is empty'}. {fix}")
+    if engine.forbidden_in_names and (found := re.search(engine.forbidden_in_names, name)):
+        problem = f"has {found[0]!r}, which {engine.dialect!r} does not allow there"
+        raise ValueError(f"The {what} {name!r} {problem}. {fix}")
 
 
 def _check_names(names: Iterable[str], engine: Engine) -> None:
     seen: dict[str, str] = {}
     for name in names:
-        _check_length(name, engine, "column name", "Rename it.")
+        _check_name(name, engine, "column name", "Rename it.")
         key = name.lower() if engine.folds_case else name
         if key in seen:
             reason = f"the query could not tell it from another column, {seen[key]!r}"
@@ -67,15 +82,14 @@ def _check_names(names: Iterable[str], engine: Engine) -> None:
 
 
 def _scores(plan: Plan, fields: Fields) -> list[Node]:
-    tables = Tables(fields)
     terms = [[cast(real(value), "double") for value in plan.intercept]]
-    terms += [tables.terms(table) for table in plan.tables]
+    terms += Tables(fields).terms(plan.tables)
     for field in plan.fields:  # even without weights, these may refuse a row
         if isinstance(field, Code) and isinstance(field.rule, Choices) and field.rule.strict:
             fields.position(field)
     if plan.head.offset is not None:
         offset = fields.double(Input(plan.head.offset, "numbers"))
-        fields.unless_finite(offset)
+        fields.unless_within(offset, MAX_SIZE)
         terms.append([offset])
     scores = [combine(exp.Add, own) for own in zip(*terms, strict=True)]
     if fields.faults:
@@ -85,20 +99,25 @@ def _scores(plan: Plan, fields: Fields) -> list[Node]:
 
 
 def _exp(node: Node) -> Node:
-    return case([(apply(exp.LT, node, real(-_LARGEST_EXPONENT)), real(0))], exp.Exp(this=node))
+    return case([(apply(exp.LT, node, real(_MIN_EXPONENT)), real(0))], exp.Exp(this=node))
 
 
 def _sigmoid(score: Node) -> Node:
     odds = apply(exp.Add, real(1), _exp(exp.Neg(this=exp.Paren(this=score))))
-    vanishes = apply(exp.LT, score, real(-_LARGEST_EXPONENT))
+    vanishes = apply(exp.LT, score, real(_MIN_EXPONENT))
     return case([(vanishes, real(0))], apply(exp.Div, real(1), odds))
+
+
+def _mean(score: Node, link: str, engine: Engine) -> Node:
+    if link == "exp":
+        return case([(apply(exp.GT, score, real(_MAX_EXPONENT)), engine.infinity())], _exp(score))
+    return _sigmoid(score) if link == "sigmoid" else score
 
 
 def _predictions(head: Head, scores: list[Node], stages: Stages) -> list[tuple[str, Node]]:
     first = scores[0]
     if head.classes is None:
-        links = {"identity": lambda score: score, "exp": _exp, "sigmoid": _sigmoid}
-        return [("prediction", links[head.link](first))]
+        return [("prediction", _mean(first, head.link, stages.engine))]
     classes = [c.item() if isinstance(c, np.generic) else c for c in head.classes.tolist()]
     labels = [_label(value, stages.engine) for value in classes]
     if len(scores) == 1:
@@ -123,6 +142,6 @@ def _label(value: Any, engine: Engine) -> Node:
     if isinstance(value, float):
         return engine.exact(value)
     if isinstance(value, str):
-        return text(check_text(value, "prediction"))
+        return engine.text(check_text(value, "prediction"))
     reason = f"the class {value!r} is neither a number nor text"
     raise refusal("prediction", reason, "Convert y to text, and fit again.")

@@ -1,5 +1,8 @@
 """Nested SELECTs, so that a value with many uses is computed once."""
 
+import re
+from collections.abc import Iterable
+
 from sqlglot import exp
 
 from skdisc.export._sql.engines import Engine
@@ -16,8 +19,12 @@ def raw(column: str) -> Node:
 class Stages:
     """Each value goes in the first SELECT that can compute it, and is passed on to its last use."""
 
-    def __init__(self, engine: Engine) -> None:
-        self.engine = engine
+    def __init__(self, engine: Engine, taken: Iterable[str]) -> None:
+        """`taken` are the user's names, which some engines would prefer to the query's own."""
+        self.engine, self._prefix = engine, "v"
+        names = [own.lower() for own in taken]
+        while any(re.fullmatch(rf"{self._prefix}s?\d+", own) for own in names):
+            self._prefix += "v"
         self._values: dict[str, tuple[int, Node]] = {}
         self._last_use: dict[str, int] = {}
 
@@ -27,7 +34,7 @@ class Stages:
         stage = max((self._values[column][0] + 1 for column in used), default=0)
         for column in used:
             self._last_use[column] = max(self._last_use[column], stage)
-        own = f"v{len(self._values)}"
+        own = f"{self._prefix}{len(self._values)}"
         self._values[own], self._last_use[own] = (stage, node), stage
         return exp.Column(this=exp.Identifier(this=own, quoted=False))
 
@@ -37,6 +44,7 @@ class Stages:
             self._last_use.update(dict.fromkeys(_defined_in(node), n_stages))
         parts = dict(zip(("this", "db", "catalog"), map(name, table[::-1]), strict=False))
         source = exp.Table(**parts, alias=exp.TableAlias(this=name(_TABLE)))
+        listed = []
         for number in range(n_stages):
             columns = [
                 exp.alias_(node, own, copy=False) if stage == number else exp.column(own)
@@ -44,18 +52,23 @@ class Stages:
                 if stage <= number < self._last_use[own]
             ]
             inner = self._select(columns or [exp.alias_(integer(1), "one")], source)
-            if self.engine.inlines:
-                inner.set("offset", exp.Offset(expression=integer(0)))
-            if self.engine.no_limit is not None:
-                inner.set("limit", exp.Limit(expression=integer(self.engine.no_limit)))
-            source = inner.subquery(f"s{number}", copy=False)
-        return self._select([exp.Alias(this=n, alias=name(own)) for own, n in outputs], source)
+            self.engine.fence(inner)
+            alias = f"{self._prefix}s{number}"
+            if self.engine.nests:
+                source = inner.subquery(alias, copy=False)
+            else:
+                listed.append((alias, inner))
+                source = exp.table_(alias)
+        query = self._select([exp.Alias(this=n, alias=name(own)) for own, n in outputs], source)
+        for alias, inner in listed:
+            query.with_(alias, inner, copy=False)
+        return query
 
     def _select(self, columns: list[Node], source: Node) -> Node:
-        if len(columns) > self.engine.most_columns:
+        if len(columns) > self.engine.max_columns:
             raise ValueError(
                 f"The query needs {len(columns):,} columns at once, but this dialect allows "
-                f"{self.engine.most_columns:,}. Use fewer fields or classes, or dialect='duckdb'."
+                f"{self.engine.max_columns:,}. Use fewer fields or classes, or dialect='duckdb'."
             )
         return exp.Select(expressions=columns).from_(source, copy=False)
 

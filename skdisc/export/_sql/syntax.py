@@ -32,11 +32,25 @@ def text(value: str) -> Node:
     return exp.Literal(this=value, is_string=True)
 
 
+def is_plain(value: str) -> bool:
+    """Whether a literal of this text means the same under any of a server's settings."""
+    return bool(value) and value.isascii() and value.isprintable() and "\\" not in value
+
+
+def verbatim(sql: str) -> Node:
+    """SQL that names no column."""
+    return exp.Var(this=sql)
+
+
 _data_type = cache(exp.DataType.build)
 
 
 def cast(node: Node, to: str) -> Node:
     return exp.Cast(this=node, to=_data_type(to).copy())
+
+
+def try_cast(node: Node, to: str) -> Node:
+    return exp.TryCast(this=node, to=_data_type(to).copy())
 
 
 def call(function: str, *arguments: Node) -> Node:
@@ -50,6 +64,15 @@ def apply(operator: Any, left: Node, right: Node) -> Node:
 
 def is_null(node: Node) -> Node:
     return exp.Is(this=node, expression=exp.Null())
+
+
+def exceeds(node: Node, size: float) -> Node:
+    return apply(exp.GT, exp.Abs(this=node), real(size))
+
+
+def flushed(node: Node, size: float) -> Node:
+    """Zero where it is smaller than that."""
+    return case([(apply(exp.LT, exp.Abs(this=node), real(size)), real(0))], node)
 
 
 def case(branches: Sequence[tuple[Node, Node]], otherwise: Node) -> Node:

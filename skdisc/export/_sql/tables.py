@@ -1,13 +1,24 @@
 """What the tables of weights add to a row's scores."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 from sqlglot import exp
 
-from skdisc.export._fields import Code
-from skdisc.export._sql.fields import Fields
-from skdisc.export._sql.syntax import Node, apply, cast, combine, integer, real, search
+from skdisc.export._fields import Code, Number
+from skdisc.export._sql.fields import MAX_SIZE, MIN_SIZE, Fields
+from skdisc.export._sql.syntax import (
+    Node,
+    apply,
+    cast,
+    combine,
+    exceeds,
+    flushed,
+    integer,
+    real,
+    search,
+)
 from skdisc.export._tables import Axis, Table
 
 # An empty cell takes a few characters in an array, and a listed one about this many times more.
@@ -21,13 +32,30 @@ class Tables:
         self.fields, self.engine = fields, fields.engine
         self._digits: dict[tuple[Code, bytes], Node] = {}
 
-    def terms(self, table: Table) -> list[Node]:
-        """One for each score."""
+    def terms(self, tables: Sequence[Table]) -> list[list[Node]]:
+        """For each table, one for each score. A row whose sum could overflow gets no score."""
+        limits: dict[Number, float] = {}
+        products = [table for table in tables if table.factors]
+        for table in products:
+            room = MAX_SIZE / len(products) / float(np.abs(table.weights).max(initial=1))
+            for factor in table.factors:
+                limit = room ** (1 / len(table.factors)) - abs(factor.centre)
+                limits[factor.number] = min(limit, limits.get(factor.number, limit))
+        for number, limit in limits.items():
+            if not number.rounds or limit < float(np.finfo(np.float32).max):
+                self.fields.fault(exceeds(self.fields.number(number), limit))
+        return list(map(self._terms, tables))
+
+    def _terms(self, table: Table) -> list[Node]:
         factors = []
         for factor in table.factors:
             value = self.fields.number(factor.number)
-            centre = self.engine.exact(factor.centre)
-            factors.append(apply(exp.Sub, value, centre) if factor.centre else value)
+            if factor.centre:
+                value = apply(exp.Sub, value, self.engine.exact(factor.centre))
+            if self.engine.aborts_on_underflow:
+                smallest = np.abs(table.weights).min(initial=1, where=table.weights != 0)
+                value = flushed(value, (MIN_SIZE / smallest) ** (1 / len(table.factors)))
+            factors.append(value)
         return [combine(exp.Mul, [weight, *factors]) for weight in self._weights(table)]
 
     def _weights(self, table: Table) -> list[Node]:
@@ -45,7 +73,10 @@ class Tables:
             return [self._element(own, key) for own in table.dense().reshape(size, -1).T]
         order = np.lexsort(table.cells.T[::-1])
         cells, weights = table.cells[order], table.weights[order]
-        return [cast(_nested(digits, cells, own), "double") for own in weights.T]
+        found = [cast(_nested(digits, cells, own), "double") for own in weights.T]
+        # A deep search gets its own column, where the sum around it adds nothing to its depth.
+        is_deep = len(digits) > 2 and not self.engine.nests
+        return list(map(self.fields.define, found)) if is_deep else found
 
     def _digit(self, axis: Axis) -> Node:
         key = axis.code, axis.digits.tobytes()

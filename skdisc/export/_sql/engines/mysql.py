@@ -1,0 +1,64 @@
+"""MySQL and MariaDB."""
+
+from sqlglot import exp
+
+from skdisc.export._fields import Input
+from skdisc.export._sql.engines.base import Engine, from_microseconds
+from skdisc.export._sql.syntax import (
+    Node,
+    apply,
+    call,
+    case,
+    cast,
+    integer,
+    is_plain,
+    real,
+    text,
+    verbatim,
+)
+
+
+class MySQL(Engine):
+    """Text is compared as bytes, as the two servers share no collation that is exact."""
+
+    has_nan = False
+    max_integer = 2**64 - 1
+    max_bytes = 2**24  # MariaDB's max_allowed_packet
+    forbidden_in_names = r"[\U00010000-\U0010ffff]|[ \t\n\r]\Z"
+
+    def text(self, value: str) -> Node:
+        return exp.Introducer(this="_utf8mb4", expression=self.key(value))
+
+    def key(self, value: str) -> Node:
+        """In hex where the meaning depends on `sql_mode` or the connection's character set."""
+        return text(value) if is_plain(value) else verbatim(f"X'{value.encode().hex()}'")
+
+    def as_text(self, column: Node) -> Node:
+        return _cast(_cast(column, "CHAR CHARACTER SET utf8mb4"), "BINARY")
+
+    def as_double(self, column: Node, given: Input) -> Node:
+        """A client gets a FLOAT as six digits. Other types are printed in full."""
+        if given.is_float32:
+            return cast(column, "double")
+        return cast(_cast(column, "CHAR"), "double")
+
+    def seconds(self, column: Node, kind: str) -> Node:
+        # UNIX_TIMESTAMP is 0 before 1970, and reads a DATETIME in the session's zone.
+        count = call("TIMESTAMPDIFF", verbatim("MICROSECOND"), text("1970-01-01"), column)
+        shown = from_microseconds(count)
+        if kind == "dates":
+            return shown
+        # A TIMESTAMP is shown in the session's zone, and a DATETIME is taken to be in UTC. A query
+        # cannot tell them apart, so it needs both readings to agree.
+        instant = call("UNIX_TIMESTAMP", column)
+        differs = apply(exp.GTE, exp.Abs(this=apply(exp.Sub, instant, shown)), real(1))
+        is_unclear = apply(exp.And, apply(exp.GT, instant, integer(0)), differs)
+        return case([(is_unclear, exp.Null())], shown)
+
+    def fence(self, select: Node) -> None:
+        select.set("limit", exp.Limit(expression=integer(2**63 - 1)))
+
+
+def _cast(node: Node, to: str) -> Node:
+    """To a type that sqlglot would rename."""
+    return exp.Cast(this=node, to=exp.DataType(this=exp.DataType.Type.USERDEFINED, kind=to))

@@ -1,0 +1,89 @@
+"""PostgreSQL."""
+
+import sys
+
+import numpy as np
+from sqlglot import exp
+
+from skdisc._columns.column import TIME_KINDS
+from skdisc.export._fields import Input
+from skdisc.export._sql.engines.base import Engine, extract, parsed_element
+from skdisc.export._sql.syntax import (
+    Node,
+    apply,
+    call,
+    case,
+    cast,
+    integer,
+    is_null,
+    is_plain,
+    real,
+    text,
+    verbatim,
+)
+
+# EPOCH counts a year as 365.25 days, but a fetched interval has 365.
+_EXCESS_SECONDS_PER_YEAR = 0.25 * 86_400
+
+
+class Postgres(Engine):
+    has_arrays = aborts_on_underflow = shares_nodes = True
+    folds_case = False
+    max_name_bytes, max_integer, max_columns = 63, 2**64 - 1, 1664
+    time_kinds = TIME_KINDS
+
+    def text(self, value: str) -> Node:
+        """What a backslash means in an ordinary literal depends on a setting."""
+        if "\\" not in value:
+            return text(value)
+        return verbatim("E'" + value.replace("\\", "\\\\").replace("'", "''") + "'")
+
+    def key(self, value: str) -> Node:
+        if is_plain(value):
+            return text(value)
+        return call("DECODE", text(value.encode().hex()), text("hex"))
+
+    def as_text(self, column: Node) -> Node:
+        """Bytes, whatever the database's encoding. A cast would strip the padding of CHAR(n)."""
+        printed = call("CONVERT_TO", call("CONCAT", column), text("UTF8"))
+        return case([(is_null(column), exp.Null())], printed)
+
+    def as_double(self, column: Node, given: Input) -> Node:
+        plain, decimal = cast(column, "double"), cast(column, "decimal")
+        # The cast of a NUMERIC aborts outside a double's range.
+        in_range = case(
+            [
+                (apply(exp.LT, exp.Abs(this=decimal), real(5e-324)), real(0)),
+                (
+                    apply(exp.GT, exp.Abs(this=decimal), real(sys.float_info.max)),
+                    apply(exp.Mul, call("SIGN", decimal), self.infinity()),
+                ),
+            ],
+            plain,
+        )
+        by_type = [(_has_type(column, "numeric"), in_range)]
+        if not given.is_float32:
+            by_type.append((_has_type(column, "real"), cast(cast(column, "text"), "double")))
+        return case(by_type, plain)
+
+    def is_nan(self, x: Node) -> Node:
+        return apply(exp.EQ, x, cast(text("NaN"), "double"))
+
+    def seconds(self, column: Node, kind: str) -> Node:
+        if kind == "times of day":
+            return extract("EPOCH", cast(column, "time"))
+        seconds = extract("EPOCH", column)
+        if kind == "durations":
+            excess = apply(exp.Mul, extract("YEAR", column), real(_EXCESS_SECONDS_PER_YEAR))
+            seconds = apply(exp.Sub, seconds, excess)
+        return case([(call("ISFINITE", column), seconds)], exp.Null())
+
+    def element(self, values: np.ndarray, index: Node) -> Node:
+        return parsed_element(values, index, "{}")
+
+    def fence(self, select: Node) -> None:
+        select.set("offset", exp.Offset(expression=integer(0)))
+
+
+def _has_type(column: Node, type_name: str) -> Node:
+    return apply(exp.EQ, call("PG_TYPEOF", column), verbatim(f"CAST('{type_name}' AS REGTYPE)"))

@@ -4,7 +4,6 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 CYTHON := $(wildcard skdisc/*/*.pyx skdisc/*/*.pxd)
 KERNELS := $(CYTHON) $(wildcard skdisc/*/*.h)
-SQL_TESTS := $(wildcard tests/export/test_sql*.py)
 
 .PHONY: build demo test test-servers test-warehouses lint docs sanitize bench clean
 
@@ -17,11 +16,12 @@ test: build $(VENV)/.extra-test
 	$(BIN)/python -m pytest -q -n 2
 
 test-servers: build $(VENV)/.extra-test $(VENV)/.extra-servers
-	.ci/with-servers $(BIN)/python -m pytest -q $(SQL_TESTS)
+	.ci/with-servers $(BIN)/python -m pytest -q tests/export -m database
 
 # Spark needs Java 17 or later.
 test-warehouses: build $(VENV)/.extra-test $(VENV)/.extra-warehouses
-	SKDISC_ENGINES=spark,clickhouse SPARK_LOCAL_IP=127.0.0.1 $(BIN)/python -m pytest -q $(SQL_TESTS)
+	SKDISC_ENGINES=spark,clickhouse SPARK_LOCAL_IP=127.0.0.1 \
+		$(BIN)/python -m pytest -q tests/export -m database
 
 lint: $(VENV)/.extra-lint
 	$(BIN)/ruff check .

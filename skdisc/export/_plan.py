@@ -30,6 +30,7 @@ class Head:
     link: str  # "identity", "exp", "sigmoid" or "softmax"
     classes: np.ndarray | None
     offset: str | None  # the column that is added to the score
+    exposure: str | None = None  # the column that multiplies the prediction
 
 
 @dataclass(frozen=True, eq=False)
@@ -111,7 +112,9 @@ def read_head(model: Any, offset: Any) -> Head:
             )
         return Head("sigmoid" if len(model.classes_) == 2 else "softmax", model.classes_, column)
     if isinstance(model, Predictor):
-        return Head(_LINKS[REGRESSION_LOSSES[model._loss_name].link], None, column)
+        position = getattr(model, "_exposure_column", None)
+        exposure = None if position is None else input_names(model)[position]
+        return Head(_LINKS[REGRESSION_LOSSES[model._loss_name].link], None, column, exposure)
     is_log = isinstance(model, linear_model.PoissonRegressor | linear_model.GammaRegressor)
     if isinstance(model, linear_model.TweedieRegressor):
         is_log = model.link == "log" or (model.link == "auto" and model.power > 0)

@@ -3,6 +3,11 @@ from contextlib import closing
 import pytest
 
 
+def pytest_itemcollected(item):
+    if "database" in item.fixturenames:
+        item.add_marker("database")
+
+
 @pytest.fixture
 def database(request):
     from tests.export.databases import DATABASES

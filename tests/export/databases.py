@@ -191,7 +191,7 @@ class Spark(_FromParquet):
 
 class ClickHouse(_FromParquet):
     dialect, storage = "clickhouse", " ENGINE = Memory"
-    settings = ("SET session_timezone = 'America/St_Johns'", "SET max_memory_usage = 2000000000")
+    settings = ("SET session_timezone = 'America/St_Johns'", "SET max_query_size = 10000000")
 
     def connect(self):
         from chdb.session import Session

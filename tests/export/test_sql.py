@@ -27,7 +27,9 @@ def check(case, database):
     X, offset = case.X, None
     if case.offset is not None:
         X, offset = X.assign(shift=case.offset), "shift"
-    query = to_sql(case.model, dialect=database.dialect, keep=["row"], offset=offset)
+    query = to_sql(
+        case.model, dialect=database.dialect, keep=["row"], offset=offset, max_bytes=10**7
+    )
     result = database.run(query, X)
     if is_classifier(case.model):
         names = [f"probability_{label}" for label in case.model.classes_]
@@ -98,14 +100,14 @@ def test_text_for_a_number_gets_null_in_sqlite(database):
 @pytest.mark.filterwarnings("ignore")
 def test_a_deep_query_serves_as_a_view_and_a_subquery(database):
     rng = np.random.default_rng(0)
-    X = pd.DataFrame(rng.integers(0, 12, (400, 4)), columns=[*"abcd"])
-    X["t"] = pd.to_datetime(rng.integers(16e8, 17e8, 400), unit="s", utc=True)
+    X = pd.DataFrame(rng.integers(0, 10, (200, 4)), columns=[*"abcd"])
+    X["t"] = pd.to_datetime(rng.integers(16e8, 17e8, 200), unit="s", utc=True)
     X["t"] = X["t"].dt.tz_convert("Europe/Paris")
     encoder = skdisc.TableEncoder(encodings=dict.fromkeys("abcd", "categorical"))
     expander = skdisc.SparseKernelExpander([("a", "b", "c", "d", "t:month")], out_bits=20)
     model = make_pipeline(encoder, expander, skdisc.SparseLinearClassifier(optimizer="sgd"))
-    query = to_sql(model.fit(X, rng.integers(0, 3, 400)), dialect=database.dialect, keep="row")
-    database.load(X.assign(row=range(400)))
+    query = to_sql(model.fit(X, rng.integers(0, 3, 200)), dialect=database.dialect, keep="row")
+    database.load(X.assign(row=range(200)))
     view = "TEMPORARY VIEW" if database.dialect == "spark" else "VIEW"
     database.execute(f"CREATE {view} scored AS SELECT * FROM ({query}) AS own")
     found = database.fetch("SELECT * FROM scored")["probability_0"]

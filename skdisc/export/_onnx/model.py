@@ -96,6 +96,11 @@ def _finish(inputs: Inputs, scores: Tensor, n_scores: int, head: Head) -> onnx.M
     graph = inputs.graph
     message = "A score is not finite. Look for a missing or infinite offset or unbinned number"
     graph.fail_if(~scores.is_finite(), message)
+    if head.exposure is not None:
+        exposure = inputs.extra(head.exposure)
+        message = f"The exposure {head.exposure!r} is missing, negative or infinite"
+        graph.fail_if(~exposure.is_finite() | (exposure < 0), message)
+        scores = scores + exposure.op("Log")
     declared = inputs.declared(
         ["prediction"] if head.classes is None else ["label", "probabilities"]
     )

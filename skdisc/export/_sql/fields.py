@@ -115,15 +115,15 @@ class Fields:
         )
 
     def _halving(self, x: Node, edges: Sequence[float], values: Sequence[int]) -> Node:
-        """A binary search without branches. NaN pads the edges, as it is above every number."""
+        """A binary search without branches."""
         depth = len(edges).bit_length()
-        padded = np.r_[edges, np.full(2**depth - len(edges), np.nan)]
+        padded = np.r_[edges, np.full(2**depth - len(edges), np.inf)]
         place = integer(1)
         for level in reversed(range(depth)):
             edge = self.engine.element(padded[2**level - 1 :: 2 ** (level + 1)], place)
             stays = cast(apply(exp.LT, x, edge), "int")
             place = self.define(apply(exp.Sub, apply(exp.Add, place, place), stays))
-        return self.engine.element(np.array(values), place)
+        return self.engine.element(np.pad(values, (0, 2**depth - len(values)), "edge"), place)
 
     def unless_within(self, x: Node, size: float) -> None:
         self.fault(apply(exp.Or, is_null(x), exceeds(x, size)))

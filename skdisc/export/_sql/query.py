@@ -36,8 +36,8 @@ def write_query(
     plan: Plan, table: list[str], dialect: str, keep: list[str], max_bytes: int | None
 ) -> str:
     engine = find_engine(dialect)
-    offset = [] if plan.head.offset is None else [plan.head.offset]
-    columns = dict.fromkeys([*(f.input.name for f in plan.fields), *keep, *offset])
+    others = [name for name in (plan.head.offset, plan.head.exposure) if name is not None]
+    columns = dict.fromkeys([*(f.input.name for f in plan.fields), *keep, *others])
     _check_names(columns, engine)
     for part in table:
         _check_name(part, engine, "table name", "Pass another name, such as a view's.")
@@ -91,11 +91,21 @@ def _scores(plan: Plan, fields: Fields) -> list[Node]:
         offset = fields.double(Input(plan.head.offset, "numbers"))
         fields.unless_within(offset, MAX_SIZE)
         terms.append([offset])
+    if plan.head.exposure is not None:
+        terms.append([_log_exposure(plan.head.exposure, fields)])
     scores = [combine(exp.Add, own) for own in zip(*terms, strict=True)]
     if fields.faults:
         is_sound = apply(exp.EQ, fields.define(combine(exp.Add, fields.faults)), integer(0))
         scores = [case([(is_sound, score)], exp.Null()) for score in scores]
     return list(map(fields.define, scores))
+
+
+def _log_exposure(column: str, fields: Fields) -> Node:
+    """It joins the score, as a product could overflow. That of 0 outweighs all other terms."""
+    exposure = fields.double(Input(column, "numbers"))
+    fields.unless_within(exposure, sys.float_info.max)
+    fields.fault(apply(exp.LT, exposure, real(0)))
+    return case([(apply(exp.GT, exposure, real(0)), exp.Ln(this=exposure))], real(-4 * MAX_SIZE))
 
 
 def _exp(node: Node) -> Node:

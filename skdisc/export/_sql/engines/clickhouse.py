@@ -32,6 +32,10 @@ class ClickHouse(Engine):
         found = call("arrayElement", verbatim(f"[{listed}]"), index)
         return found if values.dtype.kind == "f" else cast(found, "bigint")
 
+    def write(self, query: Node) -> str:
+        """Lazy evaluation would copy each SELECT's expressions to their uses, exponentially."""
+        return f"{super().write(query)} SETTINGS short_circuit_function_evaluation = 'disable'"
+
     def look_up_text(self, x: Node, positions: Mapping[str, int], unknown: int) -> Node:
         if not positions:
             return integer(unknown)

@@ -1,6 +1,7 @@
 """The first encoder of a model, as rules on the raw columns that need no Python to apply."""
 
 import re
+import unicodedata
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from datetime import tzinfo
@@ -28,6 +29,7 @@ class Input:
     kind: str | None  # a key of KINDS in _columns/column.py; None if only its nulls matter
     # Whether the model knows a float32 by its exact value, and not by the digits that print it.
     is_float32: bool = False
+    is_parsed: bool = False  # its numbers or dates were text in `fit`
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,6 +50,7 @@ class Choices:
     missing: int
     unknown: int
     strict: bool  # `predict` refuses a row at the position `unknown`, so it must get no score
+    trims: bool = False  # whether a text's outer spaces are ignored
 
 
 @dataclass(frozen=True, eq=False)
@@ -105,6 +108,28 @@ def refusal(field: str, reason: str, fix: str) -> ValueError:
     return ValueError(f"The field {field!r} cannot be exported, as {reason}. {fix}")
 
 
+def check_source(name: str, source: blocks.Source) -> None:
+    if source.reading == "words":
+        fix = f'Fit with encodings={{{name!r}: "drop"}}, or give each useful word a column.'
+        raise refusal(name, 'it is free text, with the encoding "text"', fix)
+    if source.lists:
+        raise refusal(name, "it holds lists", "Give each item a column, or drop the field.")
+
+
+def kind_as_exported(source: blocks.Source) -> str | None:
+    """An encoder that tidies text also spells the numbers among it."""
+    return "text" if source.tidies and source.kind == "numbers and text" else source.kind
+
+
+def with_spellings(positions: dict[Any, int], block: blocks.Categories) -> dict[Any, int]:
+    """The categories' positions, and those of the other texts that stand for them."""
+    if not block.source.tidies:
+        return positions
+    spelt = {text: positions[value] for text, value in block.spellings().items()} | positions
+    texts = (text for text in spelt if isinstance(text, str) and text.isprintable())
+    return {unicodedata.normalize("NFD", text): spelt[text] for text in texts} | spelt
+
+
 def check_categories(name: str, values: Iterable[Any]) -> None:
     """A UUID is kept as its 16 bytes, which no text in a database or an ONNX input would match."""
     texts = [value for value in values if isinstance(value, str)]
@@ -157,9 +182,13 @@ def _of_column(block: blocks.Block, name: str, names: list[str], rounds: bool) -
     source = getattr(block, "source", None)
     if source is None:
         raise refusal(name, "it is no single column's", "Start the pipeline with a TableEncoder.")
-    if source.lists:
-        raise refusal(name, "it holds lists", "Give each item a column, or drop the field.")
-    given = Input(names[source.column], source.kind, _is_float32(block))
+    check_source(name, source)
+    given = Input(
+        names[source.column],
+        kind_as_exported(source),
+        _is_float32(block),
+        source.reading is not None,
+    )
     if isinstance(block, blocks.Transformed):
         reason = f"it goes through a {type(block.transformer).__name__}"
         raise refusal(name, reason, "Use one of skdisc's own encodings, or drop the field.")
@@ -282,8 +311,11 @@ def _choices(block: blocks.Categories, name: str, none: int) -> Choices:
             value = int(value)
         if positions.setdefault(value, position) != position:
             raise refusal(name, f"it lists the category {value!r} twice", "List each one once.")
+    positions = with_spellings(positions, block)
     missing = positions.pop(None, unknown)
-    return Choices(positions, missing, unknown, block.handle_unknown == "error")
+    return Choices(
+        positions, missing, unknown, block.handle_unknown == "error", block.source.tidies
+    )
 
 
 def _is_integer(value: float) -> bool:

@@ -155,7 +155,19 @@ def test_mysql_scores_a_zoned_date_only_where_its_zone_is_clear(database):
 
 @on()
 def test_text_and_labels_are_not_taken_for_syntax(database):
-    texts = ["a\\", "\\n", "\n.", "'", "${x}", "${env:HOME}", "{x:String}", "%s", "😀", "東", "a\tb"]
+    texts = [
+        "a\\",
+        "\\n",
+        "\n.",
+        "'",
+        "${x}",
+        "${env:HOME}",
+        "{x:String}",
+        "%s",
+        "😀",
+        "東",
+        "\t\v\f\a.",
+    ]
     X = pd.DataFrame({"x": [f"<{text}>" for text in texts] * 5})
     y = texts * 5
     model = make_pipeline(skdisc.TableEncoder(), LogisticRegression())

@@ -7,6 +7,7 @@ import numpy as np
 
 from skdisc._binning.special_values import stand_ins
 from skdisc._core import blocks
+from skdisc.export._fields import with_spellings
 from skdisc.export._onnx.calendar import calendar_positions, local_time
 from skdisc.export._onnx.graph import Tensor, concatenate, upright
 from skdisc.export._onnx.hashing import hash_integers, hash_numbers
@@ -110,7 +111,7 @@ def _choices(block: blocks.Categories, source: Source) -> tuple[dict[Any, int], 
         if block.rounds and source.float32 and isinstance(value, float):
             value = float(np.float32(value))
         positions.setdefault(value, position)
-    other = unknown[block.handle_unknown]
+    positions, other = with_spellings(positions, block), unknown[block.handle_unknown]
     return positions, positions.pop(None, other), other
 
 

@@ -11,7 +11,7 @@ from skdisc._core import blocks
 from skdisc._core.description import Description
 from skdisc._core.layout import suggest
 from skdisc._core.user_warnings import warn_user
-from skdisc.export._fields import check_categories, refusal
+from skdisc.export._fields import check_categories, check_source, kind_as_exported, refusal
 from skdisc.export._onnx.graph import Chunk, Tensor, describe
 
 EXACT_INTEGERS = 2**53  # below this size, no two integers are the same float64
@@ -50,8 +50,8 @@ class Inputs:
                 if (source := getattr(block, "source", None)) is None:
                     continue
                 check_field(name, block)
-                if source.kind is not None:
-                    self._kinds[source.column] = source.kind
+                if (kind := kind_as_exported(source)) is not None:
+                    self._kinds[source.column] = kind
                 if isinstance(block, blocks.Categories):
                     categories[source.column].update(plain_categories(block))
         for column, dtype in _read_input_types(input_types, names).items():
@@ -193,8 +193,7 @@ def named_blocks(description: Description) -> list[tuple[str, blocks.Block]]:
 
 def check_field(name: str, block: Any) -> None:
     """Refuse a block with a source that no graph can express."""
-    if block.source.lists:
-        raise refusal(name, "it holds lists", "Give each item a column, or drop the field.")
+    check_source(name, block.source)
     if isinstance(block, blocks.Transformed):
         reason = f"it goes through a {type(block.transformer).__name__}"
         raise refusal(name, reason, "Use one of skdisc's own encodings, or drop the field.")

@@ -12,6 +12,8 @@ from sqlglot import exp
 from skdisc._columns.column import TIME_KINDS
 from skdisc._columns.zones import daily_changes
 from skdisc.export._fields import Calendar, Choices, Code, Input, Number, Ranges, refusal, unhashing
+from skdisc.export._sql.engines.base import SPACES
+from skdisc.export._sql.parsing import parse_date, parse_number
 from skdisc.export._sql.stages import Stages, raw
 from skdisc.export._sql.syntax import (
     Node,
@@ -20,6 +22,7 @@ from skdisc.export._sql.syntax import (
     cast,
     combine,
     exceeds,
+    floor,
     flushed,
     integer,
     is_null,
@@ -42,13 +45,9 @@ def check_text(value: str, field: str) -> str:
     return value
 
 
-def _floor(node: Node, divisor: float = 1) -> Node:
-    return exp.Floor(this=node if divisor == 1 else apply(exp.Div, node, real(divisor)))
-
-
 def _modulo(node: Node, divisor: float) -> Node:
     """Never negative, unlike SQL's own."""
-    return apply(exp.Sub, node, apply(exp.Mul, _floor(node, divisor), real(divisor)))
+    return apply(exp.Sub, node, apply(exp.Mul, floor(node, divisor), real(divisor)))
 
 
 class Fields:
@@ -72,18 +71,17 @@ class Fields:
 
     def _double(self, given: Input) -> Node:
         """NULL for NaN too."""
+        if given.is_parsed:
+            value = self._parsed(given)
+            return self._rounded(value) if given.kind in TIME_KINDS else value
         column = self._checked(given)
         if given.kind in TIME_KINDS:
             if given.kind not in self.engine.time_kinds:
-                reason = f"this dialect has no type for {given.kind}"
+                reason = f"{self.engine.dialect!r} has no type for {given.kind}"
                 raise refusal(given.name, reason, "Convert it to seconds, and fit again.")
-            read = self.engine.seconds(column, given.kind)
-            self.fault(apply(exp.And, exp.Not(this=is_null(column)), is_null(read)))
-            seconds = self.define(read)
-            # Whole seconds plus a fraction, which is how a table's times are rounded.
-            fraction = apply(exp.Mul, apply(exp.Sub, seconds, _floor(seconds)), real(1e6))
-            ticks = _floor(apply(exp.Add, fraction, real(0.5)))
-            return self.define(apply(exp.Add, _floor(seconds), apply(exp.Div, ticks, real(1e6))))
+            seconds = self.engine.seconds(column, given.kind)
+            self.fault(apply(exp.And, exp.Not(this=is_null(column)), is_null(seconds)))
+            return self._rounded(self.define(seconds))
         if given.kind == "booleans":
             return self.define(cast(cast(column, "int"), "double"))
         value = self.engine.as_double(column, given)
@@ -91,6 +89,23 @@ class Fields:
             value = self.define(value)
             value = case([(self.engine.is_nan(value), exp.Null())], value)
         return self.define(value)
+
+    def _parsed(self, given: Input) -> Node:
+        if given.kind not in self.engine.parsed_kinds:
+            reason = f"{self.engine.dialect!r} cannot be relied on to read its text as {given.kind}"
+            raise refusal(given.name, reason, "Convert the column in a view, and fit on that.")
+        if given.kind == "numbers":
+            value, is_unread = parse_number(self.stages, raw(given.name))
+        else:
+            value, is_unread = parse_date(self.stages, raw(given.name), given.kind != "dates")
+        self.fault(is_unread)
+        return value
+
+    def _rounded(self, seconds: Node) -> Node:
+        """Whole seconds plus a fraction, which is how a table's times are rounded."""
+        fraction = apply(exp.Mul, apply(exp.Sub, seconds, floor(seconds)), real(1e6))
+        ticks = floor(apply(exp.Add, fraction, real(0.5)))
+        return self.define(apply(exp.Add, floor(seconds), apply(exp.Div, ticks, real(1e6))))
 
     def _equals(self, x: Node, value: float) -> Node:
         if np.isfinite(value):
@@ -106,6 +121,8 @@ class Fields:
         return exp.LT(this=x, expression=self.engine.exact(edge))
 
     def _steps(self, x: Node, edges: Sequence[float], values: Sequence[int]) -> Node:
+        if len(edges) and (found := self.engine.steps(x, edges, values)) is not None:
+            return found
         if self.engine.is_vectorised and len(edges) > _MIN_HALVED:
             return self._halving(x, edges, values)
         return search(
@@ -148,8 +165,13 @@ class Fields:
         raise refusal(code.name, "it is hashed", unhashing(code.input.name))
 
     def _text(self, code: Code, rule: Choices) -> Node:
-        x = self.define(self.engine.as_text(self._checked(code.input)))
-        positions = {check_text(key, code.name): at for key, at in rule.positions.items()}
+        x, positions = self.engine.as_text(self._checked(code.input)), dict[str, int]()
+        x = self.define(self.engine.comparable(self.engine.trim(x) if rule.trims else x))
+        for key, position in rule.positions.items():
+            own = check_text(key.strip(SPACES) if rule.trims else key, code.name)
+            if positions.setdefault(own, position) != position:
+                reason = f"two of its categories are {own!r:.60} but for outer spaces"
+                raise refusal(code.name, reason, "Strip the spaces, and fit again.")
         found = self.engine.look_up_text(x, positions, rule.unknown)
         return case([(is_null(x), integer(rule.missing))], found)
 
@@ -198,17 +220,19 @@ class Fields:
 
     def _part(self, seconds: Node, part: str) -> Node:
         if part == "hour":
-            return _modulo(_floor(seconds, 3600), 24)
-        days = _floor(seconds, 86_400)
+            return _modulo(floor(seconds, 3600), 24)
+        days = floor(seconds, 86_400)
         if part == "weekday":
             return _modulo(apply(exp.Add, days, real(3)), 7)
+        if (month := self.engine.month(days)) is not None:
+            return month
         # Hinnant's civil_from_days, as in field_rules.pxd.
         day = self.define(_modulo(apply(exp.Add, days, real(719_468)), _DAYS_IN_400_YEARS))
-        leaps = apply(exp.Add, _floor(day, 1460), _floor(day, _DAYS_IN_400_YEARS - 1))
-        year = _floor(apply(exp.Sub, apply(exp.Add, day, _floor(day, 36_524)), leaps), 365)
-        before = apply(exp.Add, apply(exp.Mul, year, real(365)), _floor(year, 4))
-        of_year = apply(exp.Add, apply(exp.Sub, day, before), _floor(year, 100))
-        from_march = _floor(apply(exp.Add, apply(exp.Mul, of_year, real(5)), real(2)), 153)
+        leaps = apply(exp.Add, floor(day, 1460), floor(day, _DAYS_IN_400_YEARS - 1))
+        year = floor(apply(exp.Sub, apply(exp.Add, day, floor(day, 36_524)), leaps), 365)
+        before = apply(exp.Add, apply(exp.Mul, year, real(365)), floor(year, 4))
+        of_year = apply(exp.Add, apply(exp.Sub, day, before), floor(year, 100))
+        from_march = floor(apply(exp.Add, apply(exp.Mul, of_year, real(5)), real(2)), 153)
         return _modulo(apply(exp.Add, from_march, real(2)), 12)
 
     def _number(self, number: Number) -> Node:

@@ -32,6 +32,15 @@ def text(value: str) -> Node:
     return exp.Literal(this=value, is_string=True)
 
 
+def escaped(value: str) -> Node:
+    """For dialects with \\u escapes. sqlglot would write some, such as \\v, that they lack."""
+    letters = (
+        f"\\u{ord(c):04x}" if c == "$" or (c <= "\uffff" and not c.isprintable()) else c
+        for c in value.replace("\\", "\\\\").replace("'", "\\'")
+    )
+    return verbatim(f"'{''.join(letters)}'")
+
+
 def is_plain(value: str) -> bool:
     """Whether a literal of this text means the same under any of a server's settings."""
     return bool(value) and value.isascii() and value.isprintable() and "\\" not in value
@@ -64,6 +73,10 @@ def apply(operator: Any, left: Node, right: Node) -> Node:
 
 def is_null(node: Node) -> Node:
     return exp.Is(this=node, expression=exp.Null())
+
+
+def floor(node: Node, divisor: float = 1) -> Node:
+    return exp.Floor(this=node if divisor == 1 else apply(exp.Div, node, real(divisor)))
 
 
 def exceeds(node: Node, size: float) -> Node:

@@ -66,11 +66,14 @@ class Tables:
             position = self.fields.position(axis.code)
             return [self._element(own, position) for own in table.dense()[axis.digits].T]
         digits, size = [self._digit(axis) for axis in table.axes], math.prod(table.shape)
-        if self.engine.has_arrays and size <= _CELLS_PER_WEIGHT * len(table.cells):
+        is_dense = self.engine.has_arrays and size <= _CELLS_PER_WEIGHT * len(table.cells)
+        if is_dense or (self.engine.has_maps and size < 2**63):
             strides = [math.prod(table.shape[i + 1 :]) for i in range(len(digits))]
             steps = [apply(exp.Mul, d, integer(n)) for d, n in zip(digits, strides, strict=True)]
             key = combine(exp.Add, steps)
-            return [self._element(own, key) for own in table.dense().reshape(size, -1).T]
+            if is_dense:
+                return [self._element(own, key) for own in table.dense().reshape(size, -1).T]
+            return [self.engine.weight(key, table.cells @ strides, own) for own in table.weights.T]
         order = np.lexsort(table.cells.T[::-1])
         cells, weights = table.cells[order], table.weights[order]
         found = [cast(_nested(digits, cells, own), "double") for own in weights.T]

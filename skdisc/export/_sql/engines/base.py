@@ -2,23 +2,38 @@
 
 import sys
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 from sqlglot import ErrorLevel, exp
 
 from skdisc._core.blocks import DATE_KINDS
 from skdisc.export._fields import Input
-from skdisc.export._sql.syntax import Node, apply, case, cast, integer, real, search, text
+from skdisc.export._sql.syntax import (
+    Node,
+    apply,
+    call,
+    case,
+    cast,
+    integer,
+    real,
+    search,
+    text,
+    try_cast,
+)
 
 _KEYS_PER_LEAF = 8
 
+# What `_columns/spelling.pyx` drops from both ends of a text.
+SPACES = "".join(filter(str.isspace, map(chr, range(0x3001)))) + "\u200b\ufeff"
+
 
 class Engine(ABC):
-    orders_text = True  # whether `as_text` sorts by code point
+    orders_text = True  # whether `comparable` text sorts by code point
     has_nan = True  # and the infinities
     has_subnormals = True
     has_arrays = False
+    has_maps = False
     has_booleans = True  # as values that a SELECT can return
     is_vectorised = False  # so that branches are slow
     aborts_on_underflow = False
@@ -31,6 +46,7 @@ class Engine(ABC):
     max_columns = 1000
     max_bytes = sys.maxsize  # of a query, under the server's default settings
     time_kinds: tuple[str, ...] = DATE_KINDS
+    parsed_kinds: tuple[str, ...] = ()  # those that the tests show it to read from text
     greatest = "GREATEST"
 
     def __init__(self, dialect: str) -> None:
@@ -48,15 +64,26 @@ class Engine(ABC):
         return text(value)
 
     def key(self, value: str) -> Node:
-        """A literal to compare with `as_text`."""
+        """A literal to compare with `comparable` text."""
         return self.text(value)
 
     def equals_text(self, x: Node, value: str) -> Node:
         return exp.EQ(this=x, expression=self.key(value))
 
     def as_text(self, column: Node) -> Node:
-        """The text that a client would fetch, in a form that is compared exactly."""
+        """The text that a client would fetch."""
         return cast(column, "text")
+
+    def trim(self, x: Node) -> Node:
+        return call("TRIM", x, self.text(SPACES))
+
+    def comparable(self, x: Node) -> Node:
+        """A text in a form that is compared exactly, whatever its collation."""
+        return x
+
+    def parse_double(self, x: Node) -> Node:
+        """From the text of a number."""
+        return try_cast(x, "double")
 
     def as_double(self, column: Node, given: Input) -> Node:
         """The number that a client would fetch."""
@@ -79,6 +106,18 @@ class Engine(ABC):
         """Counted from 1, if the engine `has_arrays`."""
         raise NotImplementedError
 
+    def weight(self, key: Node, keys: np.ndarray, weights: np.ndarray) -> Node:
+        """Zero if the key is not listed. Only if the engine `has_maps`."""
+        raise NotImplementedError
+
+    def steps(self, x: Node, edges: Sequence[float], values: Sequence[int]) -> Node | None:
+        """The value after the last edge that x has reached, if the engine has its own way."""
+        return None
+
+    def month(self, days: Node) -> Node | None:
+        """From 0, if the engine has its own way for any number of days since 1970."""
+        return None
+
     def look_up_text(self, x: Node, positions: Mapping[str, int], unknown: int) -> Node:
         keys = sorted(positions)
 
@@ -98,6 +137,15 @@ class Engine(ABC):
     def write(self, query: Node) -> str:
         copy = not self.shares_nodes
         return query.sql(self.dialect, copy=copy, unsupported_level=ErrorLevel.RAISE)
+
+
+def space_class(escape: str) -> str:
+    """SPACES in a regular expression, where `escape` formats a code point."""
+    codes = set(map(ord, SPACES))
+    firsts = sorted(code for code in codes if code - 1 not in codes)
+    lasts = sorted(code for code in codes if code + 1 not in codes)
+    runs = (dict.fromkeys(run) for run in zip(firsts, lasts, strict=True))
+    return f"[{''.join('-'.join(map(escape.format, run)) for run in runs)}]"
 
 
 def from_microseconds(count: Node) -> Node:

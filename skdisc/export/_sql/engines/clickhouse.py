@@ -1,21 +1,32 @@
 """ClickHouse."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 from sqlglot import exp
 
-from skdisc.export._sql.engines.base import Engine, from_microseconds
-from skdisc.export._sql.syntax import Node, call, cast, integer, text, verbatim
+from skdisc.export._sql.engines.base import Engine, from_microseconds, space_class
+from skdisc.export._sql.syntax import Node, apply, call, cast, integer, real, text, verbatim
 
 
 class ClickHouse(Engine):
-    """It limits the nodes of a query too, and an array of literals counts as one."""
+    """Its planner merges the SELECTs, and then visits a value once for each path to it.
 
-    has_arrays = is_vectorised = True
+    That is exponential for a tree of CASE, so each look-up is one call that reads its value once.
+    """
+
+    has_arrays = has_maps = True
+    parsed_kinds = ("numbers",)  # the steps of reading a date have too many paths
     folds_case = False
     max_integer = 2**64 - 1
     max_bytes = 2**18  # max_query_size
+
+    def trim(self, x: Node) -> Node:
+        space = space_class(r"\x{{{:x}}}")
+        return call("replaceRegexpAll", x, text(f"^{space}+|{space}+$"), text(""))
+
+    def parse_double(self, x: Node) -> Node:
+        return call("toFloat64OrNull", x)
 
     def is_nan(self, x: Node) -> Node:
         return call("isNaN", x)
@@ -27,17 +38,30 @@ class ClickHouse(Engine):
         return from_microseconds(call("toUnixTimestamp64Micro", instant))
 
     def element(self, values: np.ndarray, index: Node) -> Node:
-        """Its parser of text may be one bit off, so these are numeric literals."""
-        listed = ",".join(map(repr, values.tolist()))
-        found = call("arrayElement", verbatim(f"[{listed}]"), index)
+        found = call("arrayElement", _array(values), index)
         return found if values.dtype.kind == "f" else cast(found, "bigint")
 
-    def write(self, query: Node) -> str:
-        """Lazy evaluation would copy each SELECT's expressions to their uses, exponentially."""
-        return f"{super().write(query)} SETTINGS short_circuit_function_evaluation = 'disable'"
+    def weight(self, key: Node, keys: np.ndarray, weights: np.ndarray) -> Node:
+        return call("transform", cast(key, "bigint"), _array(keys), _array(weights), real(0))
+
+    def steps(self, x: Node, edges: Sequence[float], values: Sequence[int]) -> Node:
+        starts = _array(np.r_[-np.inf, edges])
+        place = call("indexOf", starts, call("roundDown", x, starts))
+        return self.element(np.array(values), place)
+
+    def month(self, days: Node) -> Node:
+        """Its dates span 400 years from 1900, after which the calendar repeats."""
+        since_1900 = apply(exp.Add, cast(days, "bigint"), integer(25_567))
+        in_span = call("positiveModulo", since_1900, integer(146_097))
+        day = call("addDays", call("toDate32", text("1900-01-01")), in_span)
+        return apply(exp.Sub, call("toMonth", day), integer(1))
 
     def look_up_text(self, x: Node, positions: Mapping[str, int], unknown: int) -> Node:
         if not positions:
             return integer(unknown)
         keys = exp.Array(expressions=list(map(self.key, positions)))
         return call("transform", x, keys, verbatim(str(list(positions.values()))), integer(unknown))
+
+
+def _array(values: np.ndarray) -> Node:
+    return verbatim(f"[{','.join(map(repr, values.tolist()))}]")

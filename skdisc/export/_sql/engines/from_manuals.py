@@ -4,8 +4,18 @@ import re
 
 from sqlglot import exp
 
-from skdisc.export._sql.engines.base import Engine, from_microseconds
-from skdisc.export._sql.syntax import Node, apply, call, cast, combine, integer, text, verbatim
+from skdisc.export._sql.engines.base import SPACES, Engine, from_microseconds
+from skdisc.export._sql.syntax import (
+    Node,
+    apply,
+    call,
+    cast,
+    combine,
+    escaped,
+    integer,
+    text,
+    verbatim,
+)
 
 _MAX_NESTED_CASES = 10  # in T-SQL
 
@@ -22,6 +32,9 @@ class TSQL(Engine):
     def as_text(self, column: Node) -> Node:
         collation = verbatim("Latin1_General_100_BIN2")
         return exp.Collate(this=cast(column, "nvarchar(max)"), expression=collation)
+
+    def trim(self, x: Node) -> Node:
+        return exp.Trim(this=x, expression=self.text(SPACES))
 
     def equals_text(self, x: Node, value: str) -> Node:
         """Its `=` ignores trailing spaces, in any collation."""
@@ -49,6 +62,9 @@ class BigQuery(Engine):
     max_bytes = 1024 * 1000  # its manual says 1,024K characters
     forbidden_in_names = r"[\\`\n]"
 
+    def text(self, value: str) -> Node:
+        return escaped(value)
+
     def as_text(self, column: Node) -> Node:
         return call("COLLATE", cast(column, "text"), text(""))
 
@@ -64,6 +80,9 @@ class Snowflake(Engine):
 
     def infinity(self) -> Node:
         return cast(text("inf"), "double")
+
+    def text(self, value: str) -> Node:
+        return escaped(value)
 
     def as_text(self, column: Node) -> Node:
         return call("COLLATE", cast(column, "text"), text(""))

@@ -2,8 +2,9 @@
 
 from sqlglot import exp
 
+from skdisc._core.blocks import DATE_KINDS
 from skdisc.export._fields import Input
-from skdisc.export._sql.engines.base import Engine, from_microseconds
+from skdisc.export._sql.engines.base import Engine, from_microseconds, space_class
 from skdisc.export._sql.syntax import (
     Node,
     apply,
@@ -22,6 +23,7 @@ class MySQL(Engine):
     """Text is compared as bytes, as the two servers share no collation that is exact."""
 
     has_nan = False
+    parsed_kinds = ("numbers", *DATE_KINDS)
     max_integer = 2**64 - 1
     max_bytes = 2**24  # MariaDB's max_allowed_packet
     forbidden_in_names = r"[\U00010000-\U0010ffff]|[ \t\n\r]\Z"
@@ -34,7 +36,28 @@ class MySQL(Engine):
         return text(value) if is_plain(value) else verbatim(f"X'{value.encode().hex()}'")
 
     def as_text(self, column: Node) -> Node:
-        return _cast(_cast(column, "CHAR CHARACTER SET utf8mb4"), "BINARY")
+        printed = _cast(column, "CHAR CHARACTER SET utf8mb4")
+        return exp.Collate(this=printed, expression=verbatim("utf8mb4_bin"))
+
+    def trim(self, x: Node) -> Node:
+        space = space_class(r"\x{{{:x}}}")
+        # The look-behind keeps the time linear, as MySQL aborts a match that takes long.
+        return call("REGEXP_REPLACE", x, self.text(f"^{space}+|(?<!{space}){space}++$"), text(""))
+
+    def comparable(self, x: Node) -> Node:
+        return _cast(x, "BINARY")
+
+    def parse_double(self, x: Node) -> Node:
+        return cast(x, "double")
+
+    def misread(self, column: Node, kind: str) -> Node | None:
+        """A cast makes 0 of "n/a", and 1 of "1,234"."""
+        if kind not in ("numbers", "booleans"):
+            return None
+        is_text = apply(exp.NEQ, call("CHARSET", column), text("binary"))
+        number = text("^ *[+-]?([0-9]+[.]?[0-9]*|[.][0-9]+)([eE][+-]?[0-9]+)? *$")
+        start = call("REGEXP_INSTR", self.as_text(column), number)
+        return apply(exp.And, is_text, apply(exp.EQ, start, integer(0)))
 
     def as_double(self, column: Node, given: Input) -> Node:
         """A client gets a FLOAT as six digits. Other types are printed in full."""

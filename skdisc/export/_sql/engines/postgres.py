@@ -6,17 +6,20 @@ import numpy as np
 from sqlglot import exp
 
 from skdisc._columns.column import TIME_KINDS
+from skdisc._core.blocks import DATE_KINDS
 from skdisc.export._fields import Input
-from skdisc.export._sql.engines.base import Engine, extract, parsed_element
+from skdisc.export._sql.engines.base import Engine, extract, parsed_element, space_class
 from skdisc.export._sql.syntax import (
     Node,
     apply,
     call,
     case,
     cast,
+    exceeds,
     integer,
     is_null,
     is_plain,
+    name,
     real,
     text,
     verbatim,
@@ -31,6 +34,7 @@ class Postgres(Engine):
     folds_case = False
     max_name_bytes, max_integer, max_columns = 63, 2**64 - 1, 1664
     time_kinds = TIME_KINDS
+    parsed_kinds = ("numbers", *DATE_KINDS)
 
     def text(self, value: str) -> Node:
         """What a backslash means in an ordinary literal depends on a setting."""
@@ -44,27 +48,31 @@ class Postgres(Engine):
         return call("DECODE", text(value.encode().hex()), text("hex"))
 
     def as_text(self, column: Node) -> Node:
-        """Bytes, whatever the database's encoding. A cast would strip the padding of CHAR(n)."""
-        printed = call("CONVERT_TO", call("CONCAT", column), text("UTF8"))
+        """A cast would strip the padding of CHAR(n)."""
+        printed = exp.Collate(this=call("CONCAT", column), expression=name("C"))
         return case([(is_null(column), exp.Null())], printed)
 
+    def trim(self, x: Node) -> Node:
+        space = space_class(r"\u{:04x}")
+        return call("REGEXP_REPLACE", x, self.text(f"^{space}+|{space}+$"), text(""), text("g"))
+
+    def comparable(self, x: Node) -> Node:
+        """Bytes that sort by code point, whatever the database's encoding."""
+        return call("CONVERT_TO", x, text("UTF8"))
+
+    def parse_double(self, x: Node) -> Node:
+        """A plain cast aborts outside a double's range."""
+        decimal = cast(x, "decimal")
+        vanishes = apply(exp.LT, exp.Abs(this=decimal), real(5e-324))
+        infinite = apply(exp.Mul, call("SIGN", decimal), self.infinity())
+        limits = [(vanishes, real(0)), (exceeds(decimal, sys.float_info.max), infinite)]
+        return case(limits, cast(x, "double"))
+
     def as_double(self, column: Node, given: Input) -> Node:
-        plain, decimal = cast(column, "double"), cast(column, "decimal")
-        # The cast of a NUMERIC aborts outside a double's range.
-        in_range = case(
-            [
-                (apply(exp.LT, exp.Abs(this=decimal), real(5e-324)), real(0)),
-                (
-                    apply(exp.GT, exp.Abs(this=decimal), real(sys.float_info.max)),
-                    apply(exp.Mul, call("SIGN", decimal), self.infinity()),
-                ),
-            ],
-            plain,
-        )
-        by_type = [(_has_type(column, "numeric"), in_range)]
+        by_type = [(_has_type(column, "numeric"), self.parse_double(column))]
         if not given.is_float32:
             by_type.append((_has_type(column, "real"), cast(cast(column, "text"), "double")))
-        return case(by_type, plain)
+        return case(by_type, cast(column, "double"))
 
     def is_nan(self, x: Node) -> Node:
         return apply(exp.EQ, x, cast(text("NaN"), "double"))

@@ -1,22 +1,24 @@
 """Spark SQL, which Databricks runs too."""
 
-import re
-
 from sqlglot import exp
 
-from skdisc.export._sql.engines.base import Engine, extract, from_microseconds
-from skdisc.export._sql.syntax import Node, apply, call, cast, combine, real, text
+from skdisc._core.blocks import DATE_KINDS
+from skdisc.export._sql.engines.base import SPACES, Engine, extract, from_microseconds
+from skdisc.export._sql.syntax import Node, apply, call, cast, combine, escaped, real
 
 
 class Spark(Engine):
     """It substitutes ${x} anywhere in a query, before it parses it."""
 
     max_integer = 2**64 - 1  # as a DECIMAL
+    parsed_kinds = ("numbers", *DATE_KINDS)
     forbidden_in_names = r"\$\{"
 
     def text(self, value: str) -> Node:
-        pieces = re.split(r"(?<=\$)(?=\{)", value)
-        return call("CONCAT", *map(text, pieces)) if len(pieces) > 1 else text(value)
+        return escaped(value)
+
+    def trim(self, x: Node) -> Node:
+        return call("BTRIM", x, self.text(SPACES))
 
     def as_text(self, column: Node) -> Node:
         """The way through bytes drops the column's collation."""

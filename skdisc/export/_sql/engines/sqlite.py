@@ -3,7 +3,7 @@
 from sqlglot import exp
 
 from skdisc._core.blocks import DATE_KINDS
-from skdisc.export._sql.engines.base import Engine
+from skdisc.export._sql.engines.base import SPACES, Engine
 from skdisc.export._sql.syntax import Node, apply, call, case, cast, integer, name, text, verbatim
 
 _MAX_SHIFT = 62  # of a power of two that is a 64-bit integer
@@ -13,6 +13,7 @@ class SQLite(Engine):
     has_nan, shares_nodes = False, True
     nests = False  # before version 3.46, its parser's stack has 100 entries
     max_columns, greatest = 2000, "MAX"
+    parsed_kinds = ("numbers", *DATE_KINDS)
 
     def exact(self, value: float) -> Node:
         """SQLite may read a decimal one bit off, so this is an integer and powers of two."""
@@ -33,7 +34,18 @@ class SQLite(Engine):
         return verbatim("9e999")
 
     def as_text(self, column: Node) -> Node:
-        return exp.Collate(this=cast(column, "text"), expression=name("BINARY"))
+        """A cast would keep only 15 digits of a REAL."""
+        is_real = apply(exp.EQ, call("TYPEOF", column), text("real"))
+        return case([(is_real, call("QUOTE", column))], cast(column, "text"))
+
+    def trim(self, x: Node) -> Node:
+        return call("TRIM", x, call("CHAR", *map(integer, map(ord, SPACES))))
+
+    def comparable(self, x: Node) -> Node:
+        return exp.Collate(this=x, expression=name("BINARY"))
+
+    def parse_double(self, x: Node) -> Node:
+        return cast(x, "double")
 
     def seconds(self, column: Node, kind: str) -> Node:
         """From ISO 8601 text. Its own functions would round the fraction to milliseconds."""

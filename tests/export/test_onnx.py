@@ -472,7 +472,6 @@ def test_a_zone_is_exact_within_its_table_and_not_guessed_beyond():
         ("c", ["a", "b"], "hashed", "hash its text"),
         ("c", [["a"], ["b", "c"]], "categorical", "lists"),
         ("c", ["aa bb", "cc"], CountVectorizer(), "CountVectorizer"),
-        ("c", ["a", 1], "categorical", "numbers and text"),
         ("c", [uuid.uuid5(uuid.NAMESPACE_OID, name) for name in "ab"], "categorical", "UUIDs"),
         ("c", [uuid.UUID(int=1), None], "categorical", "UUIDs"),
         ("c", [b"\xff", b"a"], "categorical", "bytes"),

@@ -166,8 +166,8 @@ def test_tsql_refuses_more_than_ten_nested_cases():
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("dialect", ["clickhouse", "bigquery", "trino"])
 def test_a_query_over_the_size_limit_is_refused(dialect):
-    X = pd.DataFrame({"x": [f"{number:é>600}" for number in range(1000)]})
-    model = linear(skdisc.TableEncoder(encodings="categorical")).fit(X, np.arange(1000))
+    X = pd.DataFrame({"x": [f"{number:東>4000}" for number in range(100)]})
+    model = linear(skdisc.TableEncoder(encodings="categorical")).fit(X, np.arange(100))
     with pytest.raises(ValueError, match=f"the limit for '{dialect}' is.*max_bytes"):
         to_sql(model, dialect=dialect)
     assert len(to_sql(model, dialect=dialect, max_bytes=10**7).encode()) > 1_200_000

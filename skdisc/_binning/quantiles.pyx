@@ -88,18 +88,17 @@ cdef int64_t isolate(Span tie, Run* runs, int64_t n_runs, int64_t max_runs) noex
 cdef int64_t plan_runs(
     Sample* s, const Segments* given, int64_t n_bins, Run* runs, Span* heavy
 ) noexcept nogil:
-    """Isolate the heavy values and the codes, and share out the bins. Returns how many runs."""
+    """Isolate the codes and the heavy values, and share out the bins. Returns how many runs."""
     cdef int64_t n_runs = 1, i, best, _extra_bin
     cdef int high
     cdef double most, load
     cdef Span[MAX_CODES] codes
     runs[0] = Run(Span(0, s.n), 1, 0)
-    for i in range(find_heavy(s, n_bins, heavy)):
-        n_runs = isolate(heavy[i], runs, n_runs, n_bins)
-    cdef int64_t max_runs = n_runs + (n_bins - n_runs) // 2  # the other values keep half the bins
     for high in range(2):
         for i in range(find_codes(s, given, high, codes)):
-            n_runs = isolate(codes[i], runs, n_runs, max_runs)
+            n_runs = isolate(codes[i], runs, n_runs, (n_bins + 1) // 2)  # half are for the others
+    for i in range(find_heavy(s, n_bins, heavy)):
+        n_runs = isolate(heavy[i], runs, n_runs, n_bins)
     for i in range(n_runs):
         runs[i].n_distinct = count_distinct(s, runs[i].span, n_bins)
     for _extra_bin in range(n_bins - n_runs):

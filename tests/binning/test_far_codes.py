@@ -41,7 +41,7 @@ def weights_of(X):
 FITS = {
     "table": lambda X: TableEncoder().fit(X),
     "table in chunks": lambda X: in_chunks(TableEncoder(), X),
-    "continued": lambda X: TableEncoder().fit(X).partial_fit(X[:5000]),
+    "continued": lambda X: TableEncoder().fit(X).partial_fit(X[X[:, 0] >= 0]),
     "ten bins": lambda X: PercentileDiscretizer(10).fit(X),
     "sparse": lambda X: PercentileDiscretizer(zeros="value").fit(sparse.csr_array(X)),
     "weights": lambda X: PercentileDiscretizer().fit(X, sample_weight=weights_of(X)),

@@ -28,7 +28,7 @@ IDS = 2**60 + ROWS % 50 * 10**15 + 1
 @pytest.mark.parametrize("encoding", ["hashed", "categorical"])
 @pytest.mark.parametrize("n_rows", [1, 600])
 @pytest.mark.parametrize("additive", [False, True])
-def test_ids_that_a_float_has_rounded_warn(encoding, n_rows, additive):
+def test_ids_that_a_float_has_rounded_are_refused(encoding, n_rows, additive):
     exact = pd.DataFrame({"user": IDS})
     model = (AdditiveClassifier if additive else TableEncoder)(encodings=encoding).fit(exact, Y)
     apply = model.predict if additive else model.transform
@@ -37,17 +37,16 @@ def test_ids_that_a_float_has_rounded_warn(encoding, n_rows, additive):
     apply(pd.DataFrame({"user": pd.Series([np.nan, *gapped], dtype=object)}))
     apply(pa.table({"user": gapped}))
     for rounded in pd.DataFrame({"user": gapped}), pa.table({"user": np.array(gapped, float)}):
-        with pytest.warns(UserWarning) as caught:
+        with pytest.raises(ValueError, match=r"are floats, such as 1\.\d+e\+18"):
             apply(rounded)
-        assert "are floats, such as 1.15292e+18" in str(caught[0].message)
 
 
-def test_rounded_ids_warn_in_training_and_small_ones_do_not():
+def test_rounded_ids_are_refused_in_training_and_small_ones_are_not():
     pipeline = make_pipeline(TableEncoder(encodings="hashed"), SparseLinearClassifier())
     pipeline.fit(pd.DataFrame({"user": ROWS % 3 + 2.0**30}), Y)
-    with pytest.warns(UserWarning, match=r"above 2\*\*24"):
+    with pytest.raises(ValueError, match=r"from 2\*\*24"):
         pipeline.fit(pd.DataFrame({"user": np.float32(ROWS % 3 * 2**30)}), Y)
-    with pytest.warns(UserWarning, match='dtype="Int64"'):
+    with pytest.raises(ValueError, match='dtype="Int64"'):
         fit_stream(pipeline, lambda: [(pd.DataFrame({"user": IDS * 1.0}), ROWS % 2)])
 
 

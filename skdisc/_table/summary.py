@@ -205,9 +205,9 @@ def _like(summary: Summary, other: Summary, settings: ColumnSettings, where: str
         return _read_as(reading, summary | {"strays": other["strays"]}, settings, where)
     except NotParsedError as error:
         remedy = (
-            f'{error.cell!r:.60} is none of those. Mend it, or list the column as "categorical".'
+            f'{error.cell!r:.60} cannot be read so. Mend it, or list the column as "categorical".'
         )
-        raise _changed_type(summary, other, where, remedy) from None
+        raise _changed_type(other, summary, where, remedy) from None
 
 
 def _read_as(reading: str, summary: Summary, settings: ColumnSettings, where: str) -> Summary:

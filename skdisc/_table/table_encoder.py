@@ -415,8 +415,10 @@ class TableEncoder(SummarisingEncoder):
 
     def _read_in_order(self, X: Any, rows: np.ndarray | None, is_learning: bool) -> Table:
         names, labels = self._fitted_names(), self._column_labels
-        inputs = enumerate(self._field_states[: self.n_features_in_])
-        needed = None if is_learning else [i for i, field in inputs if field["method"] != "drop"]
+        needed = None
+        if not is_learning:  # or each chunk would build the deferred fields
+            inputs = enumerate(self._field_states[: self.n_features_in_])
+            needed = [i for i, field in inputs if field["method"] != "drop"]
         if isinstance(X, list | tuple):
             keys = names or [f"x{i}" for i in range(self.n_features_in_)]
             table = read_table(X, self.n_jobs, keys, labels, rows=rows, needed=needed)

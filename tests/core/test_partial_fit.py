@@ -267,7 +267,7 @@ def test_what_cannot_continue_says_so():
 
 
 def test_a_misread_file_draws_one_warning():
-    X = pd.DataFrame({"price": [f"{i},5" for i in range(30)]})
+    X = pd.DataFrame({"price": [*map(str, range(30)), "?"]})
     with pytest.warns(UserWarning, match="price") as caught:
         chain(TableEncoder(), [X, X, X])
     assert len(caught) == 1

@@ -247,5 +247,5 @@ def test_linear_extrapolates_and_is_watched():
     assert pipeline.predict([[10]]) == pytest.approx(30, rel=1e-3)
     with pytest.warns(UserWarning, match="rows are missing"):
         pipeline.predict(X * np.nan)
-    with pytest.warns(UserWarning, match="edges"):
+    with pytest.raises(ValueError, match="edges"):
         model.predict(linear().fit_transform(2 * X))

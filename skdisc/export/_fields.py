@@ -29,6 +29,7 @@ class Input:
     kind: str | None  # a key of KINDS in _columns/column.py; None if only its nulls matter
     # Whether the model knows a float32 by its exact value, and not by the digits that print it.
     is_float32: bool = False
+    given: tuple[float, ...] = ()  # the numbers that `predict` rounds for a column of float32
     is_parsed: bool = False  # its numbers or dates were text in `fit`
 
 
@@ -183,12 +184,8 @@ def _of_column(block: blocks.Block, name: str, names: list[str], rounds: bool) -
     if source is None:
         raise refusal(name, "it is no single column's", "Start the pipeline with a TableEncoder.")
     check_source(name, source)
-    given = Input(
-        names[source.column],
-        kind_as_exported(source),
-        _is_float32(block),
-        source.reading is not None,
-    )
+    given = _input(names[source.column], kind_as_exported(source), block)
+    given = replace(given, is_parsed=source.reading is not None)
     if isinstance(block, blocks.Transformed):
         reason = f"it goes through a {type(block.transformer).__name__}"
         raise refusal(name, reason, "Use one of skdisc's own encodings, or drop the field.")
@@ -222,6 +219,17 @@ def _of_column(block: blocks.Block, name: str, names: list[str], rounds: bool) -
             raise refusal(name, f"{type(block).__name__} has no export", "Drop the field.")
 
 
+def _input(name: str, kind: str | None, block: blocks.Block) -> Input:
+    match block:
+        case blocks.Buckets() | blocks.BucketNumbers():
+            given = block.edges.tolist()
+        case blocks.Categories() if block.rounds:
+            given = [value for value in block.values.tolist() if isinstance(value, float)]
+        case _:
+            given = np.asarray(getattr(block, "special_values", ()), float).tolist()
+    return Input(name, kind, _is_float32(block), tuple(given))
+
+
 def _is_float32(block: blocks.Block) -> bool:
     """By the block's record of `fit`, or else by whether float32 holds all its numbers."""
     if sizes := getattr(block, "float_sizes", 0):
@@ -242,7 +250,7 @@ def _is_float32(block: blocks.Block) -> bool:
 def _of_all_columns(
     block: blocks.Block, encoder: Encoder, names: list[str], rounds: bool
 ) -> Iterator[Field]:
-    inputs = [Input(name, "numbers", _is_float32(block)) for name in names]
+    inputs = [_input(name, "numbers", block) for name in names]
     if isinstance(block, blocks.BucketNumbers):
         n_edges = len(block.edges)
         rule = _passing(block.edges, np.full(n_edges, block.closed == "left"), n_edges + 1)

@@ -23,7 +23,7 @@ case_of = cache(make_case)
 
 def check(case, database):
     if database.dialect == "mysql":  # it has no infinities
-        case = case._replace(X=case.X.replace([np.inf, -np.inf], 1e30))
+        case = case._replace(X=case.X.replace([np.inf, -np.inf], [30, -30]))
     X, offset = case.X, None
     if case.offset is not None:
         X, offset = X.assign(shift=case.offset), "shift"

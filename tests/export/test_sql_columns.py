@@ -112,6 +112,25 @@ def test_each_type_is_read_as_a_client_fetches_it(database, subtests):
                     check_as_fetched(database, column_type, cells)
 
 
+@on("duckdb", "postgres", "mysql", "spark", "clickhouse")
+@pytest.mark.parametrize(
+    "encoder",
+    [
+        skdisc.TableEncoder(special_values=[-9.9]),
+        skdisc.TableEncoder(encodings="linear", special_values=[-9.9]),
+        skdisc.BucketOneHotEncoder([[-9.9, 0.1, 0.7]]),
+        skdisc.Discretization([-9.9, 0.1, 0.7]),
+        skdisc.BatchOneHotEncoder(values=[-9.9, 0.1, 0.7]),
+    ],
+    ids=lambda encoder: type(encoder).__name__,
+)
+def test_a_model_of_float64_finds_its_given_numbers_in_a_column_of_float32(encoder, database):
+    X = pd.DataFrame({"x": [-12, -9.9, -3, 0.1, 0.3, 0.7, 2]})
+    model = make_pipeline(encoder, LinearRegression()).fit(X, np.arange(7) % 3)
+    database.load(X.astype(np.float32).assign(row=range(7)))
+    assert_allclose(scored(model, database), model.predict(X.astype(np.float32)), atol=1e-5)
+
+
 @on()
 def test_far_dates_have_their_month_weekday_and_hour(database):
     rng = np.random.default_rng(0)

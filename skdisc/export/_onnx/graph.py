@@ -34,9 +34,10 @@ class Tensor:
 
     def pair(self, kind: str, other: Any, dtype: Any = None, **attributes: Any) -> "Tensor":
         other = self.graph.operand(other, self.dtype)
-        if self.dtype == np.uint64 and kind in ("Add", "Mul"):
+        if self.dtype == np.uint64 and kind in ("Add", "Mul", "Equal"):
             # onnxruntime has these for uint64 only from 1.21. In int64 they give the same bits.
-            return self.cast(np.int64).op(kind, other.cast(np.int64)).cast(np.uint64)
+            signed = self.cast(np.int64).op(kind, other.cast(np.int64), dtype=dtype)
+            return signed.cast(dtype or np.uint64)
         return self.op(kind, other, dtype=dtype, **attributes)
 
     def __add__(self, other: Any) -> "Tensor":
@@ -165,6 +166,7 @@ class Graph:
     ) -> Tensor:
         names = [self.operand(each).name for each in inputs]
         output = output or next(self.names)
+        attributes.setdefault("name", output)  # onnxruntime 1.20 cannot fuse nodes that have none
         self.nodes.append(helper.make_node(kind, names, [output], **attributes))
         return Tensor(self, output, np.dtype(dtype))
 

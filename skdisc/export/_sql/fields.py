@@ -87,8 +87,19 @@ class Fields:
         value = self.engine.as_double(column, given)
         if self.engine.has_nan:
             value = self.define(value)
-            value = case([(self.engine.is_nan(value), exp.Null())], value)
+            value = case([(self.engine.is_nan(value), exp.Null())], self._restored(value, given))
         return self.define(value)
+
+    def _restored(self, x: Node, given: Input) -> Node:
+        """In a column of float32, the rounded form of a given number stands for that number."""
+        with np.errstate(over="ignore"):
+            meant = {float(np.float32(number)): number for number in reversed(given.given)}
+        meant = {held: own for held, own in meant.items() if held != own and 0 < abs(held) < np.inf}
+        if not meant or (is_narrow := self.engine.is_float32(raw(given.name))) is None:
+            return x
+        narrow = self.define(case([(is_narrow, integer(1))], integer(0)))
+        found = [(self._equals(x, held), self.engine.exact(own)) for held, own in meant.items()]
+        return case([(apply(exp.EQ, narrow, integer(0)), x), *found], x)
 
     def _parsed(self, given: Input) -> Node:
         if given.kind not in self.engine.parsed_kinds:

@@ -89,6 +89,10 @@ class Engine(ABC):
         """The number that a client would fetch."""
         return cast(column, "double")
 
+    def is_float32(self, column: Node) -> Node | None:
+        """Whether a client would fetch the column as float32, if it ever does."""
+        return None
+
     def is_nan(self, x: Node) -> Node:
         """NaN equals itself in some engines, and nothing in others."""
         equal = apply(exp.EQ, x, cast(text("NaN"), "double"))

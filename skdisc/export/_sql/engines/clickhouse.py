@@ -28,6 +28,9 @@ class ClickHouse(Engine):
     def parse_double(self, x: Node) -> Node:
         return call("toFloat64OrNull", x)
 
+    def is_float32(self, column: Node) -> Node:
+        return apply(exp.Like, call("toTypeName", column), text("%Float32%"))
+
     def is_nan(self, x: Node) -> Node:
         return call("isNaN", x)
 

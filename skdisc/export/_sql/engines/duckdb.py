@@ -40,6 +40,9 @@ class DuckDB(Engine):
     def comparable(self, x: Node) -> Node:
         return self.as_text(x)
 
+    def is_float32(self, column: Node) -> Node:
+        return apply(exp.EQ, call("TYPEOF", column), text("FLOAT"))
+
     def seconds(self, column: Node, kind: str) -> Node:
         if kind == "times of day":
             return extract("EPOCH", cast(column, "time"))

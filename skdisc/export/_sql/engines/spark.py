@@ -4,7 +4,7 @@ from sqlglot import exp
 
 from skdisc._core.blocks import DATE_KINDS
 from skdisc.export._sql.engines.base import SPACES, Engine, extract, from_microseconds
-from skdisc.export._sql.syntax import Node, apply, call, cast, combine, escaped, real
+from skdisc.export._sql.syntax import Node, apply, call, cast, combine, escaped, real, text
 
 
 class Spark(Engine):
@@ -23,6 +23,9 @@ class Spark(Engine):
     def as_text(self, column: Node) -> Node:
         """The way through bytes drops the column's collation."""
         return cast(cast(cast(column, "text"), "binary"), "text")
+
+    def is_float32(self, column: Node) -> Node:
+        return apply(exp.EQ, call("TYPEOF", column), text("float"))
 
     def is_nan(self, x: Node) -> Node:
         return call("ISNAN", x)

@@ -22,6 +22,7 @@ jobs:
       - run: .ci/run
       - run: OLDEST=1 .ci/check-install sdist python3.11 tests
       - run: make sanitize
+      - run: make test-warehouses
 
   compilers:
     strategy:

@@ -76,7 +76,9 @@ def _matrix_cases(n_rows: int) -> Iterator[Case]:
     clicks = workloads.labelled_clicks(n_rows)
 
     def fit_linear(X: Any) -> Any:
-        model = skdisc.SparseLinearClassifier(max_iter=1, tol=None, random_state=0)
+        model = skdisc.SparseLinearClassifier(
+            optimizer="adagrad", max_iter=1, tol=None, random_state=0
+        )
         return model.fit(X, clicks.y[: X.shape[0]])
 
     yield Case("SparseLinearClassifier.fit, clicks", fit_linear, clicks.X, "rows")

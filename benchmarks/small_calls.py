@@ -25,7 +25,7 @@ def _calls(width: int) -> tuple[Any, dict[str, Callable[[Any], Any]]]:
     X = sparse.csr_matrix((values, columns.ravel(), indptr), (_FITTED_ROWS, width))
     y = np.arange(_FITTED_ROWS) % 2
     once: dict[str, Any] = {"max_iter": 1, "tol": None, "random_state": 0}
-    linear = skdisc.SparseLinearClassifier(**once).fit(X, y)
+    linear = skdisc.SparseLinearClassifier(optimizer="adagrad", **once).fit(X, y)
     learning = skdisc.SparseLinearClassifier(random_state=0).partial_fit(X, y, classes=[0, 1])
     encoders: list[Any] = [
         skdisc.PercentileDiscretizer(),

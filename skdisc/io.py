@@ -55,7 +55,7 @@ def load_svmlight(
     weights : float64 array of shape (n_samples,)
         Only with ``sample_weight=True``.
     query : int64 array of shape (n_samples,)
-        Only with ``query_id=True``.
+        Only with ``query_id=True``. A fit refuses them as weights.
 
     Raises
     ------

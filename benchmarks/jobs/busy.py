@@ -25,6 +25,7 @@ print(flush=True)
 while reader.is_alive():
     pass
 """
+_STEPPED_LINEAR = partial(skdisc.SparseLinearClassifier, optimizer="adagrad")
 
 
 def _encoded(model: Any, n_jobs: int | None) -> Pipeline:
@@ -78,7 +79,7 @@ JOBS = [
     )
     for name, title, make, n_fits in [
         ("pipeline", "tabular_pipeline", _searched, 1),
-        ("linear", "SparseLinearClassifier", partial(_encoded, skdisc.SparseLinearClassifier), 5),
+        ("linear", "SparseLinearClassifier", partial(_encoded, _STEPPED_LINEAR), 5),
         ("mlp", "SparseMLPClassifier", partial(_encoded, skdisc.SparseMLPClassifier), 5),
     ]
 ]

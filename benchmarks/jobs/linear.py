@@ -23,7 +23,12 @@ def _our_learner(splits: Splits, n_passes: int = 1, hogwild: bool = False) -> Le
     def train(step: float) -> Any:
         passes: dict[str, Any] = {"max_iter": n_passes, "tol": None, "early_stopping": False}
         model = skdisc.SparseLinearClassifier(
-            learning_rate=step, alpha=ALPHA, random_state=0, **passes, **threads
+            optimizer="adagrad",
+            learning_rate=step,
+            alpha=ALPHA,
+            random_state=0,
+            **passes,
+            **threads,
         )
         return model.fit(splits.train.X, splits.train.y)
 

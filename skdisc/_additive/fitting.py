@@ -2,11 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Container
-from contextlib import AbstractContextManager
-from functools import cache
 
 import numpy as np
-from threadpoolctl import ThreadpoolController
 from tqdm import tqdm
 
 from skdisc._additive import constants
@@ -25,6 +22,7 @@ from skdisc._additive.term import Term, cells_of, coded_cells
 from skdisc._additive.trials import run_search
 from skdisc._binning.code_bins import code_bins
 from skdisc._core import blocks
+from skdisc._core.blas import one_blas_thread
 from skdisc._core.description import Description
 from skdisc._core.user_warnings import warn_user
 from skdisc._training.losses import Loss
@@ -100,16 +98,6 @@ def place_steps(
                         'list the column as "categorical" in encodings.'
                     )
     return edges
-
-
-@cache
-def _thread_pools() -> ThreadpoolController:
-    return ThreadpoolController()
-
-
-def one_blas_thread() -> AbstractContextManager[object]:
-    """BLAS's threads would spin on the kernels' cores, and their number can change its sums."""
-    return _thread_pools().limit(limits=1, user_api="blas")
 
 
 class _Fit:

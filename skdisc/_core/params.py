@@ -9,6 +9,7 @@ import numpy as np
 from sklearn.utils import check_random_state
 
 from skdisc._core.dense_input import as_array
+from skdisc._core.query_ids import refuse_query_ids
 from skdisc._core.row_arrays import blank_cells
 
 
@@ -66,6 +67,8 @@ def refuse_column_name(name: str, values: Any) -> None:
 def check_row_values(name: str, values: Any, n_rows: int) -> np.ndarray:
     """One finite float64 per row; a scalar serves every row. May be the caller's own array."""
     refuse_column_name(name, values)
+    if name.startswith("sample_weight"):
+        refuse_query_ids(name, values)
     try:
         given = as_array(values, name)
         if given.dtype.kind not in "biufOUT":

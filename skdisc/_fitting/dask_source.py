@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import replace
-from functools import reduce
+from functools import partial, reduce
 from itertools import cycle, islice
 from typing import Any, NamedTuple, TypeVar
 
@@ -135,6 +135,8 @@ class DaskSource:
     def train(self, job: Job, learner: LocalLearner) -> tuple[LocalLearner, loop.History]:
         settings, n_rows = job.settings, sum(self.partitions.sizes)
         fraction = settings.validation_fraction if job.stops_early(n_rows) else 0.0
+        if n_rows < _FEWEST_ROWS and not fraction:  # where a network needs cross-validation
+            return self._on_rows(partial(job.train_in_memory, learner), n_rows)
         threads = self._threads()[: max(1, n_rows // _FEWEST_ROWS)]
         n_waves = min(math.ceil(self.n_bytes / len(threads) / _SHARD_BYTES), n_rows // len(threads))
         workers = threads * max(1, n_waves)

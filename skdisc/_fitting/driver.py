@@ -38,7 +38,8 @@ def fit_steps(
     learning = not resumed and start is not Start.CONTINUED
     tuning = learning and job is not None and job.runs_trials
     learners = [step for step in steps.transformers if learning and not is_frozen(step)]
-    source.begin(job, tuning or not all(_reads_every_row(step, source) for step in learners))
+    samples = tuning or start is not Start.AFRESH
+    source.begin(job, samples or not all(_reads_every_row(step, source) for step in learners))
 
     transformers = []
     for step in steps.transformers:
@@ -57,7 +58,12 @@ def fit_steps(
     if tuning:
         factor = source.on_sample(partial(job.tune, quietly=not source.is_local))
         job.settings = replace(job.settings, alpha_factor=factor)
-    model = job.finish(*source.train(job, job.make_learner()))
+    learner, history = source.train(job, job.make_learner())
+    if job.resuming:
+        learner = source.on_sample(partial(job.catch_up, learner))
+    elif job.mends_stalls:
+        learner = source.on_small_sample(partial(job.mend_stall, learner))
+    model = job.finish(learner, history)
     for message in source.on_small_sample(job.check):
         warnings.warn(message, ConvergenceWarning, stacklevel=3)
     return Steps(transformers, model)

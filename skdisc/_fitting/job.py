@@ -12,6 +12,7 @@ from skdisc._core.matrix import Matrix
 from skdisc._core.params import draw_seed
 from skdisc._fitting.chunks import Chunk
 from skdisc._fitting.protocols import Trainable
+from skdisc._training import drift
 from skdisc._training.batches import Batch
 from skdisc._training.learner import LocalLearner
 from skdisc._training.loop import History
@@ -93,6 +94,37 @@ class Job:
         learner = self.model._resumed_learner(self.settings, self.task, new_data=is_warm)
         if not is_warm:
             learner.reload(learner.state.saved())  # its arrays were still the user's
+        return learner
+
+    def train_in_memory(self, learner: LocalLearner, rows: Chunk) -> tuple[LocalLearner, History]:
+        """As `fit` does where it sets no rows aside."""
+        batch = self.read(rows)
+        if not len(batch.rows):
+            raise ValueError("class_weight leaves every row of y with a weight of zero.")
+        return learner, self.model._train_on_all(learner, self.settings, self.task, batch, None)
+
+    @property
+    def mends_stalls(self) -> bool:
+        return not self.resuming and self.model._mends_stalls(self.settings)
+
+    def mend_stall(self, learner: LocalLearner, sample: Chunk) -> LocalLearner:
+        if len((batch := self.read(sample)).rows):
+            self.model._mend_stall(learner, self.task, batch)
+        return learner
+
+    def catch_up(self, learner: LocalLearner, sample: Chunk) -> LocalLearner:
+        """Let a resumed learner that was trained follow any drift in a sample of its new rows."""
+        batch = self.read(sample)
+        if not len(batch.rows):
+            return learner
+        learner.expect_any_column()
+        if self.start is Start.WARM:
+            drift.catch_up(learner, 0.0, batch)
+            return learner
+        before = self.model._resumed_learner(self.settings, self.task, new_data=False)
+        n_known = 0.0 if before.state.targets is None else before.state.observed.rows
+        if drift.lags(before.state, learner.state.observed.rows - n_known):
+            drift.catch_up(learner, drift.lead_share(before, batch), batch)
         return learner
 
     def finish(self, learner: LocalLearner, history: History) -> Trainable:

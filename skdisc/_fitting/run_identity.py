@@ -3,6 +3,7 @@
 The digest of a program's run must stay the same from one release to the next.
 """
 
+import copy
 import hashlib
 import pickle
 from typing import Any
@@ -27,6 +28,13 @@ def identify_run(steps: list[Any], *arguments: Any) -> str:
             "checkpoint needs a pipeline that can be pickled. Replace any lambda or local "
             "function in it with a function of a module."
         ) from error
+
+
+def with_adagrad(steps: list[Any]) -> list[Any] | None:
+    """The same run under the default optimizer of formats 1 and 2, which "auto" is on batches."""
+    if getattr(steps[-1], "optimizer", None) != "auto":
+        return None
+    return [*steps[:-1], copy.copy(steps[-1]).set_params(optimizer="adagrad")]
 
 
 def _describe(value: Any) -> Any:

@@ -14,7 +14,7 @@ from skdisc._fitting.chunks import Chunk
 from skdisc._fitting.driver import fit_steps
 from skdisc._fitting.examples import ColumnNames, names_columns
 from skdisc._fitting.job import Start
-from skdisc._fitting.run_identity import identify_run
+from skdisc._fitting.run_identity import identify_run, with_adagrad
 from skdisc._fitting.steps import Steps, is_frozen, nested_estimators, read_steps, transform_through
 from skdisc._fitting.stream_batches import Stream, digest_rows, read_rows
 from skdisc._fitting.stream_source import StreamOptions, StreamSource
@@ -52,7 +52,7 @@ def fit_stream(
     batches : callable
         A function that returns a fresh iterator of batches, with the same rows at each call. A
         batch is ``(X, y)`` or ``(X, y, sample_weight)``, or just a table if `y` names a column.
-        Rows are shuffled only within a batch, so the data should not be sorted by label.
+        Rows are shuffled only within a batch, so batches that are sorted by y are an error.
     y, sample_weight, offset : str, optional
         The names of the columns that hold them, which are then left out of X. With more than two
         classes, `offset` is a list of one name per class.
@@ -66,11 +66,12 @@ def fit_stream(
         Raw rows in the form of a batch, scored after each epoch. Training stops after the model's
         `n_iter_no_change` epochs without a gain, and keeps the best weights.
     sample_size : int, default=500_000
-        The number of rows in a uniform sample. Steps without `partial_fit` are fitted on it, and a
-        linear model chooses ``alpha="auto"`` on it.
+        The number of rows in a uniform sample. Steps without `partial_fit` are fitted on it, a
+        linear model chooses ``alpha="auto"`` on it, and a warm start measures drift on it.
     warm_start : bool, default=False
         Whether to continue a fitted pipeline. The transformers then stay as they are, and the model
-        goes on from its weights and its optimizer's state. An unfitted one is fitted as usual.
+        goes on from its weights and its optimizer's state, and follows any drift. An unfitted one
+        is fitted as usual.
     checkpoint : path, optional
         A file in which to save the progress, and from which to resume if it exists. It holds a
         pickle, so resume only from a file that you trust.
@@ -127,6 +128,7 @@ def fit_stream(
             *([names.by_argument()] if names.by_argument() else []),
         )
         forms = [steps.listed(), *as_released(steps.listed())]
+        forms += [older for form in forms if (older := with_adagrad(form))]
         runs = {identify_run(form, *arguments): form for form in forms}
         file = Checkpoint(checkpoint, list(runs))
         saved = file.load()

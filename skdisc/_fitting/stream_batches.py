@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from skdisc._core.query_ids import refuse_query_ids
 from skdisc._core.take import take_rows
 from skdisc._fitting.chunks import Chunk, count_rows
 from skdisc._fitting.examples import ColumnNames, read_examples, split_columns
@@ -22,6 +23,8 @@ _DIGESTED_ROWS = 100
 def read_rows(item: Any, name: str, needs_y: bool, names: ColumnNames) -> Chunk | None:
     """Check a tuple or a table of the user's. None if it has no rows with any weight."""
     is_sequence = isinstance(item, tuple | list)
+    if is_sequence and len(item) in (3, 4):
+        refuse_query_ids(name, item[-1])
     if (names.y is not None or not needs_y) and (not is_sequence or is_records(item) or not item):
         item = (item, None)
     elif not is_sequence or len(item) not in (2, 3) or is_records(item):

@@ -7,13 +7,16 @@ from itertools import islice
 from typing import Any, TypeVar
 
 import numpy as np
+from sklearn.base import is_classifier
 from tqdm import tqdm
 
 from skdisc._core.matrix import Matrix
+from skdisc._fitting import replay
 from skdisc._fitting.checkpoint import Checkpoint, SavedRun
 from skdisc._fitting.chunks import Chunk
 from skdisc._fitting.cross_fitting import CrossFitted, encode
 from skdisc._fitting.job import Job
+from skdisc._fitting.label_order import LabelOrder
 from skdisc._fitting.protocols import SMALL_SAMPLE
 from skdisc._fitting.sample import Sample
 from skdisc._fitting.stream_batches import Stream
@@ -151,7 +154,23 @@ class StreamSource:
         if not self.stream.was_read:  # a finished run must not pass for one on more data
             for _ in self._chunks():
                 pass
-        return learner, history
+        return learner if job.resuming else self._replayed(job, learner, held), history
+
+    def _replayed(self, job: Job, learner: LocalLearner, held: Batch | None) -> LocalLearner:
+        """The learner, or a better one if the batches were sorted by a column of X."""
+        checked = self.on_small_sample(job.read)
+        if not len(checked.rows) or not replay.is_miscalibrated(learner, checked):
+            return learner
+        if self.sample is None:
+            self.sample = Sample(self.options.sample_size, job.seed)
+            for chunk in self._read("sampling"):
+                self.sample.add(chunk)
+        copy = job.make_learner()
+        copy.reload(learner.state.saved())
+        chosen = replay.replay(learner, copy, self.on_sample(job.read))
+        if held is None:
+            return chosen
+        return min(learner, chosen, key=lambda each: loop.mean_loss(each, [held]))
 
     def _encoded(self, chunk: Chunk) -> Chunk:
         is_training = chunk.positions is not None
@@ -162,34 +181,36 @@ class StreamSource:
         return chunk
 
     def _chunks(self) -> Iterator[Chunk]:
-        """One pass. The first, whatever it is for, draws the small sample."""
-        is_first = not self.stream.was_read
+        """One pass. The first, whatever it is for, draws the samples and checks y."""
+        if self.stream.was_read:
+            yield from self.stream.read()
+            return
+        job, counted = self.job, None
+        order = LabelOrder(has_classes=job is not None and is_classifier(job.model))
         for chunk in self.stream.read():
-            yield chunk
-            if is_first and self.job is not None:
+            yield chunk  # first to the step, whose errors about X are the clearer
+            if self.sample is not None:
+                self.sample.add(chunk)
+            if job is not None:
                 self.small_sample.add(chunk)
+                if (own := job.count(chunk)) is not None:
+                    self.counted = counted = own if counted is None else counted.merged(own)
+                order.add(chunk)
+        if job is not None:
+            order.check(self.small_sample.rows())
 
     def _read(self, label: str) -> Iterator[Chunk]:
         """One pass before the model's, with a progress bar if `verbose`."""
-        is_first, quiet = not self.stream.was_read, not self.options.verbose
-        n_rows = self.stream.n_rows
+        quiet, n_rows = not self.options.verbose, self.stream.n_rows
         with tqdm(desc=label, total=n_rows, unit=" rows", unit_scale=True, disable=quiet) as bar:
             for chunk in self._chunks():
                 yield chunk
-                if is_first:  # after the step, whose errors about X are the clearer
-                    self._note(chunk)
                 bar.update(chunk.n_rows)
 
     def _read_once(self) -> None:
         if not self.stream.was_read:
             for _ in self._read("sampling"):
                 pass
-
-    def _note(self, chunk: Chunk) -> None:
-        if self.sample is not None:
-            self.sample.add(chunk)
-        if self.job is not None and (counted := self.job.count(chunk)) is not None:
-            self.counted = counted if self.counted is None else self.counted.merged(counted)
 
     def _validation(self, job: Job, chunk: Chunk) -> Batch:
         try:

@@ -14,10 +14,12 @@ class SparseLinearClassifier(IncrementalClassifier, LinearModel):
 
     Parameters
     ----------
-    optimizer : {"adagrad", "ftrl", "adam", "sgd", "newton", "auto"}, default="adagrad"
-        The first four take stochastic gradient steps. "newton" finds the exact optimum, and works
-        only in `fit`. "auto" is "newton" in `fit` and "adagrad" on batches; it is also "adagrad"
-        if `learning_rate`, `hogwild` or ``early_stopping=True`` is set.
+    optimizer : {"auto", "newton", "adagrad", "ftrl", "adam", "sgd"}, default="auto"
+        "newton" finds the exact optimum, and works only in `fit`. The last four take stochastic
+        gradient steps. "auto" is "newton" in `fit`, and "adagrad" on batches and from a warm start.
+        It is also "adagrad" with a setting that only steps use: `learning_rate`, `hogwild`,
+        ``early_stopping=True``, `validation_fraction`, `n_iter_no_change`, ``shuffle=False``,
+        ``tol=None`` or ``max_iter=1``.
     learning_rate : float or "auto", default="auto"
         The size of gradient steps, as if the columns and y had unit scale.
     alpha : float, array of shape (n_features,), "auto" or "1/n", default="auto"
@@ -98,7 +100,7 @@ class SparseLinearClassifier(IncrementalClassifier, LinearModel):
     def __init__(
         self,
         *,
-        optimizer: str = "adagrad",
+        optimizer: str = "auto",
         learning_rate: float | str = "auto",
         alpha: Any = "auto",
         l1_ratio: float = 0.0,
@@ -160,10 +162,12 @@ class SparseLinearRegressor(IncrementalRegressor, LinearModel):
         between 1 (Poisson) and 2 (gamma).
     quantile : float, default=0.5
         For the quantile loss, the share of y that should lie below the prediction.
-    optimizer : {"adagrad", "ftrl", "adam", "sgd", "newton", "auto"}, default="adagrad"
-        The first four take stochastic gradient steps. "newton" finds the exact optimum, and works
-        only in `fit`. "auto" is "newton" in `fit` and "adagrad" on batches; it is also "adagrad"
-        if `learning_rate`, `hogwild` or ``early_stopping=True`` is set.
+    optimizer : {"auto", "newton", "adagrad", "ftrl", "adam", "sgd"}, default="auto"
+        "newton" finds the exact optimum, and works only in `fit`. The last four take stochastic
+        gradient steps. "auto" is "newton" in `fit`, and "adagrad" on batches and from a warm start.
+        It is also "adagrad" with a setting that only steps use: `learning_rate`, `hogwild`,
+        ``early_stopping=True``, `validation_fraction`, `n_iter_no_change`, ``shuffle=False``,
+        ``tol=None`` or ``max_iter=1``.
     learning_rate : float or "auto", default="auto"
         The size of gradient steps, as if the columns and y had unit scale.
     alpha : float, array of shape (n_features,), "auto" or "1/n", default="auto"
@@ -247,7 +251,7 @@ class SparseLinearRegressor(IncrementalRegressor, LinearModel):
         epsilon: float | str = "auto",
         power: float = 1.5,
         quantile: float = 0.5,
-        optimizer: str = "adagrad",
+        optimizer: str = "auto",
         learning_rate: float | str = "auto",
         alpha: Any = "auto",
         l1_ratio: float = 0.0,

@@ -8,11 +8,13 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 from tqdm import tqdm
 
+from skdisc._core.blas import one_blas_thread
 from skdisc._core.user_warnings import warn_user
 from skdisc._linear import alpha_search
 from skdisc._linear.exact import ExactProblem
 from skdisc._linear.state import LinearWeights
 from skdisc._training.batches import Batch
+from skdisc._training.folds import MIN_TRIAL_ROWS, Splits
 from skdisc._training.loop import History, Source
 
 DEFAULT_TOL = 1e-4
@@ -26,23 +28,27 @@ def fit_exactly(
     validation: Batch | None,
     start: LinearWeights | None,
     alpha: float | np.ndarray | None,
-    splits: Callable[[], AbstractContextManager[alpha_search.Splits]],
+    splits: Callable[[], AbstractContextManager[Splits]],
     *,
     has_dispersion: bool,
+    has_groups: bool,
 ) -> History:
     """Leaves the problem at its optimum. Without `alpha`, the evidence or trials choose it."""
     settings, history = problem.settings, History()
     tol = DEFAULT_TOL if settings.tol is None else settings.tol
-    with tqdm(desc="solving", unit=" sweeps", disable=not settings.verbose) as bar:
+    with (
+        one_blas_thread(),
+        tqdm(desc="solving", unit=" sweeps", disable=not settings.verbose) as bar,
+    ):
         first = problem.first_alpha(batch) if alpha is None else alpha
         # The evidence takes the posterior for normal, which any corner spoils.
         is_normal = not (problem.positive or settings.l1_ratio or problem.loss.has_corner)
         is_chosen = False
-        if alpha is None and is_normal:
+        if alpha is None and is_normal and not has_groups:  # it also takes rows for independent
             problem.begin(batch, first, start)
             is_chosen = problem.choose_alpha(has_dispersion, bar.update)
         if not is_chosen:
-            if alpha is None and len(batch.rows) >= alpha_search.FEWEST_ROWS:
+            if alpha is None and len(batch.rows) >= MIN_TRIAL_ROWS:
                 n_observations = batch.n_observations()
                 with splits() as pairs:
                     first = _alpha_by_trials(
@@ -72,7 +78,7 @@ def _alpha_by_trials(
     problem: ExactProblem,
     rule: float,
     n_observations: float,
-    splits: alpha_search.Splits,
+    splits: Splits,
     after_sweep: Callable[[], object],
 ) -> float:
     """Each trial starts from the last on its split."""

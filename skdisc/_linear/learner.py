@@ -37,6 +37,7 @@ from skdisc._training.optimizers import (
     most_gain,
     slot_count,
 )
+from skdisc._training.row_losses import IDENTITY
 from skdisc._training.settings import Settings
 
 _STRETCH = 1 << 23  # weights moved per kernel call and thread
@@ -152,10 +153,10 @@ class LinearLearner:
         state.targets, state.guarded = None, True
         state.entries = state.inverse_squares = state.largest_norm = state.largest_scale = 0.0
 
-    def weights(self) -> LinearWeights:
+    def weights(self, slot: int = AVERAGE) -> LinearWeights:
         """Those that go with the raw columns. `coef` is a view."""
-        intercept = self.state.intercept[:, AVERAGE] - self._centring()[:, AVERAGE]
-        return LinearWeights(self.state.coef, intercept)
+        intercept = self.state.intercept[:, slot] - self._centring()[:, slot]
+        return LinearWeights(self.state.slots[:, :, slot].T, intercept)
 
     def set_weights(self, weights: LinearWeights) -> None:
         coef = weights.coef
@@ -237,6 +238,25 @@ class LinearLearner:
         n_entries = batch.X.nnz * len(batch.rows) / batch.X.shape[0]
         n_threads = thread_count(self.settings.n_jobs, n_entries * self.loss.n_outputs)
         return predict.total_loss(batch, self.weights(), self.loss, n_threads)
+
+    def has_intercept(self) -> bool:
+        return self.settings.fit_intercept
+
+    def scores(self, batch: Batch, slot: int) -> np.ndarray:
+        out = np.empty((batch.X.shape[0], self.loss.n_outputs))
+        n_threads = thread_count(self.settings.n_jobs, batch.X.nnz * self.loss.n_outputs)
+        predict.predict(batch.X, self.weights(slot), batch.offsets, IDENTITY, out, n_threads)
+        return out.take(batch.rows, axis=0)
+
+    def move_average(self, share: float) -> None:
+        slots, intercept = self.state.slots, self.state.intercept
+        intercept[:, AVERAGE] += share * (intercept[:, WEIGHT] - intercept[:, AVERAGE])
+        for columns in seen_chunks(self.state.moments, self.touched):
+            average = slots[columns, :, AVERAGE]
+            slots[columns, :, AVERAGE] = average + share * (slots[columns, :, WEIGHT] - average)
+
+    def shift_intercept(self, change: np.ndarray) -> None:
+        self.state.intercept[:, :2] += change[:, None]
 
     def expect_any_column(self) -> None:
         self.touched = slice(None)

@@ -1,6 +1,5 @@
 """What the two linear models share: their weights, in and out of training."""
 
-from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from functools import partial
 from typing import Any, ClassVar
@@ -16,10 +15,11 @@ from skdisc._linear import alpha_search, predict
 from skdisc._linear.exact import ExactProblem
 from skdisc._linear.exact_fit import fit_exactly
 from skdisc._linear.learner import LinearLearner
-from skdisc._linear.shortfall import shortfall_warning
+from skdisc._linear.shortfall import mend_stall, shortfall_warning
 from skdisc._linear.state import LinearWeights, SgdState
 from skdisc._training.batches import Batch
 from skdisc._training.fit_check import ScoredSample
+from skdisc._training.folds import MIN_TRIAL_ROWS
 from skdisc._training.model import FitRows, Model
 from skdisc._training.predictor import Task
 from skdisc._training.settings import Settings, check_finite_array
@@ -31,6 +31,7 @@ class LinearModel(Model):
     After stochastic gradient steps `coef_` is a view into `_sgd`, until the user replaces it.
     """
 
+    optimizer: str
     positive: bool
     fit_intercept: bool
     prior_coef: Any
@@ -87,17 +88,28 @@ class LinearModel(Model):
         return learner
 
     def _fit_rows(self, settings: Settings, task: Task, rows: FitRows, resuming: bool) -> None:
-        if not settings.is_exact:
-            return super()._fit_rows(settings, task, rows, resuming)
+        # The optimum of the new rows alone would forget all that a warm start is meant to keep.
+        if not settings.is_exact or (resuming and settings.takes_batches):
+            super()._fit_rows(settings, task, rows, resuming)
+            return
         matrix, batch, validation, groups = rows
+        if len(batch.rows) < batch.X.shape[0]:  # rows of weight zero must not sway the scales
+            batch, groups = batch.compacted(), None if groups is None else groups[batch.rows]
         learner = self._learner(settings, task, matrix.shape[1])
         problem = ExactProblem(settings, task.loss, learner.positive, learner.prior, batch)
         alpha = 1 / batch.n_observations() if settings.unit_prior else settings.alpha
         start = self._weights() if resuming else None
         seed = draw_seed(self.random_state)
-        splits = partial(_splits, task, batch, seed, groups, validation)
+        splits = partial(alpha_search.trial_splits, task, batch, seed, groups, validation)
         history = fit_exactly(
-            problem, batch, validation, start, alpha, splits, has_dispersion=task.classes is None
+            problem,
+            batch,
+            validation,
+            start,
+            alpha,
+            splits,
+            has_dispersion=task.classes is None,
+            has_groups=groups is not None,
         )
         weights, alpha, loss = problem.weights(), problem.alpha, problem.loss
         if settings.takes_batches:  # so that partial_fit can go on from here
@@ -108,7 +120,9 @@ class LinearModel(Model):
         self._keep_weights(weights, learner.state if settings.takes_batches else None)
         self.alpha_ = alpha.copy() if isinstance(alpha, np.ndarray) else alpha
         self.learning_rate_ = None
-        return self._keep_run(matrix, task, loss, history)
+        self._keep_run(matrix, task, loss, history)
+        if loss.has_corner:
+            self._settle_intercept(loss, batch)
 
     def _runs_trials(self, settings: Settings) -> bool:
         return settings.alpha is None and not settings.unit_prior and settings.can_stop
@@ -123,11 +137,11 @@ class LinearModel(Model):
         held: Batch | None = None,
     ) -> Settings:
         n_rows = len(batch.rows)
-        if not self._runs_trials(settings) or n_rows < alpha_search.FEWEST_ROWS:
+        if not self._runs_trials(settings) or n_rows < MIN_TRIAL_ROWS:
             return settings
         pattern = self._learner(settings, task, batch.X.shape[1])
         batch.longest_row()  # measured once for all the trials
-        with _splits(task, batch, seed, groups, held) as splits:
+        with alpha_search.trial_splits(task, batch, seed, groups, held) as splits:
             factor = alpha_search.search_factor(pattern, splits, n_rows, seed)
         return replace(settings, alpha_factor=factor)
 
@@ -137,6 +151,12 @@ class LinearModel(Model):
         learner = self._learner(settings, task, self.n_features_in_)
         learner.state, learner.alpha = self._sgd, self.alpha_
         return shortfall_warning(sample, learner)
+
+    def _mends_stalls(self, settings: Settings) -> bool:
+        return self.optimizer == "auto" and settings.can_stop and not settings.l1_ratio
+
+    def _mend_stall(self, learner: LinearLearner, task: Task, batch: Batch) -> None:
+        mend_stall(learner, task.loss, batch)
 
     def _resumed_learner(self, settings: Settings, task: Task, *, new_data: bool) -> LinearLearner:
         learner, weights = self._learner(settings, task, self.n_features_in_), self._weights()
@@ -186,12 +206,3 @@ class LinearModel(Model):
         weights = self._weights()
         n_threads = thread_count(self.n_jobs, len(X.indices) * len(weights.intercept))
         predict.predict(X, weights, offsets, link, out, n_threads)
-
-
-def _splits(
-    task: Task, batch: Batch, seed: int, groups: np.ndarray | None, held: Batch | None
-) -> AbstractContextManager[alpha_search.Splits]:
-    """For trial fits: the user's validation rows, or else folds of the batch."""
-    if held is not None:
-        return nullcontext(lambda: [(lambda: [batch], held)])
-    return alpha_search.folds(batch, groups, 0 if task.classes is None else len(task.classes), seed)

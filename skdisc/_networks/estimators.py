@@ -51,7 +51,8 @@ class NetworkClassifier(IncrementalClassifier, _GivenNetwork):
         passes are made.
     early_stopping : bool or "auto", default="auto"
         Whether to stop when the loss on validation rows stops falling, and keep the best weights.
-        "auto" does so if `fit` gets `X_val`, or at least 500 rows.
+        "auto" does so if `fit` gets `X_val`, or at least 500 rows. With fewer, cross-validation
+        chooses the number of passes.
     validation_fraction : float, default=0.1
         The share of the rows that early stopping sets aside if there is no `X_val`.
     n_iter_no_change : int, default=3
@@ -192,7 +193,8 @@ class NetworkRegressor(IncrementalRegressor, _GivenNetwork):
         passes are made.
     early_stopping : bool or "auto", default="auto"
         Whether to stop when the loss on validation rows stops falling, and keep the best weights.
-        "auto" does so if `fit` gets `X_val`, or at least 500 rows.
+        "auto" does so if `fit` gets `X_val`, or at least 500 rows. With fewer, cross-validation
+        chooses the number of passes.
     validation_fraction : float, default=0.1
         The share of the rows that early stopping sets aside if there is no `X_val`.
     n_iter_no_change : int, default=3

@@ -4,7 +4,6 @@ No rule suits all data. Strong pairs with little noise want a penalty many times
 rule's, and data without pairs wants one that silences the vectors.
 """
 
-import math
 from collections.abc import Callable
 from contextlib import nullcontext
 from dataclasses import replace
@@ -13,8 +12,8 @@ from typing import Any
 from tqdm import tqdm
 
 from skdisc._networks.learner import NetworkLearner
-from skdisc._training import loop
-from skdisc._training.batches import Batch
+from skdisc._networks.trials import held_out_curve
+from skdisc._training.folds import Splits
 from skdisc._training.settings import Settings
 
 # Between neighbouring candidates. The vectors' useful range is often only fourfold.
@@ -28,32 +27,18 @@ def search_factors(
     new_learner: Callable[[Settings], NetworkLearner],
     settings: Settings,
     names: list[str],
-    batch: Batch,
-    held: Batch,
+    splits: Splits,
 ) -> Settings:
     """Walk each of the named factors from 1, for as long as the held-out loss falls."""
-    margin = 1 - _LEAST_GAIN - 1 / held.effective_rows()  # few rows say little
+    n_held = sum(held.effective_rows() for _, held in splits())
+    margin = 1 - _LEAST_GAIN - 1 / max(n_held, 1)  # few rows say little
 
     def trial(factors: dict[str, Any]) -> float:
-        brief = replace(
-            settings,
-            max_iter=min(settings.max_iter, _MOST_PASSES),
-            tol=_LEAST_GAIN,
-            n_iter_no_change=2,
-            early_stopping=True,
-            verbose=0,
-            **factors,
-        )
-        rows = batch.with_rows(batch.rows.copy())
+        max_iter = min(settings.max_iter, _MOST_PASSES)
+        brief = replace(settings, max_iter=max_iter, tol=_LEAST_GAIN, n_iter_no_change=2, **factors)
         if bar is not None:
             bar.update()
-        try:
-            history = loop.train(
-                new_learner(brief), lambda: [rows], brief, validation=held, warn=False
-            )
-        except loop.DivergenceError:  # the fit itself reports it, if no candidate does better
-            return math.inf
-        return min(history.watched)
+        return float(held_out_curve(new_learner, brief, splits).min())
 
     best: dict[str, Any] = dict.fromkeys(names, 1.0)
     shown = settings.verbose

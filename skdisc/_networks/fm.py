@@ -13,10 +13,16 @@ from skdisc._networks.graph import PAIR_TABLE, Graph
 from skdisc._networks.learner import NetworkLearner
 from skdisc._networks.model import NetworkModel
 from skdisc._training.batches import Batch, hold_out
+from skdisc._training.folds import MIN_TRIAL_ROWS, folds
 from skdisc._training.incremental import IncrementalClassifier, IncrementalRegressor
+from skdisc._training.loop import Source
 from skdisc._training.predictor import Task
 from skdisc._training.settings import Settings, is_auto
 from skdisc.nn._layers import LinearWithPairs
+
+_MAX_FOLDED_ROWS = (
+    5000  # from here, one split judges the trials well enough, in a fifth of the time
+)
 
 
 class _Machine(NetworkModel):
@@ -53,17 +59,25 @@ class _Machine(NetworkModel):
         names = [name for name, alpha in alphas.items() if is_auto(alpha)]
         if not names or not settings.can_stop or settings.optimizer == "adamw":  # it has decay
             return settings
-        rest = batch.with_rows(batch.rows.copy())
-        if held is None and settings.stops_early(len(rest.rows), self._rows_for_early_stopping):
-            n_classes = 0 if task.classes is None else len(task.classes)
-            held = hold_out(rest, settings.validation_fraction, groups, n_classes, seed)
+        rest, n_rows = batch.with_rows(batch.rows.copy()), len(batch.rows)
+        n_classes = 0 if task.classes is None else len(task.classes)
+        if held is None and (settings.early_stopping is False or n_rows < MIN_TRIAL_ROWS):
+            return settings
+        if held is not None or settings.stops_early(n_rows, self._rows_for_early_stopping):
+            # A linear model's last passes on all the rows would overfit.
+            settings = replace(settings, early_stopping=settings.early_stopping is not False)
+        if held is None and n_rows < _MAX_FOLDED_ROWS:
+            with folds(rest, groups, n_classes, seed) as splits:
+                return search_factors(new_learner, settings, names, splits)
+        held = held or hold_out(rest, settings.validation_fraction, groups, n_classes, seed)
         if held is None:
             return settings
-        if (
-            settings.early_stopping is None
-        ):  # a linear model's last passes on all rows would overfit
-            settings = replace(settings, early_stopping=True)
-        return search_factors(new_learner, settings, names, rest, held)
+
+        def split() -> list[tuple[Source, Batch]]:
+            rows = rest.with_rows(rest.rows.copy())  # each trial starts from the same order
+            return [(lambda: [rows], held)]
+
+        return search_factors(new_learner, settings, names, split)
 
     def _resumed_learner(self, settings: Settings, task: Task, *, new_data: bool) -> NetworkLearner:
         settings = replace(
@@ -134,7 +148,7 @@ class SparseFMClassifier(IncrementalClassifier, _Machine):
         ``tol=None`` with it, so that training gets that far.
     alpha : float, array of shape (n_features,) or "auto", default="auto"
         The strength of the penalty on the linear weights and the vectors. "auto" sets one for
-        each by a rule, which `fit` then adjusts by trial fits on its validation rows.
+        each by a rule, which `fit` then adjusts by trial fits on held-out rows.
     l1_ratio : float, default=0.0
         The share of the penalty that is L1, which sets some weights to exactly zero.
     fit_intercept : bool, default=True
@@ -146,7 +160,8 @@ class SparseFMClassifier(IncrementalClassifier, _Machine):
         passes are made.
     early_stopping : bool or "auto", default="auto"
         Whether to stop when the loss on validation rows stops falling, and keep the best weights.
-        "auto" does so if `fit` gets `X_val`, or at least 500 rows.
+        "auto" does so if `fit` gets `X_val`, or at least 500 rows. With fewer, cross-validation
+        chooses the number of passes.
     validation_fraction : float, default=0.1
         The share of the rows that early stopping sets aside if there is no `X_val`.
     n_iter_no_change : int, default=3
@@ -278,7 +293,7 @@ class SparseFMRegressor(IncrementalRegressor, _Machine):
         ``tol=None`` with it, so that training gets that far.
     alpha : float, array of shape (n_features,) or "auto", default="auto"
         The strength of the penalty on the linear weights and the vectors. "auto" sets one for
-        each by a rule, which `fit` then adjusts by trial fits on its validation rows.
+        each by a rule, which `fit` then adjusts by trial fits on held-out rows.
     l1_ratio : float, default=0.0
         The share of the penalty that is L1, which sets some weights to exactly zero.
     fit_intercept : bool, default=True
@@ -290,7 +305,8 @@ class SparseFMRegressor(IncrementalRegressor, _Machine):
         passes are made.
     early_stopping : bool or "auto", default="auto"
         Whether to stop when the loss on validation rows stops falling, and keep the best weights.
-        "auto" does so if `fit` gets `X_val`, or at least 500 rows.
+        "auto" does so if `fit` gets `X_val`, or at least 500 rows. With fewer, cross-validation
+        chooses the number of passes.
     validation_fraction : float, default=0.1
         The share of the rows that early stopping sets aside if there is no `X_val`.
     n_iter_no_change : int, default=3

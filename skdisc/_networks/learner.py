@@ -48,6 +48,7 @@ from skdisc._training.optimizers import (
     most_gain,
     slot_count,
 )
+from skdisc._training.row_losses import IDENTITY
 
 _STEP = 0.3  # the "auto" learning rate of a unit with one input
 _STEP_FACTORS = {"adam": 0.1, "adamw": 0.1}
@@ -175,6 +176,11 @@ class NetworkLearner:
                 self._allocate_slots(number)
                 self._set_weights(number, np.maximum(averages, 0) if block.positive else averages)
 
+    def copy(self) -> "NetworkLearner":
+        twin = NetworkLearner(self.graph, self.loss, self.given_batch_size)
+        twin.resume(self.state, copy=True)
+        return twin
+
     def forget_rows(self) -> None:
         """Keep the weights and the optimizer's state, but take the next rows for all the data."""
         self.state.targets, self.state.guarded = None, True
@@ -192,7 +198,7 @@ class NetworkLearner:
         state, output = self.state, self.graph.nodes[-1]
         state.targets = self.loss.summarise(batch, state.targets)
         self._scale_loss()
-        if state.steps == 0 and self._has_intercept():
+        if state.steps == 0 and self.has_intercept():
             state.base = self.loss.first_intercept(batch)
         if output.get("last"):
             self._follow_scale(self.loss.score_unit)
@@ -223,6 +229,24 @@ class NetworkLearner:
         with network.running(-1, n_threads) as runner:
             total, weight = runner.train(self.state, batch, position, stop, training)
         return stop, total, weight
+
+    def has_intercept(self) -> bool:
+        return has_intercept(self.graph.nodes)
+
+    def scores(self, batch: Batch, slot: int) -> np.ndarray:
+        out = np.empty((batch.X.shape[0], self.loss.n_outputs))
+        network = Network(self.graph.nodes, self.state.weights(slot), self.crosses)
+        network.predict(batch.X, batch.offsets, IDENTITY, out, self.settings.n_jobs)
+        return out.take(batch.rows, axis=0)
+
+    def move_average(self, share: float) -> None:
+        for number in self.blocks:
+            slots = self.state.by_input(number)
+            for rows in self._chunks(number, self.touched.get(number)):
+                slots[rows, AVERAGE] += share * (slots[rows, WEIGHT] - slots[rows, AVERAGE])
+
+    def shift_intercept(self, change: np.ndarray) -> None:
+        self.state.base = self.state.base + change  # a fitted model may share the old array
 
     def expect_any_column(self) -> None:
         self.touched = dict.fromkeys(self.tables, slice(None))
@@ -345,11 +369,8 @@ class NetworkLearner:
     def _penalises_by_count(self, number: int) -> bool:
         return "paired" in self.graph.nodes[number] and self.blocks[number].alpha is None
 
-    def _has_intercept(self) -> bool:
-        return has_intercept(self.graph.nodes)
-
     def _scale_loss(self) -> None:
-        self.loss = self.loss.scaled(self.state.observed, self._has_intercept())
+        self.loss = self.loss.scaled(self.state.observed, self.has_intercept())
 
     def _loss_unit(self) -> float:
         """The kernel's gradients are those of the loss divided by this."""
@@ -395,7 +416,12 @@ class NetworkLearner:
         if self.state.steps and 0.5 < ratio < 2:
             return
         self.state.scale = unit
-        for number in self.blocks if self.state.steps else ():
+        if self.state.steps:
+            self.scale_output(ratio)
+
+    def scale_output(self, ratio: float) -> None:
+        """Multiply what the last layer adds to the first intercept."""
+        for number in self.blocks:
             node = self.graph.nodes[number]
             if node.get("last") or node.get("root"):
                 # On a copy, as a fitted model may still need the old.

@@ -76,7 +76,8 @@ class SparseMLPClassifier(IncrementalClassifier, _Perceptron):
         passes are made.
     early_stopping : bool or "auto", default="auto"
         Whether to stop when the loss on validation rows stops falling, and keep the best weights.
-        "auto" does so if `fit` gets `X_val`, or at least 500 rows.
+        "auto" does so if `fit` gets `X_val`, or at least 500 rows. With fewer, cross-validation
+        chooses the number of passes.
     validation_fraction : float, default=0.1
         The share of the rows that early stopping sets aside if there is no `X_val`.
     n_iter_no_change : int, default=3
@@ -224,7 +225,8 @@ class SparseMLPRegressor(IncrementalRegressor, _Perceptron):
         passes are made.
     early_stopping : bool or "auto", default="auto"
         Whether to stop when the loss on validation rows stops falling, and keep the best weights.
-        "auto" does so if `fit` gets `X_val`, or at least 500 rows.
+        "auto" does so if `fit` gets `X_val`, or at least 500 rows. With fewer, cross-validation
+        chooses the number of passes.
     validation_fraction : float, default=0.1
         The share of the rows that early stopping sets aside if there is no `X_val`.
     n_iter_no_change : int, default=3

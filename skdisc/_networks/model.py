@@ -13,10 +13,14 @@ from skdisc._core.layout import Layout
 from skdisc._core.matrix import Matrix
 from skdisc._core.memory import reserving
 from skdisc._core.params import check_int, check_real, draw_seed
+from skdisc._networks import trials
 from skdisc._networks.graph import DENSIFY, Graph, Node, compile_graph, has_intercept
 from skdisc._networks.learner import NetworkLearner
 from skdisc._networks.network import LayerArrays, Network, cross_layouts, unknown_layer
 from skdisc._networks.state import NetworkState, NetworkWeights
+from skdisc._training.batches import Batch
+from skdisc._training.folds import MIN_TRIAL_ROWS, folds
+from skdisc._training.loop import History
 from skdisc._training.model import Model
 from skdisc._training.optimizers import NETWORK_OPTIMIZERS
 from skdisc._training.predictor import Task
@@ -159,6 +163,26 @@ class NetworkModel(Model):
         if new_data:
             learner.forget_rows()
         return learner
+
+    def _train_on_all(
+        self,
+        learner: NetworkLearner,
+        settings: Settings,
+        task: Task,
+        batch: Batch,
+        groups: np.ndarray | None,
+    ) -> History:
+        """A small table has no rows to spare, so cross-validation takes early stopping's place."""
+        is_auto_stop = settings.early_stopping is None and settings.can_stop
+        if not is_auto_stop or len(batch.rows) < MIN_TRIAL_ROWS:
+            return super()._train_on_all(learner, settings, task, batch, groups)
+        n_classes = 0 if task.classes is None else len(task.classes)
+        with folds(batch, groups, n_classes, learner.state.seed) as splits:
+            settings = trials.limit_passes(learner, settings, splits)
+            shrinkage = trials.choose_shrinkage(learner, settings, splits)
+        history = super()._train_on_all(learner, settings, task, batch, groups)
+        learner.scale_output(shrinkage)
+        return history
 
     def _keep_learner(self, learner: NetworkLearner) -> None:
         graph, settings, network = learner.graph, learner.settings, learner.network()

@@ -67,11 +67,11 @@ class NetworkState(Progress):
         slots = self.slots[number]
         return slots if number in self.counts else slots.transpose(1, 0, 2)
 
-    def weights(self) -> NetworkWeights:
-        """Views of the weights that predict."""
+    def weights(self, slot: int = AVERAGE) -> NetworkWeights:
+        """Views of the weights in a slot, by default those that predict."""
         n_rows = self.targets.rows if self.targets else 1.0
         return NetworkWeights(
-            {number: self.by_input(number)[:, AVERAGE] for number in self.slots},
+            {number: self.by_input(number)[:, slot] for number in self.slots},
             {number: scaling for number, scaling in self.scalings.items() if scaling},
             self.base,
             self.scale,

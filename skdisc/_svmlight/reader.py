@@ -12,6 +12,7 @@ from scipy import sparse
 from skdisc._core.csr import INT32_LIMIT, Csr, index_dtype, to_scipy
 from skdisc._core.memory import physical_memory, reserving
 from skdisc._core.params import check_bool, check_int
+from skdisc._core.query_ids import QueryIds
 from skdisc._core.threads import thread_count
 from skdisc._svmlight.lines import Lines
 from skdisc._svmlight.parser import RECORD, Block, Fault
@@ -141,8 +142,10 @@ class Reader:
         index = index_dtype(*shape, len(data))
         csr = Csr(data, indices.astype(index, copy=False), _row_starts(records, index), shape)
         settings = self._settings
-        names = ["label"] + ["weight"] * settings.sample_weight + ["query"] * settings.query_id
-        return to_scipy(csr, data.dtype), *(records[name].copy() for name in names)
+        arrays = [records[name].copy() for name in ["label"] + ["weight"] * settings.sample_weight]
+        if settings.query_id:
+            arrays.append(records["query"].copy().view(QueryIds))
+        return to_scipy(csr, data.dtype), *arrays
 
     def _parse_block(self, whole_size: int = 0) -> None:
         """`whole_size` is the bytes of text that the store will hold in the end, if known."""

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from skdisc._core.csr import Csr
+from skdisc._core.csr import Csr, take_rows
 from skdisc._core.row_arrays import exact_array, missing_cells
 from skdisc._training import row_order
 
@@ -39,6 +39,15 @@ class Batch:
         return Batch(
             self.X, self.y, self.weights, self.offsets, rows, self.frequencies, self._longest
         )
+
+    def compacted(self) -> "Batch":
+        """A copy that holds only the listed rows."""
+        weights, offsets, frequencies = (
+            None if values is None else values[self.rows]
+            for values in (self.weights, self.offsets, self.frequencies)
+        )
+        X, rows = take_rows(self.X, self.rows), np.arange(len(self.rows), dtype=np.int64)
+        return Batch(X, self.y[self.rows], weights, offsets, rows, frequencies)
 
     def rejoin(self, held: "Batch") -> None:
         """Take back the rows that `hold_out` moved."""

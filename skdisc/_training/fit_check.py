@@ -60,5 +60,6 @@ class ScoredSample:
         return (
             f"The fit ended worse than a constant: its training loss is about "
             f"{1 + excess.sum() / constant:.3g} times that of one. Lower learning_rate, raise "
-            "max_iter (or epochs), and look for extreme values in X, y and offset."
+            "max_iter (or epochs), and look for extreme values in X, y and offset. In a stream, "
+            "the cause may also be strong drift, or batches in a sorted order."
         )

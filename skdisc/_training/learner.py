@@ -84,6 +84,17 @@ class LocalLearner(Learner, Protocol):
     def undoing_on_error(self, batch: Batch) -> AbstractContextManager[None]:
         """Guard the arrays that are shared with a fitted model while it learns from `batch`."""
 
+    def has_intercept(self) -> bool: ...
+
+    def scores(self, batch: Batch, slot: int) -> np.ndarray:
+        """The listed rows' scores by output, under the weights in a slot: AVERAGE or WEIGHT."""
+
+    def move_average(self, share: float) -> None:
+        """Move the weights that predict this share of the way to the latest ones."""
+
+    def shift_intercept(self, change: np.ndarray) -> None:
+        """Add this to the scores, under both the average and the latest weights."""
+
     def expect_any_column(self) -> None:
         """The next steps may touch more than the columns of the batch that was observed last."""
 

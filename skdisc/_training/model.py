@@ -14,7 +14,7 @@ from skdisc._core.empty_rows import rows_to_fit
 from skdisc._core.matrix import Matrix, check_not_empty, read_csr
 from skdisc._core.params import check_bool, check_sample_weight, draw_seed
 from skdisc._core.user_warnings import warn_user
-from skdisc._training import loop
+from skdisc._training import drift, loop
 from skdisc._training.batches import Batch, check_groups, hold_out, make_batch
 from skdisc._training.fit_check import SAMPLE_SIZES, ScoredSample, sample_of
 from skdisc._training.learner import Learner, LocalLearner
@@ -159,20 +159,31 @@ class Model(Predictor):
             seed, enough = learner.state.seed, self._rows_for_early_stopping
             validation = _split(batch, settings, groups, task, seed, enough)
 
-        history = loop.train(
-            learner, lambda: [batch], settings, validation=validation, n_rows=len(batch.rows)
-        )
+        if validation is None:
+            history = self._train_on_all(learner, settings, task, batch, groups)
+        else:
+            history = loop.train(
+                learner, lambda: [batch], settings, validation=validation, n_rows=len(batch.rows)
+            )
         if rows.validation is None and validation is not None and settings.absorbs_held_rows:
             batch.rejoin(validation)
             loop.absorb(learner, lambda: [batch], validation, settings, history)
+        if resuming:  # the average spans only the new rows, but old rows have shortened the steps
+            drift.catch_up(learner, 0.0, batch)
         self._keep(matrix, task, learner, history)
         if task.loss.has_corner and settings.can_stop:
             self._settle_intercept(task.loss, batch)
         for message in self._check_fit(task, batch):
             warn_user(message, ConvergenceWarning)
 
+    def _train_on_all(
+        self, learner: Any, settings: Settings, task: Task, batch: Batch, groups: np.ndarray | None
+    ) -> loop.History:
+        """Train without validation rows to stop by."""
+        return loop.train(learner, lambda: [batch], settings, n_rows=len(batch.rows))
+
     def _settle_intercept(self, loss: Loss, batch: Batch) -> None:
-        """Steps jitter more widely on a corner's flatter side, so their average lies off it."""
+        """Steps jitter more widely on a corner's flatter side, and the exact solver rounds it."""
         scores = np.empty((batch.X.shape[0], 1))
         self._fill_outputs(batch.X, batch.offsets, IDENTITY, scores)
         self._shift_intercept(loss.first_intercept(replace(batch, offsets=scores)))
@@ -193,6 +204,13 @@ class Model(Predictor):
     def _shortfall(self, settings: Settings, task: Task, sample: ScoredSample) -> str | None:
         """A warning if the fit is known to be far from its optimum."""
         return None
+
+    def _mends_stalls(self, settings: Settings) -> bool:
+        """Whether a fit from batches should call `_mend_stall`."""
+        return False
+
+    def _mend_stall(self, learner: Any, task: Task, batch: Batch) -> None:
+        """Move a trained learner that is far from the optimum of these sampled rows toward it."""
 
     def _runs_trials(self, settings: Settings) -> bool:
         """Whether `_tune` has anything to choose."""
@@ -221,8 +239,12 @@ class Model(Predictor):
             learner = self._resumed_learner(settings, task, new_data=False)
         else:
             learner = self._new_learner(settings, task, matrix, draw_seed(self.random_state))
+        lags = drift.lags(learner.state, len(batch.rows))
         with learner.undoing_on_error(batch) if resuming else nullcontext():
+            share = drift.lead_share(learner, batch) if lags else 0.0
             history = loop.train(learner, lambda: [batch], settings, n_rows=len(batch.rows))
+            if lags:
+                drift.catch_up(learner, share, batch)
         if resuming:
             self._keep_task(task, learner.loss)
             self._keep_learner(learner)

@@ -11,7 +11,7 @@ AVERAGE, WEIGHT, SQUARES, SHARE = range(4)
 NETWORK_OPTIMIZERS = (*OPTIMIZERS, "adamw")  # which has Adam's slots, and a step of its own
 
 MOST_GAIN = 2.0  # times the loss; lower is steadier on long rows, and slower on all
-_AVERAGED_PARTS = 6.0  # the average spans about the last sixth of the training so far
+AVERAGED_PARTS = 6.0  # the average spans about the last sixth of the training so far
 _SMALLEST_GRADIENT = 0.25  # in the loss's units
 
 
@@ -70,6 +70,6 @@ def make_rule(
         inverse_step=1 / learning_rate / unit,
         floor=(_SMALLEST_GRADIENT * (loss.gradient_unit if loss else 1.0)) ** 2,
         l1_ratio=l1_ratio,
-        averaging=_AVERAGED_PARTS / (epoch + 1),
+        averaging=AVERAGED_PARTS / (epoch + 1),
         passes=epoch + 1,
     )

@@ -8,6 +8,8 @@ import numpy as np
 from skdisc._core.params import check_bool, check_choice, check_int, check_real, check_verbose
 from skdisc._core.threads import check_n_jobs
 
+_DEFAULT_VALIDATION_FRACTION, _DEFAULT_PATIENCE = 0.1, 3
+
 
 @dataclass(frozen=True, slots=True)
 class Settings:
@@ -99,9 +101,21 @@ def check_settings(model: Any, n_columns: int | None) -> Settings:
         n_jobs=model.n_jobs,
         verbose=check_verbose(verbose),
     )
-    wants_steps = settings.learning_rate or settings.hogwild or settings.early_stopping
-    is_exact = optimizer == "newton" or (optimizer == "auto" and not wants_steps)
+    is_exact = optimizer == "newton" or (optimizer == "auto" and not _asks_for_steps(settings))
     return replace(settings, is_exact=is_exact)
+
+
+def _asks_for_steps(settings: Settings) -> bool:
+    """Whether a setting that only gradient steps use is off its default."""
+    return bool(
+        settings.learning_rate
+        or settings.hogwild
+        or settings.early_stopping
+        or not settings.can_stop
+        or not settings.shuffle
+        or settings.validation_fraction != _DEFAULT_VALIDATION_FRACTION
+        or settings.n_iter_no_change != _DEFAULT_PATIENCE
+    )
 
 
 def is_auto(value: Any) -> bool:

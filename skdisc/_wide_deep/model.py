@@ -10,8 +10,8 @@ from tqdm import tqdm
 
 from skdisc._additive.exposure import without_exposure
 from skdisc._additive.fitted import AdditiveEstimator
-from skdisc._additive.fitting import one_blas_thread
 from skdisc._additive.table_model import TableModel, TableRows, about_validation
+from skdisc._core.blas import one_blas_thread
 from skdisc._core.estimator import DAMAGED
 from skdisc._core.params import check_int, check_verbose, draw_seed
 from skdisc._core.threads import most_threads

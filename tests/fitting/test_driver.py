@@ -253,7 +253,7 @@ def checked(monkeypatch):
 
 def test_the_fitted_model_is_checked_on_a_sample(fit, checked):
     with checked():
-        fit(model(), X.assign(y=y).sort_values("y", ignore_index=True))
+        fit(model(), X.assign(y=y))
 
 
 def test_warm_and_resumed_fits_are_checked_without_another_pass(checked, tmp_path):

@@ -294,7 +294,7 @@ def test_a_checkpoint_serves_only_its_own_run(tmp_path):
         (crossed(), cut(100, X, y), 2, saved, "400 rows instead of 300"),
         (crossed(), batches, 1, saved, "beyond epochs=1"),
         (crossed(), batches, 2, saved[:-50], "damaged"),
-        (crossed(), batches, 2, saved.replace(b"point 2", b"point 9", 1), "format version 9"),
+        (crossed(), batches, 2, saved.replace(b"point 3", b"point 9", 1), "format version 9"),
         (crossed(), batches, 2, b"a,b\n1,2\n", "not a checkpoint"),
     ]:
         path.write_bytes(contents)

@@ -9,8 +9,8 @@ from sklearn.metrics import log_loss, root_mean_squared_error
 
 from skdisc import SparseLinearClassifier, SparseLinearRegressor
 from skdisc._core.matrix import read_csr
-from skdisc._linear import alpha_search
 from skdisc._training.batches import make_batch
+from skdisc._training.folds import folds
 
 
 def planted(n_rows, n_fields, n_values, spread, seed=0):
@@ -28,7 +28,7 @@ def excess_log_loss(X, y, n_train, order=slice(None)):
     exact = [LogisticRegression(C=C, solver="newton-cg") for C in np.geomspace(1e-3, 10, 9)]
     ours, *others = (
         log_loss(y[n_train:], model.fit(*train).predict_proba(test))
-        for model in [SparseLinearClassifier(random_state=0), *exact]
+        for model in [SparseLinearClassifier(optimizer="adagrad", random_state=0), *exact]
     )
     return ours / min(others) - 1
 
@@ -69,14 +69,15 @@ def test_regression_at_any_scale(spread, x_scale, y_scale):
     assert ours < 1.015 * exact
 
 
-def test_the_search_respects_groups():
+@pytest.mark.parametrize("optimizer", ["auto", "adagrad"])
+def test_the_search_respects_groups(optimizer):
     X, _, rng = planted(200, 5, 40, 0)
     groups = np.repeat(np.arange(200), 10)
     X, y = X[groups], rng.normal(size=200)[groups]
-    model = SparseLinearRegressor(random_state=0)
+    model = SparseLinearRegressor(optimizer=optimizer, random_state=0)
     assert clone(model).fit(X, y, groups=groups).alpha_ > 30 * model.fit(X, y).alpha_
     rule = clone(model).partial_fit(X, y).alpha_
-    assert model.fit(X, y, groups=np.zeros(len(y))).alpha_ == rule
+    assert model.fit(X, y, groups=np.zeros(len(y))).alpha_ == pytest.approx(rule)
 
 
 @pytest.mark.parametrize("n_groups", [None, 2, 3, 40])
@@ -85,7 +86,7 @@ def test_folds_partition_the_rows(n_groups):
     batch = make_batch(read_csr(np.ones((200, 1)), 1)[0], np.zeros(200), weights, None)
     groups = None if n_groups is None else np.arange(200) % n_groups
     rows, judged = batch.rows.tolist(), []
-    with alpha_search.folds(batch, groups, 0, 0) as splits:
+    with folds(batch, groups, 0, 0) as splits:
         for source, held in splits():
             (training,) = source()
             assert sorted([*training.rows, *held.rows]) == rows
@@ -108,7 +109,7 @@ def test_the_choice_carries_over_to_partial_fit():
 
 def test_only_automatic_early_stopping_learns_from_its_validation_rows():
     X, y = sparse.eye_array(10_000, format="csr"), np.random.default_rng(0).normal(size=10_000)
-    model = SparseLinearRegressor(random_state=0)
+    model = SparseLinearRegressor(optimizer="adagrad", random_state=0)
     assert np.count_nonzero(model.fit(X, y).coef_) == 10_000
     for explicit in ({"early_stopping": True}, {"alpha": 1e-3}):
         assert np.count_nonzero(clone(model).set_params(**explicit).fit(X, y).coef_) == 9000

@@ -88,8 +88,9 @@ def test_a_fit_worse_than_a_constant_warns(model):
 @pytest.mark.parametrize("n_rows", [30, 6000])
 def test_noise_draws_no_warning(model, n_rows):
     rng = np.random.default_rng(0)
-    fitted = model(random_state=0).fit(rng.normal(size=(n_rows, 4)), np.arange(n_rows) % 20 == 0)
-    assert fitted.n_iter_ > 1
+    X, y = rng.normal(size=(n_rows, 4)), np.arange(n_rows) % 20 == 0
+    fitted = model(optimizer="adagrad", random_state=0).fit(X, y)
+    assert fitted.predict_proba(X)[:, 1].mean() == pytest.approx(y.mean(), abs=0.03)
 
 
 @pytest.mark.parametrize("share_unknown", [0, 0.02, 0.3])
@@ -99,7 +100,8 @@ def test_a_stall_among_columns_that_cancel_warns(share_unknown):
     X, y = np.c_[np.where(unknown, 0, 1e4 + 10 * z), unknown], z + rng.normal(size=5000)
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
-        score = SparseLinearRegressor(alpha=1e-9, random_state=0).fit(X, y).score(X, y)
+        model = SparseLinearRegressor(optimizer="adagrad", alpha=1e-9, random_state=0)
+        score = model.fit(X, y).score(X, y)
     is_far = score < Ridge(1e-9 * len(y)).fit(X, y).score(X, y) - 0.05
     assert is_far == bool(share_unknown) == any("stalled" in str(w.message) for w in caught)
 

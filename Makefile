@@ -2,8 +2,8 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
-CYTHON := $(wildcard skdisc/*/*.pyx skdisc/*/*.pxd)
-KERNELS := $(CYTHON) $(wildcard skdisc/*/*.h)
+CYTHON := $(shell find skdisc -name '*.pyx' -o -name '*.pxd')
+KERNELS := $(CYTHON) $(shell find skdisc -name '*.h')
 
 .PHONY: build demo test test-servers test-warehouses lint docs sanitize bench clean
 
@@ -42,7 +42,8 @@ bench: build $(VENV)/.extra-bench
 		--page docs/performance.md $(if $(DATA),--data "$(DATA)")
 
 clean:
-	rm -rf build dist docs/_build *.egg-info skdisc/*/*.so $(VENV)/.built
+	rm -rf build dist docs/_build *.egg-info $(VENV)/.built
+	find skdisc -name '*.so' -delete
 
 # $(call install,EXPRESSION) installs the requirements that pyproject.toml, read as `p`, lists there.
 install = $(BIN)/python -c "import subprocess, sys, tomllib; \

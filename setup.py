@@ -4,7 +4,9 @@ SKDISC_OPENMP=0 builds without threads. SKDISC_DEBUG=1 adds bounds checks and de
 and optimises less.
 """
 
+import multiprocessing
 import os
+import re
 import sys
 import tempfile
 from pathlib import Path
@@ -17,6 +19,9 @@ from setuptools.errors import CCompilerError
 
 PACKAGE = Path("skdisc")
 DEBUG = os.environ.get("SKDISC_DEBUG") == "1"
+BUILD = "build/debug" if DEBUG else "build/release"
+SHARED = "skdisc._core.cython_utility"  # Cython's memoryviews, compiled once for all the kernels
+INCLUDE = re.compile(r'#include "(.+)"')
 OPENMP_PROBE = "#include <omp.h>\nint main(void) { return omp_get_max_threads() < 1; }\n"
 NO_OPENMP = """
 *** skdisc is being built WITHOUT OpenMP: every kernel will run on one thread.
@@ -26,6 +31,11 @@ NO_OPENMP = """
 
 
 class BuildKernels(build_ext):
+    def run(self) -> None:
+        if self.inplace:  # pip would build in a new folder each time, and so compile everything
+            self.build_lib = f"{BUILD}/lib"
+        super().run()
+
     def build_extensions(self) -> None:
         msvc = self.compiler.compiler_type == "msvc"
         # Without fused multiply-adds, every instruction set rounds alike.
@@ -67,28 +77,45 @@ class BuildKernels(build_ext):
         return [], []
 
 
-extensions = [
-    Extension(
-        ".".join(source.with_suffix("").parts),
-        [source.as_posix()],
-        include_dirs=[".", np.get_include()],
-        depends=[header.as_posix() for header in PACKAGE.rglob("*.h")],
-        define_macros=[("NPY_NO_DEPRECATED_API", "NPY_2_0_API_VERSION")],
-    )
-    for source in sorted(PACKAGE.rglob("*.pyx"))
-]
+def included_headers(paths: list[str]) -> set[str]:
+    """The package's headers among these files, and those that they include in turn."""
+    found = {path for path in paths if path.endswith(".h") and path.startswith(PACKAGE.name)}
+    for header in list(found):
+        found |= included_headers(INCLUDE.findall(Path(header).read_text("utf-8")))
+    return found
 
-setup(
-    cmdclass={"build_ext": BuildKernels},
-    ext_modules=cythonize(
-        extensions,
-        build_dir="build/debug" if DEBUG else "build/release",
+
+def cythonized() -> list[Extension]:
+    options = {
+        "include_dirs": [".", np.get_include()],
+        "define_macros": [("NPY_NO_DEPRECATED_API", "NPY_2_0_API_VERSION")],
+    }
+    kernels = [
+        Extension(".".join(source.with_suffix("").parts), [source.as_posix()], **options)
+        for source in sorted(PACKAGE.rglob("*.pyx"))
+    ]
+    extensions = cythonize(
+        [*kernels, Extension(SHARED, [], **options)],
+        build_dir=BUILD,
+        shared_utility_qualified_name=SHARED,
+        # A process that is spawned, not forked, would run this file again.
+        nthreads=os.cpu_count() if multiprocessing.get_start_method() == "fork" else 0,
         compiler_directives={
             "language_level": 3,
             "boundscheck": DEBUG,
             "initializedcheck": DEBUG,
             "wraparound": False,
             "cdivision": True,
+            # No kernel is pickled, and none needs its functions to bind like Python's.
+            "auto_pickle": False,
+            "binding": False,
         },
-    ),
-)
+    )
+    for extension in extensions:
+        paths = [Path(os.path.relpath(path)).as_posix() for path in extension.depends]
+        extension.depends = sorted(included_headers(paths))
+    # The longest first, so that no core is left with one at the end.
+    return sorted(extensions, key=lambda extension: -os.path.getsize(extension.sources[0]))
+
+
+setup(cmdclass={"build_ext": BuildKernels}, ext_modules=cythonized())

@@ -15,7 +15,7 @@ from scipy import sparse
 
 from benchmarks.records import LOSS_ALLOWANCE, Result, Timing
 
-_FEWEST_ROWS = 2_000
+_MIN_ROWS = 2_000
 _SHORTEST_SAMPLE = 0.02  # seconds; quicker calls are timed in batches
 _PATIENCE = 4.0  # seconds; a call that has used them up in two samples or more is not repeated
 
@@ -36,7 +36,7 @@ class Options:
     data: Path | None = None
 
     def rows(self, full: int) -> int:
-        return max(_FEWEST_ROWS, round(full * self.scale))
+        return max(_MIN_ROWS, round(full * self.scale))
 
 
 @dataclass(frozen=True)

@@ -15,12 +15,12 @@ from benchmarks.harness import Options, best_time, size_in_bytes
 from benchmarks.jobs.additive import TRAINING_ROWS, fitted
 from benchmarks.records import Limit
 
-MOST_OF_OUTPUT = 1.2
-MOST_OF_INPUT = 2
-MOST_BYTES_A_ROW = 16
-MOST_OF_MATRIX = 1
-MOST_OF_TABLE = {"prediction": 0.5, "additive fit": 3}
-MOST_GROWTH = 12
+MAX_OF_OUTPUT = 1.2
+MAX_OF_INPUT = 2
+MAX_BYTES_A_ROW = 16
+MAX_OF_MATRIX = 1
+MAX_OF_TABLE = {"prediction": 0.5, "additive fit": 3}
+MAX_GROWTH = 12
 _FITTED_ROWS, _FITTED_COLUMNS = 5_000_000, 30
 _CROSSED_FIELDS = 10
 _PENALTY = 11  # alpha times the rows, which matches the spread of the planted weights
@@ -103,23 +103,23 @@ def _memory_of(case: Case) -> Limit:
     if case.bound == "rows":
         basis = f"peak {peak / 1e6:.1f} MB, model {kept / 1e6:.1f} MB"
         per_row = (peak - kept) / case.X.shape[0]
-        return Limit(case.name, basis, per_row, MOST_BYTES_A_ROW, " bytes a row")
+        return Limit(case.name, basis, per_row, MAX_BYTES_A_ROW, " bytes a row")
     if case.bound == "matrix":
         size, left_out = size_in_bytes(case.X), kept + 8 * case.X.shape[0]
         basis = f"peak {peak / 1e6:.1f} MB, model and scores {left_out / 1e6:.1f} MB"
         basis += f", matrix {size / 1e6:.1f} MB"
-        return Limit(case.name, basis, (peak - left_out) / size, MOST_OF_MATRIX)
-    if case.bound in MOST_OF_TABLE:
+        return Limit(case.name, basis, (peak - left_out) / size, MAX_OF_MATRIX)
+    if case.bound in MAX_OF_TABLE:
         size, is_fit = size_in_bytes(case.X), case.bound == "additive fit"
         left_out, what = (
             (kept + 8 * len(case.X), "model and scores") if is_fit else (kept, "result")
         )
         basis = f"peak {peak / 1e6:.1f} MB, {what} {left_out / 1e6:.1f} MB"
         basis += f", table {size / 1e6:.1f} MB"
-        return Limit(case.name, basis, (peak - left_out) / size, MOST_OF_TABLE[case.bound])
-    size, most = size_in_bytes(output), MOST_OF_OUTPUT
+        return Limit(case.name, basis, (peak - left_out) / size, MAX_OF_TABLE[case.bound])
+    size, most = size_in_bytes(output), MAX_OF_OUTPUT
     if case.bound == "input":
-        size, most = size_in_bytes(case.X), MOST_OF_INPUT
+        size, most = size_in_bytes(case.X), MAX_OF_INPUT
     basis = f"peak {peak / 1e6:.1f} MB, {case.bound} {size / 1e6:.1f} MB"
     return Limit(case.name, basis, peak / size, most)
 
@@ -128,7 +128,7 @@ def _growth_of(case: Case, repeats: int) -> Limit:
     tenth = case.X[: case.X.shape[0] // 10]
     short, long = (best_time(partial(case.call, X), repeats)[0] for X in (tenth, case.X))
     basis = f"{short * 1e3:.1f} ms for {tenth.shape[0]:,} rows, then {long * 1e3:.1f} ms"
-    return Limit(case.name, basis, long / short, MOST_GROWTH)
+    return Limit(case.name, basis, long / short, MAX_GROWTH)
 
 
 def memory(options: Options) -> list[Limit]:

@@ -150,7 +150,7 @@ class _File(NamedTuple):
     logarithm: bool = False  # of the target
 
 
-_MOST_SUITE_ROWS = 50_000
+_MAX_SUITE_ROWS = 50_000
 _SUITE = {
     "phoneme": _File("class"),
     "magic": _File("Class"),
@@ -200,7 +200,7 @@ def _from_suite(name: str, folder: Path) -> Table:
     file, rows = _SUITE[name], _read(folder / f"suite/{name}.csv.gz", low_memory=False)
     for column in file.numbers:
         rows[column] = require("pandas").to_numeric(rows[column], errors="coerce")
-    order = np.random.RandomState(0).permutation(len(rows))[:_MOST_SUITE_ROWS]
+    order = np.random.RandomState(0).permutation(len(rows))[:_MAX_SUITE_ROWS]
     rows = rows.astype(dict.fromkeys(file.codes, str)).iloc[order].reset_index(drop=True)
     y = np.log(rows[file.target]) if file.logarithm else rows[file.target]
     return _every_fifth(rows.drop(columns=[file.target, *file.dropped]), y, file.task)

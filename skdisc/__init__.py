@@ -1,15 +1,15 @@
 """Fast bins, one-hot columns, hashes, feature crosses and sparse models for scikit-learn."""
 
 from skdisc import export, inspection, io, nn
-from skdisc._additive.cross_search import CrossSearch
 from skdisc._additive.estimators import AdditiveClassifier, AdditiveRegressor
-from skdisc._additive.tabular import tabular_pipeline
 from skdisc._binning.bucket_one_hot import BucketOneHotEncoder
 from skdisc._binning.discretization import Discretization
 from skdisc._binning.hash_limit_bits import HashLimitBits
 from skdisc._binning.percentile import PercentileDiscretizer
 from skdisc._core.public import publish as _publish
 from skdisc._core.versions import show_versions
+from skdisc._cross_search.estimator import CrossSearch
+from skdisc._cross_search.tabular import tabular_pipeline
 from skdisc._crosses.expander import SparseKernelExpander
 from skdisc._fitting.stream import fit_stream
 from skdisc._linear.estimators import SparseLinearClassifier, SparseLinearRegressor

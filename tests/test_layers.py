@@ -16,11 +16,11 @@ def test_imports_point_down():
     layers = project["tool"]["importlinter"]["contracts"][0]["layers"]
     depth = {name: i for i, layer in enumerate(layers) for name in layer.split(" | ")}
     imports = [
-        (path, imported)
+        (path.relative_to(ROOT).parts[1], imported)
         for pattern in ("*.pyx", "*.pxd", "*.pyi", "*.h")
-        for path in ROOT.glob(f"skdisc/*/{pattern}")
+        for path in ROOT.glob(f"skdisc/**/{pattern}")
         for imported in IMPORT.findall(path.read_text("utf-8"))
-        if imported != path.parent.name
+        if imported != path.relative_to(ROOT).parts[1]
     ]
     assert imports
-    assert [(path, to) for path, to in imports if depth[to] <= depth[path.parent.name]] == []
+    assert [(folder, to) for folder, to in imports if depth[to] <= depth[folder]] == []

@@ -6,28 +6,29 @@ error, and of up to 1/4 for classes. They were chosen on the development tables 
 
 # Steps
 
-# The longest step of a weight, unless the loss is a parabola. Longer ones may overshoot.
+# The longest step of a weight, unless the loss is quadratic. Longer ones may overshoot.
 LONGEST_STEP = 1.0
 # The share of its step that each of many classes takes, as rivals would each close the same gap.
 CLASS_RELAXATION = 0.6
-# The mean squared step after which the parabola is fitted again, which costs about ten steps.
-MOST_DRIFT = 0.1
+# The mean squared step after which the quadratic approximation is fitted again, which costs about
+# ten steps.
+MAX_DRIFT = 0.1
 # See `advance` in _newton/rows.pyx. Lower lets a thousand terms all chase one misjudged row, and
 # higher slows the fit. Robust losses have no other Hessian in their tails, and at 1 a row alone
 # steps to its y and no further.
 DAMPING, ROBUST_DAMPING = 0.2, 1.0
-# The width of a quantile's corner over the median residual, in the search and then at the end.
+# The width of a quantile's kink over the median residual, in the search and then at the end.
 # Wider steadies the steps, and shifts the quantile.
-CORNER, LAST_CORNERS = 0.7, (0.3, 0.1)
+KINK, LAST_KINKS = 0.7, (0.3, 0.1)
 # Steps there are several times too short, so this many sweeps stand for one.
-SWEEPS_AT_A_CORNER = 3
+SWEEPS_AT_A_KINK = 3
 
 # The penalties of terms
 
 # Before a term's weights say anything. Higher is steadier, but needs more sweeps.
 FIRST_PENALTY = 10.0
 # Over the dispersion. Lower follows sharp effects further, but lets a separable cell run away.
-LEAST_PENALTY = 0.25
+MIN_PENALTY = 0.25
 # The share of a field's effective degrees of freedom that is believed, as overlapping terms each
 # count the same ones. Higher gives stronger penalties and smoother fits.
 SHARE_OF_DOF = 0.8
@@ -37,7 +38,7 @@ PRIOR_SQUARE = 0.02
 # It doubles at this many rows, whose evidence would otherwise silence most terms by chance.
 FEW_ROWS = 400
 # As a share of a constant's. Lower fits noiseless targets closer, with less stable steps.
-LEAST_DISPERSION = 1e-6
+MIN_DISPERSION = 1e-6
 
 # Curves
 
@@ -47,7 +48,7 @@ TAIL = 1.0
 # evidence, a monotone truth's curve travels a tenth further and predicts no better.
 WALK_SHARE_OF_DOF = 1.5
 # Lower values follow a sharp curve sooner, and noise too.
-FIRST_WALK_PENALTY, LEAST_WALK_PENALTY = 3.0, 0.01
+FIRST_WALK_PENALTY, MIN_WALK_PENALTY = 3.0, 0.01
 # An idle walk keeps the variance of this many means of the rows, as if there were `WALK_ROWS` more
 # of them. Higher lets it wake sooner, and wiggle more.
 WALK_PRIOR, WALK_ROWS = 10.0, 20.0
@@ -62,8 +63,8 @@ LINE_FLOOR = 0.05
 # The degrees of freedom that the pooled penalty has in each slope's. More suit fields that matter
 # alike, and fewer leave the idle ones flatter.
 POOLING = 2.0
-# Like `PRIOR_SQUARE` and `LEAST_PENALTY`, for the slopes.
-LINE_PRIOR_SQUARE, LEAST_LINE_PENALTY = 0.01, 0.01
+# Like `PRIOR_SQUARE` and `MIN_PENALTY`, for the slopes.
+LINE_PRIOR_SQUARE, MIN_LINE_PENALTY = 0.01, 0.01
 # Slopes in one joint step, whose cost grows with their square.
 JOINT_LINES = 256
 # The rows behind their Hessian, and the steps that reuse it: time against the steps' aim.
@@ -71,7 +72,7 @@ HESSIAN_ROWS, STEPS_PER_HESSIAN = 20_000, 4
 # What a scorecard's step must gain. Lower fills `max_bins` with noise.
 PRICE_OF_STEP = 3.0
 # The slices of crosses that have a say in where the steps lie, at 0.2 ms each.
-MOST_SLICES = 32
+MAX_SLICES = 32
 
 # Fields
 
@@ -82,9 +83,9 @@ RESOLUTIONS = {1: 16, 2: 8, 4: 8, 8: 8, 16: 8, 32: 8, 64: 4}
 FIELD_SHIFTS = (0, 2, 2, 2, 2, 1, 1)
 # With more fields, CrossSearch gives terms to the best quarter of this many, and the rest share one
 # penalty. Each field costs a dozen terms in every sweep.
-MOST_FIELDS = 512
+MAX_FIELDS = 512
 # The mean products per row up to which bags are crossed: reach against time and output size.
-MOST_MEAN_ENTRIES = 32
+MAX_MEAN_ENTRIES = 32
 # A column with zeros gets a centred copy if its mean is this many times its spread. Lower speeds
 # up the next model's steps, and splits more columns' weights in two.
 DISTANT_MEAN = 2.0
@@ -130,31 +131,31 @@ OBSERVED_SHARE = 0.15
 # More per round need fewer rounds, but are chosen on staler gradients.
 ADDED_PER_ROUND = 12
 # Rounds in all, and after the held-out rows rejoin. They bind on large tables with little noise.
-MOST_ROUNDS, LAST_ROUNDS = 40, 3
+MAX_ROUNDS, LAST_ROUNDS = 40, 3
 # What any term must gain. Lower admits weak effects, and noise.
-LEAST_GAIN = 1.0
+MIN_GAIN = 1.0
 # A new cross also pays this share of the log odds against it. 1 would be Bonferroni's bound, but
 # crosses overlap, so a search meets fewer independent chances than it has candidates.
 POWER_OF_ODDS = 0.3
 # And these nats, with more while the table has shown no cross. Lower lets noise bring some.
-LEAST_CROSS, FIRST_CROSS = 2.0, 4.5
+MIN_CROSS, FIRST_CROSS = 2.0, 4.5
 # And this share of the loss for each cross that there is, up to this many: fewer to read, against
 # a few tenths of a percent of the loss.
 PRICE_OF_CROSS, DEAREST_CROSS = 5e-5, 20
 # The least penalty that a candidate is weighed at. Lower would credit single rows.
-LEAST_NEW_PENALTY = 2.0
+MIN_NEW_PENALTY = 2.0
 # A term enters at this many times its best penalty, which leaves work for its shifted twins.
 CAUTION = 8.0
 # A round's gain per row below which it has stalled, and the stalled rounds that end the search:
 # the last percent of accuracy against time.
-LEAST_PROGRESS, PATIENCE = 2e-4, 2
+MIN_PROGRESS, PATIENCE = 2e-4, 2
 
 # Limits
 
 # The terms that CrossSearch adds, each an entry in every row of its output.
-MOST_TERMS = 200
+MAX_TERMS = 200
 # An additive model's terms times its rows, at a byte or two each, and the range of its terms.
-CODES, MOST_ADDITIVE_TERMS = 2e8, (100, 1500)
+CODES, MAX_ADDITIVE_TERMS = 2e8, (100, 1500)
 # The rows that an additive model is searched on. More find weaker crosses, in more time.
 SEARCH_ROWS = 500_000
 
@@ -163,25 +164,25 @@ SEARCH_ROWS = 500_000
 # Rows times candidates. More find weaker crosses that nothing hints at, at 3 ns each.
 SCREEN_VISITS = 3e8
 # With fewer rows the screen would rank noise, so it samples the candidates instead.
-FEWEST_SCREEN_ROWS = 3000
+MIN_SCREEN_ROWS = 3000
 # Each candidate also costs a few microseconds of Python, however few the rows.
-MOST_SCREENED = 250_000
+MAX_SCREENED = 250_000
 
 # Trials on held-out rows
 
 # With fewer rows, holding some out loses more than the trials can find.
-FEWEST_TRIAL_ROWS = 1000
+MIN_TRIAL_ROWS = 1000
 # More judge the trials better, and leave the search fewer rows.
 HELD_OUT = 0.2
 # A trial wins by this many standard errors, and by this share of the loss. Lower values keep more
 # real gains, and more idle crosses.
-STANDARD_ERRORS, LEAST_SHARE = 2.0, 1e-3
+STANDARD_ERRORS, MIN_SHARE = 2.0, 1e-3
 # A trial's term goes if its squared weights are less than this share of the largest one's. Higher
 # leaves fewer crosses, and less of the gain.
 IDLE_SHARE = 0.005
 # A field of ids has at least this many values. The pairs of this many such fields are tried,
 # which costs their square.
-FEWEST_IDS, MOST_ID_FIELDS = 16, 9
+MIN_IDS, MAX_ID_FIELDS = 16, 9
 # The penalties tried for those pairs, strongest first. More cost `TRIAL_SWEEPS` each.
 ID_PENALTIES = (32.0, 12.0, 6.0, 3.0)
 # With fewer, a trial is judged before its weights have settled.

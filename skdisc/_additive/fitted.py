@@ -19,7 +19,7 @@ from skdisc._additive.purification import purify
 from skdisc._additive.saved_terms import TermWriter, saved_terms
 from skdisc._additive.table_model import TableModel, TableRows
 from skdisc._additive.task import FittedEffects
-from skdisc._additive.term_table import TermTable
+from skdisc._cross_search.term_table import TermTable
 from skdisc._table.table_encoder import TableEncoder
 from skdisc._training.predictor import Task
 from skdisc._training.row_losses import EXP
@@ -57,11 +57,11 @@ class AdditiveEstimator(TableModel):
         examples = training.examples(encode_training(encoder, training))
         description = encoder._description()
         controls = read_controls(self, table, description, signs, loss.n_outputs)
-        most_steps, least_share = read_steps(self.max_bins, self.min_bin_size, table, description)
-        if most_steps:
+        max_steps, min_share = read_steps(self.max_bins, self.min_bin_size, table, description)
+        if max_steps:
             with reserving_fit(description, len(examples.y), loss):
                 steps = place_steps(
-                    description, examples, loss, controls, most_steps, least_share, weights
+                    description, examples, loss, controls, max_steps, min_share, weights
                 )
                 del examples  # before the table is encoded again
                 encoder = stepped_encoder(encoder, steps, table)

@@ -7,19 +7,19 @@ import numpy as np
 from tqdm import tqdm
 
 from skdisc._additive import constants
-from skdisc._additive.balance import check_balance, may_lag
-from skdisc._additive.curve import Curve
-from skdisc._additive.holdout import Holdout
-from skdisc._additive.model import AdditiveModel
-from skdisc._additive.numeric_effects import NumericEffects
-from skdisc._additive.row_weights import evidence_weights
-from skdisc._additive.scores import Scores
-from skdisc._additive.search import Limits, Search, progress_bar
-from skdisc._additive.search_rows import SearchRows, search_field, varies
+from skdisc._additive.rows.balance import check_balance, may_lag
+from skdisc._additive.rows.fields import SearchRows, search_field, varies
+from skdisc._additive.rows.holdout import Holdout
+from skdisc._additive.rows.scores import Scores
+from skdisc._additive.rows.weights import evidence_weights
+from skdisc._additive.search.rounds import Limits, Search, progress_bar
+from skdisc._additive.search.trials import run_search
 from skdisc._additive.steps import best_cuts, code_cuts, cross_slices, gain_of_cuts
 from skdisc._additive.task import Controls, Examples, FittedCross, FittedEffects, Grid
-from skdisc._additive.term import Term, cells_of, coded_cells
-from skdisc._additive.trials import run_search
+from skdisc._additive.terms.curve import Curve
+from skdisc._additive.terms.model import AdditiveModel
+from skdisc._additive.terms.numeric_effects import NumericEffects
+from skdisc._additive.terms.term import Term, cells_of, coded_cells
 from skdisc._binning.code_bins import code_bins
 from skdisc._core import blocks
 from skdisc._core.blas import one_blas_thread
@@ -48,7 +48,7 @@ def fit_effects(
         fit.warn_of_reversed_fields()
         fit.overrule()
         fit.forget_groups()
-        fit.sharpen_corner()
+        fit.sharpen_kink()
         effects = fit.effects()
     if not (ratio := fit.model.scores.loss_over_constant()) <= _WORSE_THAN_CONSTANT:
         raise ValueError(
@@ -64,7 +64,7 @@ def place_steps(
     loss: Loss,
     controls: Controls,
     max_bins: dict[int, int],
-    least_share: float,
+    min_share: float,
     weights: np.ndarray | None,
 ) -> dict[int, np.ndarray]:
     """The inner edges of each listed field's steps, from a model with all its bins."""
@@ -83,16 +83,16 @@ def place_steps(
             shares = totals / weights.sum()
             wishes = curve.evidence(model.scores), cross_slices(model, place, curve)
             pulls, precisions = map(np.hstack, zip(*wishes, strict=True))
-            apart = code_cuts(curve, shares, max_bins[field.number], least_share)
+            apart = code_cuts(curve, shares, max_bins[field.number], min_share)
             shares = shares[curve.ordered]
-            limits = max_bins[field.number] - len(apart), least_share, curve.sign, model.n_outputs
+            limits = max_bins[field.number] - len(apart), min_share, curve.sign, model.n_outputs
             cuts = best_cuts(pulls, precisions, shares, *limits)
             edges[field.number] = block.edges[np.union1d(curve.ordered[cuts], apart) - 1]
-            if least_share and not len(cuts):
+            if min_share and not len(cuts):
                 free = best_cuts(pulls, precisions, shares, limits[0], 0.0, *limits[2:])
                 if gain_of_cuts(*wishes[0], free) > _CLEAR_GAIN * model.n_outputs:
                     warn_user(
-                        f"min_bin_size={least_share:g} leaves "
+                        f"min_bin_size={min_share:g} leaves "
                         f"{description.layout.name(field.number)!r} with one bin, although its "
                         "rarer values clearly predict y. To keep them, lower min_bin_size, or "
                         'list the column as "categorical" in encodings.'
@@ -175,12 +175,12 @@ class _Fit:
 
     def search(self) -> None:
         model, controls = self.model, self.controls
-        most_terms = np.clip(constants.CODES / len(self.weights), *constants.MOST_ADDITIVE_TERMS)
-        limits = Limits(controls.max_order, controls.max_crosses, int(most_terms))
+        max_terms = np.clip(constants.CODES / len(self.weights), *constants.MAX_ADDITIVE_TERMS)
+        limits = Limits(controls.max_order, controls.max_crosses, int(max_terms))
         if controls.crosses is not None:
             crosses = self._listed_crosses(controls.crosses)
-            order, most_terms = max(map(len, crosses), default=1), most_terms + len(crosses)
-            limits = Limits(order, len(crosses), int(most_terms), crosses=crosses)
+            order, max_terms = max(map(len, crosses), default=1), max_terms + len(crosses)
+            limits = Limits(order, len(crosses), int(max_terms), crosses=crosses)
         if self.groups is not None:
             keys = np.full(model.rows.n_rows, -1)
             keys[: len(self.groups)] = self.groups
@@ -275,12 +275,12 @@ class _Fit:
         self._sweep(n_sweeps, learns=False)
         model.terms = terms
 
-    def sharpen_corner(self) -> None:
-        """A rounded corner shifts a quantile, so it narrows at the end."""
+    def sharpen_kink(self) -> None:
+        """A rounded kink shifts a quantile, so it narrows at the end."""
         scores = self.model.scores
-        if scores.loss.has_corner:
-            for share in constants.LAST_CORNERS:
-                scores.fit_corner(share)
+        if scores.loss.has_kink:
+            for share in constants.LAST_KINKS:
+                scores.fit_kink(share)
                 self._settle(constants.SETTLING_SWEEPS // 2)
             scores.settle_intercept()
 

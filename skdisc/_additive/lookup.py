@@ -7,13 +7,13 @@ import numpy as np
 
 from skdisc._additive.lookup_kernel import Scorer
 from skdisc._additive.lookup_tables import MISMATCHED, compile_tables, sum_of_constants
-from skdisc._additive.term_table import TermTable
 from skdisc._binning.special_values import stand_ins
 from skdisc._columns.cells import Cells
 from skdisc._columns.table import Table
 from skdisc._core.csr import Csr, allocate_csr
 from skdisc._core.threads import check_n_jobs, instruction_set, thread_count
-from skdisc._table.familiarity import FEWEST_ROWS, sample_rows
+from skdisc._cross_search.term_table import TermTable
+from skdisc._table.familiarity import MIN_ROWS, sample_rows
 from skdisc._table.field_plan import encode_fields
 from skdisc._table.table_encoder import TableEncoder
 from skdisc._table.transform import field_inputs
@@ -74,7 +74,7 @@ class Lookup:
                 return X
         elif type(X) is not np.ndarray or X.ndim != 2 or X.dtype.char not in self.listed_types:
             return None
-        if not (self.takes_lists and 0 < len(X) < FEWEST_ROWS):
+        if not (self.takes_lists and 0 < len(X) < MIN_ROWS):
             return None
         return X if type(X) is list else X.tolist()
 
@@ -90,7 +90,7 @@ class Lookup:
             shifts = None if offsets is None else offsets[rows]
             if encoded is None or self.scorer.score_encoded(encoded, shifts, link, out[rows]) >= 0:
                 return None
-        if n_rows >= FEWEST_ROWS:
+        if n_rows >= MIN_ROWS:
             sampled = [records[row] for row in sample_rows(n_rows).tolist()]
             sample = self._encode_records(sampled, by_position)
             if sample is None:
@@ -118,7 +118,7 @@ class Lookup:
         bad_row = self.scorer.score(inputs, n_rows, shifts, link, out, n_threads, instruction_set())
         if bad_row >= 0:
             self._refuse(bad_row, inputs, table, n_jobs)
-        if n_rows >= FEWEST_ROWS:
+        if n_rows >= MIN_ROWS:
             rows = sample_rows(n_rows)
             sampled = [cells.take(rows) if isinstance(cells, Cells) else None for cells in inputs]
             sample = encode_fields(self.plan, sampled, len(rows), table.where, self.dtype, 1)

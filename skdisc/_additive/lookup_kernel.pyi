@@ -1,13 +1,13 @@
 import numpy as np
 
-from skdisc._additive.lookup_tables import Table
+from skdisc._additive.lookup_tables import CompiledTable
 from skdisc._columns.cells import Cells
 from skdisc._core.csr import Csr
-from skdisc._table.one_hot import Plan
+from skdisc._table.one_hot import EncodingPlan
 
 class Scorer:
     def __init__(
-        self, plan: Plan, tables: list[Table], intercept: np.ndarray, narrow: bool
+        self, plan: EncodingPlan, tables: list[CompiledTable], intercept: np.ndarray, narrow: bool
     ) -> None: ...
     def score(
         self,

@@ -15,7 +15,7 @@ from skdisc._core.hashing cimport mix64
 from skdisc._core.interrupts cimport Pulse, interrupted, raise_pending
 from skdisc._core.machine cimport thread_number
 from skdisc._table.field_rules cimport LINEAR, NOTHING, READY, REFUSED, VALUE, Found, Rule
-from skdisc._table.one_hot cimport Plan, Task, find, find_columns, set_task
+from skdisc._table.one_hot cimport EncodingPlan, Task, find, find_columns, set_task
 from skdisc._training.row_losses cimport EXP, MANY_CLASSES, SIGMOID, TWO_CLASSES, softmax
 
 cnp.import_array()
@@ -25,7 +25,7 @@ cdef enum:
     TILE_CELLS = 32768  # more would push the codes out of the cache; fewer, reload the tables
     TILES_PER_TURN = 8  # that a thread takes at once, so that it reads memory in long runs
     STEP_NANOSECONDS = 4  # about, for a cell or a weight; it only spaces the looks for Ctrl-C
-    MOST_AXES = 64
+    MAX_AXES = 64
 
 
 cdef enum Form:  # of a field's entries in a row; a table takes the last form among its fields'
@@ -46,7 +46,7 @@ cdef struct Entry:
     int64_t cell
 
 
-cdef struct Table:
+cdef struct TableView:
     const Axis* axes
     int64_t n_axes
     const double* weights  # cells x outputs
@@ -55,7 +55,7 @@ cdef struct Table:
 
 
 cdef struct Job:  # one call
-    const Table* tables
+    const TableView* tables
     int64_t n_tables
     const Rule* rules
     int64_t n_fields
@@ -142,7 +142,7 @@ cdef void read_encoded(const Job* job, Tile* tile) noexcept nogil:
                 entry += 1
 
 
-cdef inline int64_t cell_of(const Table* table, int64_t key) noexcept nogil:
+cdef inline int64_t cell_of(const TableView* table, int64_t key) noexcept nogil:
     """0 for a key that is not listed."""
     cdef uint64_t at = mix64(key) & table.mask
     while table.dictionary[at].key != key and table.dictionary[at].key >= 0:
@@ -155,7 +155,7 @@ cdef inline int64_t digit_of(const Axis* axis, int64_t code) noexcept nogil:
 
 
 cdef const int32_t* dense_cells(
-    const Job* job, const Tile* tile, const Table* table, int32_t* cells
+    const Job* job, const Tile* tile, const TableView* table, int32_t* cells
 ) noexcept nogil:
     cdef const int32_t* codes
     cdef const int32_t* digits
@@ -178,7 +178,7 @@ cdef const int32_t* dense_cells(
 
 
 cdef const int32_t* listed_cells(
-    const Job* job, const Tile* tile, const Table* table, int32_t* cells
+    const Job* job, const Tile* tile, const TableView* table, int32_t* cells
 ) noexcept nogil:
     """A dictionary's cells start at 1, after one of zeros."""
     cdef int64_t i, j, key, digit
@@ -196,7 +196,7 @@ cdef const int32_t* listed_cells(
 
 
 cdef inline const int32_t* cells_of(
-    const Job* job, const Tile* tile, const Table* table, int32_t* room
+    const Job* job, const Tile* tile, const TableView* table, int32_t* room
 ) noexcept nogil:
     """For fields with at most one entry in a row."""
     if table.dictionary:
@@ -204,7 +204,7 @@ cdef inline const int32_t* cells_of(
     return dense_cells(job, tile, table, room)
 
 
-cdef void add_four(const Job* job, Tile* tile, const Table* tables) noexcept nogil:
+cdef void add_four(const Job* job, Tile* tile, const TableView* tables) noexcept nogil:
     """Four tables of one-hot fields, with one load and one store of each score."""
     cdef int32_t[4][RUN] room
     cdef const int32_t* cells[4]
@@ -228,7 +228,7 @@ cdef void add_four(const Job* job, Tile* tile, const Table* tables) noexcept nog
         scores += n_outputs
 
 
-cdef void add_singles(const Job* job, Tile* tile, const Table* table) noexcept nogil:
+cdef void add_singles(const Job* job, Tile* tile, const TableView* table) noexcept nogil:
     """One table of fields with at most one entry in a row."""
     cdef int32_t[RUN] room
     cdef double[RUN] products
@@ -253,7 +253,7 @@ cdef void add_singles(const Job* job, Tile* tile, const Table* table) noexcept n
 
 
 cdef void add_products(
-    const Job* job, Tile* tile, const Table* table, int64_t i, int64_t j, int64_t key,
+    const Job* job, Tile* tile, const TableView* table, int64_t i, int64_t j, int64_t key,
     double product,
 ) noexcept nogil:
     """For row i of any fields: go on from axis j with each of its entries."""
@@ -289,7 +289,7 @@ cdef void add_products(
             )
 
 
-cdef inline Form form_among(const Job* job, const Table* tables, int64_t n) noexcept nogil:
+cdef inline Form form_among(const Job* job, const TableView* tables, int64_t n) noexcept nogil:
     cdef Form form = ONE_HOT
     cdef const Axis* axis
     cdef int64_t i, j
@@ -301,8 +301,8 @@ cdef inline Form form_among(const Job* job, const Table* tables, int64_t n) noex
 
 
 cdef void add_tables(const Job* job, Tile* tile) noexcept nogil:
-    cdef const Table* table = job.tables
-    cdef const Table* end = job.tables + job.n_tables
+    cdef const TableView* table = job.tables
+    cdef const TableView* end = job.tables + job.n_tables
     cdef int64_t i
     while table < end:
         if end - table >= 4 and form_among(job, table, 4) == ONE_HOT:
@@ -405,7 +405,6 @@ cdef int64_t run(Job job, offsets, int link, out, int n_threads) except -2:
 
 
 @cython.final
-@cython.auto_pickle(False)
 cdef class Scorer:
     """The tables of `compile_tables`, which has checked their contents, over an encoder's plan.
 
@@ -413,15 +412,15 @@ cdef class Scorer:
     """
 
     cdef Job job
-    cdef Plan plan
+    cdef EncodingPlan plan
     cdef list held
 
-    def __cinit__(self, Plan plan not None, list tables, intercept, bint narrow):
+    def __cinit__(self, EncodingPlan plan not None, list tables, intercept, bint narrow):
         n_axes = sum([len(table.axes) for table in tables])
         self.plan = plan
-        self.held = [room_for(len(tables) * sizeof(Table)), room_for(n_axes * sizeof(Axis))]
+        self.held = [room_for(len(tables) * sizeof(TableView)), room_for(n_axes * sizeof(Axis))]
         self.held += [tables, intercept]
-        cdef Table* made = <Table*>cnp.PyArray_DATA(self.held[0])
+        cdef TableView* made = <TableView*>cnp.PyArray_DATA(self.held[0])
         cdef Axis* axes = <Axis*>cnp.PyArray_DATA(self.held[1])
         self.job.tables, self.job.n_tables = made, len(tables)
         self.job.rules, self.job.n_fields = plan.rules, len(plan.fields)
@@ -432,10 +431,10 @@ cdef class Scorer:
             axes += made.n_axes
             made += 1
 
-    cdef int set_table(self, Table* made, Axis* axes, table) except -1:
-        made[0] = Table(axes, len(table.axes), NULL, NULL, 0)
+    cdef int set_table(self, TableView* made, Axis* axes, table) except -1:
+        made[0] = TableView(axes, len(table.axes), NULL, NULL, 0)
         weights = table.weights
-        if len(weights) >= INT32_MAX or made.n_axes > MOST_AXES:
+        if len(weights) >= INT32_MAX or made.n_axes > MAX_AXES:
             raise ValueError("A field or a cross is too large to look up; use fewer hash_bits.")
         for axis in table.axes:
             axes[0] = Axis(axis.field, axis.size, NULL, axis.centre)
@@ -451,7 +450,7 @@ cdef class Scorer:
         return 0
 
     def score(self, list inputs, int64_t n_rows, offsets, int link, out, int n_threads, int simd):
-        """From one input per field, as for `Plan.encode`."""
+        """From one input per field, as for `EncodingPlan.encode`."""
         cdef Job job = self.job
         cdef int64_t field
         if len(inputs) != job.n_fields:
@@ -470,14 +469,14 @@ cdef class Scorer:
         return run(job, offsets, link, out, n_threads)
 
     def score_encoded(self, csr, offsets, int link, out):
-        """From the rows of `Plan.encode_records`, which have at most one entry in a field."""
+        """From the rows of `encode_records`, which have at most one entry in a field."""
         cdef Job job = self.job
         job.encoded = csr_of(csr)
         job.n_rows = job.encoded.n_rows
         return run(job, offsets, link, out, 1)
 
 
-cdef object set_dictionary(Table* table, const int64_t[::1] keys):
+cdef object set_dictionary(TableView* table, const int64_t[::1] keys):
     """Returns the array that holds it. A free entry points to the cell of zeros."""
     cdef int64_t i
     cdef uint64_t at

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from skdisc._additive.term_table import FIRST_COLUMN, FIRST_KEY, FIRST_VIEW, TermTable
+from skdisc._cross_search.term_table import FIRST_COLUMN, FIRST_KEY, FIRST_VIEW, TermTable
 
 MISMATCHED = "The fitted state is damaged, or its parts do not belong together; fit again."
 
@@ -33,13 +33,13 @@ class Axis:
     centre: float = 0.0  # taken off the value of a field of one column, in every row
 
 
-class Table(NamedTuple):
+class CompiledTable(NamedTuple):
     axes: tuple[Axis, ...]
     weights: np.ndarray  # cells x outputs
     keys: np.ndarray | None = None  # of the cells, in digits from 1, if only some are stored
 
 
-def compile_tables(terms: TermTable, coef: np.ndarray, widths: list[int]) -> list[Table]:
+def compile_tables(terms: TermTable, coef: np.ndarray, widths: list[int]) -> list[CompiledTable]:
     """Each field's own table, and then the others. `coef` is columns x outputs."""
     starts = np.cumsum([0, *widths])
     if (
@@ -61,25 +61,27 @@ def compile_tables(terms: TermTable, coef: np.ndarray, widths: list[int]) -> lis
         np.insert(weights[: starts[-1]], starts[:-1], 0, axis=0),
         starts[1:-1] + np.arange(1, len(widths)),
     )
-    tables = [Table((Axis(field, len(rows), None),), rows) for field, rows in enumerate(own)]
+    tables = [
+        CompiledTable((Axis(field, len(rows), None),), rows) for field, rows in enumerate(own)
+    ]
 
-    by_fields: dict[tuple[tuple[int, float], ...], list[Table]] = defaultdict(list)
+    by_fields: dict[tuple[tuple[int, float], ...], list[CompiledTable]] = defaultdict(list)
     for term in _read_terms(terms, weights, starts):
         first = term.axes[0]
         if len(term.axes) == 1 and not first.centre and first.size <= len(own[first.field]):
             own[first.field] += _spread(_dense(term), (first.digits,))
         else:
             by_fields[tuple((axis.field, axis.centre) for axis in term.axes)].append(term)
-    most_cells = min(_LARGEST_TABLE, _ALL_TABLES // (len(by_fields) or 1)) // n_outputs
+    max_cells = min(_LARGEST_TABLE, _ALL_TABLES // (len(by_fields) or 1)) // n_outputs
     folder = _Folder()
     for group in by_fields.values():
         foldable = []
         for term in group:
-            if _n_cells(term.axes) > max(most_cells, _CELLS_PER_WEIGHT * len(term.weights)):
+            if _n_cells(term.axes) > max(max_cells, _CELLS_PER_WEIGHT * len(term.weights)):
                 tables.append(term)
             else:
                 foldable.append(term)
-        tables += folder.fold(foldable, most_cells)
+        tables += folder.fold(foldable, max_cells)
     return tables
 
 
@@ -121,7 +123,7 @@ def _read_axes(terms: TermTable, starts: np.ndarray) -> list[Axis]:
     return axes
 
 
-def _read_terms(terms: TermTable, weights: np.ndarray, starts: np.ndarray) -> list[Table]:
+def _read_terms(terms: TermTable, weights: np.ndarray, starts: np.ndarray) -> list[CompiledTable]:
     """Those that have weights and members, each with its keys."""
     views, members = _read_axes(terms, starts), terms.state["members"].tolist()
     rows, key_starts, tables = terms.terms.tolist(), terms.key_starts.tolist(), []
@@ -138,7 +140,7 @@ def _read_terms(terms: TermTable, weights: np.ndarray, starts: np.ndarray) -> li
         if not 0 <= keys[0] <= keys[-1] < n_keys < 2**63 or (keys[1:] <= keys[:-1]).any():
             raise ValueError(MISMATCHED)
         if axes:
-            tables.append(Table(axes, own, keys))
+            tables.append(CompiledTable(axes, own, keys))
     if any(stop > start for (_, stop), (start, _) in pairwise(sorted(spans))):
         raise ValueError(MISMATCHED)
     return tables
@@ -148,7 +150,7 @@ def _n_cells(axes: tuple[Axis, ...]) -> int:
     return math.prod(axis.size for axis in axes)
 
 
-def _dense(term: Table) -> np.ndarray:
+def _dense(term: CompiledTable) -> np.ndarray:
     """The weights of every cell, with a dimension for each axis and one for the outputs."""
     assert term.keys is not None
     shape = [axis.size for axis in term.axes]
@@ -165,10 +167,10 @@ def _spread(dense: np.ndarray, digits: tuple[np.ndarray | None, ...]) -> np.ndar
     return dense
 
 
-def _folded(axes: tuple[Axis, ...], terms: list[Table]) -> Table:
+def _folded(axes: tuple[Axis, ...], terms: list[CompiledTable]) -> CompiledTable:
     """The sum of the terms, on axes that tell apart all the positions that any of theirs do."""
     total = sum(_spread(_dense(term), tuple(map(_coarser, axes, term.axes))) for term in terms)
-    return Table(axes, np.reshape(total, (_n_cells(axes), -1)))
+    return CompiledTable(axes, np.reshape(total, (_n_cells(axes), -1)))
 
 
 def _coarser(fine: Axis, coarse: Axis) -> np.ndarray | None:
@@ -190,13 +192,13 @@ class _Folder:
     def __init__(self) -> None:
         self.joined: dict[tuple[Axis, Axis], Axis] = {}
 
-    def fold(self, terms: list[Table], most_cells: int) -> list[Table]:
+    def fold(self, terms: list[CompiledTable], max_cells: int) -> list[CompiledTable]:
         """Each term joins the first table that has room for it."""
-        groups: list[tuple[tuple[Axis, ...], list[Table]]] = []
+        groups: list[tuple[tuple[Axis, ...], list[CompiledTable]]] = []
         for term in terms:
             for number, (axes, members) in enumerate(groups):
                 finer = tuple(map(self._join, axes, term.axes))
-                if _n_cells(finer) <= max(most_cells, _n_cells(axes) + _n_cells(term.axes)):
+                if _n_cells(finer) <= max(max_cells, _n_cells(axes) + _n_cells(term.axes)):
                     groups[number] = finer, [*members, term]
                     break
             else:

@@ -12,5 +12,5 @@ def fit_shifts(
     inverse_totals: np.ndarray,
     values: np.ndarray,
     enough: float,
-    most_steps: int,
+    max_steps: int,
 ) -> np.ndarray: ...

@@ -98,7 +98,7 @@ def fit_shifts(
     const double[::1] inverse_totals,
     double[:, ::1] values,
     double enough,
-    int64_t most_steps,
+    int64_t max_steps,
 ):
     """Outputs x groups: the least-squares fit of `values`, outputs x cells, which it overwrites.
 
@@ -121,7 +121,7 @@ def fit_shifts(
     cdef int64_t output, i, _
     for output in range(values.shape[0]):
         earlier = np.inf
-        for _ in range(most_steps):
+        for _ in range(max_steps):
             size = gradient(&cells, &values[output, 0], means)
             if not size > enough:
                 break

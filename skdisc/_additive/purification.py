@@ -17,7 +17,7 @@ from skdisc._core.entries import Entries
 
 _TOLERANCE = 1e-11  # of a cross's averages, as a share of its largest cell; rounding allows 1e-14
 # Only ids that link up into one long chain need more. They keep a little of their fields' effects.
-_MOST_STEPS = 5000
+_MAX_STEPS = 5000
 _ROUNDING = 1e-13  # a mean below this share of the largest weight is not worth a constant
 
 
@@ -128,7 +128,7 @@ def _shifts(
     inverse_totals = np.divide(1, totals, out=np.zeros(len(totals)), where=totals > 0)
     residuals = ((values - mean) / unit).T.copy()
     solved = margins.fit_shifts(
-        groups, shares, inverse_totals, residuals, _TOLERANCE**2, _MOST_STEPS
+        groups, shares, inverse_totals, residuals, _TOLERANCE**2, _MAX_STEPS
     )
     shifts = []
     for member, start in zip(members, starts.tolist(), strict=False):

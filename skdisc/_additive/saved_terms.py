@@ -6,15 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from skdisc._additive.description import describe
 from skdisc._additive.purification import PureEffects
 from skdisc._additive.task import Grid
-from skdisc._additive.term_table import FIRST_COLUMN, TermTable
 from skdisc._core.csr import to_scipy
 from skdisc._core.description import Description
 from skdisc._core.encoder import Encoder
 from skdisc._core.layout import FIELD, START, STOP, Layout
 from skdisc._core.matrix import read_csr
+from skdisc._cross_search.description import describe
+from skdisc._cross_search.term_table import FIRST_COLUMN, TermTable
 
 
 def saved_terms(pure: PureEffects, layout: Layout) -> tuple[dict[str, Any], np.ndarray]:

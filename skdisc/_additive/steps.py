@@ -8,13 +8,13 @@ import numpy as np
 from scipy.optimize import isotonic_regression
 
 from skdisc._additive import constants
-from skdisc._additive.curve import Curve
-from skdisc._additive.model import AdditiveModel
-from skdisc._additive.term import Term, cells_of
+from skdisc._additive.terms.curve import Curve
+from skdisc._additive.terms.model import AdditiveModel
+from skdisc._additive.terms.term import Term, cells_of
 
-_MOST_BINS = 1024  # more, which only given edges make, are thinned; the cost is their square
-_MOST_CELLS = 1 << 20  # of a cross that has a say; larger ones are crosses with ids
-_MOST_CROSSES = 4  # that have a say in a field's steps, at a few passes over the rows each
+_MAX_BINS = 1024  # more, which only given edges make, are thinned; the cost is their square
+_MAX_CELLS = 1 << 20  # of a cross that has a say; larger ones are crosses with ids
+_MAX_CROSSES = 4  # that have a say in a field's steps, at a few passes over the rows each
 
 
 def cross_slices(model: AdditiveModel, place: int, curve: Curve) -> tuple[np.ndarray, np.ndarray]:
@@ -37,14 +37,14 @@ def cross_slices(model: AdditiveModel, place: int, curve: Curve) -> tuple[np.nda
     scores.refresh()
     hessians = scores.curvatures()
     pulls = (
-        hessians * fitted[:, : model.n_outputs] - scores.parabola.gradients[:, : model.n_outputs]
+        hessians * fitted[:, : model.n_outputs] - scores.quadratic.gradients[:, : model.n_outputs]
     )
     columns: list[np.ndarray] = [np.empty((2, n_codes, 0))]
-    for terms in nlargest(_MOST_CROSSES, crosses.values(), lambda ts: sum(t.gain for t in ts)):
+    for terms in nlargest(_MAX_CROSSES, crosses.values(), lambda ts: sum(t.gain for t in ts)):
         best = max(terms, key=lambda term: term.gain)
         others = cells_of(rows, tuple(v for v in best.views if rows.field_of[v] != place))
         n_slices = len(others.keys) + 1
-        if others.codes is None or n_codes * n_slices * model.n_outputs > _MOST_CELLS:
+        if others.codes is None or n_codes * n_slices * model.n_outputs > _MAX_CELLS:
             continue
         cells = curve.codes.astype(np.int64) * n_slices + others.codes
         sums = [np.bincount(cells, each, n_codes * n_slices) for each in (*pulls.T, *hessians.T)]
@@ -58,7 +58,7 @@ def cross_slices(model: AdditiveModel, place: int, curve: Curve) -> tuple[np.nda
 def _strongest(pulls: np.ndarray, precisions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     apart = (pulls**2 / (precisions + 1e-12)).sum(axis=0)
     together = pulls.sum(axis=0) ** 2 / (precisions.sum(axis=0) + 1e-12)
-    kept = np.argsort(together - apart, kind="stable")[: constants.MOST_SLICES]
+    kept = np.argsort(together - apart, kind="stable")[: constants.MAX_SLICES]
     return pulls[:, kept], precisions[:, kept]
 
 
@@ -91,8 +91,8 @@ def best_cuts(
     pulls: np.ndarray,
     precisions: np.ndarray,
     shares: np.ndarray,
-    most_steps: int,
-    least_share: float,
+    max_steps: int,
+    min_share: float,
     sign: int,
     n_outputs: int,
 ) -> np.ndarray:
@@ -101,14 +101,14 @@ def best_cuts(
     In each column, a bin wants the value pull / precision. `shares` has its share of the weight.
     The steps lose the least log likelihood, less a price for each.
     """
-    if len(shares) <= most_steps and shares.min() >= least_share:
+    if len(shares) <= max_steps and shares.min() >= min_share:
         return np.arange(1, len(shares))
     precisions = precisions + 1e-12
     if sign:
         wanted = pulls[:, 0] / precisions[:, 0]
         fitted = isotonic_regression(wanted, weights=precisions[:, 0], increasing=sign > 0).x
         pulls = fitted[:, None] * precisions
-    bounds = np.unique(np.linspace(0, len(shares), _MOST_BINS + 1).round().astype(np.intp))
+    bounds = np.unique(np.linspace(0, len(shares), _MAX_BINS + 1).round().astype(np.intp))
 
     def between(values: np.ndarray) -> np.ndarray:
         """The sum from each bound, by row, to each bound, by column."""
@@ -120,9 +120,9 @@ def best_cuts(
         gains += between(pull) ** 2 / (2 * np.abs(between(precision)) + 1e-9)
     gains -= constants.PRICE_OF_STEP * (1 + n_outputs) / 2
     gains -= (pulls.shape[1] - n_outputs) / 2  # what a slice's noise gains at any cut
-    gains[between(shares) < max(least_share * (1 - 1e-9), 1e-300)] = -np.inf
+    gains[between(shares) < max(min_share * (1 - 1e-9), 1e-300)] = -np.inf
     best, starts = [gains[0]], []
-    for _ in range(min(most_steps, len(bounds) - 1) - 1):
+    for _ in range(min(max_steps, len(bounds) - 1) - 1):
         totals = best[-1][:, None] + gains
         if not totals[:, -1].max() > best[max(len(best) - 2, 0)][-1]:
             break

@@ -7,7 +7,7 @@ from libc.stdint cimport int32_t, int64_t
 from skdisc._binning.bin_plan cimport (
     UNTIDY,
     BinPlan,
-    Plan,
+    BinRules,
     depth_of,
     find_calibrated,
     pass_through,
@@ -38,7 +38,7 @@ cdef enum:  # a tile's keys and ids take 16 KB, so they stay in the first cache
 
 
 cdef int64_t count_dense_row(
-    const Plan* plan, const Grid* grid, int64_t row, bint skip_zeros
+    const BinRules* plan, const Grid* grid, int64_t row, bint skip_zeros
 ) noexcept nogil:
     cdef int64_t column, count = 0
     cdef bint is_calibrated
@@ -52,7 +52,7 @@ cdef int64_t count_dense_row(
 
 
 cdef void search_tile(
-    const Plan* plan, const Grid* grid, int64_t first, int n, int64_t calibrated, int n_columns,
+    const BinRules* plan, const Grid* grid, int64_t first, int n, int64_t calibrated, int n_columns,
     bint add_base, float* keys, int32_t* ids, int simd,
 ) noexcept nogil:
     """The ids of n rows in `n_columns` calibrated columns from `calibrated` on, by column."""
@@ -87,7 +87,7 @@ cdef void search_tile(
 
 
 cdef int fill_dense_rows(
-    const Plan* plan, const Grid* grid, const Csr* out, int64_t first, int64_t last,
+    const BinRules* plan, const Grid* grid, const Csr* out, int64_t first, int64_t last,
     bint skip_zeros, int simd,
 ) noexcept nogil:
     cdef float[TILE_COLUMNS * TILE_ROWS] keys

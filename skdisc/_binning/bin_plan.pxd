@@ -21,7 +21,7 @@ cpdef enum:  # what a fill reports
     OVERFLOW = 2
 
 
-cdef struct Plan:
+cdef struct BinRules:
     int64_t n_calibrated
     const int64_t* columns  # the input column of each
     const int64_t* offsets  # of each one's bins in `lower`
@@ -47,14 +47,14 @@ cdef struct Plan:
 
 @cython.final
 cdef class BinPlan:
-    cdef Plan plan
+    cdef BinRules plan
     cdef list arrays  # they own what `plan` points to
 
     cdef index_columns(self)
     cdef build_trees(self)
 
 
-cdef inline int64_t find_calibrated(const Plan* plan, int64_t column) noexcept nogil:
+cdef inline int64_t find_calibrated(const BinRules* plan, int64_t column) noexcept nogil:
     """An input column's number among the calibrated ones, or -1."""
     cdef uint64_t at
     if plan.gapless:
@@ -67,29 +67,29 @@ cdef inline int64_t find_calibrated(const Plan* plan, int64_t column) noexcept n
     return plan.calibrated_of[at]
 
 
-cdef inline int64_t n_edges(const Plan* plan, int64_t calibrated) noexcept nogil:
+cdef inline int64_t n_edges(const BinRules* plan, int64_t calibrated) noexcept nogil:
     return plan.offsets[calibrated + 1] - plan.offsets[calibrated] - 1
 
 
-cdef inline BinTable table_of(const Plan* plan, int64_t calibrated) noexcept nogil:
+cdef inline BinTable table_of(const BinRules* plan, int64_t calibrated) noexcept nogil:
     return BinTable(
         plan.lower + plan.offsets[calibrated] + 1, n_edges(plan, calibrated), plan.special,
         plan.n_special, plan.n_special, plan.n_bins,
     )
 
 
-cdef inline int depth_of(const Plan* plan, int64_t calibrated) noexcept nogil:
+cdef inline int depth_of(const BinRules* plan, int64_t calibrated) noexcept nogil:
     return plan.depth if plan.depth >= 0 else tree_depth(n_edges(plan, calibrated))
 
 
-cdef inline const float* tree_of(const Plan* plan, int64_t calibrated) noexcept nogil:
+cdef inline const float* tree_of(const BinRules* plan, int64_t calibrated) noexcept nogil:
     return plan.trees + (
         calibrated << plan.depth if plan.depth >= 0 else plan.tree_offsets[calibrated]
     )
 
 
 cdef inline int pass_through(
-    const Plan* plan, const Csr* out, int64_t k, uint64_t column, double value
+    const BinRules* plan, const Csr* out, int64_t k, uint64_t column, double value
 ) noexcept nogil:
     """Write a value, unbinned, as entry k; NaN counts as 0. Returns what a fill reports."""
     cdef int report = 0

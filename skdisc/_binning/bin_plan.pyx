@@ -18,7 +18,7 @@ cdef class BinPlan:
     """Search tables for input of one precision. The `BinMap` has checked its arrays' contents."""
 
     def __init__(self, bin_map, bint is_float64):
-        cdef Plan* plan = &self.plan
+        cdef BinRules* plan = &self.plan
         columns, offsets, bin_ids = bin_map.columns, bin_map.offsets, bin_map.bin_ids
         lower, special = bin_map.compared_with(np.float64 if is_float64 else np.float32)
         self.arrays = [columns, offsets, lower, special, bin_ids]
@@ -37,7 +37,7 @@ cdef class BinPlan:
 
     cdef index_columns(self):
         """The table of `find_calibrated`: by column, or by hash where that would be too empty."""
-        cdef Plan* plan = &self.plan
+        cdef BinRules* plan = &self.plan
         cdef int64_t calibrated, n = plan.n_calibrated
         cdef int64_t last_column = plan.columns[n - 1] if n else 0
         cdef uint64_t at
@@ -58,7 +58,7 @@ cdef class BinPlan:
 
     cdef build_trees(self):
         """Lay the columns' trees of edges end to end, from the start of a cache line."""
-        cdef Plan* plan = &self.plan
+        cdef BinRules* plan = &self.plan
         cdef int64_t calibrated, size = 0
         tree_offsets = np.empty(plan.n_calibrated, np.int64)
         cdef int64_t* starts = <int64_t*>pointer(tree_offsets, cnp.NPY_INT64, 0)

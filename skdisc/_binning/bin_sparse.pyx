@@ -9,7 +9,7 @@ from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
 from skdisc._binning.bin_plan cimport (
     UNTIDY,
     BinPlan,
-    Plan,
+    BinRules,
     depth_of,
     find_calibrated,
     pass_through,
@@ -58,7 +58,7 @@ cdef struct Searched:  # a chunk of stored entries
 
 
 cdef inline bint find_numbers(
-    const Plan* plan, const Csr* rows, int64_t first, int n, Searched* chunk
+    const BinRules* plan, const Csr* rows, int64_t first, int n, Searched* chunk
 ) noexcept nogil:
     """Number n entries, and TREES_AHEAD more. Returns whether they are all calibrated."""
     cdef const int32_t* columns = <int32_t*>rows.indices + first
@@ -80,14 +80,14 @@ cdef inline bint find_numbers(
 
 
 cdef bint search_entries(
-    const Plan* shared, const Csr* source, int64_t first, int n, Searched* chunk, const Csr* out,
-    int simd,
+    const BinRules* shared, const Csr* source, int64_t first, int n, Searched* chunk,
+    const Csr* out, int simd,
 ) noexcept nogil:
     """Search the trees of n stored entries. Returns whether that alone gives each one's id."""
     # Copies, so that the compiler keeps their fields in registers.
-    cdef Plan local_plan = shared[0]
+    cdef BinRules local_plan = shared[0]
     cdef Csr rows = source[0]
-    cdef const Plan* plan = &local_plan
+    cdef const BinRules* plan = &local_plan
     cdef float[CHUNK] rounded
     cdef int32_t[CHUNK + TREES_AHEAD] clipped
     cdef const float* keys = <float*>rows.data + first
@@ -117,13 +117,13 @@ cdef bint search_entries(
 
 
 cdef bint find_ids(
-    const Plan* shared, const Csr* source, int64_t first, int n, const Searched* chunk, bint exact,
-    int64_t* ids,
+    const BinRules* shared, const Csr* source, int64_t first, int n, const Searched* chunk,
+    bint exact, int64_t* ids,
 ) noexcept nogil:
     """`exact` is what `search_entries` returned. Returns whether each entry has a bin."""
-    cdef Plan local_plan = shared[0]
+    cdef BinRules local_plan = shared[0]
     cdef Csr rows = source[0]
-    cdef const Plan* plan = &local_plan
+    cdef const BinRules* plan = &local_plan
     cdef const int32_t* calibrated = chunk.calibrated
     cdef int32_t i, found, signs = 0
     cdef double value
@@ -150,7 +150,7 @@ cdef bint find_ids(
 
 
 cdef int64_t bin_in_place(
-    const Plan* plan, const Csr* rows, const Csr* target, int64_t k, int64_t stop, int simd
+    const BinRules* plan, const Csr* rows, const Csr* target, int64_t k, int64_t stop, int simd
 ) noexcept nogil:
     """Bin entries from k on, regardless of rows, until one has no bin. Returns how far it got."""
     cdef Csr out = target[0]
@@ -178,7 +178,7 @@ cdef int64_t bin_in_place(
 
 
 cdef int fill_sparse_share(
-    const Plan* plan, const Csr* rows, const Csr* out, int64_t first, int64_t last,
+    const BinRules* plan, const Csr* rows, const Csr* out, int64_t first, int64_t last,
     const int64_t* zero_ids, int simd,
 ) noexcept nogil:
     cdef int64_t stop, done
@@ -197,7 +197,7 @@ cdef int fill_sparse_share(
 
 
 cdef int fill_sparse_rows(
-    const Plan* plan, const Csr* source, const Csr* target, int64_t first, int64_t last,
+    const BinRules* plan, const Csr* source, const Csr* target, int64_t first, int64_t last,
     const int64_t* zero_ids, int simd,
 ) noexcept nogil:
     """Bins are written from a row's front and the rest from its back, then turned round."""
@@ -247,7 +247,7 @@ cdef int fill_sparse_rows(
     return report
 
 
-cdef int64_t count_row(const Plan* plan, const Csr* rows, int64_t row) noexcept nogil:
+cdef int64_t count_row(const BinRules* plan, const Csr* rows, int64_t row) noexcept nogil:
     cdef int64_t k, count = 0
     for k in range(row_start(rows, row), row_start(rows, row + 1)):
         count += find_calibrated(plan, column_at(rows, k)) >= 0

@@ -15,7 +15,7 @@ from skdisc._binning.given_edges import (
     round_to_float32,
     search_edges,
 )
-from skdisc._core.blocks import Buckets, Source
+from skdisc._core.blocks import Buckets, InputColumn
 from skdisc._core.csr import allocate_csr, check_dtype, to_scipy
 from skdisc._core.description import Description
 from skdisc._core.encoder import Encoder
@@ -187,7 +187,7 @@ class BucketOneHotEncoder(Encoder):
 
         def field_block(field: int) -> Buckets:
             edges = boundaries[field]
-            return Buckets(layout.block(field), Source(field), edges, _goes_up(edges))
+            return Buckets(layout.block(field), InputColumn(field), edges, _goes_up(edges))
 
         return Description(layout, field_block)
 

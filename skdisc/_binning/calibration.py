@@ -7,7 +7,7 @@ import numpy as np
 from skdisc._binning import quantiles
 from skdisc._core.threads import instruction_set
 
-MOST_BINS = 2**24
+MAX_BINS = 2**24
 NO_VALUES = np.empty(0)
 # Of the mean spacing, taken to be clear around an edge. Less makes a wrong label rarer, but adds
 # digits to more of the names that an old file gave.

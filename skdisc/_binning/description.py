@@ -7,7 +7,7 @@ import numpy as np
 
 from skdisc._binning.bin_map import BinMap
 from skdisc._binning.special_values import NO_FLOAT_SIZES
-from skdisc._core.blocks import Bins, Copied, Folded, Source
+from skdisc._core.blocks import Bins, Copied, Folded, InputColumn
 from skdisc._core.description import Description
 from skdisc._core.labels import HashedContents, Labeller
 from skdisc._core.layout import Layout
@@ -30,7 +30,7 @@ def describe(
         k = int(bin_map.columns.searchsorted(field))
         if k == len(bin_map.columns) or bin_map.columns[k] != field:
             return None
-        source, edges = Source(field, zeros=bin_map.zeros), bin_map.edges(k)
+        source, edges = InputColumn(field, zeros=bin_map.zeros), bin_map.edges(k)
         above, typical = (None, None) if training_values is None else training_values(k)
         if bin_map.bin_ids is None:
             columns = range(k * bin_map.stride, (k + 1) * bin_map.stride)

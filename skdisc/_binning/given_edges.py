@@ -11,9 +11,9 @@ from skdisc._core.csr import Csr
 from skdisc._core.dense_input import as_array, as_floats, as_frame, check_two_dimensional, labels_of
 from skdisc._core.matrix import Matrix, read_matrix
 
-_MOST_EDGES = 2**31 - 2  # the search counts in int32
+_MAX_EDGES = 2**31 - 2  # the search counts in int32
 
-_MOST_LISTED = 2**18  # columns; an ONNX graph takes no more entries in a row
+_MAX_LISTED = 2**18  # columns; an ONNX graph takes no more entries in a row
 
 
 def check_is_list(name: str, given: Any) -> None:
@@ -30,8 +30,8 @@ def check_edges(name: str, given: Any, first: int = 0) -> np.ndarray:
         edges = np.array(as_array(given, name), np.float64)
     else:
         edges = np.array([_number(name, first + i, item) for i, item in enumerate(given)])
-    if len(edges) > _MOST_EDGES:
-        raise ValueError(f"{name} has {len(edges):,} entries; give at most {_MOST_EDGES:,}.")
+    if len(edges) > _MAX_EDGES:
+        raise ValueError(f"{name} has {len(edges):,} entries; give at most {_MAX_EDGES:,}.")
     if np.isnan(edges).any():
         raise ValueError(f"{name}[{first + np.isnan(edges).argmax()}] is NaN; remove it.")
     falls = edges[1:] < edges[:-1]
@@ -97,7 +97,7 @@ def float32_columns(X: Any, matrix: Matrix) -> np.ndarray:
 
 def float32_inputs(X: Any, matrix: Matrix) -> tuple[int, ...]:
     """The numbers of those columns. A matrix that is too wide for any export lists none."""
-    if matrix.shape[1] > _MOST_LISTED:
+    if matrix.shape[1] > _MAX_LISTED:
         return ()
     narrow = np.broadcast_to(float32_columns(X, matrix), matrix.shape[1])
     return tuple(np.flatnonzero(narrow).tolist())

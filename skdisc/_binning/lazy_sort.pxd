@@ -46,7 +46,7 @@ cdef struct Sample:
 
 
 cdef enum:
-    MOST_BITS = 11  # more buckets than this overflow the caches while scattering
+    MAX_BITS = 11  # more buckets than this overflow the caches while scattering
     FEW = 24  # up to here insertion beats another split
 
 
@@ -184,7 +184,7 @@ cdef inline void split(const Sample* s, key_t* all_keys, Span span) noexcept nog
         mark(s.ties, span.start)
         return
     cdef uint64_t origin = <uint64_t>low, extent = <uint64_t>high - origin
-    while extent >> shift >= <uint64_t>min(n // 4, 1 << MOST_BITS):
+    while extent >> shift >= <uint64_t>min(n // 4, 1 << MAX_BITS):
         shift += 1
     n_buckets = (extent >> shift) + 1
     memset(cursor, 0, 8 * (n_buckets + 1))

@@ -8,7 +8,7 @@ import numpy as np
 
 from skdisc._binning.bin_map import ZERO_RULES, BinMap
 from skdisc._binning.calibration import (
-    MOST_BINS,
+    MAX_BINS,
     PackedBins,
     calibrate_segments,
     check_special_values,
@@ -245,7 +245,7 @@ class PercentileDiscretizer(SummarisingEncoder):
     def _settings(self) -> _Settings:
         check_dtype(self.dtype)
         return _Settings(
-            check_int("n_bins", self.n_bins, 1, MOST_BINS),
+            check_int("n_bins", self.n_bins, 1, MAX_BINS),
             check_special_values(self.special_values),
             check_choice("zeros", self.zeros, ("auto", *ZERO_RULES)),
         )

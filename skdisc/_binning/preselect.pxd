@@ -27,7 +27,7 @@ cdef extern from "skdisc/_binning/coarse_order.h" nogil:
 
 cdef enum:
     SHORTEST = 1 << 16  # below this, going through the buckets costs more than it saves
-    MOST_BINS = 256  # above this, most buckets are wanted
+    MAX_BINS = 256  # above this, most buckets are wanted
     N_PROBES = 1024  # values that choose the buckets
     CROWDED = 10  # this many of them in one bucket suggest a tie that will move the cuts
     PIECE_SHARE = 16  # a wanted bucket may hold one in this many values
@@ -153,7 +153,7 @@ cdef inline void copy_wanted(
 
 cdef inline bint preselect(Sample* s, int64_t n_bins, int64_t* room, int simd) noexcept nogil:
     """Start a sample that still holds floats, or return False and leave it as it is."""
-    if s.weights or not SHORTEST <= s.n <= INT32_MAX or n_bins > MOST_BINS:
+    if s.weights or not SHORTEST <= s.n <= INT32_MAX or n_bins > MAX_BINS:
         return False
     cdef int32_t* counts = <int32_t*>room
     cdef char* wanted = <char*>(counts + NO_BUCKET + 1)

@@ -10,7 +10,7 @@ from skdisc._binning.thinning import thin_segments
 from skdisc._core.ids import join_ranges
 
 # More points cost memory and bring the edges nearer to the exact ones; see thinning.pyx.
-_POINTS_PER_BIN, _FEWEST_POINTS = 128, 4096
+_POINTS_PER_BIN, _MIN_POINTS = 128, 4096
 
 
 class Sketch(TypedDict):
@@ -29,7 +29,7 @@ def sketch_values(part: ColumnValues, n_bins: int, left_out: np.ndarray, n_threa
     segments = Segments(
         part.values, part.weights, part.bounds.astype(np.int64, copy=False), left_out
     )
-    capacity = np.minimum(np.diff(segments.bounds), max(_POINTS_PER_BIN * n_bins, _FEWEST_POINTS))
+    capacity = np.minimum(np.diff(segments.bounds), max(_POINTS_PER_BIN * n_bins, _MIN_POINTS))
     out_bounds = _bounds_of(capacity)
     out, used = np.empty((2, out_bounds[-1])), np.empty(len(capacity), np.int64)
     whole, scratch = np.ones(len(capacity), bool), segments.scratch(capacity, n_threads)

@@ -28,7 +28,7 @@ from skdisc._core.machine cimport thread_number
 cnp.import_array()
 
 cdef enum:
-    MOST_HALVINGS = 60  # by then a group's weight is lost in the rounding of the total
+    MAX_HALVINGS = 60  # by then a group's weight is lost in the rounding of the total
     HEAVY = 8  # groups' worth of weight
 
 
@@ -75,7 +75,7 @@ cdef int64_t thin(
         # groups, and halving the weight at most triples their number.
         max_weight = weight_before(s, s.n) / (capacity - 2 * N_OUTER - 1) * 2
         n = group(s, max_weight, capacity, starts)
-        for _halving in range(MOST_HALVINGS):
+        for _halving in range(MAX_HALVINGS):
             if 3 * n > capacity:
                 break
             max_weight /= 2

@@ -2,7 +2,6 @@
 
 import numpy as np
 
-cimport cython
 cimport numpy as cnp
 from cpython.pycapsule cimport PyCapsule_GetPointer
 from libc.stdint cimport int32_t, int64_t
@@ -45,7 +44,6 @@ cdef struct ArrowArrayStream:
     void* private_data
 
 
-@cython.auto_pickle(False)
 cdef class Array:
     """One chunk of a column, or a part of one that keeps its parent alive."""
 

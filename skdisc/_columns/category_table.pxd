@@ -12,7 +12,7 @@ cdef struct Place:
     int32_t id  # -1 if the place is free
 
 
-cdef struct Table:
+cdef struct HashTable:
     Place* places  # at most half full
     int shift  # 64 - log2(the number of places)
     Key* keys  # by id
@@ -24,18 +24,18 @@ cdef struct Table:
 
 
 cdef class CategoryTable:
-    cdef Table table
+    cdef HashTable table
 
 
-cdef int64_t add_key(Table* table, const Key* key) noexcept nogil
+cdef int64_t add_key(HashTable* table, const Key* key) noexcept nogil
 
 
-cdef inline uint64_t first_place(const Table* table, const Key* key) noexcept nogil:
+cdef inline uint64_t first_place(const HashTable* table, const Key* key) noexcept nogil:
     cdef uint64_t spread = (key.word + <uint64_t>key.tag) * 0x9E3779B97F4A7C15ULL
     return ((spread ^ (spread >> 32)) * 0xBF58476D1CE4E5B9ULL) >> table.shift
 
 
-cdef inline Place* find_place(const Table* table, const Key* key) noexcept nogil:
+cdef inline Place* find_place(const HashTable* table, const Key* key) noexcept nogil:
     """The key's place, or the free one where it belongs. Long texts are compared in full."""
     cdef uint64_t at = first_place(table, key)
     cdef Place* place = &table.places[at]

@@ -2,7 +2,6 @@
 
 import numpy as np
 
-cimport cython
 cimport numpy as cnp
 from cpython.exc cimport PyErr_CheckSignals
 from libc.stdint cimport INT32_MAX, INT64_MAX, INT64_MIN, int32_t, int64_t, uint8_t, uint64_t
@@ -17,7 +16,6 @@ cnp.import_array()
 cdef int64_t ROWS_BETWEEN_SIGNALS = 4096 * RUN
 
 
-@cython.auto_pickle(False)
 cdef class CategoryTable:
     def __cinit__(self):
         if not resize(&self.table, 60):
@@ -38,7 +36,7 @@ cdef class CategoryTable:
     def count(self, Cells cells not None, int64_t limit=INT64_MAX):
         """Add these cells, stopping soon after there are more than `limit` values."""
         cdef Key[RUN] keys
-        cdef Table* table = &self.table
+        cdef HashTable* table = &self.table
         cdef int64_t row = 0, i, n, id = 0
         table.n_direct = 0
         with nogil:
@@ -77,7 +75,7 @@ cdef class CategoryTable:
 
     def index_integers(self):
         """Let integers that lie close together be found by position, without hashing."""
-        cdef Table* table = &self.table
+        cdef HashTable* table = &self.table
         cdef int64_t i, lowest = INT64_MAX, highest = INT64_MIN
         for i in range(table.size):
             if table.keys[i].tag == INTEGER:
@@ -120,13 +118,13 @@ cdef class CategoryTable:
         return cells
 
 
-cdef inline void occupy(Table* table, int64_t id) noexcept nogil:
+cdef inline void occupy(HashTable* table, int64_t id) noexcept nogil:
     cdef const Key* key = &table.keys[id]
     cdef Place* place = find_place(table, key)
     place.word, place.tag, place.id = key.word, <int32_t>key.tag, <int32_t>id
 
 
-cdef bint resize(Table* table, int shift) noexcept nogil:
+cdef bint resize(HashTable* table, int shift) noexcept nogil:
     cdef size_t n_places = <size_t>1 << (64 - shift)
     cdef int64_t id
     cdef Key* keys = <Key*>realloc(table.keys, n_places // 2 * sizeof(Key))
@@ -148,7 +146,7 @@ cdef bint resize(Table* table, int shift) noexcept nogil:
     return True
 
 
-cdef int64_t add_key(Table* table, const Key* key) noexcept nogil:
+cdef int64_t add_key(HashTable* table, const Key* key) noexcept nogil:
     """Give a new key the next id; -1 if memory or the ids run out."""
     cdef int64_t id = table.size, n_places = <int64_t>1 << (64 - table.shift)
     cdef uint8_t* text = NULL

@@ -38,22 +38,22 @@ cdef struct Chunk:
     int64_t ticks  # per second, if the integers are times
     const int64_t* stored_rows  # if sparse: the rows that `data` holds; the others are 0
     int64_t n_stored
-    const Source* dictionary  # if the integers are positions in it
+    const Chunks* dictionary  # if the integers are positions in it
 
 
-cdef struct Source:
+cdef struct Chunks:
     Chunk* chunks
     int64_t n_chunks
     int64_t length
 
 
 cdef class Cells:
-    cdef Source source
+    cdef Chunks source
     cdef list owners
 
     cdef Chunk* append(self, Storage storage, int64_t length, object owner) except NULL
 
 
-cdef const Chunk* plain_chunk(const Source* source, int64_t row, int64_t n) noexcept nogil
-cdef void read_keys(const Source* source, int64_t row, int64_t n, Key* keys) noexcept nogil
-cdef void read_numbers(const Source* source, int64_t row, int64_t n, double* out) noexcept nogil
+cdef const Chunk* plain_chunk(const Chunks* source, int64_t row, int64_t n) noexcept nogil
+cdef void read_keys(const Chunks* source, int64_t row, int64_t n, Key* keys) noexcept nogil
+cdef void read_numbers(const Chunks* source, int64_t row, int64_t n, double* out) noexcept nogil

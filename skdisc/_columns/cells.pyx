@@ -2,7 +2,6 @@
 
 import numpy as np
 
-cimport cython
 cimport numpy as cnp
 from libc.math cimport NAN
 from libc.stdint cimport (
@@ -44,7 +43,6 @@ cdef dict STORAGES = {
 }
 
 
-@cython.auto_pickle(False)
 cdef class Cells:
     """Chunks of cells, end to end. `valid` is None or (bitmap, position of the first bit)."""
 
@@ -218,7 +216,7 @@ cdef int set_validity(Chunk* chunk, object valid) except -1:
     return 0
 
 
-cdef inline const Chunk* chunk_at(const Source* source, int64_t row) noexcept nogil:
+cdef inline const Chunk* chunk_at(const Chunks* source, int64_t row) noexcept nogil:
     cdef int64_t low = 0, high = source.n_chunks, middle
     while high - low > 1:
         middle = (low + high) // 2
@@ -229,7 +227,7 @@ cdef inline const Chunk* chunk_at(const Source* source, int64_t row) noexcept no
     return &source.chunks[low]
 
 
-cdef const Chunk* plain_chunk(const Source* source, int64_t row, int64_t n) noexcept nogil:
+cdef const Chunk* plain_chunk(const Chunks* source, int64_t row, int64_t n) noexcept nogil:
     """The chunk that holds these rows, if there is one and its `data` needs no decoding."""
     cdef const Chunk* chunk = chunk_at(source, row)
     if chunk.valid or chunk.ticks or chunk.stored_rows or chunk.dictionary:
@@ -316,7 +314,7 @@ cdef void read_sparse(const Chunk* chunk, int64_t first, int64_t n, Key* keys) n
             set_number(&keys[i], INTEGER, 0)
 
 
-cdef void decode(const Source* dictionary, int64_t n, Key* keys) noexcept nogil:
+cdef void decode(const Chunks* dictionary, int64_t n, Key* keys) noexcept nogil:
     """Replace positions by the values there; pandas marks a missing one with -1."""
     cdef const Chunk* first = dictionary.chunks
     cdef bint ready = dictionary.n_chunks == 1 and first.storage == KEYS
@@ -355,7 +353,7 @@ cdef void read_chunk(const Chunk* chunk, int64_t first, int64_t n, Key* keys) no
                 set_seconds(&keys[i], <int64_t>keys[i].word, chunk.ticks)
 
 
-cdef void read_keys(const Source* source, int64_t row, int64_t n, Key* keys) noexcept nogil:
+cdef void read_keys(const Chunks* source, int64_t row, int64_t n, Key* keys) noexcept nogil:
     cdef const Chunk* chunk = chunk_at(source, row)
     cdef int64_t count
     while n > 0:
@@ -367,7 +365,7 @@ cdef void read_keys(const Source* source, int64_t row, int64_t n, Key* keys) noe
         chunk += 1
 
 
-cdef void read_numbers(const Source* source, int64_t row, int64_t n, double* out) noexcept nogil:
+cdef void read_numbers(const Chunks* source, int64_t row, int64_t n, double* out) noexcept nogil:
     """At most RUN cells as float64."""
     cdef Key[RUN] keys
     cdef const Chunk* chunk = chunk_at(source, row)

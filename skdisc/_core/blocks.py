@@ -15,7 +15,7 @@ DATE_KINDS = ("dates", "dates with a time zone")
 
 
 @dataclass(frozen=True, eq=False)
-class Source:
+class InputColumn:
     """An input column. Times count as seconds, and dates as seconds since 1970 in UTC."""
 
     column: int
@@ -39,7 +39,7 @@ class Bins:
     """
 
     columns: range | np.ndarray  # an array may repeat a column, or share it with another field
-    source: Source
+    source: InputColumn
     edges: np.ndarray
     n_bins: int
     special_values: np.ndarray
@@ -60,7 +60,7 @@ class Buckets:
     """
 
     columns: range
-    source: Source
+    source: InputColumn
     edges: np.ndarray
     goes_up: np.ndarray  # whether a number equal to each edge passes it
 
@@ -70,7 +70,7 @@ class Categories:
     """A 1 wherever `values` lists the value. None or NaN is the missing category."""
 
     columns: range
-    source: Source
+    source: InputColumn
     values: np.ndarray
     handle_unknown: str  # "ignore", "error", or "bucket" for one more position
     rounds: bool = False  # for float32 input, floats in `values` are rounded to float32 first
@@ -87,7 +87,7 @@ class Hashed:
     """
 
     columns: range
-    source: Source
+    source: InputColumn
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,7 +95,7 @@ class Passthrough:
     """The number itself, NaN included."""
 
     columns: range
-    source: Source
+    source: InputColumn
 
 
 @dataclass(frozen=True, eq=False)
@@ -106,7 +106,7 @@ class Standardised:
     """
 
     columns: range
-    source: Source
+    source: InputColumn
     centre: float
     scale: float
     special_values: np.ndarray = field(default_factory=lambda: np.empty(0))
@@ -118,7 +118,7 @@ class CalendarPart:
     """A 1 at a part of the local time; January and Monday come first. NaN gives no entry."""
 
     columns: range
-    source: Source
+    source: InputColumn
     part: str  # "month", "weekday" or "hour"
 
 
@@ -127,7 +127,7 @@ class Transformed:
     """The output of a fitted transformer of any library."""
 
     columns: range
-    source: Source
+    source: InputColumn
     transformer: Any
 
 

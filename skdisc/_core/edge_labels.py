@@ -11,7 +11,7 @@ from decimal import ROUND_FLOOR, Context, Decimal
 
 import numpy as np
 
-from skdisc._core.blocks import Source
+from skdisc._core.blocks import InputColumn
 
 _DIGITS = range(6, 18)  # 17 tell any two floats apart
 _EXACT = Context(prec=60)  # the caller's own context may have fewer digits
@@ -63,7 +63,7 @@ def _spell(value: float, digits: int) -> str:
     return f"{value:.{digits}g}"
 
 
-def spell_times(edges: np.ndarray, above: np.ndarray, source: Source) -> list[str]:
+def spell_times(edges: np.ndarray, above: np.ndarray, source: InputColumn) -> list[str]:
     """To the microsecond, unless the values are finer and lie too close for that."""
     values = above[np.isfinite(above)].tolist()
     in_microseconds = all(abs(round(value, 6) - value) <= math.ulp(value) for value in values)
@@ -77,7 +77,7 @@ def spell_times(edges: np.ndarray, above: np.ndarray, source: Source) -> list[st
     return texts
 
 
-def _spell_time(seconds: float, decimals: int, source: Source) -> str:
+def _spell_time(seconds: float, decimals: int, source: InputColumn) -> str:
     try:
         whole, fraction = divmod(round(_EXACT.scaleb(Decimal(seconds), decimals)), 10**decimals)
         time = datetime(1970, 1, 1, tzinfo=UTC) + timedelta(seconds=whole)

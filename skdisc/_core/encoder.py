@@ -23,7 +23,7 @@ from skdisc._core.row_index import with_index_of
 from skdisc._core.take import take_rows
 
 _BYTES_PER_NAME = 120
-_MOST_NAMES_IN_REPR = 20_000
+_MAX_NAMES_IN_REPR = 20_000
 
 
 class Encoder(TransformerMixin, Estimator, metaclass=ABCMeta):
@@ -133,7 +133,7 @@ class Encoder(TransformerMixin, Estimator, metaclass=ABCMeta):
         self._require_fitted()
         input_labels = self._input_labeller(input_features)
         width = self._output_layout().n_columns
-        if width > _MOST_NAMES_IN_REPR and _drawing_html():
+        if width > _MAX_NAMES_IN_REPR and _drawing_html():
             # scikit-learn's HTML repr asks for every name, and leaves the list out on an error.
             raise ValueError(f"{width:,} names are too many to show.")
         with reserving(width * _BYTES_PER_NAME, f"Naming {width:,} columns", "Use fewer bits."):

@@ -55,7 +55,7 @@ def thread_count(n_jobs: int | None, n_entries: float = float("inf"), n_parts: i
     It is fewer while other work holds the cores, so ask again before each call. If the work
     comes in `n_parts` parts, say so, as libgomp ends and starts threads when a team changes size.
     """
-    wanted = most_threads(n_jobs, n_entries)
+    wanted = max_threads(n_jobs, n_entries)
     wanted = min(wanted, n_parts or wanted)
     if wanted == 1 or n_entries >= _LONG_REGION:
         return wanted
@@ -66,7 +66,7 @@ def thread_count(n_jobs: int | None, n_entries: float = float("inf"), n_parts: i
     return _backoff.record(n_threads, delay, time.perf_counter())
 
 
-def most_threads(n_jobs: int | None, n_entries: float = float("inf")) -> int:
+def max_threads(n_jobs: int | None, n_entries: float = float("inf")) -> int:
     """The threads on an idle machine: for hogwild, for scratch, and for `map_in_threads`."""
     if n_jobs is not None:
         check_n_jobs(n_jobs)

@@ -17,7 +17,7 @@
 #include "skdisc/_core/transpose.h"
 
 /* These match cross_tables.py. A call reads its table, and writes, up to SLACK items too far. */
-enum { SKDISC_PAIRS_MOST_FIELDS = 256, SKDISC_PAIRS_SLACK = 8 };
+enum { SKDISC_PAIRS_MAX_FIELDS = 256, SKDISC_PAIRS_SLACK = 8 };
 enum { SKDISC_PAIRS_TILE = 16 };
 
 #define SKDISC_MIX64(x)                           \
@@ -31,7 +31,7 @@ enum { SKDISC_PAIRS_TILE = 16 };
         const int64_t lanes = sizeof(uint64s_t) / 8, pitch = n * (n - 1) / 2 + SKDISC_PAIRS_SLACK; \
         const uint64s_t zero = {0};                                                               \
         int64_t i, j;                                                                             \
-        uint64_t columns[SKDISC_PAIRS_MOST_FIELDS + SKDISC_PAIRS_SLACK];                          \
+        uint64_t columns[SKDISC_PAIRS_MAX_FIELDS + SKDISC_PAIRS_SLACK];                          \
         for (i = 0; i < n; i++) columns[i] = (uint64_t)row[i];                                    \
         memset(columns + n, 0, 8 * SKDISC_PAIRS_SLACK);                                           \
         for (i = 1; i < n; table += n - i, out += n - i, i++) {                                   \
@@ -58,11 +58,11 @@ enum { SKDISC_PAIRS_TILE = 16 };
 #define SKDISC_DEFINE_TILE(name, target, uint64s_t, uint32s_t, times32, to_uint32)                \
     target static void name(int simd, const int32_t *rows, int64_t n, const int64_t *table,       \
                             int32_t *out, int64_t out_stride) {                                   \
-        enum { LANES = sizeof(uint64s_t) / 8, TILE = SKDISC_PAIRS_TILE, MOST_PENDING = 64 };      \
+        enum { LANES = sizeof(uint64s_t) / 8, TILE = SKDISC_PAIRS_TILE, MAX_PENDING = 64 };      \
         const int64_t n_pairs = n * (n - 1) / 2, pitch = n_pairs + SKDISC_PAIRS_SLACK;            \
         const uint64s_t zero = {0};                                                               \
-        uint64_t columns[SKDISC_PAIRS_MOST_FIELDS][TILE];                                         \
-        uint32_t pending[MOST_PENDING][TILE];                                                     \
+        uint64_t columns[SKDISC_PAIRS_MAX_FIELDS][TILE];                                         \
+        uint32_t pending[MAX_PENDING][TILE];                                                     \
         uint64s_t first_keys[TILE / LANES];                                                       \
         int64_t i, j, r, pair = 0, n_pending = 0;                                                 \
         for (r = 0; r < TILE; r++)                                                                \
@@ -91,7 +91,7 @@ enum { SKDISC_PAIRS_TILE = 16 };
                     memcpy(pending[n_pending] + r * LANES, &result, sizeof result);               \
                 }                                                                                 \
                 pair++, n_pending++;                                                              \
-                if (n_pending < MOST_PENDING && pair < n_pairs) continue;                         \
+                if (n_pending < MAX_PENDING && pair < n_pairs) continue;                         \
                 skdisc_transpose(pending, 4 * TILE, out + pair - n_pending, 4 * out_stride,       \
                                  n_pending, TILE, simd);                                          \
                 n_pending = 0;                                                                    \

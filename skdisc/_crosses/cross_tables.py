@@ -34,7 +34,7 @@ from skdisc._crosses.cross_syntax import Crosses
 LISTED, PAIRS, POOLED = range(3)
 EXACT, HASHED, XOR = range(3)
 
-MOST_FIELDS_PAIRED_APART = 256
+MAX_FIELDS_PAIRED_APART = 256
 
 _LAST_SPAN = (2**63 - 1, 2**63 - 1, 0, 0, 0)
 _BYTES_PER_POOLED_FIELD = 300
@@ -73,7 +73,7 @@ def compile_crosses(
     """The tables and each cross's fields (none if pooled). `budget=None` combines by XOR."""
     if not isinstance(crosses, str):
         return _compile_blocks(LISTED, layout, crosses, budget, first_column), crosses
-    if budget is None or layout.n_fields > MOST_FIELDS_PAIRED_APART:
+    if budget is None or layout.n_fields > MAX_FIELDS_PAIRED_APART:
         return _compile_pool(layout, budget, first_column), [[]]
     pairs = [list(pair) for pair in combinations(range(layout.n_fields), 2)]
     tables = _compile_blocks(PAIRS, layout, pairs, budget, first_column)

@@ -5,8 +5,8 @@
 # of Computer Programming, vol. 4A, section 7.2.1.1). Only crossed fields exist here, numbered
 # from 0.
 #
-# The structs up to `Plan` mirror the tables of `skdisc._crosses.cross_tables`, which explains them.
-# A module that uses this file calls `cnp.import_array()`.
+# The structs up to `CrossRules` mirror the tables of `skdisc._crosses.cross_tables`, which explains
+# them. A module that uses this file calls `cnp.import_array()`.
 cimport numpy as cnp
 from libc.float cimport DBL_MAX, DBL_MIN, FLT_MAX, FLT_MIN
 from libc.math cimport NAN, fabs, frexp, isfinite, ldexp
@@ -52,7 +52,7 @@ cdef struct Member:
 cdef struct PooledField:
     int64_t rank, n_later, origin
 
-cdef struct Plan:
+cdef struct CrossRules:
     int64_t mode, n_spans, n_crosses, n_fields, max_order
     const Span* spans
     const Cross* crosses
@@ -90,9 +90,9 @@ cdef inline const int64_t* table_of(object table) except NULL:
     return <int64_t*>pointer(table, cnp.NPY_INT64, 0)
 
 
-cdef inline Plan plan_of(object tables) except *:
+cdef inline CrossRules plan_of(object tables) except *:
     """The arrays of a `CrossTables`, which the caller keeps alive."""
-    cdef Plan plan
+    cdef CrossRules plan
     plan.mode, plan.n_fields, plan.max_order = tables.mode, tables.n_fields, tables.max_order
     plan.n_spans, plan.n_crosses = len(tables.spans), len(tables.crosses)
     plan.spans = <const Span*>table_of(tables.spans)
@@ -102,7 +102,7 @@ cdef inline Plan plan_of(object tables) except *:
     return plan
 
 
-cdef inline size_t scratch_bytes(const Plan* plan, int64_t longest_row) noexcept nogil:
+cdef inline size_t scratch_bytes(const CrossRules* plan, int64_t longest_row) noexcept nogil:
     return (
         longest_row * (sizeof(Entry) + sizeof(Group))
         + plan.max_order * sizeof(Level)
@@ -111,7 +111,7 @@ cdef inline size_t scratch_bytes(const Plan* plan, int64_t longest_row) noexcept
 
 
 cdef inline CrossRow cross_row_on(
-    char* scratch, const Plan* plan, int64_t longest_row
+    char* scratch, const CrossRules* plan, int64_t longest_row
 ) noexcept nogil:
     """One thread's working space, on `scratch_bytes` that start out as zeros."""
     cdef CrossRow row
@@ -125,7 +125,7 @@ cdef inline CrossRow cross_row_on(
 
 
 cdef inline const Span* span_reaching(
-    const Plan* plan, const Span* span, int64_t column
+    const CrossRules* plan, const Span* span, int64_t column
 ) noexcept nogil:
     """The first span from `span` on that stops after `column`. The last span always does."""
     cdef int64_t half, n
@@ -169,7 +169,7 @@ cdef inline bint is_moderate(double value) noexcept nogil:
 
 
 cdef inline void gather_row(
-    const Plan* plan, const Csr* rows, int64_t number, CrossRow* row
+    const CrossRules* plan, const Csr* rows, int64_t number, CrossRow* row
 ) noexcept nogil:
     """Group the entries of a canonical row by field, leaving out those that are never crossed."""
     cdef const Span* span = plan.spans
@@ -228,7 +228,7 @@ cdef inline double count_cross(
     return count
 
 
-cdef inline double count_crosses(const Plan* plan, const CrossRow* row) noexcept nogil:
+cdef inline double count_crosses(const CrossRules* plan, const CrossRow* row) noexcept nogil:
     """How many entries `emit_crosses` writes: a double, exact for any count that fits in memory."""
     cdef int64_t i
     cdef double count = 0
@@ -325,7 +325,7 @@ cdef inline double extreme_product(const CrossRow* row, int64_t order, Sink* sin
 
 
 cdef inline void emit_cross(
-    const Plan* plan, const Cross* cross, const CrossRow* row, Sink* sink
+    const CrossRules* plan, const Cross* cross, const CrossRow* row, Sink* sink
 ) noexcept nogil:
     """Every combination of one cross, in the order of its exact columns."""
     cdef const Member* members = plan.members + cross.first_member
@@ -367,13 +367,13 @@ cdef inline void emit_cross(
         sink.flags |= UNTIDY
 
 
-cdef inline int64_t pairs_origin(const Plan* plan, int64_t field) noexcept nogil:
+cdef inline int64_t pairs_origin(const CrossRules* plan, int64_t field) noexcept nogil:
     """Adding a later field to this gives the number of their cross."""
     return (field * (2 * plan.n_fields - field - 1) >> 1) - field - 1
 
 
 cdef inline void emit_simple_pairs(
-    const Plan* plan, const CrossRow* row, Sink* sink
+    const CrossRules* plan, const CrossRow* row, Sink* sink
 ) noexcept nogil:
     """The usual row: moderate values, at most one in a field. It has one entry in each block."""
     cdef Csr out = sink.rows  # a local copy stays in registers
@@ -400,7 +400,7 @@ cdef inline void emit_simple_pairs(
 
 
 cdef inline void emit_pooled_pairs(
-    const Plan* plan, const CrossRow* row, Sink* sink
+    const CrossRules* plan, const CrossRow* row, Sink* sink
 ) noexcept nogil:
     """Every two entries of different fields, all in one block."""
     cdef const Cross* cross = plan.crosses
@@ -429,7 +429,9 @@ cdef inline void emit_pooled_pairs(
                 put(sink, column, product)
 
 
-cdef inline void emit_crosses(const Plan* plan, const CrossRow* row, Sink* sink) noexcept nogil:
+cdef inline void emit_crosses(
+    const CrossRules* plan, const CrossRow* row, Sink* sink
+) noexcept nogil:
     """Append a gathered row's crosses to `sink`, whose flags then say if they are canonical."""
     cdef int64_t i, j, origin
     if plan.mode == LISTED:

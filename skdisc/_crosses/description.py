@@ -12,7 +12,7 @@ from skdisc._crosses.cross_tables import EXACT
 from skdisc._crosses.expansion import expand
 
 _FLOAT = np.dtype(np.float64)
-_MOST_BITS = 62
+_MAX_BITS = 62
 
 
 def describe(crosses: CrossLayout) -> Description:
@@ -46,7 +46,7 @@ def hashed_combinations(
 ) -> HashedContents:
     """The same crosses with room for every combination say which ones the rows hold."""
     xor, hashed = crosses.combine == "xor", crosses.tables.crosses[:, 2] != EXACT
-    roomy = CrossLayout(crosses.fields, crosses.crosses, _MOST_BITS, "mix", False)
+    roomy = CrossLayout(crosses.fields, crosses.crosses, _MAX_BITS, "mix", False)
     expanded = expand(roomy, csr, _FLOAT, n_jobs)
     held, counts = np.unique(expanded.indices[: expanded.nnz].astype(np.int64), return_counts=True)
     cross, sources = roomy.locate(held)[0], roomy.sources(held)

@@ -25,7 +25,7 @@ from skdisc._crosses.crossing cimport (
     OVERFLOWED,
     UNTIDY,
     CrossRow,
-    Plan,
+    CrossRules,
     Sink,
     count_crosses,
     cross_row_on,
@@ -45,7 +45,7 @@ cnp.import_array()
 
 
 cdef enum:
-    MOST_PARTS = 64  # more than threads, as bags make rows uneven
+    MAX_PARTS = 64  # more than threads, as bags make rows uneven
     PADDING = 128  # keeps the threads' scratch on separate cache lines
 
 
@@ -58,7 +58,9 @@ cdef struct Part:  # a stretch of rows
     bint complete  # every row is
 
 
-cdef inline bint is_complete(const Plan* plan, const Csr* rows, int64_t number) noexcept nogil:
+cdef inline bint is_complete(
+    const CrossRules* plan, const Csr* rows, int64_t number
+) noexcept nogil:
     """Whether a row with int32 indices has one entry in each span, and no others."""
     cdef int64_t k, first = row_start(rows, number)
     cdef const int32_t* columns = <int32_t*>rows.indices + first
@@ -102,13 +104,13 @@ cdef class Expansion:
     """One canonical matrix on its way through the crosses: call `count`, then `fill`."""
 
     cdef object tables, csr  # they own what `plan` and `rows` point to
-    cdef Plan plan
+    cdef CrossRules plan
     cdef Csr rows
     cdef bint keep_inputs, binary
     cdef const int64_t* complete_table  # NULL unless complete rows can take the short cut
     cdef int64_t complete_length
     cdef int instruction_set
-    cdef Part[MOST_PARTS] parts
+    cdef Part[MAX_PARTS] parts
     cdef int n_parts
     cdef int64_t longest_input
     cdef size_t bytes_per_thread
@@ -246,7 +248,7 @@ cdef class Expansion:
         """Set `n_entries` and `longest_row`, as they are before collisions are summed."""
         cdef char* scratch = self.new_scratch(n_threads)
         cdef int i
-        self.n_parts = min((self.rows.n_rows + 15) // 16, MOST_PARTS)
+        self.n_parts = min((self.rows.n_rows + 15) // 16, MAX_PARTS)
         for i in range(self.n_parts):
             self.parts[i].first = share_start(self.rows.n_rows, i, self.n_parts)
             self.parts[i].end = share_start(self.rows.n_rows, i + 1, self.n_parts)

@@ -9,7 +9,7 @@ from skdisc._crosses.cross_layout import CrossLayout
 from skdisc._crosses.expand import Expansion
 
 _REMEDY = "List fewer or lower-order crosses, shorten the bags, or transform fewer rows at a time."
-_MOST_COUNTED_EXACTLY = 2**53
+_MAX_COUNTED_EXACTLY = 2**53
 _BYTES_PER_ENTRY = 12
 _BYTES_PER_SORTED_ENTRY = 24
 
@@ -18,7 +18,7 @@ def expand(crosses: CrossLayout, csr: Csr, dtype: np.dtype, n_jobs: int | None) 
     expansion = Expansion(crosses.tables, csr, crosses.keep_inputs, instruction_set())
     expansion.count(thread_count(n_jobs, len(csr.data)))
     n_entries = expansion.n_entries
-    if n_entries > _MOST_COUNTED_EXACTLY:
+    if n_entries > _MAX_COUNTED_EXACTLY:
         what = f"A result of {n_entries:.3g} entries"
         raise too_large(n_entries * _BYTES_PER_ENTRY, what, _REMEDY)
     result = allocate_csr((csr.shape[0], crosses.output.n_columns), int(n_entries), dtype, _REMEDY)

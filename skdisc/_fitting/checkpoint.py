@@ -14,7 +14,7 @@ CHECKPOINT_VERSION = 3
 
 _MAGIC = b"skdisc checkpoint "
 _LONGEST_LINE = 100
-_FEWEST_SECONDS = 1.0  # between saves
+_MIN_SECONDS = 1.0  # between saves
 _WORK_PER_SAVE = 20  # so that saving takes about 5% of the time at most
 _AFRESH = "Delete it to start afresh, or pass another path."
 
@@ -46,7 +46,7 @@ class Checkpoint:
         if self.path.is_dir() or not self.path.parent.is_dir():
             raise ValueError(f"{self.name} must name a file in a folder that exists.")
         tempfile.TemporaryFile(dir=self.path.parent).close()  # fail now, not hours from now
-        self._next_save = time.monotonic() + _FEWEST_SECONDS
+        self._next_save = time.monotonic() + _MIN_SECONDS
 
     def load(self) -> SavedRun | None:
         """What was saved, if anything."""
@@ -91,4 +91,4 @@ class Checkpoint:
         finally:
             partial.unlink(missing_ok=True)
         now = time.monotonic()
-        self._next_save = now + max(_FEWEST_SECONDS, _WORK_PER_SAVE * (now - started))
+        self._next_save = now + max(_MIN_SECONDS, _WORK_PER_SAVE * (now - started))

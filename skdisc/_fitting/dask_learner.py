@@ -22,7 +22,7 @@ from skdisc._training.losses import Loss
 
 TRAINING, HELD, ALL = range(3)
 
-_FEWEST_ROUNDS = 4  # in a pass
+_MIN_ROUNDS = 4  # in a pass
 
 
 @dataclass(frozen=True, slots=True)
@@ -114,7 +114,7 @@ class ClusterLearner:
         """A whole pass."""
         pattern, n_threads, first_step = self.pattern, self.n_threads, self.state.steps
         waves = [self.shards[at : at + n_threads] for at in range(0, len(self.shards), n_threads)]
-        n_slices = math.ceil(_FEWEST_ROUNDS / len(waves)) if n_threads > 1 else 1
+        n_slices = math.ceil(_MIN_ROUNDS / len(waves)) if n_threads > 1 else 1
         share = 1 / (n_slices * len(self.shards))  # of a pass, per thread and round
         start, steps = self._weights(), float(first_step)
         for part in range(n_slices):

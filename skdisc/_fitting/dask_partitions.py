@@ -17,7 +17,7 @@ from skdisc._fitting.dask_pairing import Arguments, Joined, join_now
 from skdisc._fitting.dask_tasks import compute, deserialise, persist, shared, task
 from skdisc._fitting.examples import read_examples, split_columns
 
-_MOST_PARTITION_ROWS = 1 << 40
+_MAX_PARTITION_ROWS = 1 << 40
 
 
 @dataclass(frozen=True, slots=True)
@@ -98,7 +98,7 @@ def _count_weighted(rows: Chunk | None) -> int:
 
 
 def _numbered(rows: Chunk, number: int) -> Chunk:
-    return rows.numbered(number * _MOST_PARTITION_ROWS)
+    return rows.numbered(number * _MAX_PARTITION_ROWS)
 
 
 def _transform(step: bytes, known: CrossFitted | None, rows: Chunk, number: int) -> Chunk:

@@ -38,7 +38,7 @@ from skdisc._training.targets import ClassTotals
 
 T = TypeVar("T")
 
-_FEWEST_ROWS = 500  # per thread; fewer are not worth a copy of the model
+_MIN_ROWS = 500  # per thread; fewer are not worth a copy of the model
 _SHARD_BYTES = 1 << 27  # larger shards need fewer merges, and more memory at once
 _BYTES_PER_ROW = 24  # besides its entries
 
@@ -69,7 +69,7 @@ class _Survey(NamedTuple):
 
 
 class DaskSource:
-    """Implements `Source`."""
+    """Implements `BatchSource`."""
 
     is_local = False
 
@@ -135,9 +135,9 @@ class DaskSource:
     def train(self, job: Job, learner: LocalLearner) -> tuple[LocalLearner, loop.History]:
         settings, n_rows = job.settings, sum(self.partitions.sizes)
         fraction = settings.validation_fraction if job.stops_early(n_rows) else 0.0
-        if n_rows < _FEWEST_ROWS and not fraction:  # where a network needs cross-validation
+        if n_rows < _MIN_ROWS and not fraction:  # where a network needs cross-validation
             return self._on_rows(partial(job.train_in_memory, learner), n_rows)
-        threads = self._threads()[: max(1, n_rows // _FEWEST_ROWS)]
+        threads = self._threads()[: max(1, n_rows // _MIN_ROWS)]
         n_waves = min(math.ceil(self.n_bytes / len(threads) / _SHARD_BYTES), n_rows // len(threads))
         workers = threads * max(1, n_waves)
         (sent,), seed = persist([shared(job)]), learner.state.seed

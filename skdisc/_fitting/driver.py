@@ -17,14 +17,14 @@ from skdisc._core.summaries import SummarisingEncoder, Summary
 from skdisc._fitting.chunks import Chunk
 from skdisc._fitting.cross_fitting import CrossFitted, cross_fitting_part
 from skdisc._fitting.job import Job, Start
-from skdisc._fitting.protocols import Source
+from skdisc._fitting.protocols import BatchSource
 from skdisc._fitting.steps import Steps, is_frozen
 from skdisc._training.label_spellings import check_spellings
 
 
 def fit_steps(
     steps: Steps,
-    source: Source,
+    source: BatchSource,
     start: Start = Start.AFRESH,
     classes: np.ndarray | None = None,
     *,
@@ -69,13 +69,13 @@ def fit_steps(
     return Steps(transformers, model)
 
 
-def _reads_every_row(step: Any, source: Source) -> bool:
+def _reads_every_row(step: Any, source: BatchSource) -> bool:
     if isinstance(step, SummarisingEncoder):
         return step._can_summarise()
     return source.is_local and hasattr(step, "partial_fit") and not cross_fitting_part(step)
 
 
-def _add_fitted(step: Any, source: Source) -> Any:
+def _add_fitted(step: Any, source: BatchSource) -> Any:
     """Fit a step, and let the source's rows pass through it from now on."""
     label = type(step).__name__
     if cross_fitting_part(step):

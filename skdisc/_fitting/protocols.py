@@ -28,7 +28,7 @@ T = TypeVar("T")
 SMALL_SAMPLE = 4096  # rows: enough to tell a poor fit, at little cost
 
 
-class Source(Protocol):
+class BatchSource(Protocol):
     """Rows that come a chunk at a time, through the fitted steps that were added so far."""
 
     is_local: bool  # functions run in this process, on one chunk after another

@@ -5,7 +5,7 @@ import numpy as np
 from skdisc._fitting.chunks import Chunk, stack_chunks
 
 _SLACK = 1.25  # times the size, before the sample is cut back
-_MOST_PARTS = 256
+_MAX_PARTS = 256
 
 
 class Sample:
@@ -24,7 +24,7 @@ class Sample:
         if (keys <= self.largest_key).any():
             self.parts.append(self._thinned(keys, rows))
         n_rows = sum(len(keys) for keys, _ in self.parts)
-        if n_rows > _SLACK * self.size or len(self.parts) > _MOST_PARTS:
+        if n_rows > _SLACK * self.size or len(self.parts) > _MAX_PARTS:
             self.rows()
 
     def rows(self) -> Chunk:

@@ -7,8 +7,8 @@ from typing import Any, TypeVar
 
 from sklearn.base import clone, is_classifier
 
-from skdisc._additive.tabular import as_released
 from skdisc._core.params import check_bool, check_int, check_verbose
+from skdisc._cross_search.tabular import as_released
 from skdisc._fitting.checkpoint import Checkpoint
 from skdisc._fitting.chunks import Chunk
 from skdisc._fitting.driver import fit_steps

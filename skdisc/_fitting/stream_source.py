@@ -40,7 +40,7 @@ class StreamOptions:
 
 
 class StreamSource:
-    """Implements `Source`. Its first pass also draws the samples and counts the classes."""
+    """Implements `BatchSource`. Its first pass also draws the samples and counts the classes."""
 
     is_local = True
 

@@ -22,13 +22,13 @@ from skdisc._training.losses import Loss
 from skdisc._training.predictor import Task
 
 _RATIO = 3.0  # between neighbouring candidates
-_MOST_STEPS = 8
+_MAX_STEPS = 8
 # What each step from the rule must gain. Short trials flatter both ends: they stop before a weak
 # penalty does its harm, and a strong one damps their noise.
 _TRIAL_ERROR = 0.005
 _SETTLED = 0.002  # a pass's relative change of the loss; candidates rank long before they converge
-_MOST_PASSES = 10
-_FEWEST_STEPS = 2000
+_MAX_PASSES = 10
+_MIN_STEPS = 2000
 _MANY_ROWS = 100_000
 
 
@@ -72,19 +72,19 @@ def walk(
     best, stride = 0.0, 1.0
     while cost(best + direction) < cost(best):
         best += direction
-        if abs(best) == _MOST_STEPS:
+        if abs(best) == _MAX_STEPS:
             return _RATIO**best
     if refines:  # by half steps, which only exact trials can tell apart
         best, stride = min(best, best - 0.5, best + 0.5, key=cost), 0.5
     below, above = cost(best - stride) - cost(best), cost(best + stride) - cost(best)
     if not 0 < below + above < math.inf:
         return _RATIO**best
-    return _RATIO ** (best + stride * (below - above) / (below + above) / 2)  # a parabola's vertex
+    return _RATIO ** (best + stride * (below - above) / (below + above) / 2)  # a quadratic's vertex
 
 
 def mean_over(
     splits: Splits,
-    loss_of: Callable[[int, loop.Source, Batch], float],
+    loss_of: Callable[[int, loop.Batches, Batch], float],
     after_split: Callable[[], object] = lambda: None,
 ) -> tuple[float, float]:
     """The mean held-out loss of the numbered splits, and how many equal rows it is worth."""
@@ -107,13 +107,13 @@ class _Trials:
     ) -> None:
         self.pattern, self.splits, self.seed = pattern, splits, seed
         self.after_split = (lambda: None) if bar is None else bar.update
-        self.fewest_passes = 2 if n_rows >= _MANY_ROWS else max(3, _FEWEST_STEPS // n_rows)
+        self.min_passes = 2 if n_rows >= _MANY_ROWS else max(3, _MIN_STEPS // n_rows)
         self.n_passes: list[int] = []
 
     def __call__(self, factor: float) -> tuple[float, float]:
         return mean_over(self.splits, partial(self._loss, factor), self.after_split)
 
-    def _loss(self, factor: float, number: int, source: loop.Source, held: Batch) -> float:
+    def _loss(self, factor: float, number: int, source: loop.Batches, held: Batch) -> float:
         pattern = self.pattern
         settings = replace(
             pattern.settings, tol=None, early_stopping=False, verbose=0, alpha_factor=factor
@@ -128,8 +128,8 @@ class _Trials:
 
         if number < len(self.n_passes):
             return loss_after(self.n_passes[number])
-        most = min(_MOST_PASSES, settings.max_iter)
-        n_passes = min(self.fewest_passes, most) - 1
+        most = min(_MAX_PASSES, settings.max_iter)
+        n_passes = min(self.min_passes, most) - 1
         loss = loss_after(n_passes) if n_passes else math.inf
         while n_passes < most:
             n_passes += 1

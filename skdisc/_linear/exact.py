@@ -11,7 +11,7 @@ from skdisc._linear.alpha_rule import rule_of_thumb
 from skdisc._linear.state import NARROWER, LinearWeights
 from skdisc._newton.design import Design, make_design
 from skdisc._newton.evidence import Noise, fit_penalty
-from skdisc._newton.problem import Parabola, Penalty, Problem
+from skdisc._newton.problem import Penalty, Problem, Quadratic
 from skdisc._newton.solver import Solver
 from skdisc._training.batches import Batch
 from skdisc._training.losses import Loss
@@ -20,9 +20,9 @@ from skdisc._training.settings import Settings
 
 # A fit that is this slow goes on with the whole Hessian, if that has at most this many rows and
 # takes at most this many multiplications, which is a few seconds.
-_PATIENCE, _MOST_WHOLE, _MOST_PRODUCTS = 40, 2000, 1e11
+_PATIENCE, _MAX_WHOLE, _MAX_PRODUCTS = 40, 2000, 1e11
 _FLOAT32_LOSS = 1e-9  # well above what rounding the scores costs a row, in the loss's unit
-_LEAST_TOL = 1e-13  # near the rounding of the objective
+_MIN_TOL = 1e-13  # near the rounding of the objective
 _BYTES_PER_COLUMN, _BYTES_PER_WEIGHT, _BYTES_PER_SCORE = 12, 8, 28
 
 
@@ -61,10 +61,17 @@ class ExactProblem:
             row_weights = np.zeros(shape[0])
             row_weights[batch.rows] = 1 if batch.weights is None else batch.weights[batch.rows]
             row_weights /= row_weights.sum() / len(batch.rows)
-        parabola = Parabola(np.zeros(shape, np.float32), np.zeros(shape, np.float32), row_weights)
+        quadratic = Quadratic(np.zeros(shape, np.float32), np.zeros(shape, np.float32), row_weights)
         has_intercept, n_jobs = self.settings.fit_intercept, self.settings.n_jobs
         problem = Problem(
-            design, loss, batch.y, has_intercept, self._penalty(), parabola, np.empty(shape), n_jobs
+            design,
+            loss,
+            batch.y,
+            has_intercept,
+            self._penalty(),
+            quadratic,
+            np.empty(shape),
+            n_jobs,
         )
         weights = np.zeros((len(design.columns) + 1, loss.n_outputs))
         if has_intercept:
@@ -81,7 +88,7 @@ class ExactProblem:
     def choose_alpha(self, has_dispersion: bool, after_sweep: Callable[[], object]) -> bool:
         """By the evidence. Returns whether that applies."""
         batch, problem = self.batch, self.solver.problem
-        variances = problem.parabola.weights
+        variances = problem.quadratic.weights
         if variances is not None and batch.frequencies is not None:
             variances = variances / np.maximum(batch.frequencies, 1e-300)
         if len(self.design.columns):
@@ -99,7 +106,7 @@ class ExactProblem:
                 self._try_whole_hessian()
             solver = self.solver
             solver.sweep()
-            self.has_converged = solver.gap() <= max(tol, _LEAST_TOL)
+            self.has_converged = solver.gap() <= max(tol, _MIN_TOL)
             is_fine = tol * solver.scale < _FLOAT32_LOSS * len(self.batch.rows)
             if self.has_converged and (is_fine or not self.batch.X.binary):
                 # The scores moved in float32, in which columns that cancel may have been lost.
@@ -118,7 +125,7 @@ class ExactProblem:
 
     def mean_squared_gradients(self) -> np.ndarray:
         """Of the rows' weighted losses, by output."""
-        gradients = self.solver.problem.parabola.gradients
+        gradients = self.solver.problem.quadratic.gradients
         squares = np.einsum("ik,ik->k", gradients, gradients, dtype=np.float64)
         return squares * self.loss.gradient_unit**2 / len(self.batch.rows)
 
@@ -167,7 +174,7 @@ class ExactProblem:
     def _try_whole_hessian(self) -> None:
         design = self.design
         size = len(design.columns) * self.loss.n_outputs
-        affordable = size <= _MOST_WHOLE and len(self.batch.y) * size**2 <= _MOST_PRODUCTS
+        affordable = size <= _MAX_WHOLE and len(self.batch.y) * size**2 <= _MAX_PRODUCTS
         if affordable and design.n_joint < len(design.columns):
             reached, self.design = self.weights(), self._design(self.batch, all_joint=True)
             self.begin(self.batch, self.alpha, reached)

@@ -15,7 +15,7 @@ from skdisc._linear.exact import ExactProblem
 from skdisc._linear.state import LinearWeights
 from skdisc._training.batches import Batch
 from skdisc._training.folds import MIN_TRIAL_ROWS, Splits
-from skdisc._training.loop import History, Source
+from skdisc._training.loop import Batches, History
 
 DEFAULT_TOL = 1e-4
 _TRIAL_TOL, _TRIAL_SWEEPS = 1e-3, 30  # candidates rank long before they converge
@@ -41,8 +41,8 @@ def fit_exactly(
         tqdm(desc="solving", unit=" sweeps", disable=not settings.verbose) as bar,
     ):
         first = problem.first_alpha(batch) if alpha is None else alpha
-        # The evidence takes the posterior for normal, which any corner spoils.
-        is_normal = not (problem.positive or settings.l1_ratio or problem.loss.has_corner)
+        # The evidence takes the posterior for normal, which any kink spoils.
+        is_normal = not (problem.positive or settings.l1_ratio or problem.loss.has_kink)
         is_chosen = False
         if alpha is None and is_normal and not has_groups:  # it also takes rows for independent
             problem.begin(batch, first, start)
@@ -85,7 +85,7 @@ def _alpha_by_trials(
     reached: dict[int, LinearWeights] = {}
     total_rule = rule * n_observations  # the prior is the same for fewer rows
 
-    def loss_of(factor: float, number: int, source: Source, held: Batch) -> float:
+    def loss_of(factor: float, number: int, source: Batches, held: Batch) -> float:
         (training,) = source()
         alpha = factor * total_rule / training.n_observations()
         problem.begin(training, alpha, reached.get(number))

@@ -12,7 +12,7 @@ from skdisc._training.optimizers import Merge
 
 _TABLE_SIZE = 4096  # small enough to be looked up in the first-level cache
 _RAREST = 1 / 4096  # of the rows; threads seldom meet on a rarer column
-_FEWEST_ROWS = 64  # per thread, between merges
+_MIN_ROWS = 64  # per thread, between merges
 # A model is copied whole if it is this small, and a thread makes this many visits per column.
 _SMALL_BYTES, _VISITS_TO_COPY = 1 << 24, 4
 
@@ -31,7 +31,7 @@ class PrivateWeights:
 
     def rows_before_merge(self) -> int:
         """Few at first, while the weights still move fast."""
-        return int(max(self.state.steps // 2, _FEWEST_ROWS * self.n_threads))
+        return int(max(self.state.steps // 2, _MIN_ROWS * self.n_threads))
 
     def choose(self, n_entries: float) -> tuple[np.ndarray | None, np.ndarray]:
         """The table of private columns, None for all, and the threads' copies of their slots."""

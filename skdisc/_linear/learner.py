@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from skdisc._core.threads import instruction_set, most_threads, thread_count
+from skdisc._core.threads import instruction_set, max_threads, thread_count
 from skdisc._linear import predict, sgd
 from skdisc._linear.alpha_rule import rule_of_thumb
 from skdisc._linear.hogwild import PrivateWeights, ThreadCopies
@@ -34,7 +34,7 @@ from skdisc._training.optimizers import (
     Merge,
     Rule,
     make_rule,
-    most_gain,
+    max_gain,
     slot_count,
 )
 from skdisc._training.row_losses import IDENTITY
@@ -204,7 +204,7 @@ class LinearLearner:
         optimizer, l1_ratio = self.settings.optimizer, self.settings.l1_ratio
         rule = make_rule(optimizer, self.learning_rate, self.loss, l1_ratio, self.positive, epoch)
         guarded = self.state.guarded and self.settings.learning_rate is None
-        return replace(rule, most_gain=most_gain(self.loss)) if guarded else rule
+        return replace(rule, max_gain=max_gain(self.loss)) if guarded else rule
 
     def train(self, batch: Batch, position: int, epoch: int) -> tuple[int, float, float]:
         state, settings, alpha, rule = self.state, self.settings, self.alpha, self._rule(epoch)
@@ -212,7 +212,7 @@ class LinearLearner:
         row_cost = (batch.X.nnz / batch.X.shape[0] + _ROW_COST) * self.loss.n_outputs
         n_threads = 1
         if settings.hogwild and len(batch.rows) >= _ROWS_FOR_HOGWILD:
-            n_threads = most_threads(settings.n_jobs, len(batch.rows) * row_cost)
+            n_threads = max_threads(settings.n_jobs, len(batch.rows) * row_cost)
         n = min(n_threads * math.ceil(_STRETCH / row_cost), len(batch.rows) - position)
         copies = None
         if n_threads > 1:

@@ -121,7 +121,7 @@ class LinearModel(Model):
         self.alpha_ = alpha.copy() if isinstance(alpha, np.ndarray) else alpha
         self.learning_rate_ = None
         self._keep_run(matrix, task, loss, history)
-        if loss.has_corner:
+        if loss.has_kink:
             self._settle_intercept(loss, batch)
 
     def _runs_trials(self, settings: Settings) -> bool:

@@ -27,7 +27,7 @@ from skdisc._training.row_losses cimport Loss, loss_and_gradient, loss_of
 from skdisc._core.machine cimport prefetch, share_start, thread_number
 from skdisc._training.updates cimport (
     ADAGRAD,
-    MOST_SLOTS,
+    MAX_SLOTS,
     SGD,
     WEIGHT,
     Rule,
@@ -78,7 +78,7 @@ cdef struct Model:
     double penalty
     double weight_scale
     double n_steps
-    double least_loss  # below it, a loss is lost in rounding
+    double min_loss  # below it, a loss is lost in rounding
     bint vectors
     int n_threads
     const int64_t* common  # column c is private if it is at c & mask; NULL for all or none
@@ -251,7 +251,7 @@ cdef void run_rows(
         rule.optimizer, rule.bounded = ADAGRAD, False
     cdef real* before = <real*>(worker.row_buffers + 2 * worker.capacity)
     cdef real* gains = NULL
-    if rule.most_gain < INFINITY:
+    if rule.max_gain < INFINITY:
         gains = <real*>(worker.row_buffers + 3 * worker.capacity)
     cdef AdagradStep step = AdagradStep(
         <float>rule.floor, <float>rule.inverse_step, <float>model.penalty, <float>rule.averaging,
@@ -287,7 +287,7 @@ cdef void run_rows(
 
         weight = weight_of(&data, row) * model.weight_scale
         row_loss = loss_and_gradient(&loss, scores, target_of(&data, row))
-        limit = rule.most_gain * weight * (row_loss + model.least_loss)
+        limit = rule.max_gain * weight * (row_loss + model.min_loss)
         total += weight * row_loss
         total_weight += weight
         for output in range(n_outputs):
@@ -320,9 +320,9 @@ cdef inline void merge_copies(
     real* shared, const real* copies, int64_t gap, const Merge* merge
 ) noexcept nogil:
     """Of one weight, whose copies are `gap` items apart."""
-    cdef double[<int>MOST_SLOTS] sums
+    cdef double[<int>MAX_SLOTS] sums
     cdef int slot, thread
-    for slot in range(<int>MOST_SLOTS):
+    for slot in range(<int>MAX_SLOTS):
         sums[slot] = 0
     for thread in range(merge.n_copies):
         for slot in range(4):  # every optimizer has these, which compilers add as a vector
@@ -426,7 +426,7 @@ def train(state, batch, int64_t start, int64_t stop, step, copies):
     model.alphas = optional(step.alphas, width)
     model.priors = optional(step.priors, width * model.n_outputs)
     model.penalty, model.weight_scale, model.n_steps = step.penalty, step.weight_scale, state.steps
-    model.least_loss = 1e-12 * step.loss.unit
+    model.min_loss = 1e-12 * step.loss.unit
     model.vectors = HAS_VECTORS and step.instruction_set > 0
     model.n_threads, model.common, model.mask, model.n_copied = 1, NULL, 0, width
     if copies is not None:

@@ -17,7 +17,7 @@ from skdisc._training.fit_check import ScoredSample, sample_of
 from skdisc._training.losses import Loss
 from skdisc._training.optimizers import AVERAGE
 
-_MOST_COLUMNS = 48  # more find more stalls, at their square in time
+_MAX_COLUMNS = 48  # more find more stalls, at their square in time
 _ROWS_PER_COLUMN = 80  # so that fitting the sample's noise gains about 1% of the loss
 _FAR = 0.05  # of a constant's loss, and so a difference in R²
 _NEAR = 0.01  # where mending stops; less would mostly fit the sample's noise
@@ -100,7 +100,7 @@ def _dense_columns(batch: Batch, columns: np.ndarray) -> np.ndarray:
 def _best_step(sample: ScoredSample, learner: LinearLearner) -> _Step | None:
     X, weights = sample.batch.X, sample.weights
     columns, counts = np.unique(X.indices, return_counts=True)
-    most = min(_MOST_COLUMNS, int(1 / (weights @ weights) / _ROWS_PER_COLUMN))
+    most = min(_MAX_COLUMNS, int(1 / (weights @ weights) / _ROWS_PER_COLUMN))
     if not most or not len(columns):
         return None
     columns = np.sort(columns[np.argsort(-counts, kind="stable")[:most]])
@@ -138,7 +138,7 @@ def _newton_steps(
 ) -> np.ndarray:
     """For each output by itself. They leave L1 out, which can only understate the gain."""
     _, gradients, hessians = sample.loss.evaluate(sample.scores, sample.batch.y)
-    if sample.loss.has_corner:  # its mean Hessian is the residuals' density, here as if Laplace's
+    if sample.loss.has_kink:  # its mean Hessian is the residuals' density, here as if Laplace's
         hessians[:] = sample.loss.gradient_unit**2 / sample.constant_loss
     l2, pull = np.zeros(design.shape[1]), np.zeros((len(coef), design.shape[1]))
     l2[: len(columns)] = (1 - learner.settings.l1_ratio) * learner.alphas(columns)

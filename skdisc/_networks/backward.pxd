@@ -93,7 +93,7 @@ cdef inline bint is_plain_adagrad(const Node* node) noexcept nogil:
 
 
 cdef inline bint is_guarded(const Node* node) noexcept nogil:
-    return node.rule.most_gain < INFINITY or node.most_shift < INFINITY
+    return node.rule.max_gain < INFINITY or node.max_shift < INFINITY
 
 
 cdef inline void step_adamw(
@@ -444,8 +444,8 @@ cdef inline void step_table(
         gain += scratch[2 * width + j]
         squares += <double>scratch[3 * width + j] * scratch[3 * width + j]
     cdef double ratio = max(
-        gain / (node.rule.most_gain * worker.batch_loss),
-        sqrt(squares / width) / bags.n_rows / node.most_shift,
+        gain / (node.rule.max_gain * worker.batch_loss),
+        sqrt(squares / width) / bags.n_rows / node.max_shift,
     )
     if narrow and ratio > 1:
         step_strips(net, worker, node, out, scratch, step, <float>(1 - 1 / ratio))

@@ -19,7 +19,7 @@ cdef enum:  # what is summed for a column
     GRADIENTS  # the first unit's; the others follow
 
 cdef enum:
-    MOST_UNITS = 8
+    MAX_UNITS = 8
     STRIP_BITS = 13  # more would leave the cache; fewer give prefetches too little time
     STRIP_COLUMNS = 1 << STRIP_BITS
 
@@ -40,7 +40,7 @@ cdef struct Strip:
 cdef inline bint suits_strips(const Node* node, const Csr* rows) noexcept nogil:
     """Few units, and at least an entry for each strip."""
     return (
-        node.n_units <= MOST_UNITS and node.n_inputs >> STRIP_BITS <= size_of(rows)
+        node.n_units <= MAX_UNITS and node.n_inputs >> STRIP_BITS <= size_of(rows)
         and rows.n_rows <= 1 << (32 - STRIP_BITS)
     )
 

@@ -19,8 +19,8 @@ from skdisc._training.settings import Settings
 # Between neighbouring candidates. The vectors' useful range is often only fourfold.
 _RATIOS = {"pairs_factor": 2.0, "alpha_factor": 4.0}
 _WIDEST = 64  # of a factor and its inverse
-_MOST_PASSES = 20  # fewer would favour weak penalties, under which the vectors grow sooner
-_LEAST_GAIN = 1e-3  # relative, of a pass and of a step; less would chase noise
+_MAX_PASSES = 20  # fewer would favour weak penalties, under which the vectors grow sooner
+_MIN_GAIN = 1e-3  # relative, of a pass and of a step; less would chase noise
 
 
 def search_factors(
@@ -31,11 +31,11 @@ def search_factors(
 ) -> Settings:
     """Walk each of the named factors from 1, for as long as the held-out loss falls."""
     n_held = sum(held.effective_rows() for _, held in splits())
-    margin = 1 - _LEAST_GAIN - 1 / max(n_held, 1)  # few rows say little
+    margin = 1 - _MIN_GAIN - 1 / max(n_held, 1)  # few rows say little
 
     def trial(factors: dict[str, Any]) -> float:
-        max_iter = min(settings.max_iter, _MOST_PASSES)
-        brief = replace(settings, max_iter=max_iter, tol=_LEAST_GAIN, n_iter_no_change=2, **factors)
+        max_iter = min(settings.max_iter, _MAX_PASSES)
+        brief = replace(settings, max_iter=max_iter, tol=_MIN_GAIN, n_iter_no_change=2, **factors)
         if bar is not None:
             bar.update()
         return float(held_out_curve(new_learner, brief, splits).min())

@@ -15,7 +15,7 @@ from skdisc._networks.model import NetworkModel
 from skdisc._training.batches import Batch, hold_out
 from skdisc._training.folds import MIN_TRIAL_ROWS, folds
 from skdisc._training.incremental import IncrementalClassifier, IncrementalRegressor
-from skdisc._training.loop import Source
+from skdisc._training.loop import Batches
 from skdisc._training.predictor import Task
 from skdisc._training.settings import Settings, is_auto
 from skdisc.nn._layers import LinearWithPairs
@@ -73,7 +73,7 @@ class _Machine(NetworkModel):
         if held is None:
             return settings
 
-        def split() -> list[tuple[Source, Batch]]:
+        def split() -> list[tuple[Batches, Batch]]:
             rows = rest.with_rows(rest.rows.copy())  # each trial starts from the same order
             return [(lambda: [rows], held)]
 

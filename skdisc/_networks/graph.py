@@ -40,7 +40,7 @@ TABLES = (SPARSE_PRODUCT, LOOKUP, PAIR_TABLE)  # a step touches only some rows o
 
 _ACTIVATIONS: dict[type, int] = {nn.ReLU: RELU, nn.TanH: TANH, nn.SeLU: SELU, nn.SiLU: SILU}
 _LARGEST_WEIGHT = float(np.finfo(np.float32).max)
-_MOST_UNITS = 2**31 - 1  # BLAS counts in int32
+_MAX_UNITS = 2**31 - 1  # BLAS counts in int32
 
 Node = dict[str, Any]
 
@@ -142,7 +142,7 @@ class Graph:
             )
 
     def _add(self, kind: int, width: int, a: int = -1, b: int = -1, **more: Any) -> int:
-        if width > (_MOST_UNITS if kind >= DENSIFY else 2**63 - 1):
+        if width > (_MAX_UNITS if kind >= DENSIFY else 2**63 - 1):
             raise ValueError(f"It would be {width:,} columns wide; make it narrower.")
         node = {"kind": kind, "a": a, "b": b, "width": width, "layer": self._label, **more}
         self.nodes.append(node)

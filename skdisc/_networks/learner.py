@@ -45,7 +45,7 @@ from skdisc._training.optimizers import (
     Merge,
     Rule,
     make_rule,
-    most_gain,
+    max_gain,
     slot_count,
 )
 from skdisc._training.row_losses import IDENTITY
@@ -54,7 +54,7 @@ _STEP = 0.3  # the "auto" learning rate of a unit with one input
 _STEP_FACTORS = {"adam": 0.1, "adamw": 0.1}
 _SMALLEST_GRADIENT = 0.1  # lower than a linear model's, as later layers shrink the gradients
 _FIRST_SPREAD = 0.3  # of what a table adds to a unit; a rare column's first weights are noise
-_MOST_SHIFT = 0.1  # of a unit's mean input in one step; more kills units, and less is slow
+_MAX_SHIFT = 0.1  # of a unit's mean input in one step; more kills units, and less is slow
 _DENSE_INPUT = 0.25  # how much one counts toward a unit's inputs
 
 _WARM_UP_STEPS = 100  # of AdamW, whose first steps would be full ones on little evidence
@@ -75,7 +75,7 @@ class Step:
     alphas: np.ndarray | None
     raw: bool  # the penalty is on the weights of the raw columns and y, not on those stored
     gain: float
-    most_shift: float
+    max_shift: float
     priors: np.ndarray | None
     moments: np.ndarray | None
     decay: float | None = None  # over a whole pass; it makes Adam's rule AdamW's
@@ -385,9 +385,9 @@ class NetworkLearner:
         rate *= 1 / self.batch_size() if block.optimizer == "sgd" else size
         rate *= self.settings.rate_factor(epoch)
         rule = make_rule(block.optimizer, rate, None, block.l1_ratio, block.positive, epoch)
-        most_shift = math.inf
+        max_shift = math.inf
         if self.state.guarded and block.learning_rate is None:
-            rule, most_shift = replace(rule, most_gain=most_gain(self.loss)), _MOST_SHIFT * size
+            rule, max_shift = replace(rule, max_gain=max_gain(self.loss)), _MAX_SHIFT * size
         penalty = self.state.observed.rows / self._loss_unit()
         decay = None
         if block.optimizer == "adamw":
@@ -399,7 +399,7 @@ class NetworkLearner:
             alpha if np.ndim(alpha) else None,
             block.alpha is not None,
             network.gain(number),
-            most_shift,
+            max_shift,
             block.prior,
             self.state.counts[number].moments if number in self.tables else None,
             decay,

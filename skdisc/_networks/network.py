@@ -10,7 +10,7 @@ import numpy as np
 from skdisc._core.csr import Csr
 from skdisc._core.layout import suggest
 from skdisc._core.memory import TooLargeError, physical_memory
-from skdisc._core.threads import instruction_set, most_threads, thread_count
+from skdisc._core.threads import instruction_set, max_threads, thread_count
 from skdisc._crosses.cross_layout import CrossLayout
 from skdisc._networks import runner as kernel
 from skdisc._networks.graph import (
@@ -64,7 +64,7 @@ class Network:
         )
 
     def threads_for(self, n_jobs: int | None, n_rows: int, hogwild: bool = False) -> int:
-        count = most_threads if hogwild else thread_count
+        count = max_threads if hogwild else thread_count
         return count(n_jobs, n_rows * self.terms_per_row() / _TERMS_PER_ENTRY)
 
     @contextmanager

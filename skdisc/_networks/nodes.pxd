@@ -5,7 +5,7 @@ from libc.stdlib cimport calloc, free, realloc
 
 from skdisc._core.arrays cimport Csr, Grid, grid_of, pointer
 from skdisc._core.interrupts cimport Pulse
-from skdisc._crosses.crossing cimport Plan, plan_of, table_of
+from skdisc._crosses.crossing cimport CrossRules, plan_of, table_of
 from skdisc._training.examples cimport optional
 from skdisc._training.updates cimport ADAM, Rule, rule_of
 
@@ -40,7 +40,7 @@ cdef struct Node:
     const Run* runs
     int64_t n_runs
     double rate
-    Plan plan
+    CrossRules plan
     const int64_t* complete_table  # NULL unless complete rows can take complete_pairs.h
     bint keep_inputs
     const double* scaling  # each column's factor (0 stands for 1) and centre; may be NULL
@@ -57,7 +57,7 @@ cdef struct Node:
     Rule rule
     const double* counts
     int64_t count_stride
-    double penalty, gain, most_shift
+    double penalty, gain, max_shift
     bint raw  # the penalty is on the weights of the unscaled columns
     bint by_count  # a row's penalty is multiplied by the root of its count
     bint is_adamw
@@ -71,7 +71,7 @@ cdef struct Net:
     int simd
     bint training
     uint64_t seed
-    double most_bytes
+    double max_bytes
     double n_rows  # in all the training data
     double warm_up, cool_down, total  # the `Schedule` of learner.py
 
@@ -91,7 +91,7 @@ cdef struct Worker:
     Output* outputs
     Buffer[4] buffers  # for use within one node; the last is for column_sums.pxd alone
     size_t n_zero_bytes  # at the start of the last
-    double most_bytes
+    double max_bytes
     Pulse pulse
     double batch_loss  # in the units of the gradients
     int failure
@@ -104,7 +104,7 @@ cdef inline void* reserve(Worker* worker, Buffer* buffer, double n_bytes) noexce
     cdef size_t size
     if buffer.data and n_bytes <= buffer.size:
         return buffer.data
-    if n_bytes <= worker.most_bytes:
+    if n_bytes <= worker.max_bytes:
         size = <size_t>(1.5 * n_bytes) + 64
         grown = realloc(buffer.data, size)
     if grown:
@@ -120,7 +120,7 @@ cdef inline Worker* new_workers(const Net* net, int n_workers) except NULL:
     if not workers:
         raise MemoryError
     for i in range(n_workers):
-        workers[i].most_bytes = net.most_bytes / n_workers
+        workers[i].max_bytes = net.max_bytes / n_workers
         workers[i].outputs = <Output*>calloc(net.n_nodes, sizeof(Output))
         if not workers[i].outputs:
             free_workers(net, workers, i)
@@ -269,7 +269,7 @@ cdef inline void read_step(Node* node, object slots, object step) except *:
     node.slot_stride = node.n_units * (1 if by_row else node.n_inputs)
     node.weights = node.slots + node.slot_stride
     node.penalty, node.gain, node.raw = step.penalty, step.gain, step.raw
-    node.most_shift = step.most_shift
+    node.max_shift = step.max_shift
     node.is_adamw, node.decay = step.decay is not None, step.decay or 0
     require(not node.is_adamw or node.rule.optimizer == ADAM)
     node.alphas = optional(step.alphas, node.n_inputs)

@@ -14,7 +14,7 @@ NOT_FINITE: int
 
 class Runner:
     def __init__(
-        self, network: Network, last: int, n_threads: int, simd: int, most_bytes: float
+        self, network: Network, last: int, n_threads: int, simd: int, max_bytes: float
     ) -> None: ...
     def failure(self) -> tuple[int, int] | None: ...
     def train(

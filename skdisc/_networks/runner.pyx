@@ -144,12 +144,12 @@ cdef class Runner:
     cdef int n_threads
     cdef int64_t width
 
-    def __cinit__(self, network, int64_t last, int n_threads, int simd, double most_bytes):
+    def __cinit__(self, network, int64_t last, int n_threads, int simd, double max_bytes):
         cdef int64_t number
         cdef Node* node
         require(0 <= last < len(network.nodes) and n_threads > 0)
         self.network, self.n_threads = network, n_threads
-        self.net.n_nodes, self.net.simd, self.net.most_bytes = last + 1, simd, most_bytes
+        self.net.n_nodes, self.net.simd, self.net.max_bytes = last + 1, simd, max_bytes
         self.net.nodes = <Node*>calloc(last + 1, sizeof(Node))
         if not self.net.nodes:
             raise MemoryError

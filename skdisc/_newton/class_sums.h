@@ -1,4 +1,4 @@
-/* A pass over the rows of a parabola with many classes, eight at a time and in float32.
+/* A pass over the rows of a problem with many classes, eight at a time and in float32.
 
    Every instruction set does the same operations in the same order, so all give the same bits. */
 #ifndef SKDISC_CLASS_SUMS_H

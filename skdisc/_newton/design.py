@@ -15,7 +15,7 @@ from skdisc._core.threads import thread_count
 from skdisc._newton import nesting, regroup
 
 _ENTRIES_PER_CALL = 1 << 24  # so that Ctrl-C gets through
-_MOST_ROWS = 2**31 - 1
+_MAX_ROWS = 2**31 - 1
 _LARGEST_VALUE = 1e140
 # Codes may take this share of the bytes of their entries in the matrix. A sparser block is listed,
 # which is smaller but runs on one thread.
@@ -25,7 +25,7 @@ _CODE_BYTES = 0.8
 # correlated columns, which would need hundreds of sweeps one at a time.
 _FREE_PRODUCTS = 5e8  # about 20 ms
 _PRODUCTS_PER_ENTRY, _PRODUCTS_PER_ENTRY_IF_ALL = 32, 256
-_MOST_JOINT = 400  # weights; a Cholesky factor costs their cube
+_MAX_JOINT = 400  # weights; a Cholesky factor costs their cube
 _COMMON = 0.02  # of the rows; a rarer column cannot be correlated with many others
 
 
@@ -67,9 +67,9 @@ def make_design(
     X: Csr, n_outputs: int, has_intercept: bool, n_jobs: int | None, *, all_joint: bool = False
 ) -> Design:
     n_rows = X.shape[0]
-    if max(X.shape) > _MOST_ROWS:
+    if max(X.shape) > _MAX_ROWS:
         raise ValueError(
-            f"optimizer='newton' takes at most {_MOST_ROWS:,} rows and columns; X has shape "
+            f"optimizer='newton' takes at most {_MAX_ROWS:,} rows and columns; X has shape "
             f"{X.shape}. Use optimizer='adagrad'."
         )
     columns, counts, cuts, lowest, highest = _survey(X, n_jobs)
@@ -153,11 +153,11 @@ def _choose_joint(X: Csr, n_outputs: int, counts: np.ndarray, loose: np.ndarray)
     n_rows, n_weights = X.shape[0], len(counts) * n_outputs
     per_entry = _PRODUCTS_PER_ENTRY_IF_ALL if 2 * loose.sum() > len(loose) else 0
     affordable = max(_FREE_PRODUCTS, per_entry * X.nnz * n_outputs)
-    if n_weights <= _MOST_JOINT and n_rows * n_weights**2 <= affordable:
+    if n_weights <= _MAX_JOINT and n_rows * n_weights**2 <= affordable:
         return np.ones(len(counts), bool)
     affordable = max(_FREE_PRODUCTS / 10 / n_outputs, _PRODUCTS_PER_ENTRY * X.nnz)
     common = np.flatnonzero(loose & (counts >= _COMMON * n_rows))
-    n_chosen = min(int((affordable / n_rows) ** 0.5), _MOST_JOINT)
+    n_chosen = min(int((affordable / n_rows) ** 0.5), _MAX_JOINT)
     chosen = np.zeros(len(counts), bool)
     chosen[common[np.argsort(-counts[common], kind="stable")[:n_chosen]]] = True
     return chosen

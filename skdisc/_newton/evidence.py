@@ -16,7 +16,7 @@ import numpy as np
 from skdisc._newton.problem import Penalty
 from skdisc._newton.solver import Descent, Solver
 
-_MOST_ROUNDS = 30
+_MAX_ROUNDS = 30
 _SETTLED = 0.15  # a round's change of log l2; held-out losses are flat over far more
 _FITTED = 0.003  # a sweep's share of the objective, below which the weights speak for their l2
 _LONGEST_MOVE = math.log(20)
@@ -25,10 +25,10 @@ _STALE = math.log(2.5)  # how far l2 moves before γ is measured again
 _PROBE_SWEEPS, _PROBED = 8, 0.1  # a probe ends with a sweep that adds this share of γ
 _BUCKETS_PER_OCTAVE = 4
 # γ per row. Beyond it, a lower l2 shrinks the estimate of φ, which lowers l2 again.
-_MOST_DOF = 0.3
-# Of a row's log odds under the posterior, on average. Beyond it, the loss is no parabola over that
-# range, and the evidence shrinks too much.
-_MOST_VARIANCE = 0.4
+_MAX_DOF = 0.3
+# Of a row's log odds under the posterior, on average. Beyond it, the loss is not quadratic over
+# that range, and the evidence shrinks too much.
+_MAX_VARIANCE = 0.4
 _FEW_DOF = 20  # where trials would have too few rows to do better
 
 
@@ -49,7 +49,7 @@ def fit_penalty(solver: Solver, noise: Noise, after_sweep: Callable[[], object])
     problem = solver.problem
     first = l2 = float(problem.penalty.l2[0])
     measured_at, overlap, reach, last_move = math.inf, 1.0, 1.0, 0.0
-    for _ in range(_MOST_ROUNDS):
+    for _ in range(_MAX_ROUNDS):
         solver.sweep()
         after_sweep()
         if solver.decreases[-1] > 30 * _FITTED * solver.scale:
@@ -62,10 +62,10 @@ def fit_penalty(solver: Solver, noise: Noise, after_sweep: Callable[[], object])
         dof = overlap * spectrum.dof(l2)
         scale = overlap * _dispersion(solver, noise, dof)
         move = math.log(spectrum.fixed_point(scale) / l2)
-        most_dof = _MOST_DOF * noise.n_observations
+        max_dof = _MAX_DOF * noise.n_observations
         if not noise.has_dispersion:
-            most_dof = _MOST_VARIANCE * float(_curvatures(solver).sum()) * overlap / scale
-        if dof > max(most_dof, _FEW_DOF) and move < _SETTLED:
+            max_dof = _MAX_VARIANCE * float(_curvatures(solver).sum()) * overlap / scale
+        if dof > max(max_dof, _FEW_DOF) and move < _SETTLED:
             return None
         if abs(move) < _SETTLED and solver.decreases[-1] > _FITTED * solver.scale:
             continue
@@ -106,21 +106,21 @@ class _Spectrum:
 def _effective_dof(solver: Solver) -> float:
     """Exact for a small problem. Otherwise Hutchinson's (1990) estimate, from one probe.
 
-    If the rows' gradients are noise with the Hessian for their covariance, the parabola's least
+    If the rows' gradients are noise with the Hessian for their covariance, the quadratic's least
     value is -γ / 2 on average.
     """
     problem = solver.problem
     if solver.descent.joint.is_whole:
         return solver.descent.joint.effective_dof(problem.penalty)
-    _, hessians, row_weights = problem.parabola
+    _, hessians, row_weights = problem.quadratic
     n_outputs = hessians.shape[1]
     by_row = 1 if row_weights is None else row_weights[:, None].astype(np.float32)
     gradients = np.random.default_rng(0).integers(0, 2, hessians.shape, np.int8) * 2 - 1
     gradients = gradients * np.sqrt(hessians if n_outputs == 1 else hessians * by_row)
     if n_outputs > 1:
         gradients -= hessians * gradients.sum(axis=1, keepdims=True)
-    parabola = problem.parabola._replace(gradients=gradients)
-    probe = Descent(replace(problem, penalty=Penalty(problem.penalty.l2)), parabola)
+    quadratic = problem.quadratic._replace(gradients=gradients)
+    probe = Descent(replace(problem, penalty=Penalty(problem.penalty.l2)), quadratic)
     weights, total = np.zeros_like(solver.weights), 0.0
     for _ in range(_PROBE_SWEEPS):
         step, slope = probe.step(weights)
@@ -137,7 +137,7 @@ def _effective_dof(solver: Solver) -> float:
 
 def _curvatures(solver: Solver) -> np.ndarray:
     """The trace of each row's weighted Hessian."""
-    _, hessians, weights = solver.problem.parabola
+    _, hessians, weights = solver.problem.quadratic
     if hessians.shape[1] == 1:
         return hessians[:, 0].astype(np.float64)
     return (hessians * (1 - hessians)).sum(axis=1) * (1 if weights is None else weights)
@@ -145,7 +145,7 @@ def _curvatures(solver: Solver) -> np.ndarray:
 
 def _dispersion(solver: Solver, noise: Noise, dof: float) -> float:
     """The variance of the summed gradient over the summed Hessian (White, 1982)."""
-    gradients, _, weights = solver.problem.parabola
+    gradients, _, weights = solver.problem.quadratic
     if not noise.has_dispersion and noise.variances is None:
         return 1.0
     curvatures = _curvatures(solver)

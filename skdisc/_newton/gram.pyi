@@ -2,11 +2,11 @@ import numpy as np
 
 from skdisc._newton.design import Design
 from skdisc._newton.joint import JointSums
-from skdisc._newton.problem import Parabola
+from skdisc._newton.problem import Quadratic
 
 def add_sums(
     design: Design,
-    parabola: Parabola,
+    quadratic: Quadratic,
     changes: np.ndarray,
     rows: range,
     sums: JointSums,
@@ -14,7 +14,7 @@ def add_sums(
 ) -> None: ...
 def apply(
     design: Design,
-    parabola: Parabola,
+    quadratic: Quadratic,
     changes: np.ndarray,
     rows: range,
     steps: np.ndarray,

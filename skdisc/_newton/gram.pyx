@@ -14,7 +14,7 @@ import numpy as np
 
 from skdisc._core.arrays cimport Csr, column_at, csr_of, pointer, row_start, value_at
 from skdisc._core.machine cimport share_start
-from skdisc._newton.quadratic cimport Parabola, parabola_of, row_derivatives, shrunk
+from skdisc._newton.quadratic cimport Quadratic, quadratic_of, row_derivatives, shrunk
 
 cnp.import_array()
 
@@ -28,7 +28,7 @@ cdef struct Joint:
     const int32_t* positions
     const double* centres
     int width
-    Parabola at
+    Quadratic at
 
 
 cdef struct Sums:  # of one part
@@ -38,12 +38,12 @@ cdef struct Sums:  # of one part
     double* scratch
 
 
-cdef Joint joint_of(design, parabola, changes) except *:
+cdef Joint joint_of(design, quadratic, changes) except *:
     cdef Csr X = csr_of(design.X)
     return Joint(
         X, <int32_t*>pointer(design.positions, cnp.NPY_INT32, X.n_cols),
         <double*>pointer(design.centres, cnp.NPY_FLOAT64, design.n_joint), design.n_joint + 1,
-        parabola_of(parabola, changes),
+        quadratic_of(quadratic, changes),
     )
 
 
@@ -129,9 +129,9 @@ cdef Sums sums_of_part(
     return sums
 
 
-def add_sums(design, parabola, changes, rows, sums, int n_threads):
+def add_sums(design, quadratic, changes, rows, sums, int n_threads):
     """Add a range of rows to a `JointSums`, whose arrays have a first axis of parts."""
-    cdef Joint joint = joint_of(design, parabola, changes)
+    cdef Joint joint = joint_of(design, quadratic, changes)
     cdef int part, n_parts = len(sums.gradient)
     cdef int64_t start = rows.start, n = len(rows), size = joint.width * joint.at.n_outputs
     cdef int64_t n_scratch = ROWS * (joint.width + 2 * joint.at.n_outputs + 2 * size)
@@ -169,9 +169,9 @@ cdef inline void apply_row(const Joint* joint, int64_t row, const double* steps)
         joint.at.changes[row * n + output] += <float>total
 
 
-def apply(design, parabola, changes, rows, steps, int n_threads):
+def apply(design, quadratic, changes, rows, steps, int n_threads):
     """Add the block times `steps`, which is width x outputs, to a range of rows of `changes`."""
-    cdef Joint joint = joint_of(design, parabola, changes)
+    cdef Joint joint = joint_of(design, quadratic, changes)
     cdef double* moves = <double*>pointer(steps, cnp.NPY_FLOAT64, joint.width * joint.at.n_outputs)
     cdef int64_t row, start = rows.start, stop = rows.stop
     for row in prange(start, stop, nogil=True, num_threads=n_threads, schedule="static"):

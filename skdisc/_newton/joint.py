@@ -11,11 +11,11 @@ from scipy.linalg import LinAlgError, cho_factor, cho_solve
 
 from skdisc._core.threads import thread_count
 from skdisc._newton import gram
-from skdisc._newton.problem import Parabola, Penalty, Problem
+from skdisc._newton.problem import Penalty, Problem, Quadratic
 
 _PRODUCTS_PER_CALL = 2e9  # so that Ctrl-C gets through
 _PRODUCTS_PER_PART = 2e6
-_MOST_PARTS = 8
+_MAX_PARTS = 8
 _PART_BYTES = 1 << 26  # of all the parts' sums
 _CLASS_DAMPING = 1.3  # classes step at once, so two rivals would each close the gap between them
 _ACTIVE_SET_ROUNDS, _DESCENTS = 100, 5
@@ -39,11 +39,11 @@ class JointBlock:
         self.hessians: np.ndarray = np.empty(0)  # the loss's, per group of outputs that steps
 
     def step(
-        self, parabola: Parabola, weights: np.ndarray, changes: np.ndarray, *, refresh: bool
+        self, quadratic: Quadratic, weights: np.ndarray, changes: np.ndarray, *, refresh: bool
     ) -> None:
         """Move `weights` and `changes`. Without `refresh`, the last Hessian serves."""
         penalty, n_groups = self.problem.penalty, 1 if self.couples else self.n_outputs
-        gradient, start = self._sums(parabola, changes, refresh), weights[self.places].T
+        gradient, start = self._sums(quadratic, changes, refresh), weights[self.places].T
         l2, l1 = self._own(penalty.l2), self._own(penalty.l1)
         gradient[:, :-1] += l2[0, :-1] * start[:, :-1]
         if penalty.priors is not None:
@@ -72,7 +72,7 @@ class JointBlock:
             return
         n_threads = thread_count(problem.n_jobs, X.nnz * self.n_outputs)
         for rows in self._row_ranges(20 * self.n_outputs * X.nnz / X.shape[0]):
-            gram.apply(problem.design, problem.parabola, changes, rows, steps, n_threads)
+            gram.apply(problem.design, problem.quadratic, changes, rows, steps, n_threads)
 
     def diagonal(self) -> np.ndarray:
         """Of the loss's Hessian once the intercept has followed, by position and output."""
@@ -94,13 +94,13 @@ class JointBlock:
         own = np.zeros(self.width - 1) if values is None else values[: self.width - 1]
         return np.tile(np.r_[own, intercept], (self.n_outputs, 1))
 
-    def _sums(self, parabola: Parabola, changes: np.ndarray, refresh: bool) -> np.ndarray:
+    def _sums(self, quadratic: Quadratic, changes: np.ndarray, refresh: bool) -> np.ndarray:
         """The loss's gradient, outputs x width."""
         design, width, n_outputs = self.problem.design, self.width, self.n_outputs
         n_rows, size = len(changes), n_outputs * width
         n_sums = size * (width + size * self.couples) if refresh else size
         row_cost = n_sums + 30 * (size + design.X.nnz / n_rows)
-        most = min(_MOST_PARTS, n_rows * row_cost / _PRODUCTS_PER_PART, _PART_BYTES / 8 / n_sums)
+        most = min(_MAX_PARTS, n_rows * row_cost / _PRODUCTS_PER_PART, _PART_BYTES / 8 / n_sums)
         n_parts = 1 << max(int(most).bit_length() - 1, 0)
         sums = JointSums(
             np.zeros((n_parts, size + 8)),
@@ -109,7 +109,7 @@ class JointBlock:
         )
         n_threads = thread_count(self.problem.n_jobs, n_rows * row_cost / 30, n_parts)
         for rows in self._row_ranges(row_cost):
-            gram.add_sums(design, parabola, changes, rows, sums, n_threads)
+            gram.add_sums(design, quadratic, changes, rows, sums, n_threads)
         if sums.hessians is not None:
             self.hessians = _symmetric(sums.hessians.sum(axis=0))
             if sums.coupling is not None:
@@ -165,14 +165,14 @@ def _minimise(
         return start
     if not (l1.any() or bounded.any()):
         return -_solve(hessian, gradient)
-    weights, gradient, has_corner = start.copy(), gradient.copy(), (l1 > 0) | bounded
+    weights, gradient, has_kink = start.copy(), gradient.copy(), (l1 > 0) | bounded
     for _ in range(_ACTIVE_SET_ROUNDS):
         gram.descend(hessian, gradient, weights, l1, bounded, _DESCENTS)
-        active, signs = (weights != 0) | ~has_corner, np.sign(weights)
+        active, signs = (weights != 0) | ~has_kink, np.sign(weights)
         step = np.zeros_like(weights)
         if active.any():
             step[active] = -_solve(hessian[np.ix_(active, active)], (gradient + l1 * signs)[active])
-        crossing = has_corner & ((weights + step) * signs < 0)
+        crossing = has_kink & ((weights + step) * signs < 0)
         if crossing.any():  # as far as the first weight that reaches zero
             lengths = -weights[crossing] / step[crossing]
             step *= lengths.min()

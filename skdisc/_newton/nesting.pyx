@@ -20,7 +20,7 @@ cnp.import_array()
 
 
 cdef enum:
-    MOST_PASSES = 8  # over the rows, to find one block's parents; most candidates fail at once
+    MAX_PASSES = 8  # over the rows, to find one block's parents; most candidates fail at once
     FREE_ROWS = 500_000  # read besides, in about half a millisecond
     CALL_ROWS = 16  # what trying a candidate costs besides its rows
 
@@ -69,7 +69,7 @@ def find_nestings(blocks, int64_t n_rows):
         codes[number], known = codes_of(child.codes, n_rows), set()
         ancestors.append(known)
         seen = np.zeros(child.stop - child.start + 1, np.int32)
-        child_codes, budget = codes[number], MOST_PASSES * n_rows + FREE_ROWS
+        child_codes, budget = codes[number], MAX_PASSES * n_rows + FREE_ROWS
         for other in range(number - 1, -1, -1):
             if other in known:
                 continue

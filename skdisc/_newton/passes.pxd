@@ -9,7 +9,7 @@ from libc.string cimport memset
 
 from skdisc._core.arrays cimport pointer
 from skdisc._core.machine cimport share_start
-from skdisc._newton.quadratic cimport Parabola, row_derivatives
+from skdisc._newton.quadratic cimport Quadratic, row_derivatives
 
 
 cdef extern from "skdisc/_newton/class_sums.h" nogil:
@@ -33,7 +33,7 @@ cdef extern from "skdisc/_newton/class_sums.h" nogil:
 
 cdef enum:
     TILE = 1024  # rows, whose changes stay in the first cache between applying and summing
-    MOST_PARTS = 16
+    MAX_PARTS = 16
     PART_SCORES = 4096  # at least; fewer are not worth a thread
     ROWS_PER_CELL = 8  # in a part, at least, as each part has its own sums
     LANES = 4  # copies of a small block's sums, so that a row need not wait for the one before
@@ -61,7 +61,7 @@ cdef struct Coded:
 
 
 cdef struct Pass:
-    Parabola at
+    Quadratic at
     double* sums  # cells x outputs x (G, H), once the pass is over
     double* cell_steps  # what the last block's step adds to the scores, by cell and output
     double* pairs  # one row's derivatives, for each part
@@ -90,7 +90,7 @@ cdef inline Coded coded_of(
     if n_outputs == 1 and not is_valued(values) and n_cells <= FEW_CELLS:
         block.n_lanes = LANES
     cdef int64_t rows_per_part = max(PART_SCORES // n_outputs, ROWS_PER_CELL * n_cells)
-    while block.n_parts < MOST_PARTS and n_rows >= 2 * block.n_parts * rows_per_part:
+    while block.n_parts < MAX_PARTS and n_rows >= 2 * block.n_parts * rows_per_part:
         block.n_parts *= 2
     return block
 
@@ -122,7 +122,7 @@ cdef inline void sum_rows(
     const Pass* rows, const code* codes, const Coded* block, int64_t first, int64_t last,
     double* sums, double* pairs,
 ) noexcept nogil:
-    cdef Parabola at = rows.at
+    cdef Quadratic at = rows.at
     cdef int k, n = at.n_outputs
     cdef int64_t row, lanes = block.n_lanes
     cdef double* cell

@@ -15,7 +15,7 @@ from skdisc._newton.design import Design
 from skdisc._training.losses import Loss
 
 
-class Parabola(NamedTuple):
+class Quadratic(NamedTuple):
     """The rows' losses near the present scores; quadratic.pxd has the details."""
 
     gradients: np.ndarray  # float32, rows x outputs
@@ -59,6 +59,6 @@ class Problem:
     y: np.ndarray
     has_intercept: bool
     penalty: Penalty
-    parabola: Parabola
+    quadratic: Quadratic
     scores: np.ndarray  # float64, rows x outputs, with the offsets; in the unit of y's link
     n_jobs: int | None

@@ -1,4 +1,5 @@
-# The parabola that stands for the objective while a step is sought, as kernels read it.
+# The quadratic approximation that stands for the objective while a step is sought, as kernels read
+# it.
 #
 # For a change u of the scores, row i contributes g·u + u·H u / 2, and so has the gradient g + H u.
 # With one output H is the number h. With many classes it is w (diag(p) - p pᵀ), and `hessians`
@@ -10,7 +11,7 @@ from skdisc._core.arrays cimport pointer
 from skdisc._training.examples cimport optional
 
 
-cdef struct Parabola:
+cdef struct Quadratic:
     int64_t n_rows
     int n_outputs
     float* gradients
@@ -26,13 +27,13 @@ cdef struct Penalty:  # by position: l2 (w - prior)² / 2 + l1 |w|
     bint positive
 
 
-cdef inline Parabola parabola_of(object parabola, object changes) except *:
-    cdef Parabola out
-    out.n_rows, out.n_outputs = parabola.gradients.shape
+cdef inline Quadratic quadratic_of(object quadratic, object changes) except *:
+    cdef Quadratic out
+    out.n_rows, out.n_outputs = quadratic.gradients.shape
     cdef int64_t size = out.n_rows * out.n_outputs
-    out.gradients = <float*>pointer(parabola.gradients, cnp.NPY_FLOAT32, size)
-    out.hessians = <float*>pointer(parabola.hessians, cnp.NPY_FLOAT32, size)
-    out.weights = optional(parabola.weights, out.n_rows)
+    out.gradients = <float*>pointer(quadratic.gradients, cnp.NPY_FLOAT32, size)
+    out.hessians = <float*>pointer(quadratic.hessians, cnp.NPY_FLOAT32, size)
+    out.weights = optional(quadratic.weights, out.n_rows)
     out.changes = <float*>pointer(changes, cnp.NPY_FLOAT32, size)
     return out
 
@@ -53,7 +54,7 @@ cdef inline double class_mean(const float* p, const float* values, int n) noexce
 
 
 cdef inline void row_derivatives(
-    const Parabola* at, int64_t row, const float* u, double* pairs
+    const Quadratic* at, int64_t row, const float* u, double* pairs
 ) noexcept nogil:
     """Each output's gradient after the change u, and its entry on the Hessian's diagonal."""
     cdef int k, n = at.n_outputs

@@ -1,4 +1,4 @@
-"""The solver's passes over the rows: moving the scores, and measuring directions on the parabola.
+"""The solver's passes over the rows: moving the scores, and measuring directions.
 
 Sums are taken over fixed runs of rows, so that threads cannot change them.
 """
@@ -12,7 +12,7 @@ import numpy as np
 
 from skdisc._core.arrays cimport has_type, pointer
 from skdisc._core.machine cimport thread_number
-from skdisc._newton.quadratic cimport Parabola, class_mean, parabola_of
+from skdisc._newton.quadratic cimport Quadratic, class_mean, quadratic_of
 from skdisc._training.row_losses cimport Derivatives, Loss, cross_entropy, derivatives, loss_of
 
 cnp.import_array()
@@ -20,17 +20,17 @@ cnp.import_array()
 
 cdef enum:
     RUN = 2048
-    MOST_DIRECTIONS = 8
+    MAX_DIRECTIONS = 8
 
 
 cdef struct Point:
-    Parabola at  # `changes` is the direction to move in
+    Quadratic at  # `changes` is the direction to move in
     Loss loss
     double* scores
     const float* y32  # one of the two is NULL
     const double* y64
     double length  # of the move
-    double gradient_scale, hessian_scale, damping, least_loss
+    double gradient_scale, hessian_scale, damping, min_loss
 
 
 cdef inline float flushed(double value) noexcept nogil:
@@ -41,9 +41,9 @@ cdef inline float flushed(double value) noexcept nogil:
 cdef inline double settle_single(const Point* point, int64_t row, double y) noexcept nogil:
     cdef double weight = point.at.weights[row] if point.at.weights else 1
     cdef Derivatives found = derivatives(&point.loss, point.scores[row], y)
-    # g² / loss is the Hessian of the parabola that falls to zero as the loss does. A share of it
-    # bounds the step of a row whose own Hessian is next to nothing (Marquardt, 1963).
-    cdef double least = found.gradient * found.gradient / (found.value + point.least_loss)
+    # g² / loss is the Hessian of the quadratic approximation that falls to zero as the loss does. A
+    # share of it bounds the step of a row whose own Hessian is next to nothing (Marquardt, 1963).
+    cdef double least = found.gradient * found.gradient / (found.value + point.min_loss)
     cdef double hessian = max(found.hessian, point.damping * least) * point.hessian_scale
     point.at.gradients[row] = flushed(weight * found.gradient * point.gradient_scale)
     point.at.hessians[row] = flushed(weight * (hessian + 1e-18))
@@ -83,13 +83,13 @@ cdef double advance_run(Point point, int64_t run, double* scratch) noexcept nogi
 
 
 def advance(problem, direction, double length, double damping, int n_threads):
-    """Move the scores along a direction, fit the parabola there, and return the summed loss.
+    """Move the scores along a direction, approximate the loss there, and return its sum.
 
-    The direction, the parabola and the sum are in the loss's units.
+    The direction, the quadratic approximation and the sum are in the loss's units.
     """
     loss, y = problem.loss, problem.y
     cdef Point point
-    point.at, point.loss = parabola_of(problem.parabola, direction), loss_of(loss)
+    point.at, point.loss = quadratic_of(problem.quadratic, direction), loss_of(loss)
     cdef int64_t run, n_rows = point.at.n_rows, n_runs = (n_rows + RUN - 1) // RUN
     cdef int64_t stride = point.at.n_outputs + 16
     point.scores = <double*>pointer(problem.scores, cnp.NPY_FLOAT64, n_rows * point.at.n_outputs)
@@ -99,7 +99,7 @@ def advance(problem, direction, double length, double damping, int n_threads):
     else:
         point.y64 = <double*>pointer(y, cnp.NPY_FLOAT64, n_rows)
     point.length, point.damping = length * loss.score_unit, damping
-    point.least_loss = 1e-9 * loss.unit
+    point.min_loss = 1e-9 * loss.unit
     point.gradient_scale = 1 / loss.gradient_unit
     point.hessian_scale = loss.score_unit / loss.gradient_unit
     by_run, scratch = np.empty(n_runs), np.empty((n_threads, stride))
@@ -127,10 +127,10 @@ cdef double product(
 
 
 cdef void measure_run(
-    const Parabola* at, const float** directions, int m, int64_t run, double* out
+    const Quadratic* at, const float** directions, int m, int64_t run, double* out
 ) noexcept nogil:
     cdef int64_t row, k, n = at.n_outputs, first = run * RUN, last = min(first + RUN, at.n_rows)
-    cdef double[<int>MOST_DIRECTIONS] means
+    cdef double[<int>MAX_DIRECTIONS] means
     cdef double total
     cdef int i, j
     for i in range(m):
@@ -151,15 +151,15 @@ cdef void measure_run(
                 out[i * m + j] += total * (at.weights[row] if at.weights else 1)
 
 
-def measure(parabola, directions, int n_threads):
+def measure(quadratic, directions, int n_threads):
     """The loss's gradient and Hessian in the lengths of some changes of the scores."""
     cdef int i, m = len(directions)
-    cdef const float* arrays[<int>MOST_DIRECTIONS]
-    cdef Parabola at
-    if not 0 < m <= MOST_DIRECTIONS:
+    cdef const float* arrays[<int>MAX_DIRECTIONS]
+    cdef Quadratic at
+    if not 0 < m <= MAX_DIRECTIONS:
         raise ValueError("There are too many directions.")
     for i in range(m):
-        at = parabola_of(parabola, directions[i])
+        at = quadratic_of(quadratic, directions[i])
         arrays[i] = at.changes
     cdef int64_t run, n_runs = (at.n_rows + RUN - 1) // RUN
     by_run = np.zeros((n_runs, m + 1, m))

@@ -1,11 +1,11 @@
 """Minimises a `Problem`, one sweep at a time.
 
-A sweep fits a parabola to the rows' losses, and steps every block on it, there and back. That is
-symmetric block Gauss-Seidel, under-relaxed. Alone it crawls where fields are nested or correlated,
-so its step is only a direction: the solver takes the best combination of it and the last few steps
-(sequential subspace optimisation; Narkiss and Zibulevsky, 2005). On a parabola this equals
-conjugate gradients with the sweep as preconditioner. A backtracking search on the true objective
-safeguards the step.
+A sweep fits a quadratic approximation to the rows' losses, and steps every block on it, there and
+back. That is symmetric block Gauss-Seidel, under-relaxed. Alone it crawls where fields are nested
+or correlated, so its step is only a direction: the solver takes the best combination of it and the
+last few steps (sequential subspace optimisation; Narkiss and Zibulevsky, 2005). On a quadratic
+approximation this equals conjugate gradients with the sweep as preconditioner. A backtracking
+search on the true objective safeguards the step.
 """
 
 import math
@@ -16,18 +16,18 @@ import numpy as np
 from skdisc._core.threads import thread_count
 from skdisc._newton import nesting, rows
 from skdisc._newton.joint import JointBlock
-from skdisc._newton.problem import Parabola, Problem
+from skdisc._newton.problem import Problem, Quadratic
 from skdisc._newton.sweeps import Sweeper
 
 _ONE_WAY = 4  # the first sweeps; half the cost, and enough for independent blocks
 _MEMORY = 2  # earlier steps; more help little, and each costs 4 bytes per score
-_FIRST_DAMPING, _MOST_DAMPING = 0.03, 0.5  # see rows.pyx; more is safer far away, and slower near
+_FIRST_DAMPING, _MAX_DAMPING = 0.03, 0.5  # see rows.pyx; more is safer far away, and slower near
 _SUFFICIENT = 0.01  # of the promised decrease (Armijo, 1966)
-_MOST_HALVINGS = 60
+_MAX_HALVINGS = 60
 # On the estimated gap, after a few sweeps and after many. A fit that needs many has plateaus, and a
 # tail that is longer than a geometric one.
 _SAFETY = (3, 8)
-_ROUNDING = 1e-14  # a smaller relative gain is lost in the parabola's float32
+_ROUNDING = 1e-14  # a smaller relative gain is lost in the quadratic's float32
 _NEGLIGIBLE = 1e-9  # of the objective's unit per row; below it, the gap stops being relative
 
 
@@ -37,10 +37,10 @@ class Direction(NamedTuple):
 
 
 class Descent:
-    """Accelerated sweeps on a parabola, which may be fitted anew between them."""
+    """Accelerated sweeps on a quadratic approximation, which may be fitted anew between them."""
 
-    def __init__(self, problem: Problem, parabola: Parabola) -> None:
-        self.problem, self.parabola = problem, parabola
+    def __init__(self, problem: Problem, quadratic: Quadratic) -> None:
+        self.problem, self.quadratic = problem, quadratic
         design = problem.design
         self.joint = JointBlock(problem)
         self.sweeper = Sweeper(
@@ -76,19 +76,19 @@ class Descent:
         return diagonal
 
     def _sweep(self, weights: np.ndarray) -> Direction:
-        problem, parabola, penalty = self.problem, self.parabola, self.problem.penalty
-        moved, changes = weights.copy(), np.zeros_like(parabola.gradients)
+        problem, quadratic, penalty = self.problem, self.quadratic, self.problem.penalty
+        moved, changes = weights.copy(), np.zeros_like(quadratic.gradients)
         uses_joint = problem.design.n_joint or not self.moves_intercept
         nestings = problem.design.nestings if penalty.is_smooth else []
         nesting.trade(nestings, problem.design.scales, penalty, moved)
         if uses_joint:
-            self.joint.step(parabola, moved, changes, refresh=True)
+            self.joint.step(quadratic, moved, changes, refresh=True)
         if not self.joint.is_whole:
             self.n_sweeps += 1
             returns = self.n_sweeps > _ONE_WAY or not penalty.is_smooth
-            self.sweeper.sweep_blocks(parabola, penalty, moved, changes, self.n_threads, returns)
+            self.sweeper.sweep_blocks(quadratic, penalty, moved, changes, self.n_threads, returns)
             if uses_joint:
-                self.joint.step(parabola, moved, changes, refresh=False)
+                self.joint.step(quadratic, moved, changes, refresh=False)
         nesting.trade(nestings[::-1], problem.design.scales, penalty, moved)
         if moved.shape[1] > 1:
             _centre_classes(moved, problem)
@@ -101,7 +101,7 @@ class Descent:
         """L1 is taken as linear, with the signs that the sweep found. Overwrites `out`."""
         penalty, directions = self.problem.penalty, [swept, *self.earlier]
         changes = [direction.changes for direction in directions]
-        gradient, hessian = rows.measure(self.parabola, changes, self.n_threads())
+        gradient, hessian = rows.measure(self.quadratic, changes, self.n_threads())
         moved = penalty.moved(weights)
         for i, direction in enumerate(directions):
             gradient[i] += penalty.inner(moved, direction.weights)
@@ -129,12 +129,12 @@ class Descent:
         """The best combination, kept to the signs that the sweep found, if it beats the sweep."""
         penalty = self.problem.penalty
         step = self._best_combination(weights, swept, None)[0].weights
-        has_corner = penalty.positive or penalty.l1 is None or penalty.l1[:, None] > 0
-        crosses = has_corner & ((weights + step)[:-1] * (weights + swept.weights)[:-1] <= 0)
+        has_kink = penalty.positive or penalty.l1 is None or penalty.l1[:, None] > 0
+        crosses = has_kink & ((weights + step)[:-1] * (weights + swept.weights)[:-1] <= 0)
         step[:-1][crosses] = -weights[:-1][crosses]
         combined = Direction(step, np.zeros_like(swept.changes))
         self.joint.multiply(step[self.joint.places], combined.changes)
-        self.sweeper.multiply(self.parabola, step, combined.changes, self.n_threads)
+        self.sweeper.multiply(self.quadratic, step, combined.changes, self.n_threads)
         (slope, curve), (other_slope, other_curve) = (
             self._model(weights, each) for each in (swept, combined)
         )
@@ -143,9 +143,9 @@ class Descent:
         return swept, slope
 
     def _model(self, weights: np.ndarray, step: Direction) -> tuple[float, float]:
-        """The step's change of the objective on the parabola: all but its square, and that."""
+        """The step's change of the approximate objective: all but its square, and that."""
         penalty = self.problem.penalty
-        gradient, hessian = rows.measure(self.parabola, [step.changes], self.n_threads())
+        gradient, hessian = rows.measure(self.quadratic, [step.changes], self.n_threads())
         square = penalty.inner(step.weights, step.weights) / 2
         slope = gradient[0] + penalty.inner(penalty.moved(weights), step.weights)
         if penalty.l1 is not None:
@@ -180,7 +180,7 @@ class Solver:
 
     def __init__(self, problem: Problem, weights: np.ndarray) -> None:
         self.problem, self.weights = problem, weights
-        self.descent = Descent(problem, problem.parabola)
+        self.descent = Descent(problem, problem.quadratic)
         self.damping = _FIRST_DAMPING
         self.decreases: list[float] = []
         self.refresh()
@@ -188,7 +188,7 @@ class Solver:
     def refresh(self) -> None:
         """Take note of scores that were changed from outside."""
         self.is_stuck = False
-        self.loss = self._advance(self.problem.parabola.gradients, 0.0)
+        self.loss = self._advance(self.problem.quadratic.gradients, 0.0)
         self.refresh_penalty()
 
     def refresh_penalty(self) -> None:
@@ -204,7 +204,7 @@ class Solver:
         step, slope = self.descent.step(self.weights)
         length, reached, before = 1.0, 0.0, self.objective
         rounding = _ROUNDING * before  # of the summed losses; a smaller gain is taken on trust
-        for _ in range(_MOST_HALVINGS if -math.inf < slope < 0 else 0):
+        for _ in range(_MAX_HALVINGS if -math.inf < slope < 0 else 0):
             weights = self.weights + length * step.weights
             loss, reached = self._advance(step.changes, length - reached), length
             objective = loss + self.problem.penalty.value(weights)
@@ -219,7 +219,7 @@ class Solver:
         # A step that fell short of its promise says that more is to be gained.
         promised = abs(slope) / 4 if math.isfinite(slope) else math.inf
         self.decreases.append(max(before - self.objective, promised))
-        self.damping = min(max(self.damping * (0.25 if length == 1 else 16), 1e-6), _MOST_DAMPING)
+        self.damping = min(max(self.damping * (0.25 if length == 1 else 16), 1e-6), _MAX_DAMPING)
 
     def gap(self) -> float:
         """About how far the objective is above the optimum, as a share of it.

@@ -3,7 +3,7 @@ from collections.abc import Callable
 import numpy as np
 
 from skdisc._newton.design import Design
-from skdisc._newton.problem import Parabola, Penalty
+from skdisc._newton.problem import Penalty, Quadratic
 
 class Sweeper:
     diagonal: np.ndarray
@@ -12,7 +12,7 @@ class Sweeper:
     ) -> None: ...
     def sweep_blocks(
         self,
-        parabola: Parabola,
+        quadratic: Quadratic,
         penalty: Penalty,
         weights: np.ndarray,
         changes: np.ndarray,
@@ -21,7 +21,7 @@ class Sweeper:
     ) -> None: ...
     def multiply(
         self,
-        parabola: Parabola,
+        quadratic: Quadratic,
         weights: np.ndarray,
         changes: np.ndarray,
         thread_count: Callable[[], int],

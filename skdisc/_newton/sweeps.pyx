@@ -1,4 +1,4 @@
-"""Block Gauss-Seidel on the parabola: each block of columns takes its exact Newton step in turn.
+"""Block Gauss-Seidel: each block of columns takes its exact Newton step in turn.
 
 No row has two entries in a coded block, so one pass that sums the rows' gradients G and Hessians H
 by column gives the step of all its weights. That pass also applies the previous block's step.
@@ -23,7 +23,7 @@ from skdisc._core.interrupts cimport Pulse, interrupted, raise_pending
 from skdisc._core.machine cimport prefetch
 from skdisc._newton.passes cimport (
     MARGIN,
-    MOST_PARTS,
+    MAX_PARTS,
     Coded,
     Pass,
     Values,
@@ -34,9 +34,9 @@ from skdisc._newton.passes cimport (
     value_of,
 )
 from skdisc._newton.quadratic cimport (
-    Parabola,
+    Quadratic,
     Penalty,
-    parabola_of,
+    quadratic_of,
     penalty_of,
     row_derivatives,
     weight_step,
@@ -100,7 +100,7 @@ cdef Slope follow_intercept(
 
 
 cdef double solve_intercept(const Sweep* sweep, const Coded* block, int output) noexcept nogil:
-    """The intercept's step. Its objective is convex, and without L1 or a bound a parabola."""
+    """The intercept's step. Its objective is convex, and without L1 or a bound quadratic."""
     cdef int64_t cell, n = sweep.rows.at.n_outputs
     cdef double total = 1e-300, shift = 0, safe = 0, beyond = INFINITY
     for cell in range(block.n_cells):
@@ -175,7 +175,7 @@ cdef inline void add_column(
 cdef void step_single(Sweep* sweep, Listed block, bint backward) noexcept nogil:
     """Listed columns with one output. Each steps along itself less its mean, which leaves the
     intercept at its best; what that adds to every score is kept in `shift` until the end."""
-    cdef Parabola at = sweep.rows.at
+    cdef Quadratic at = sweep.rows.at
     cdef int64_t i, k, row, column, position, n_entries = block.starts[block.n_columns]
     cdef double gradient = 0, hessian, moment, value, step, total = 1e-300, shift = 0
     for row in range(at.n_rows if sweep.has_intercept else 0):
@@ -215,7 +215,7 @@ cdef void step_single(Sweep* sweep, Listed block, bint backward) noexcept nogil:
 
 cdef void step_classes(Sweep* sweep, Listed block, bint backward, double* scratch) noexcept nogil:
     """As `step_single`. Here a step moves the intercepts' gradients, which `totals` follows."""
-    cdef Parabola at = sweep.rows.at
+    cdef Quadratic at = sweep.rows.at
     cdef int64_t i, j, k, entry, row, column, position, n = at.n_outputs
     cdef double* totals = scratch
     cdef double* shifts = scratch + n
@@ -305,7 +305,7 @@ cdef class Sweeper:
     cdef readonly object diagonal
 
     def __init__(self, design, int n_outputs, bint has_intercept, double relaxation):
-        cdef int64_t n_rows = design.X.shape[0], most_sums = 0, most_cells = 0
+        cdef int64_t n_rows = design.X.shape[0], max_sums = 0, max_cells = 0
         cdef Coded* block
         self.held, self.n_coded, self.n_positions = [design], len(design.coded), len(design.columns)
         self.relaxation = relaxation
@@ -316,8 +316,8 @@ cdef class Sweeper:
                 n_outputs,
             )
             block.start = coded.start
-            most_sums = max(most_sums, block.n_parts * part_size(block, n_outputs))
-            most_cells = max(most_cells, block.n_cells)
+            max_sums = max(max_sums, block.n_parts * part_size(block, n_outputs))
+            max_cells = max(max_cells, block.n_cells)
             block += 1
         listed = design.listed
         self.listed = Listed(
@@ -331,20 +331,20 @@ cdef class Sweeper:
         self.sweep.has_intercept, self.sweep.rows.at.n_outputs = has_intercept, n_outputs
         self.sweep.scales = <double*>pointer(design.scales, cnp.NPY_FLOAT64, self.n_positions)
         self.sweep.centres = <double*>pointer(design.centres, cnp.NPY_FLOAT64, self.n_positions)
-        self.sweep.rows.sums = self.zeros(most_sums)
-        self.sweep.rows.cell_steps = self.zeros(most_cells * n_outputs)
-        self.sweep.rows.pairs = self.zeros(MOST_PARTS * (2 * n_outputs + MARGIN))
+        self.sweep.rows.sums = self.zeros(max_sums)
+        self.sweep.rows.cell_steps = self.zeros(max_cells * n_outputs)
+        self.sweep.rows.pairs = self.zeros(MAX_PARTS * (2 * n_outputs + MARGIN))
         self.scratch = self.zeros(<int64_t>n_outputs * (7 + n_outputs) if listed.rows.size else 0)
 
     cdef double* zeros(self, int64_t size) except NULL:
         self.held.append(np.zeros(size + 1))
         return <double*>pointer(self.held[len(self.held) - 1], cnp.NPY_FLOAT64, 0)
 
-    cdef int begin(self, parabola, weights, changes, thread_count) except -1:
+    cdef int begin(self, quadratic, weights, changes, thread_count) except -1:
         cdef int n = self.sweep.rows.at.n_outputs
-        if not changes.shape == parabola.gradients.shape == (self.held[0].X.shape[0], n):
-            raise ValueError("The parabola does not suit the design.")
-        self.sweep.rows.at = parabola_of(parabola, changes)
+        if not changes.shape == quadratic.gradients.shape == (self.held[0].X.shape[0], n):
+            raise ValueError("The quadratic approximation does not suit the design.")
+        self.sweep.rows.at = quadratic_of(quadratic, changes)
         self.sweep.rows.n_threads = thread_count()
         self.thread_count, self.stall = thread_count, contention.STALL
         self.sweep.weights = <double*>pointer(weights, cnp.NPY_FLOAT64, (self.n_positions + 1) * n)
@@ -378,9 +378,9 @@ cdef class Sweeper:
             self.paced_pass(stepped, NULL)
         return 0
 
-    def sweep_blocks(self, parabola, penalty, weights, changes, thread_count, bint returns):
+    def sweep_blocks(self, quadratic, penalty, weights, changes, thread_count, bint returns):
         """Step every block in order and, if it `returns`, in reverse; moves its arrays."""
-        self.begin(parabola, weights, changes, thread_count)
+        self.begin(quadratic, weights, changes, thread_count)
         self.sweep.penalty = penalty_of(penalty, self.n_positions, self.sweep.rows.at.n_outputs)
         # A share of a step would never reach zero, so with L1 or a bound a larger Hessian serves.
         self.sweep.damping, self.sweep.relaxation = 1, self.relaxation
@@ -402,9 +402,9 @@ cdef class Sweeper:
                 self.step_blocks(self.n_coded, returns * self.n_coded, 1)
         raise_pending()
 
-    def multiply(self, parabola, weights, changes, thread_count):
+    def multiply(self, quadratic, weights, changes, thread_count):
         """Add these blocks times `weights` to `changes`."""
-        self.begin(parabola, weights, changes, thread_count)
+        self.begin(quadratic, weights, changes, thread_count)
         cdef Sweep* sweep = &self.sweep
         cdef const Coded* block
         cdef int64_t i, k, cell, n = sweep.rows.at.n_outputs

@@ -4,7 +4,7 @@ import re
 
 from skdisc._core.threads import thread_count
 from skdisc._svmlight.parser import PADDING
-from skdisc._svmlight.source import Source
+from skdisc._svmlight.source import ByteSource
 
 MAX_LINE_BYTES = 1 << 26
 
@@ -20,7 +20,7 @@ _WORD = re.compile(rb"[^\s#]{0,%d}" % (_QUOTED_BYTES + 1))
 class Lines:
     """After `advance`, `text[:size]` is a block that ends with a line break."""
 
-    def __init__(self, source: Source) -> None:
+    def __init__(self, source: ByteSource) -> None:
         self.source = source
         room = min(_BYTES_PER_THREAD * thread_count(None), _MAX_BLOCK_BYTES)
         self.text = bytearray(room + PADDING)

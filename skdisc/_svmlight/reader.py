@@ -16,7 +16,7 @@ from skdisc._core.query_ids import QueryIds
 from skdisc._core.threads import thread_count
 from skdisc._svmlight.lines import Lines
 from skdisc._svmlight.parser import RECORD, Block, Fault
-from skdisc._svmlight.source import Source
+from skdisc._svmlight.source import ByteSource
 
 MAX_COLUMNS = 2**63 - 1
 
@@ -91,7 +91,7 @@ def check_settings(
 class Reader:
     """Holds the rows that are parsed and not yet handed out."""
 
-    def __init__(self, source: Source, settings: Settings) -> None:
+    def __init__(self, source: ByteSource, settings: Settings) -> None:
         self._lines, self._settings = Lines(source), settings
         self._n_cols = settings.n_features or 1
         self._data = np.empty(0, settings.dtype)

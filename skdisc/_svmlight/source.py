@@ -20,7 +20,7 @@ _SIGNATURE_BYTES = 6
 
 
 @dataclass(frozen=True)
-class Source:
+class ByteSource:
     name: str
     read_into: Callable[[memoryview], int]  # gives 0 only at the end
     size: int = 0  # of the plain text, where that is known
@@ -65,7 +65,7 @@ def check_source(path: Any) -> None:
 
 
 @contextmanager
-def open_source(path: Any) -> Iterator[Source]:
+def open_source(path: Any) -> Iterator[ByteSource]:
     """A file object is read from where it stands, and left open."""
     with ExitStack() as stack:
         file, size = path, 0
@@ -84,10 +84,10 @@ def open_source(path: Any) -> Iterator[Source]:
                     name, stack.enter_context(io.BufferedReader(raw)), module, stack
                 )
                 return
-        yield Source(name, raw.readinto, size)
+        yield ByteSource(name, raw.readinto, size)
 
 
-def _decompressed(name: str, file: Any, module: str, stack: ExitStack) -> Source:
+def _decompressed(name: str, file: Any, module: str, stack: ExitStack) -> ByteSource:
     library = import_module(module)
     plain = stack.enter_context(library.open(file))
     damage = (EOFError, OSError, zlib.error, getattr(library, "LZMAError", EOFError))
@@ -102,4 +102,4 @@ def _decompressed(name: str, file: Any, module: str, stack: ExitStack) -> Source
                 f"Cannot decompress {name}: {error}. It is damaged or cut short; copy it again."
             ) from error
 
-    return Source(name, read_into)
+    return ByteSource(name, read_into)

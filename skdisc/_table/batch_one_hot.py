@@ -12,7 +12,7 @@ from skdisc._columns.category_cells import as_categories, as_first_released
 from skdisc._columns.column import TIME_KINDS, Column, object_array
 from skdisc._columns.from_numpy import read_array
 from skdisc._columns.table import Table, read_table
-from skdisc._core.blocks import Categories, Source
+from skdisc._core.blocks import Categories, InputColumn
 from skdisc._core.csr import Csr, allocate_csr, check_dtype, to_scipy
 from skdisc._core.description import Description
 from skdisc._core.empty_rows import rows_to_fit
@@ -24,7 +24,7 @@ from skdisc._core.params import check_choice, check_int
 from skdisc._core.per_column import split_by_column
 from skdisc._core.row_index import with_index_of
 from skdisc._core.summaries import Deferred, SeenColumns, SummarisingEncoder, Summary, pair_columns
-from skdisc._core.threads import map_in_threads, most_threads
+from skdisc._core.threads import map_in_threads, max_threads
 from skdisc._core.user_warnings import warn_user
 from skdisc._table.categories import (
     HANDLE_UNKNOWN,
@@ -42,11 +42,11 @@ from skdisc._table.categories import (
     typed_categories,
 )
 from skdisc._table.field_plan import FieldRule, encode_fields, other_spellings
-from skdisc._table.one_hot import Plan
+from skdisc._table.one_hot import EncodingPlan
 from skdisc._table.rounded_ids import check_exact_ids
 from skdisc._table.spellings import case_warning, spellings_of
 
-_COUNTS_PER_CATEGORY, _FEWEST_COUNTS = 16, 2**16  # that a summary keeps under max_categories
+_COUNTS_PER_CATEGORY, _MIN_COUNTS = 16, 2**16  # that a summary keeps under max_categories
 
 
 class Learned(NamedTuple):
@@ -156,7 +156,7 @@ class BatchOneHotEncoder(SummarisingEncoder):
         table = read_table(X, self.n_jobs, flatten=True)
         check_not_empty(table.shape)
         columns = _read_columns(table)
-        n_threads = most_threads(self.n_jobs, table.shape[0] * table.shape[1])
+        n_threads = max_threads(self.n_jobs, table.shape[0] * table.shape[1])
         learning = self.values is None
         for position, column in enumerate(columns):
             check_exact_ids(column, None, table.where(position))
@@ -243,7 +243,7 @@ class BatchOneHotEncoder(SummarisingEncoder):
     def _count(self, table: Table, described: Summary) -> Summary:
         self._check_settings()
         columns = _read_columns(table) if table.shape[0] else []
-        n_threads = most_threads(self.n_jobs, table.shape[0] * table.shape[1])
+        n_threads = max_threads(self.n_jobs, table.shape[0] * table.shape[1])
         counted = map_in_threads(self._count_column, columns, n_threads)
         return {**described, "columns": counted, "tidies": True}
 
@@ -254,12 +254,12 @@ class BatchOneHotEncoder(SummarisingEncoder):
         )
 
     def _bounded(self, kind: str | None, seen: Counts) -> Summary:
-        return {"kind": kind, "counts": keep_frequent(seen, self._most_counts())._asdict()}
+        return {"kind": kind, "counts": keep_frequent(seen, self._max_counts())._asdict()}
 
-    def _most_counts(self) -> int:
+    def _max_counts(self) -> int:
         if self.max_categories is None:
             return sys.maxsize
-        return max(_COUNTS_PER_CATEGORY * int(self.max_categories), _FEWEST_COUNTS)
+        return max(_COUNTS_PER_CATEGORY * int(self.max_categories), _MIN_COUNTS)
 
     def _summarise_fit(self) -> Summary:
         columns, counts = [], self._category_counts
@@ -283,7 +283,7 @@ class BatchOneHotEncoder(SummarisingEncoder):
         columns = [
             {
                 "kind": common_kind(one["kind"], other["kind"]),
-                "counts": join_counts(one["counts"], other["counts"], self._most_counts()),
+                "counts": join_counts(one["counts"], other["counts"], self._max_counts()),
             }
             for one, other, _ in pairs
         ]
@@ -293,7 +293,7 @@ class BatchOneHotEncoder(SummarisingEncoder):
         return self.values is None
 
     def _adopt_summary(self, summary: Summary, seen: SeenColumns) -> None:
-        most, tidies = self._most_counts(), summary["tidies"]
+        most, tidies = self._max_counts(), summary["tidies"]
         learned = [
             self._choose(total_counts(column["counts"], most), column["kind"], tidies)
             for column in summary["columns"]
@@ -348,7 +348,7 @@ class BatchOneHotEncoder(SummarisingEncoder):
             csr = _fire_copies(csr, copies, dtype)
         return with_index_of(X, to_scipy(csr, dtype, self._carried_layout()))
 
-    def _compile(self, rounded: tuple[int, ...]) -> tuple[Plan, Any]:
+    def _compile(self, rounded: tuple[int, ...]) -> tuple[EncodingPlan, Any]:
         """A plan for the distinct values; if some repeat, also their map to output columns."""
         categories = list(self.categories_)
         for position in rounded:
@@ -357,7 +357,9 @@ class BatchOneHotEncoder(SummarisingEncoder):
         width = sum(len(values) + bucket for values in categories)
         if width != layout.n_columns or len(categories) != layout.n_fields:
             raise ValueError(DAMAGED)
-        plan = Plan(_rule(values, self._handle_unknown, self._tidies) for values in categories)
+        plan = EncodingPlan(
+            _rule(values, self._handle_unknown, self._tidies) for values in categories
+        )
         if plan.width == width:
             return plan, None
         sources, start = [], 0
@@ -383,7 +385,7 @@ class BatchOneHotEncoder(SummarisingEncoder):
             )
 
         def field_block(field: int) -> Categories:
-            source = Source(field, kind=None, tidies=tidies)
+            source = InputColumn(field, kind=None, tidies=tidies)
             return Categories(
                 layout.block(field),
                 source,

@@ -20,7 +20,7 @@ from skdisc._core.memory import check_memory
 from skdisc._core.threads import instruction_set, thread_count
 from skdisc._table.field_plan import encode_fields, unknown_error
 from skdisc._table.fit import CALENDAR_WIDTHS, FieldState, layout_of
-from skdisc._table.one_hot import Plan
+from skdisc._table.one_hot import EncodingPlan
 from skdisc._table.table_encoder import TableEncoder
 from skdisc._table.transform import conformed, field_inputs, plan_of
 
@@ -65,7 +65,7 @@ def _numbered_among(rows: np.ndarray | None) -> Iterator[None]:
 
 
 def _code(
-    plan: Plan,
+    plan: EncodingPlan,
     fields: list[FieldState],
     table: Table,
     ready: dict[int, Csr],
@@ -119,7 +119,7 @@ def _position_type(width: int) -> np.dtype:
 
 
 def _positions(
-    plan: Plan, inputs: dict[int, Cells], table: Table, n_jobs: int | None
+    plan: EncodingPlan, inputs: dict[int, Cells], table: Table, n_jobs: int | None
 ) -> dict[int, Entries]:
     numbers, n_rows = list(inputs), table.shape[0]
     outputs = [np.empty(n_rows, _position_type(plan.fields[number].width)) for number in numbers]
@@ -133,7 +133,7 @@ def _positions(
 
 
 def _bags(
-    plan: Plan,
+    plan: EncodingPlan,
     number: int,
     given: Cells | Csr | None,
     n_rows: int,
@@ -142,7 +142,7 @@ def _bags(
     n_jobs: int | None,
 ) -> Entries:
     csr = encode_fields(
-        Plan([plan.fields[number]]), [given], n_rows, lambda _: where, dtype, n_jobs
+        EncodingPlan([plan.fields[number]]), [given], n_rows, lambda _: where, dtype, n_jobs
     )
     return Entries(
         csr.indices[: csr.nnz].astype(np.int32),

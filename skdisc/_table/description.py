@@ -15,7 +15,7 @@ from skdisc._core.layout import Layout
 from skdisc._core.value_labels import category_labels
 from skdisc._table.field_plan import other_spellings
 from skdisc._table.fit import FieldState
-from skdisc._table.one_hot import Plan
+from skdisc._table.one_hot import EncodingPlan
 from skdisc._table.transform import field_rule
 
 
@@ -30,7 +30,7 @@ def describe(fields: list[FieldState], layout: Layout) -> Description:
 def _block(field: FieldState, columns: range) -> blocks.Block | None:
     zone = find_zone(name) if (name := field.get("zone")) else None
     kind = None if field["kind"] == "nothing" else field["kind"]
-    source = blocks.Source(
+    source = blocks.InputColumn(
         field["column"],
         kind,
         field["lists"],
@@ -81,7 +81,7 @@ def _spellings(field: FieldState) -> dict[str, str | None]:
 
 
 def hashed_values(
-    plan: Plan, layout: Layout, number: int, cells: Cells, inputs: Labeller
+    plan: EncodingPlan, layout: Layout, number: int, cells: Cells, inputs: Labeller
 ) -> HashedContents:
     """Where each distinct value among the `cells` of a hashed field goes."""
     listed = cells.to_list()

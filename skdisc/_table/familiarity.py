@@ -13,13 +13,13 @@ from skdisc._columns.column import Column
 from skdisc._columns.table import Table
 from skdisc._core.csr import Csr
 from skdisc._core.user_warnings import warn_user
-from skdisc._table.one_hot import Plan
+from skdisc._table.one_hot import EncodingPlan
 from skdisc._table.tallies import count_missing, suspect_fields
 
 if TYPE_CHECKING:
     from skdisc._table.fit import FieldState
 
-FEWEST_ROWS = 50
+MIN_ROWS = 50
 
 # Shares are compared as angles, 2 * asin(sqrt(share)), whose variance is always 1 / rows (Cohen,
 # 1988). A rise must be both large and clear; smaller values would report ordinary drift.
@@ -65,7 +65,7 @@ class Share(NamedTuple):
 class Familiarity:
     """What `fit` leads one to expect of the input columns, whose `fields` these are."""
 
-    def __init__(self, fields: list["FieldState"], plan: Plan) -> None:
+    def __init__(self, fields: list["FieldState"], plan: EncodingPlan) -> None:
         self.plan, self.usual, self.unscreened = plan, [], []
         self.categories = [field.get("categories") for field in fields]
         columns, limits, start, null = [], [], 0, Column.of_nulls(1).cells

@@ -14,12 +14,12 @@ from skdisc._core.csr import Csr, allocate_csr, overflow_error, tidy
 from skdisc._core.estimator import DAMAGED
 from skdisc._core.layout import Layout
 from skdisc._core.threads import instruction_set, thread_count
-from skdisc._table.one_hot import Plan
+from skdisc._table.one_hot import EncodingPlan
 from skdisc._table.spellings import Spellings, typed_forms
 
 
 class FieldRule(NamedTuple):
-    """What `Plan` needs to know of a field."""
+    """What `EncodingPlan` needs to know of a field."""
 
     method: str  # an encoding, "transformer", "month", "weekday" or "hour"
     width: int
@@ -37,14 +37,14 @@ class FieldRule(NamedTuple):
     tidies: bool = False  # a text before it is hashed
 
 
-def check_width(plan: Plan, layout: Layout) -> Plan:
+def check_width(plan: EncodingPlan, layout: Layout) -> EncodingPlan:
     if plan.width != layout.n_columns or len(plan.fields) != layout.n_fields:
         raise ValueError(DAMAGED)
     return plan
 
 
 def encode_fields(
-    plan: Plan,
+    plan: EncodingPlan,
     inputs: Sequence[Cells | Csr | None],
     n_rows: int,
     where: Callable[[int], str],
@@ -69,7 +69,9 @@ def encode_fields(
     raise overflow_error(row, dtype)
 
 
-def encode_bags(plan: Plan, field: int, column: Column, where: str, n_jobs: int | None) -> Csr:
+def encode_bags(
+    plan: EncodingPlan, field: int, column: Column, where: str, n_jobs: int | None
+) -> Csr:
     """The counts of a list column's items."""
     assert column.starts is not None
     rule = plan.fields[field]
@@ -93,7 +95,7 @@ def other_spellings(
         return {}
     forms = typed_forms(categories, seen)
     cells = read_array(object_array(forms), "the spellings").cells
-    found = Plan([rule._replace(handle_unknown="ignore")]).positions(0, cells, 1)
+    found = EncodingPlan([rule._replace(handle_unknown="ignore")]).positions(0, cells, 1)
     distinct = rule.table.values()
     return {text: distinct[at] for text, at in zip(forms, found.tolist(), strict=True) if at >= 0}
 

@@ -3,14 +3,14 @@ from libc.math cimport NAN, fabs, floor, isfinite
 from libc.stdint cimport int32_t, int64_t, uint64_t, uintptr_t
 
 from skdisc._binning.bin_search cimport BinTable, bin_of, bin_run, find_reserved_id
-from skdisc._columns.category_table cimport Table, find_place
+from skdisc._columns.category_table cimport HashTable, find_place
 from skdisc._columns.cells cimport (
     FLOAT32,
     FLOAT64,
     INT64,
     RUN,
     Chunk,
-    Source,
+    Chunks,
     plain_chunk,
     read_keys,
     read_numbers,
@@ -49,9 +49,9 @@ cdef struct Rule:
     int64_t width
     int64_t unknown  # the position of an unknown category, NO_ENTRY or REFUSED
     int kinds  # of value that it takes
-    const Table* table
+    const HashTable* table
     int traits  # a text with any of these may be another spelling of a category
-    const Table* digests  # of the categories' spellings
+    const HashTable* digests  # of the categories' spellings
     const int64_t* spelt  # the position of each
     BinTable bins  # LINEAR has its special values here too
     double centre
@@ -119,7 +119,7 @@ cdef inline int64_t position_of(const Rule* rule, const Key* key) noexcept nogil
 
 
 cdef inline void find_keys(
-    const Rule* rule, const Source* source, int64_t row, int64_t n, Found* found
+    const Rule* rule, const Chunks* source, int64_t row, int64_t n, Found* found
 ) noexcept nogil:
     cdef Key[RUN] keys
     cdef const Chunk* chunk
@@ -161,7 +161,7 @@ cdef inline void find_keys(
 
 
 cdef inline void find_bins(
-    const Rule* rule, const Source* source, int64_t row, int64_t n, int32_t base, int32_t* bins,
+    const Rule* rule, const Chunks* source, int64_t row, int64_t n, int32_t base, int32_t* bins,
     int simd,
 ) noexcept nogil:
     """`base` plus the position of each cell."""

@@ -1,20 +1,20 @@
 # What another kernel needs to read a table's cells by the encoder's rules.
 from libc.stdint cimport int32_t, int64_t
 
-from skdisc._columns.cells cimport Source
+from skdisc._columns.cells cimport Chunks
 from skdisc._core.arrays cimport Csr
 from skdisc._table.field_rules cimport Found, Rule
 
 
 cdef struct Task:  # a field and its input, for one call
     Rule rule
-    const Source* source
+    const Chunks* source
     Csr ready
-    void* codes  # where `Plan.code` writes
+    void* codes  # where `EncodingPlan.code` writes
     bint is_int16
 
 
-cdef class Plan:
+cdef class EncodingPlan:
     cdef Rule* rules
     cdef readonly tuple fields
     cdef readonly int64_t width

@@ -7,7 +7,7 @@ from skdisc._columns.cells import Cells
 from skdisc._core.csr import Csr
 from skdisc._table.field_plan import FieldRule
 
-class Plan:
+class EncodingPlan:
     fields: tuple[FieldRule, ...]
     width: int
     def __init__(self, fields: Iterable[FieldRule]) -> None: ...

@@ -4,7 +4,6 @@ import numpy as np
 
 from skdisc._core.estimator import DAMAGED
 
-cimport cython
 cimport numpy as cnp
 from cpython.dict cimport PyDict_GetItemWithError
 from cpython.list cimport PyList_GetItem
@@ -74,7 +73,7 @@ cdef dict METHODS = {
     "transformer": READY,
     "drop": NOTHING,
 }
-cdef dict LEAST_WIDTHS = {HASH: 1, MONTH: 12, WEEKDAY: 7, HOUR: 24, VALUE: 1, LINEAR: 2}
+cdef dict MIN_WIDTHS = {HASH: 1, MONTH: 12, WEEKDAY: 7, HOUR: 24, VALUE: 1, LINEAR: 2}
 
 
 cdef enum:
@@ -92,8 +91,7 @@ cdef struct Share:  # one thread's rows
     Pulse* pulse  # of all the shares
 
 
-@cython.auto_pickle(False)
-cdef class Plan:
+cdef class EncodingPlan:
     """The checked rules of a sequence of `FieldRule`, side by side."""
 
     def __cinit__(self, fields):
@@ -158,7 +156,7 @@ cdef class Plan:
             shares[part].first_row = share_start(n_rows, part, n_threads)
             shares[part].stop_row = share_start(n_rows, part + 1, n_threads)
             shares[part].first_entry, shares[part].pulse = 0, &pulse
-            shares[part].stop_entry = most_entries(tasks, n_tasks, &shares[part])
+            shares[part].stop_entry = max_entries(tasks, n_tasks, &shares[part])
         # Allocating an entry per cell saves a pass, unless many would stay unused.
         if often_empty(tasks, n_tasks, n_rows, scratch, tile, simd):
             for part in prange(n_threads, nogil=True, num_threads=n_threads, schedule="static"):
@@ -286,7 +284,7 @@ cdef class Plan:
 cdef int set_rule(Rule* rule, object field, int64_t first_column) except -1:
     rule.method, rule.first_column = METHODS[field.method], first_column
     rule.width, rule.kinds = field.width, field.kinds
-    cdef int64_t needed = LEAST_WIDTHS.get(rule.method, 0)
+    cdef int64_t needed = MIN_WIDTHS.get(rule.method, 0)
     if rule.method == CATEGORIES:
         rule.table = &(<CategoryTable?>field.table).table
         needed, rule.unknown = rule.table.size, NO_ENTRY
@@ -358,7 +356,7 @@ cdef int set_task(Task* task, const Rule* rule, object given, int64_t n_rows) ex
     return 0
 
 
-cdef int64_t most_entries(const Task* tasks, int64_t n_tasks, const Share* share) noexcept nogil:
+cdef int64_t max_entries(const Task* tasks, int64_t n_tasks, const Share* share) noexcept nogil:
     cdef int64_t t, total = 0
     for t in range(n_tasks):
         if tasks[t].rule.method == READY:

@@ -17,13 +17,13 @@ from skdisc._core.layout import Layout
 from skdisc._core.matrix import check_not_empty
 from skdisc._core.row_index import with_index_of
 from skdisc._core.summaries import Deferred, SeenColumns, SummarisingEncoder, Summary, pair_columns
-from skdisc._core.threads import map_in_threads, most_threads
+from skdisc._core.threads import map_in_threads, max_threads
 from skdisc._core.user_warnings import warn_user
 from skdisc._table.description import describe, hashed_values
-from skdisc._table.familiarity import FEWEST_ROWS, Familiarity, with_tallies
+from skdisc._table.familiarity import MIN_ROWS, Familiarity, with_tallies
 from skdisc._table.fit import FieldState, calendar_fields, fit_column, layout_of
 from skdisc._table.name_warnings import check_header, check_is_split, name_warnings
-from skdisc._table.one_hot import Plan
+from skdisc._table.one_hot import EncodingPlan
 from skdisc._table.settings import (
     DEFAULT_BINS,
     DEFAULT_HASH_BITS,
@@ -226,16 +226,16 @@ class TableEncoder(SummarisingEncoder):
         if type(X) is list and (not X or type(X[0]) is dict):
             csr = allocate_csr((len(X), layout.n_columns), len(X) * layout.n_fields, dtype)
             if plan.encode_records(X, csr):
-                if len(X) >= FEWEST_ROWS:
+                if len(X) >= MIN_ROWS:
                     self._familiarity(plan).check(csr, lambda: self._read_fields(X)[0])
                 return to_scipy(csr, dtype, layout)
         table, columns = self._read_fields(X)
         csr = encode_table(plan, self._field_states, table, columns, {}, dtype, self.n_jobs)
-        if table.shape[0] >= FEWEST_ROWS:
+        if table.shape[0] >= MIN_ROWS:
             self._familiarity(plan).check(csr, lambda: table, columns)
         return with_index_of(X, to_scipy(csr, dtype, layout))
 
-    def _compiled(self) -> tuple[Plan, Layout, np.dtype]:
+    def _compiled(self) -> tuple[EncodingPlan, Layout, np.dtype]:
         self._require_fitted()
         sources = self._field_states, self._layout_state, self.dtype
         return self._derived("plan", self._compile, *sources)
@@ -245,7 +245,7 @@ class TableEncoder(SummarisingEncoder):
         table = conformed(self._read_like_fit(X), self._field_states)
         return table, _kept_columns(table, self._field_states)
 
-    def _familiarity(self, plan: Plan) -> Familiarity:
+    def _familiarity(self, plan: EncodingPlan) -> Familiarity:
         fields = self._field_states[: self.n_features_in_]
         return self._derived("familiarity", lambda: Familiarity(fields, plan), plan)
 
@@ -297,7 +297,7 @@ class TableEncoder(SummarisingEncoder):
             _warn_of_names(table.names)
         check_not_empty(table.shape)
         settings, fitted = self._settings(table), []
-        n_threads = most_threads(self.n_jobs, table.shape[0] * table.shape[1])
+        n_threads = max_threads(self.n_jobs, table.shape[0] * table.shape[1])
         for batch in table.batches(n_threads):
             fitted += map_in_threads(
                 lambda job: fit_column(*job),
@@ -343,7 +343,7 @@ class TableEncoder(SummarisingEncoder):
         summaries = map_in_threads(
             lambda i: summarise_column(columns[i], settings[i], table.where(i)),
             range(len(columns)),
-            most_threads(self.n_jobs, table.shape[0] * table.shape[1]),
+            max_threads(self.n_jobs, table.shape[0] * table.shape[1]),
         )
         return {**described, "columns": summaries}
 
@@ -395,7 +395,7 @@ class TableEncoder(SummarisingEncoder):
         self._field_states, self._layout_state = fields, layout_of(fields, seen).state()
         self._remember_columns(seen)
 
-    def _compile(self) -> tuple[Plan, Layout, np.dtype]:
+    def _compile(self) -> tuple[EncodingPlan, Layout, np.dtype]:
         layout = self._carried_layout()
         plan = plan_of(self._field_states, layout, self._column_labels)
         return plan, layout, check_dtype(self.dtype)

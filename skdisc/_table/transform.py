@@ -21,7 +21,7 @@ from skdisc._core.layout import Layout
 from skdisc._table.categories import lookup_table
 from skdisc._table.field_plan import FieldRule, check_width, encode_bags, encode_fields
 from skdisc._table.fit import FieldState, example_text
-from skdisc._table.one_hot import Plan
+from skdisc._table.one_hot import EncodingPlan
 from skdisc._table.readings import WORDS
 from skdisc._table.rounded_ids import check_exact_ids
 from skdisc._table.spellings import spellings_of
@@ -32,12 +32,12 @@ _ANY_KIND = reduce(or_, KINDS.values())
 
 def plan_of(
     fields: list[FieldState], layout: Layout, labels: list[Any] | None = None, for_fit: bool = False
-) -> Plan:
+) -> EncodingPlan:
     """A plan `for_fit` serves only the rows of `fit`, and is quicker to build."""
     mixed = labels and any(isinstance(label, str) for label in labels)  # one might be "x0"
     key_of = labels.__getitem__ if labels and mixed else layout.name
     rules = [field_rule(field, key_of(field["column"]), for_fit) for field in fields]
-    return check_width(Plan(rules), layout)
+    return check_width(EncodingPlan(rules), layout)
 
 
 def field_rule(field: FieldState, column_name: str, for_fit: bool = False) -> FieldRule:
@@ -136,7 +136,7 @@ def conformed(table: Table, fields: list[FieldState]) -> Table:
 
 
 def encode_table(
-    plan: Plan,
+    plan: EncodingPlan,
     fields: list[FieldState],
     table: Table,
     columns: list[Column | None],
@@ -150,7 +150,7 @@ def encode_table(
 
 
 def field_inputs(
-    plan: Plan,
+    plan: EncodingPlan,
     fields: list[FieldState],
     numbers: Iterable[int],
     table: Table,

@@ -56,9 +56,9 @@ class Batch:
         self.rows = np.empty(0, np.int64)  # frees the old list first
         self.rows = np.flatnonzero(listed).astype(np.int64, copy=False)
 
-    def parts(self, most_rows: int = _PART_ROWS) -> Iterator["Batch"]:
+    def parts(self, max_rows: int = _PART_ROWS) -> Iterator["Batch"]:
         """Pieces that keep temporary arrays small and let Ctrl-C through between them."""
-        size = max(1, min(most_rows, _PART_ENTRIES * self.X.shape[0] // max(1, self.X.nnz)))
+        size = max(1, min(max_rows, _PART_ENTRIES * self.X.shape[0] // max(1, self.X.nnz)))
         for start in range(0, len(self.rows), size):
             yield self.with_rows(self.rows[start : start + size])
 

@@ -78,7 +78,7 @@ def _approximate(learner: LocalLearner, batch: Batch, scores: np.ndarray) -> _Qu
     targets, weights = learner.state.observed, batch.row_weights()
     loss = learner.loss.scaled(targets, learner.has_intercept())
     losses, gradients, hessians = loss.evaluate(scores, batch.y[batch.rows])
-    if loss.has_corner:  # its mean Hessian is the residuals' density, here as if Laplace's
+    if loss.has_kink:  # its mean Hessian is the residuals' density, here as if Laplace's
         mean_loss = max(np.average(losses, weights=weights), loss.parameter)
         hessians[:] = loss.gradient_unit**2 / mean_loss
     elif loss.is_robust:
@@ -99,4 +99,4 @@ def _information(loss: Loss, targets: TargetSummary, hessians: np.ndarray) -> np
         return 6 * hessians.mean(axis=0)
     if loss.link == EXP and targets.squares:
         return np.array([min(1.0, 4 * targets.mean**2 * targets.weight / targets.squares)])
-    return np.array([4 * loss.gradient_unit**2 if loss.has_corner else 1.0])
+    return np.array([4 * loss.gradient_unit**2 if loss.has_kink else 1.0])

@@ -10,7 +10,7 @@ from skdisc._training.losses import Loss
 
 # A fault must show in both. The first keeps the check quick, and the second rules out chance.
 SAMPLE_SIZES = (4096, 65_536)
-_MOST_OUTPUTS = 32  # with more, the samples shrink
+_MAX_OUTPUTS = 32  # with more, the samples shrink
 _WORSE = 0.05  # of the constant's loss; early stopping on noise may end a little above it
 _FITTED_NATS = 5  # at most what the constant gains by being fitted to the sample itself
 _NEGLIGIBLE = 0.01  # of the loss's unit, for a y that is itself about constant
@@ -18,7 +18,7 @@ _NEGLIGIBLE = 0.01  # of the loss's unit, for a y that is itself about constant
 
 def sample_of(batch: Batch, size: int, n_outputs: int) -> Batch:
     """A copy of evenly spaced rows, with weights that sum to 1."""
-    size = min(size, size * _MOST_OUTPUTS // n_outputs + 1, len(batch.rows))
+    size = min(size, size * _MAX_OUTPUTS // n_outputs + 1, len(batch.rows))
     rows = np.sort(batch.rows[np.linspace(0, len(batch.rows) - 1, size).astype(np.intp)])
     weights = np.ones(size) if batch.weights is None else batch.weights[rows]
     offsets = None if batch.offsets is None else batch.offsets[rows]

@@ -13,7 +13,7 @@ from skdisc._training import loop
 from skdisc._training.batches import Batch, hold_out
 
 # Gives, afresh at each call, pairs of the rows to train on and the rows to judge by.
-Splits = Callable[[], Iterable[tuple[loop.Source, Batch]]]
+Splits = Callable[[], Iterable[tuple[loop.Batches, Batch]]]
 
 MIN_TRIAL_ROWS = 20
 _N_FOLDS = 5
@@ -45,7 +45,7 @@ def folds(batch: Batch, groups: np.ndarray | None, n_classes: int, seed: int) ->
     def listed(chosen: np.ndarray) -> np.ndarray:
         return np.flatnonzero(chosen).astype(np.int64, copy=False)
 
-    def split(fold: int) -> tuple[loop.Source, Batch]:
+    def split(fold: int) -> tuple[loop.Batches, Batch]:
         training = batch.with_rows(listed((fold_of >= 0) & (fold_of != fold)))
         return lambda: [training], batch.with_rows(listed(fold_of == fold))
 
@@ -55,7 +55,7 @@ def folds(batch: Batch, groups: np.ndarray | None, n_classes: int, seed: int) ->
         batch.rows = listed(fold_of >= 0)
 
 
-def _thinned_folds(batch: Batch, n_folds: int, seed: int) -> Iterator[tuple[loop.Source, Batch]]:
+def _thinned_folds(batch: Batch, n_folds: int, seed: int) -> Iterator[tuple[loop.Batches, Batch]]:
     """Folds of the observations, so that a row that stands for several lies on both sides."""
     frequencies, weights, rng = batch.frequencies, batch.weights, np.random.default_rng(seed)
     assert frequencies is not None and weights is not None

@@ -17,7 +17,7 @@ from skdisc._training.losses import Loss
 from skdisc._training.settings import Settings
 
 # Gives the batches of one pass, afresh at each call.
-Source = Callable[[], Iterable[Batch]]
+Batches = Callable[[], Iterable[Batch]]
 
 _DIVERGED = 1e3  # times the loss before training
 _PROBE_ROWS = 1000
@@ -48,7 +48,7 @@ class History:
 
 def train(
     learner: Learner,
-    source: Source,
+    source: Batches,
     settings: Settings,
     *,
     validation: Batch | None = None,
@@ -83,7 +83,7 @@ def train(
 
 
 def absorb(
-    learner: Learner, source: Source, held: Batch, settings: Settings, history: History
+    learner: Learner, source: Batches, held: Batch, settings: Settings, history: History
 ) -> None:
     """After early stopping, learn from the `held` rows too. `source` now includes them."""
     learner.observe(held)
@@ -103,7 +103,7 @@ def mean_loss(learner: Learner, batches: Iterable[Batch]) -> float:
 
 
 def _train_pass(
-    learner: Learner, source: Source, settings: Settings, history: History, bar: Any
+    learner: Learner, source: Batches, settings: Settings, history: History, bar: Any
 ) -> float:
     """One pass, and the mean of the losses that its rows had just before their steps."""
     epoch, state = len(history.losses), learner.state

@@ -18,9 +18,9 @@ from skdisc._training.batches import Batch
 _HUBER_SPREADS = 1.35  # 95% efficient on normal noise; fewer would resist more outliers
 _SPREADS_PER_MAD = 1.4826  # of a normal distribution
 _ROWS_FOR_A_MEDIAN = 8
-_CORNER_SPREADS = 1e-3  # wider is easier for Newton steps, and moves the quantile further
-_SHARP_CORNER_SPREADS = 1e-12
-_LEAST_RATIO_CEILING = 100.0  # lower would bias the mean of a long tail; higher stalls AdaGrad
+_KINK_SPREADS = 1e-3  # wider is easier for Newton steps, and moves the quantile further
+_SHARP_KINK_SPREADS = 1e-12
+_MIN_RATIO_CEILING = 100.0  # lower would bias the mean of a long tail; higher stalls AdaGrad
 _NATS_PER_ROW = 0.5  # of a normal likelihood whose variance is fitted
 
 
@@ -52,14 +52,14 @@ class Loss(ABC):
     y_range: ClassVar[tuple[float, float]] = (-math.inf, math.inf)
     y_range_text: ClassVar[str] = ""
     is_robust: ClassVar[bool] = False  # its units leave the outliers out
-    has_corner: ClassVar[bool] = False  # so its gradient does not fade near the optimum
+    has_kink: ClassVar[bool] = False  # so its gradient does not fade near the optimum
     is_quadratic: ClassVar[bool] = False  # so a Newton step of any length is exact
     has_dispersion: ClassVar[bool] = True  # or else it is minus the log likelihood itself
 
     n_outputs: int = 1
     score_unit: float = 1.0
     gradient_unit: float = 1.0
-    hessian_bound: float = 1.0  # as a gradient step feels it, which is wider than a corner
+    hessian_bound: float = 1.0  # as a gradient step feels it, which is wider than a kink
 
     @property
     def parameter(self) -> float:
@@ -109,7 +109,7 @@ class Loss(ABC):
         return self
 
     def rounded(self, width: float) -> Self:
-        """This loss with its corner, if it has one, rounded over this width."""
+        """This loss with its kink, if it has one, rounded over this width."""
         return self
 
     def nats_per_row(self, mean_loss: float) -> float:
@@ -209,20 +209,20 @@ class Huber(_Robust):
 
 @dataclass(frozen=True, kw_only=True)
 class Quantile(_Robust):
-    """The pinball loss (Koenker and Bassett, 1978), with a parabola in place of its corner.
+    """The pinball loss (Koenker and Bassett, 1978), with a quadratic in place of its kink.
 
     Its slope is (s - y) / width, kept between -quantile and 1 - quantile. Gradient steps get a
     width of next to nothing: they are longer than any that would be harmless, and a step that
-    starts on a steep parabola magnifies rounding errors.
+    starts on a steep quadratic magnifies rounding errors.
     """
 
     name = "quantile"
     kernel, link = row_losses.QUANTILE, row_losses.IDENTITY
-    has_corner = True
+    has_kink = True
 
     quantile: float = 0.5
-    corner: float = _SHARP_CORNER_SPREADS  # the width, in spreads of y
-    width: float = _SHARP_CORNER_SPREADS
+    kink: float = _SHARP_KINK_SPREADS  # the width, in spreads of y
+    width: float = _SHARP_KINK_SPREADS
 
     @property
     def parameter(self) -> float:
@@ -235,14 +235,14 @@ class Quantile(_Robust):
     def scaled(self, targets: TargetSummary, has_intercept: bool) -> Self:
         unit = _score_unit(targets, has_intercept)
         slope = math.sqrt(self.quantile * (1 - self.quantile))  # its root mean square at the best
-        width = self.corner * _spread(targets)
+        width = self.kink * _spread(targets)
         return replace(
             self, score_unit=unit, gradient_unit=slope, hessian_bound=1 / unit, width=width
         )
 
     def unclipped(self) -> Self:
-        width = self.width * (_CORNER_SPREADS / self.corner)
-        return replace(self, corner=_CORNER_SPREADS, width=width)
+        width = self.width * (_KINK_SPREADS / self.kink)
+        return replace(self, kink=_KINK_SPREADS, width=width)
 
     def rounded(self, width: float) -> Self:
         return replace(self, width=width)
@@ -319,7 +319,7 @@ class Tweedie(_Deviance):
             score_unit=unit,
             gradient_unit=hessian * unit,
             hessian_bound=hessian * ratio,
-            ceiling=hessian * max(10 * ratio, _LEAST_RATIO_CEILING),
+            ceiling=hessian * max(10 * ratio, _MIN_RATIO_CEILING),
         )
 
     def first_intercept(self, batch: Batch) -> np.ndarray:

@@ -14,7 +14,7 @@ from skdisc._training.updates cimport (
     ADAM,
     AVERAGE,
     MOMENTUM,
-    MOST_SLOTS,
+    MAX_SLOTS,
     SGD,
     SHARE,
     SQUARES,
@@ -66,7 +66,7 @@ cdef inline void merge_weight(real* slots, const double* sums, const Merge* merg
     """Move one weight's slots from where the copies began, given the sums of the copies' slots."""
     cdef int slot
     cdef double factor
-    for slot in range(<int>MOST_SLOTS):  # a constant, so that compilers unroll it
+    for slot in range(<int>MAX_SLOTS):  # a constant, so that compilers unroll it
         if slot == merge.rule.n_slots:
             break
         if slot == SHARE:

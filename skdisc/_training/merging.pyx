@@ -2,7 +2,7 @@
 
 from libc.stdint cimport int64_t
 
-from skdisc._training.updates cimport MOST_SLOTS
+from skdisc._training.updates cimport MAX_SLOTS
 
 
 def merge_arrays(real[:, :, :] slots, const real[:, :, :] sums, intervals, merge):
@@ -15,8 +15,8 @@ def merge_arrays(real[:, :, :] slots, const real[:, :, :] sums, intervals, merge
     cdef bint lacks_share = intervals is not None
     cdef int64_t row, unit
     cdef int slot, n_slots = rule.rule.n_slots - lacks_share
-    cdef real[<int>MOST_SLOTS] weight
-    cdef double[<int>MOST_SLOTS] totals
+    cdef real[<int>MAX_SLOTS] weight
+    cdef double[<int>MAX_SLOTS] totals
     if (
         (slots.shape[0], n_slots, slots.shape[2]) != (sums.shape[0], sums.shape[1], sums.shape[2])
         or slots.shape[1] != n_slots or (lacks_share and shares.shape[0] != slots.shape[0])

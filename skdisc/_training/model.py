@@ -171,7 +171,7 @@ class Model(Predictor):
         if resuming:  # the average spans only the new rows, but old rows have shortened the steps
             drift.catch_up(learner, 0.0, batch)
         self._keep(matrix, task, learner, history)
-        if task.loss.has_corner and settings.can_stop:
+        if task.loss.has_kink and settings.can_stop:
             self._settle_intercept(task.loss, batch)
         for message in self._check_fit(task, batch):
             warn_user(message, ConvergenceWarning)
@@ -183,7 +183,7 @@ class Model(Predictor):
         return loop.train(learner, lambda: [batch], settings, n_rows=len(batch.rows))
 
     def _settle_intercept(self, loss: Loss, batch: Batch) -> None:
-        """Steps jitter more widely on a corner's flatter side, and the exact solver rounds it."""
+        """Steps jitter more widely on a kink's flatter side, and the exact solver rounds it."""
         scores = np.empty((batch.X.shape[0], 1))
         self._fill_outputs(batch.X, batch.offsets, IDENTITY, scores)
         self._shift_intercept(loss.first_intercept(replace(batch, offsets=scores)))

@@ -10,7 +10,7 @@ OPTIMIZERS = ("adagrad", "ftrl", "adam", "sgd")
 AVERAGE, WEIGHT, SQUARES, SHARE = range(4)
 NETWORK_OPTIMIZERS = (*OPTIMIZERS, "adamw")  # which has Adam's slots, and a step of its own
 
-MOST_GAIN = 2.0  # times the loss; lower is steadier on long rows, and slower on all
+MAX_GAIN = 2.0  # times the loss; lower is steadier on long rows, and slower on all
 AVERAGED_PARTS = 6.0  # the average spans about the last sixth of the training so far
 _SMALLEST_GRADIENT = 0.25  # in the loss's units
 
@@ -28,7 +28,7 @@ class Rule:
     l1_ratio: float
     averaging: float
     passes: float
-    most_gain: float = math.inf
+    max_gain: float = math.inf
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,9 +41,9 @@ class Merge:
     learning_rate: float
 
 
-def most_gain(loss: Loss) -> float:
-    """At a corner the limit would cut the steeper side's steps most, and so move the optimum."""
-    return math.inf if loss.has_corner else MOST_GAIN
+def max_gain(loss: Loss) -> float:
+    """At a kink the limit would cut the steeper side's steps most, and so move the optimum."""
+    return math.inf if loss.has_kink else MAX_GAIN
 
 
 def slot_count(optimizer: str, bounded: bool) -> int:

@@ -17,7 +17,7 @@ from skdisc._training.losses import Loss
 from skdisc._training.row_losses import EXP
 
 _CHUNK = 1 << 16
-_MOST_CLASSES = 1 << 24  # class numbers are float32
+_MAX_CLASSES = 1 << 24  # class numbers are float32
 
 
 def read_labels(y: Any, name: str) -> np.ndarray:
@@ -74,7 +74,7 @@ def find_classes(labels: np.ndarray, name: str) -> np.ndarray:
     assert_all_finite(classes, input_name=name)
     # Twice, or scikit-learn would warn that every label is different.
     kind = type_of_target(np.repeat(classes, 2), input_name=name, raise_unknown=True)
-    if kind not in ("binary", "multiclass") or len(classes) > _MOST_CLASSES:
+    if kind not in ("binary", "multiclass") or len(classes) > _MAX_CLASSES:
         raise ValueError(
             f"Unknown label type: {kind}. {name} must hold class labels; use a regressor for "
             "continuous values or rates."

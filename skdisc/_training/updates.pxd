@@ -40,7 +40,7 @@ cdef enum:
     SHARE  # 1/c
     MOMENTUM  # Adam only
     VISITS  # Adam only
-    MOST_SLOTS = 8
+    MAX_SLOTS = 8
 
 
 cdef struct Rule:
@@ -53,13 +53,13 @@ cdef struct Rule:
     double l1_ratio
     double averaging  # times SHARE: how far the average moves toward the weight
     double passes
-    double most_gain  # that a step may promise, in units of the loss
+    double max_gain  # that a step may promise, in units of the loss
 
 
 cdef inline Rule rule_of(object rule) except *:
     cdef Rule out = Rule(
         rule.code, rule.n_slots, rule.bounded, rule.positive, rule.inverse_step, rule.floor,
-        rule.l1_ratio, rule.averaging, rule.passes, rule.most_gain,
+        rule.l1_ratio, rule.averaging, rule.passes, rule.max_gain,
     )
     if out.n_slots != 4 + 2 * (out.optimizer == ADAM) + 2 * out.bounded:
         raise ValueError("The optimizer's state has the wrong number of slots.")

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.optimize import minimize
 
-from skdisc._additive.row_weights import evidence_weights
+from skdisc._additive.rows.weights import evidence_weights
 from skdisc._additive.task import Examples
 from skdisc._core.csr import allocate_rows
 from skdisc._training.batches import make_batch
@@ -22,8 +22,8 @@ _SHIFT_SPREAD = 0.25  # of the intercept, in the score's unit
 # and with far more a half. More protects small tables, and wastes good networks there.
 _HALF_TRUST_NATS = 50.0
 _ROUNDS = 3  # each measures the dispersion at the last one's weights
-_CORNER = 0.1  # of the usual residual; a sharper one stalls the optimizer
-_LEAST_DISPERSION = 1e-14
+_KINK = 0.1  # of the usual residual; a sharper one stalls the optimizer
+_MIN_DISPERSION = 1e-14
 
 
 class Blend(NamedTuple):
@@ -58,18 +58,18 @@ class Judge:
         return float(np.average(self.evaluate(scores, exact)[0], weights=self.weights))
 
     def dispersion(self, scores: np.ndarray) -> float:
-        """The loss per nat: Pearson's estimate, or at a corner that of a Laplace likelihood."""
+        """The loss per nat: Pearson's estimate, or at a kink that of a Laplace likelihood."""
         loss = self.loss
         if not loss.has_dispersion and not (self.y % 1).any():
             return 1.0
         dispersion = self.mean_loss(scores)
-        if not loss.has_corner:
+        if not loss.has_kink:
             _, gradients, hessians = self.evaluate(scores)
             gradients, least = gradients[:, 0] / loss.gradient_unit, 0.1 * loss.is_robust
             curvature = np.average(hessians[:, 0], weights=self.weights)
             squares = np.average(gradients**2, weights=self.weights) * loss.gradient_unit
             dispersion = squares * (loss.gradient_unit / max(curvature, least, 1e-300))
-        return max(float(dispersion), _LEAST_DISPERSION * loss.unit)
+        return max(float(dispersion), _MIN_DISPERSION * loss.unit)
 
 
 def scaled_loss(loss: Loss, examples: Examples) -> tuple[Loss, np.ndarray]:
@@ -132,7 +132,7 @@ def best_shift(judge: Judge, scores: np.ndarray) -> np.ndarray:
 
 def _nats(judge: Judge, scores: np.ndarray, dispersion: float) -> tuple[float, np.ndarray]:
     """Minus the log likelihood, and its gradient by score."""
-    losses, gradients, _ = judge.evaluate(scores, judge.loss.rounded(_CORNER * dispersion))
+    losses, gradients, _ = judge.evaluate(scores, judge.loss.rounded(_KINK * dispersion))
     gradients *= (judge.weights / dispersion)[:, None]
     return float(losses @ judge.weights / dispersion), gradients
 

@@ -65,7 +65,7 @@ class Fit:
         deep = mean_scores(networks, self.X, n_jobs)
         # The residuals of training rows are too small to place a quantile, but they give the
         # totals more exactly than the few held-out rows can.
-        if not loss.has_corner:
+        if not loss.has_kink:
             blend = blend._replace(intercept=(1 - blend.wide - blend.deep) * centre)
             blended = blend.of(problem.scores(effects, training), deep)
             shift = best_shift(Judge(loss, training), blended)

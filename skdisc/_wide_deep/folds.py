@@ -4,13 +4,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from skdisc._additive.row_weights import observations
+from skdisc._additive.rows.weights import observations
 from skdisc._additive.task import Examples
 
 # One row in this many judges the blend. More rows weigh the parts better, but teach them less.
 _PERIODS = 4, 20  # the second for the largest tables
 _ENOUGH_ROWS = 30_000  # held out; every checkpoint of a network is scored on half as many
-_FEWEST_OBSERVATIONS = 16  # held out; fewer cannot tell a good network from a bad one
+_MIN_OBSERVATIONS = 16  # held out; fewer cannot tell a good network from a bad one
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,7 @@ class Folds:
 
 
 def draw_folds(
-    examples: Examples, has_classes: bool, most_folds: int, rng: np.random.Generator
+    examples: Examples, has_classes: bool, max_folds: int, rng: np.random.Generator
 ) -> Folds | None:
     """Whole groups, or else single observations, or else rows. None if there are too few."""
     n_rows = len(examples.y)
@@ -45,13 +45,13 @@ def draw_folds(
     counts = np.ones(n_rows) if examples.frequencies is None else observations(examples.frequencies)
     groups = examples.groups
     if groups is None and counts.max() > 1:
-        chances = [*[1 / (period * most_folds)] * most_folds, 1 - 1 / period]
+        chances = [*[1 / (period * max_folds)] * max_folds, 1 - 1 / period]
         drawn = rng.multinomial(counts.astype(np.int64), chances)[:, :-1]
         rows, numbers = drawn.nonzero()
         shares = drawn[rows, numbers] / counts[rows]
     else:
         groups = np.arange(n_rows) if groups is None else groups
-        dealt = _deal(examples.y, groups, period, most_folds, rng)[groups]
+        dealt = _deal(examples.y, groups, period, max_folds, rng)[groups]
         rows = np.flatnonzero(dealt >= 0)
         shares, numbers = np.ones(len(rows)), dealt[rows]
     kept = np.ones(len(rows), bool)
@@ -62,7 +62,7 @@ def draw_folds(
         units = rows if groups is None else groups[rows]
         kept = ~np.isin(units, units[is_spent[labels[rows]]])
     rows, shares = rows[kept], shares[kept]
-    if (shares * counts[rows]).sum() < _FEWEST_OBSERVATIONS:
+    if (shares * counts[rows]).sum() < _MIN_OBSERVATIONS:
         return None
     distinct, numbers = np.unique(numbers[kept], return_inverse=True)
     return Folds(rows, shares, numbers, len(distinct))

@@ -22,10 +22,10 @@ from skdisc._table.moments import moments_of, scale_of
 Part = dict[str, Any]
 
 # More ramps follow finer detail, but each costs every step.
-_FEWEST_RAMPS, _MOST_RAMPS, _ALL_RAMPS = 4, 48, 720
-_MOST_CATEGORIES = 16  # centred columns learn faster than ids, but each costs every step
-_LEAST_COUNT = 3  # of an id; the weights of a rarer one would only memorise its rows
-_MOST_IDS = 2**17  # of a field; each takes five floats per unit in training
+_MIN_RAMPS, _MAX_RAMPS, _ALL_RAMPS = 4, 48, 720
+_MAX_CATEGORIES = 16  # centred columns learn faster than ids, but each costs every step
+_MIN_COUNT = 3  # of an id; the weights of a rarer one would only memorise its rows
+_MAX_IDS = 2**17  # of a field; each takes five floats per unit in training
 _SAMPLED_ROWS = 2**17  # enough for the knots
 
 
@@ -45,7 +45,7 @@ def number_part(values: np.ndarray, field: int, position: int, n_ramps: int = 0)
 
 
 def ramps_per_number(n_numbers: int) -> int:
-    return min(max(_ALL_RAMPS // max(n_numbers, 1), _FEWEST_RAMPS), _MOST_RAMPS)
+    return min(max(_ALL_RAMPS // max(n_numbers, 1), _MIN_RAMPS), _MAX_RAMPS)
 
 
 def _knots(values: np.ndarray, n_ramps: int) -> np.ndarray:
@@ -67,10 +67,10 @@ def entry_part(entries: Entries, field: int, left_out: np.ndarray | int) -> list
     kept = positions >= left_out if isinstance(left_out, int) else ~np.isin(positions, left_out)
     if entries.values is None:
         kept &= counts < n_rows
-    kind = "categories" if kept.sum() <= _MOST_CATEGORIES else "ids"
+    kind = "categories" if kept.sum() <= _MAX_CATEGORIES else "ids"
     if kind == "ids":
-        kept &= counts >= _LEAST_COUNT
-        kept[np.argsort(-counts * kept, kind="stable")[_MOST_IDS:]] = False
+        kept &= counts >= _MIN_COUNT
+        kept[np.argsort(-counts * kept, kind="stable")[_MAX_IDS:]] = False
     if not kept.any():
         return []
     part = {"kind": kind, "field": field, "width": int(kept.sum()), "positions": positions[kept]}

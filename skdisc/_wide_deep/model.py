@@ -14,7 +14,7 @@ from skdisc._additive.table_model import TableModel, TableRows, about_validation
 from skdisc._core.blas import one_blas_thread
 from skdisc._core.estimator import DAMAGED
 from skdisc._core.params import check_int, check_verbose, draw_seed
-from skdisc._core.threads import most_threads
+from skdisc._core.threads import max_threads
 from skdisc._training.predictor import Task
 from skdisc._training.row_losses import EXP, IDENTITY, MANY_CLASSES, SIGMOID, TWO_CLASSES
 from skdisc._wide_deep.blend import wide_alone
@@ -25,7 +25,7 @@ from skdisc._wide_deep.network import compile_network
 from skdisc._wide_deep.wide import wide_model
 
 _CELLS_PER_CHUNK = 1 << 21  # of a table in prediction; each takes about 30 bytes as input
-_MOST_NETWORKS = 1000
+_MAX_NETWORKS = 1000
 _BAR = "{l_bar}{bar}| [{elapsed}<{remaining}]"
 _LINKS = {
     IDENTITY: lambda scores: scores,
@@ -64,7 +64,7 @@ class WideDeepEstimator(TableModel):
         return super().set_params(**params)
 
     def _fit_tables(self, task: Task, training: TableRows, validation: TableRows | None) -> None:
-        n_networks = check_int("n_estimators", self.n_estimators, 1, _MOST_NETWORKS)
+        n_networks = check_int("n_estimators", self.n_estimators, 1, _MAX_NETWORKS)
         sizes, verbose = _check_sizes(self.hidden_layer_sizes), check_verbose(self.verbose)
         rng = np.random.default_rng(seed := draw_seed(self.random_state))
         wide = wide_model(self, self._wide_class, training.table, seed)
@@ -87,7 +87,7 @@ class WideDeepEstimator(TableModel):
             n_parts = n_networks + 1 + (folds is not None)
             with _progress_bar(verbose, n_parts) as bar, one_blas_thread():
                 fit = Fit(problem, inputs, X, X_val, folds, sizes, seeds, bar)
-                fitted = fit.run(most_threads(self.n_jobs))
+                fitted = fit.run(max_threads(self.n_jobs))
         wide._keep_effects(problem, fitted.effects)
         wide._keep_fit(task, training)
         self.wide_, self.validation_losses_, self._networks = wide, fitted.losses, fitted.networks

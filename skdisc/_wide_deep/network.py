@@ -32,7 +32,7 @@ from skdisc._wide_deep.learner import (
 from skdisc._wide_deep.limits import Limits, limited, range_limits
 
 _FIRST_STEPS = 1300  # enough to show whether the table is overfitted
-_FEWEST_PASSES, _MOST_PASSES = 2, 100  # of the first run
+_MIN_PASSES, _MAX_PASSES = 2, 100  # of the first run
 _FIRST_DECAY = 0.1
 _N_CHECKS = 20  # per run
 _PATIENCE = 10  # checks without a gain, after which a run is given up
@@ -70,7 +70,7 @@ def train_network(
     share of the whole work that was done since its last call. Once `stop` is set, it returns early.
     """
     n_passes = round(_FIRST_STEPS / steps_per_pass(len(training.rows)))
-    recipe = Recipe(min(max(n_passes, _FEWEST_PASSES), _MOST_PASSES), _FIRST_DECAY)
+    recipe = Recipe(min(max(n_passes, _MIN_PASSES), _MAX_PASSES), _FIRST_DECAY)
     best: dict[str, Any] = {}
     least, left, is_last = math.inf, 1.0, False
     for run in range(3):

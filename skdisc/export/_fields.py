@@ -109,7 +109,7 @@ def refusal(field: str, reason: str, fix: str) -> ValueError:
     return ValueError(f"The field {field!r} cannot be exported, as {reason}. {fix}")
 
 
-def check_source(name: str, source: blocks.Source) -> None:
+def check_source(name: str, source: blocks.InputColumn) -> None:
     if source.reading == "words":
         fix = f'Fit with encodings={{{name!r}: "drop"}}, or give each useful word a column.'
         raise refusal(name, 'it is free text, with the encoding "text"', fix)
@@ -117,7 +117,7 @@ def check_source(name: str, source: blocks.Source) -> None:
         raise refusal(name, "it holds lists", "Give each item a column, or drop the field.")
 
 
-def kind_as_exported(source: blocks.Source) -> str | None:
+def kind_as_exported(source: blocks.InputColumn) -> str | None:
     """An encoder that tidies text also spells the numbers among it."""
     return "text" if source.tidies and source.kind == "numbers and text" else source.kind
 

@@ -14,7 +14,7 @@ from skdisc._core.labels import Labeller, group_labels
 from skdisc.inspection._chain import Chain
 from skdisc.inspection._labels import source_labeller
 
-_MOST_LISTED_CELLS = 20_000  # beyond this most would be empty, and the terms are the shorter list
+_MAX_LISTED_CELLS = 20_000  # beyond this most would be empty, and the terms are the shorter list
 _NO_ENTRY = {Categories: "unknown", CalendarPart: "missing"}
 
 
@@ -54,7 +54,7 @@ class CrossCells:
             np.r_[: member.size, -1] if self._no_entry(member) else np.arange(member.size)
             for member in self.members[field]
         ]
-        if math.prod(map(len, sides)) > _MOST_LISTED_CELLS:
+        if math.prod(map(len, sides)) > _MAX_LISTED_CELLS:
             return None
         return np.array(np.meshgrid(*sides, indexing="ij")).reshape(len(sides), -1)
 

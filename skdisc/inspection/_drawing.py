@@ -15,8 +15,8 @@ _DENSITY_CELLS = 40
 _DENSITY_HEIGHT = 0.2  # of the panel
 _SUPPORT_CELLS = 24
 _PANEL_INCHES = (4.2, 3.2)
-_MOST_COLOURS = 10  # as many as matplotlib's cycle has
-_MOST_BARS_IN_A_ROW = 4  # more classes are drawn as dots
+_MAX_COLOURS = 10  # as many as matplotlib's cycle has
+_MAX_BARS_IN_A_ROW = 4  # more classes are drawn as dots
 _DWARFED = 30  # a bar this many times shorter than the longest needs its number
 _SIZES = ("small", "x-small", "xx-small")
 
@@ -145,10 +145,10 @@ def _number_dwarfed_bars(ax: Any, lengths: np.ndarray) -> None:
 def _class_styles(effects: np.ndarray) -> list[dict[str, Any]]:
     """Colours would repeat, so only the classes that move most get one; the others are grey."""
     n_scores = effects.shape[1]
-    if n_scores <= _MOST_COLOURS:
+    if n_scores <= _MAX_COLOURS:
         return [{"color": f"C{i}" if n_scores > 1 else BLUE} for i in range(n_scores)]
     styles: list[dict[str, Any]] = [{"color": "#cccccc", "zorder": 1.8}] * n_scores
-    colours = [f"C{i}" for i in range(_MOST_COLOURS) if i != 7]  # that one is grey
+    colours = [f"C{i}" for i in range(_MAX_COLOURS) if i != 7]  # that one is grey
     moved = np.argsort(-np.abs(effects).sum(axis=0), kind="stable")[: len(colours)]
     for score, colour in zip(np.sort(moved).tolist(), colours, strict=True):
         styles[score] = {"color": colour}
@@ -236,7 +236,7 @@ def _bars(ax: Any, panel: Bunch, classes: list[Any] | None) -> str:
     height, groups = 0.8 / n_scores, []
     for i, (effect, style) in enumerate(zip(panel.effects.T, styles, strict=True)):
         places = np.arange(n_bars) - 0.4 + (i + 0.5) * height
-        if n_scores > _MOST_BARS_IN_A_ROW:
+        if n_scores > _MAX_BARS_IN_A_ROW:
             groups += ax.plot(effect, np.arange(n_bars), "o", markersize=3.5, **style)
         else:
             color = f"C{i}" if classes else np.where(effect > 0, RED, BLUE).tolist() or None

@@ -24,7 +24,7 @@ from skdisc.inspection._labels import output_labeller
 from skdisc.inspection._lines import bounds, listed_columns
 
 _LINE_STEPS = 200
-_MOST_PAIR_CELLS = 2**19
+_MAX_PAIR_CELLS = 2**19
 _CELLS_PER_PUSH = 2**15
 
 
@@ -230,7 +230,7 @@ class Effects:
         sides.sort(key=lambda side: "labels" in side[1])  # labels read best down the side
         (x_places, x), (y_places, y) = sides
         across, down = self.columns[x_places], self.columns[y_places]
-        if not 0 < len(across) * len(down) <= _MOST_PAIR_CELLS:
+        if not 0 < len(across) * len(down) <= _MAX_PAIR_CELLS:
             return None
         cells = np.stack(np.meshgrid(across, down), axis=-1).reshape(-1, 2)
         present = [(rows[:, columns] != 0).astype(np.int64) for columns in (down, across)]

@@ -10,7 +10,7 @@ from skdisc._core.encoder import Encoder
 from skdisc._core.labels import HashedContents, Labeller, output_labels
 from skdisc.inspection._chain import Chain
 
-_MOST_NAMES = 3  # for one column
+_MAX_NAMES = 3  # for one column
 
 
 def output_labeller(chain: Chain, *, formulas: bool = False) -> Labeller:
@@ -72,9 +72,9 @@ def _rename(
     things = things[np.lexsort([-counts[things], reached[things]])]
     places = np.searchsorted(columns, reached[things])
     ranks = np.arange(len(things)) - np.searchsorted(places, places)
-    shown = ranks < _MOST_NAMES
+    shown = ranks < _MAX_NAMES
     texts = contents.labels(things[shown], omit)
-    for rank in range(_MOST_NAMES):
+    for rank in range(_MAX_NAMES):
         at, added = places[ranks == rank], texts[ranks[shown] == rank]
         names[at] = names[at] + " | " + added if rank else added
     crowded, n_more = np.unique(places[~shown], return_counts=True)

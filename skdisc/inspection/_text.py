@@ -16,7 +16,7 @@ PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}
 BLUE, RED, GREY = "#2166ac", "#b2182b", "#8c8c8c"
 
 _LINE_HEIGHT = 1.25  # of the font's size
-_MOST_LINES = 3
+_MAX_LINES = 3
 # After a space or a sign, or between the words of CamelCase.
 _BREAKS = re.compile(r"(?<=[ _^/:])(?<!, )|(?<=[a-z])(?=[A-Z])")
 _PARTS = re.compile(r"( ?\^ ?| (?=\((?:[\d,]+ of|class|term|without) ))")
@@ -50,7 +50,7 @@ def fit_texts(
     weight = weight if families == _families([]) else "normal"  # other fonts may lack it
     points = [FontProperties(size=size).get_size_in_points() for size in sizes]
     for size in (min(size, max(height / _LINE_HEIGHT, 4)) for size in points):
-        n_lines = int(np.clip(height / (_LINE_HEIGHT * size), 1, _MOST_LINES))
+        n_lines = int(np.clip(height / (_LINE_HEIGHT * size), 1, _MAX_LINES))
         box = _Box(width / size, n_lines, families, weight)
         if all(map(box.holds, whole)):
             break

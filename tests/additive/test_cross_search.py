@@ -10,7 +10,7 @@ from sklearn.datasets import load_diabetes, load_wine, make_friedman1
 from sklearn.model_selection import cross_val_score
 
 from skdisc import BatchOneHotEncoder, CrossSearch, TableEncoder, tabular_pipeline
-from skdisc._additive import stretches
+from skdisc._cross_search import row_ranges as stretches
 
 
 def mixed_table(n_rows, n_fields, seed=0):

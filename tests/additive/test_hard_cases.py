@@ -13,9 +13,9 @@ from sklearn.metrics import mean_pinball_loss
 
 from skdisc import AdditiveClassifier, AdditiveRegressor, CrossSearch, tabular_pipeline
 from skdisc._additive import constants
-from skdisc._additive.model import AdditiveModel
-from skdisc._additive.search_rows import SearchField, SearchRows
-from skdisc._additive.term import cells_of
+from skdisc._additive.rows.fields import SearchField, SearchRows
+from skdisc._additive.terms.model import AdditiveModel
+from skdisc._additive.terms.term import cells_of
 from skdisc._core.entries import Entries
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")

@@ -8,14 +8,14 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from scipy.optimize import lsq_linear
 
-from skdisc._additive import scores as scores_module
-from skdisc._additive import term_gains
-from skdisc._additive.candidates import RowSample, Scratch
-from skdisc._additive.model import AdditiveModel
-from skdisc._additive.random_walk import RandomWalk
-from skdisc._additive.scores import Scores
-from skdisc._additive.search_rows import SearchRows, search_field
+from skdisc._additive.rows import scores as scores_module
+from skdisc._additive.rows import term_gains
+from skdisc._additive.rows.fields import SearchRows, search_field
+from skdisc._additive.rows.sample import RowSample, Scratch
+from skdisc._additive.rows.scores import Scores
 from skdisc._additive.steps import best_cuts
+from skdisc._additive.terms.model import AdditiveModel
+from skdisc._additive.terms.random_walk import RandomWalk
 from skdisc._core.entries import Entries
 from skdisc._core.layout import Layout
 from skdisc._training.losses import Poisson, SquaredError, classification_loss

@@ -5,7 +5,7 @@ from scipy.special import expit
 from sklearn.metrics import log_loss
 
 from skdisc import BatchOneHotEncoder, CrossSearch, TableEncoder, tabular_pipeline
-from skdisc._additive.row_weights import effective_weights, sample_rows
+from skdisc._additive.rows.weights import effective_weights, sample_rows
 
 
 def fit(task, X, y, weights, **settings):

@@ -22,7 +22,7 @@ from skdisc._columns.table import read_table
 from skdisc._columns.zones import local_seconds
 from skdisc._table.categories import count_categories, lookup_table
 from skdisc._table.field_plan import FieldRule
-from skdisc._table.one_hot import Plan
+from skdisc._table.one_hot import EncodingPlan
 
 seeded = settings(max_examples=40, deadline=None, derandomize=True, database=None)
 texts = st.none() | st.text(max_size=30) | st.sampled_from(["", "nan", "\0", "a\0", "x" * 13])
@@ -170,7 +170,7 @@ def plain_hash(value):
 
 def hashes(values):
     cells = read_array(object_array(values), "it").cells
-    return Plan([FieldRule("hashed", 2**62, "it")]).positions(0, cells, 1).tolist()
+    return EncodingPlan([FieldRule("hashed", 2**62, "it")]).positions(0, cells, 1).tolist()
 
 
 @seeded
@@ -199,7 +199,7 @@ def test_lookup_tells_texts_with_one_hash_apart():
     tail = mix64(word(b"aaaaaaaa")) ^ word(b"bbbbbbbb") ^ mix64(word(b"cccccccc"))
     twins = [b"aaaaaaaabbbbbbbb", b"cccccccc" + tail.to_bytes(8, "little")]
     assert len(set(hashes(twins))) == 1
-    plan = Plan([FieldRule("categorical", 1, "it", table=lookup_table(twins[:1]))])
+    plan = EncodingPlan([FieldRule("categorical", 1, "it", table=lookup_table(twins[:1]))])
     cells = read_array(object_array(twins), "it").cells
     assert plan.positions(0, cells, 1).tolist() == [0, -1]
 

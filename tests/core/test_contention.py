@@ -109,7 +109,7 @@ def readings(monkeypatch):
 def test_only_short_regions_lose_threads(readings):
     asked = readings(SLICE)
     assert threads.thread_count(4, 1 << 23) == threads.thread_count(4) == 4
-    assert threads.most_threads(4, ENTRIES) == 4
+    assert threads.max_threads(4, ENTRIES) == 4
     assert threads.thread_count(1, ENTRIES) == threads.thread_count(4, 100) == 1
     assert asked == []
     assert threads.thread_count(4, ENTRIES) == 3

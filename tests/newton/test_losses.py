@@ -113,7 +113,7 @@ def test_quantiles_match_scikit_learn_with_weights_offsets_and_l1(X, kind, quant
     pinball = partial(mean_pinball_loss, y, alpha=quantile, sample_weight=WEIGHTS)
     reached = pinball(ours.predict(X, offset=0)) + penalty(ours, 1e-4, 1)
     best = pinball(theirs.predict(X)) + penalty(theirs, 1e-4, 1)
-    # Smoothing lowers no row's loss by more than half the corner's width.
+    # Smoothing lowers no row's loss by more than half the kink's width.
     assert reached <= (1 + 2e-4) * best + 5e-4 * min(y.std(), 2)
 
 

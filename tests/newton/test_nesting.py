@@ -23,7 +23,7 @@ def nested(rng, n_rows=3000):
 
 @pytest.mark.parametrize("seed", range(5))
 def test_a_trade_keeps_the_scores_and_leaves_no_slope(seed, monkeypatch):
-    monkeypatch.setattr(design, "_MOST_JOINT", 0)
+    monkeypatch.setattr(design, "_MAX_JOINT", 0)
     rng = np.random.default_rng(seed)
     X, n_outputs = nested(rng), 1 + seed % 3
     found = design.make_design(read_csr(X, 1)[0], n_outputs, True, 1)

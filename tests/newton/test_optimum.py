@@ -57,8 +57,8 @@ MATRICES = {
 def route(request, monkeypatch):
     """Small problems would all be solved from their whole Hessian."""
     if request.param != "whole":
-        monkeypatch.setattr(design, "_MOST_JOINT", 3 if request.param == "blocks" else 0)
-        monkeypatch.setattr(exact, "_MOST_WHOLE", 0)
+        monkeypatch.setattr(design, "_MAX_JOINT", 3 if request.param == "blocks" else 0)
+        monkeypatch.setattr(exact, "_MAX_WHOLE", 0)
 
 
 def problem(kind, loss, seed=0, n=400):

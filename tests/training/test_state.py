@@ -9,7 +9,7 @@ import skops.io
 from numpy.testing import assert_array_equal
 
 import skdisc
-from skdisc._additive import tabular
+from skdisc._cross_search import tabular
 
 RNG = np.random.default_rng(0)
 X = RNG.normal(50, 10, (2000, 3))

@@ -14,7 +14,7 @@ from skdisc._core.blocks import Cross, Resolution, Term, XorCrosses
 from skdisc._core.layout import Layout
 from skdisc.export._onnx.graph import Tensor, upright
 from skdisc.export._onnx.hashing import mix64
-from skdisc.export._onnx.rows import MOST_SLOTS, Rows, check_slots, join
+from skdisc.export._onnx.rows import MAX_SLOTS, Rows, check_slots, join
 
 Combination = tuple[int, ...]  # a slot for each member
 
@@ -59,7 +59,7 @@ class FieldSlots:
 
 
 def _listed(found: Iterable[Combination]) -> list[Combination]:
-    listed = list(islice(found, MOST_SLOTS + 1))
+    listed = list(islice(found, MAX_SLOTS + 1))
     check_slots(len(listed))
     return listed
 

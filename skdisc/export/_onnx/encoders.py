@@ -12,17 +12,17 @@ from skdisc._core.encoder import Encoder
 from skdisc.export._fields import refusal
 from skdisc.export._onnx.bags import reduce_bags
 from skdisc.export._onnx.crosses import crosses, terms, xor_crosses
-from skdisc.export._onnx.fields import Source, field_rows, passed_edges
+from skdisc.export._onnx.fields import FieldInputs, field_rows, passed_edges
 from skdisc.export._onnx.hashing import mix64
 from skdisc.export._onnx.inputs import Inputs, check_field, named_blocks
 from skdisc.export._onnx.rows import Rows, join
 from skdisc.export._onnx.staircases import climb
 from skdisc.export._precision import description_as_fitted
 
-_MOST_FIELDS = 2**22  # each is asked for its block
+_MAX_FIELDS = 2**22  # each is asked for its block
 
 
-def transform(source: Source, encoder: Encoder) -> Rows:
+def transform(source: FieldInputs, encoder: Encoder) -> Rows:
     """With its values rounded as the encoder's dtype rounds them."""
     rows = encode(source, description_as_fitted(encoder))
     dtype = np.dtype(getattr(encoder, "dtype", None) or np.float64)
@@ -37,9 +37,9 @@ def transform(source: Source, encoder: Encoder) -> Rows:
     return replace(rows, float32=rows.float32 or dtype == np.float32)
 
 
-def encode(source: Source, description: Description) -> Rows:
+def encode(source: FieldInputs, description: Description) -> Rows:
     layout = description.layout
-    if layout.n_fields > _MOST_FIELDS:
+    if layout.n_fields > _MAX_FIELDS:
         reason = f"it is one of {layout.n_fields:,} fields"
         raise refusal(layout.name(0), reason, "Give the step before it fewer columns.")
     named = named_blocks(description)
@@ -54,14 +54,16 @@ def encode(source: Source, description: Description) -> Rows:
     return replace(join(parts or [Rows.empty(source.graph)]), dense=False, float32=False)
 
 
-def as_rows(source: Source) -> Rows:
+def as_rows(source: FieldInputs) -> Rows:
     if not isinstance(source, Inputs):
         return source
     columns = range(len(source.names))
     return Rows.at(source.graph, columns, source.numbers(columns), dense=True)
 
 
-def _of_whole_rows(source: Source, listed: list[Any], description: Description) -> Iterator[Rows]:
+def _of_whole_rows(
+    source: FieldInputs, listed: list[Any], description: Description
+) -> Iterator[Rows]:
     rows, inputs = as_rows(source), description.inputs
     for block in listed:
         match block:

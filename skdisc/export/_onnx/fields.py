@@ -15,13 +15,13 @@ from skdisc.export._onnx.inputs import EXACT_INTEGERS, Inputs, plain_categories
 from skdisc.export._onnx.rows import Rows
 from skdisc.export._onnx.staircases import Staircase, climb, staircase
 
-Source = Inputs | Rows
+FieldInputs = Inputs | Rows
 Named = Sequence[tuple[str, Any]]  # blocks, each with the name of its field
 
 _NO_ENTRY, _REFUSED = -1, -2
 
 
-def field_rows(source: Source, named: Named) -> Iterator[Rows]:
+def field_rows(source: FieldInputs, named: Named) -> Iterator[Rows]:
     groups: dict[Any, list[tuple[str, Any]]] = {}
     for name, block in named:
         write = _WRITERS[type(block)]
@@ -34,7 +34,7 @@ def field_rows(source: Source, named: Named) -> Iterator[Rows]:
     return (write(source, group) for write, group in groups.items())
 
 
-def _numbers(source: Source, named: Named) -> Tensor:
+def _numbers(source: FieldInputs, named: Named) -> Tensor:
     return source.numbers([block.source.column for _, block in named])
 
 
@@ -42,7 +42,7 @@ def _columns(named: Named) -> list[range]:
     return [block.columns for _, block in named]
 
 
-def _on_stairs(source: Source, named: Named) -> Rows:
+def _on_stairs(source: FieldInputs, named: Named) -> Rows:
     stairs, spans = [], []
     for _, block in named:
         starts, positions = _STAIRS[type(block)](block, source)
@@ -55,14 +55,14 @@ def _on_stairs(source: Source, named: Named) -> Rows:
     return Rows.one_hot(positions, spans, any(each.outcomes.min() < 0 for each in stairs))
 
 
-def _refuse_unknown(source: Source, positions: Tensor, named: Named) -> None:
+def _refuse_unknown(source: FieldInputs, positions: Tensor, named: Named) -> None:
     for line, (name, block) in enumerate(named):
         if isinstance(block, blocks.Categories) and block.handle_unknown == "error":
             message = f"{name!r} holds a category that fit did not see"
             source.graph.fail_if(positions.take([line]).equals(_REFUSED), message)
 
 
-def _special(block: blocks.Bins | blocks.Standardised, source: Source) -> dict[float, int]:
+def _special(block: blocks.Bins | blocks.Standardised, source: FieldInputs) -> dict[float, int]:
     """The number of the special value that each number stands for."""
     codes = np.asarray(block.special_values, np.float64)
     numbers = {code: number for number, code in enumerate(codes.tolist())}
@@ -70,7 +70,7 @@ def _special(block: blocks.Bins | blocks.Standardised, source: Source) -> dict[f
     return numbers | {held: numbers[meant[0]] for held, meant in rounded.items()}
 
 
-def _bin_stairs(block: blocks.Bins, source: Source) -> Staircase:
+def _bin_stairs(block: blocks.Bins, source: FieldInputs) -> Staircase:
     points = {x: block.n_bins + 1 + number for x, number in _special(block, source).items()}
     if block.source.zeros == "absent" or (block.source.zeros == "stored" and not source.dense):
         points[0.0] = _NO_ENTRY
@@ -85,7 +85,9 @@ def _bin_stairs(block: blocks.Bins, source: Source) -> Staircase:
     return staircase([*block.edges, *points], position)
 
 
-def passed_edges(edges: np.ndarray, goes_up: np.ndarray, missing: int, source: Source) -> Staircase:
+def passed_edges(
+    edges: np.ndarray, goes_up: np.ndarray, missing: int, source: FieldInputs
+) -> Staircase:
     """The number of given edges that a number passes."""
     if source.float32:
         with np.errstate(over="ignore"):
@@ -99,11 +101,11 @@ def passed_edges(edges: np.ndarray, goes_up: np.ndarray, missing: int, source: S
     )
 
 
-def _bucket_stairs(block: blocks.Buckets, source: Source) -> Staircase:
+def _bucket_stairs(block: blocks.Buckets, source: FieldInputs) -> Staircase:
     return passed_edges(block.edges, block.goes_up, _NO_ENTRY, source)
 
 
-def _choices(block: blocks.Categories, source: Source) -> tuple[dict[Any, int], int, int]:
+def _choices(block: blocks.Categories, source: FieldInputs) -> tuple[dict[Any, int], int, int]:
     """The position of each category, of a missing value and of any other."""
     unknown = {"ignore": _NO_ENTRY, "error": _REFUSED, "bucket": len(block.columns) - 1}
     positions: dict[Any, int] = {}
@@ -115,7 +117,7 @@ def _choices(block: blocks.Categories, source: Source) -> tuple[dict[Any, int], 
     return positions, positions.pop(None, other), other
 
 
-def _category_stairs(block: blocks.Categories, source: Source) -> Staircase:
+def _category_stairs(block: blocks.Categories, source: FieldInputs) -> Staircase:
     positions, missing, unknown = _choices(block, source)
     return staircase(
         [value for value in positions if not isinstance(value, str)],
@@ -138,7 +140,7 @@ def _low_bits(hashes: Tensor, named: Named) -> Rows:
     return Rows.one_hot(hashes.pair("BitwiseAnd", masks).cast(np.int64), _columns(named), False)
 
 
-def _hashed_numbers(source: Source, named: Named) -> Rows:
+def _hashed_numbers(source: FieldInputs, named: Named) -> Rows:
     numbers = _numbers(source, named)
     for line, (name, _) in enumerate(named):
         sizes = abs(numbers.take([line]))
@@ -158,16 +160,16 @@ def _hashed_ids(source: Inputs, named: Named) -> Rows:
     return _low_bits(concatenate(hashes), named)
 
 
-def _passed_through(source: Source, named: Named) -> Rows:
+def _passed_through(source: FieldInputs, named: Named) -> Rows:
     return Rows.at(source.graph, [own.start for own in _columns(named)], _numbers(source, named))
 
 
-def _blank_stairs(block: blocks.Standardised, source: Source) -> Staircase:
+def _blank_stairs(block: blocks.Standardised, source: FieldInputs) -> Staircase:
     blanks = [-np.inf, np.inf, *_special(block, source)]
     return staircase(blanks, lambda x: np.isnan(x) | np.isin(x, blanks))
 
 
-def _standardised(source: Source, named: Named) -> Rows:
+def _standardised(source: FieldInputs, named: Named) -> Rows:
     numbers = _numbers(source, named)
     blank = climb(numbers, [_blank_stairs(block, source) for _, block in named])
     centres, scales = (upright([getattr(b, key) for _, b in named]) for key in ("centre", "scale"))
@@ -180,7 +182,7 @@ def standardise(numbers: Tensor, centres: np.ndarray, scales: np.ndarray) -> Ten
     return (numbers * 0.5 - centres / 2) / scales * 2
 
 
-def _calendar_parts(source: Source, named: Named) -> Rows:
+def _calendar_parts(source: FieldInputs, named: Named) -> Rows:
     local: dict[int, Tensor] = {}
     for name, block in named:
         if (column := block.source.column) not in local:

@@ -13,8 +13,8 @@ ML_DOMAIN = "ai.onnx.ml"
 
 # Of a chunk's largest tensor. More pays for each node less often, and falls out of the cache.
 _VALUES_PER_CHUNK = 1 << 17
-_FEWEST_ROWS, _MOST_ROWS = 8, 4096
-_MOST_BYTES = 2**31 - 2**26  # of constants; a protocol buffer holds 2 GB, nodes included
+_MIN_ROWS, _MAX_ROWS = 8, 4096
+_MAX_BYTES = 2**31 - 2**26  # of constants; a protocol buffer holds 2 GB, nodes included
 
 
 def element_type(dtype: Any) -> int:
@@ -178,7 +178,7 @@ class Graph:
         if key in self._scalars:
             return self._scalars[key]
         self._n_bytes += array.nbytes
-        if self._n_bytes > _MOST_BYTES:
+        if self._n_bytes > _MAX_BYTES:
             raise ValueError(
                 "The model's weights exceed the 2 GB that an ONNX file holds. Use fewer hashed "
                 "columns or narrower layers."
@@ -245,7 +245,7 @@ class Chunk(Graph):
         if self._checks:  # which would be pruned if nothing used them
             by_row = by_row + self.add("Sum", self._checks, np.float64)
         outer = self.outer
-        most = min(max(_VALUES_PER_CHUNK // self._values_per_row, _FEWEST_ROWS), _MOST_ROWS)
+        most = min(max(_VALUES_PER_CHUNK // self._values_per_row, _MIN_ROWS), _MAX_ROWS)
         n_rows = outer.add("Shape", [first_input], np.int64, self._n_rows.name, start=0, end=1)
         n_turns = ((n_rows + (most - 1)) / most).pair("Max", 1)
         size = outer.add("Div", [n_rows + n_turns - 1, n_turns], np.int64, self._size.name)

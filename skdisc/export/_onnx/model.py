@@ -13,7 +13,7 @@ from skdisc._version import __version__
 from skdisc._wide_deep.model import WideDeepEstimator
 from skdisc.export._fields import input_names
 from skdisc.export._onnx.encoders import as_rows, transform
-from skdisc.export._onnx.fields import Source
+from skdisc.export._onnx.fields import FieldInputs
 from skdisc.export._onnx.graph import ML_DOMAIN, Chunk, Graph, Tensor, concatenate, describe
 from skdisc.export._onnx.inputs import Inputs
 from skdisc.export._onnx.networks import network_scores
@@ -53,7 +53,7 @@ def write_model(model: Any, offset: Any, input_types: Any) -> onnx.ModelProto:
         readers.append(deep[0].encoder._description())
     inputs = Inputs(graph, names, readers, input_types)
 
-    source: Source = inputs
+    source: FieldInputs = inputs
     for encoder in encoders:
         source = transform(source, encoder)
     rows = as_rows(source)

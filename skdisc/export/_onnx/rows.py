@@ -8,8 +8,8 @@ import numpy as np
 
 from skdisc.export._onnx.graph import Chunk, Tensor, concatenate, upright
 
-MOST_SLOTS = 2**18  # beyond this a row would take milliseconds
-_MOST_MERGED = 1024  # slots that may share a column; every two are compared
+MAX_SLOTS = 2**18  # beyond this a row would take milliseconds
+_MAX_MERGED = 1024  # slots that may share a column; every two are compared
 
 
 @dataclass(frozen=True)
@@ -118,7 +118,7 @@ class Rows:
         if not shared.any():
             return self
         some = self.take(np.flatnonzero(shared))
-        if len(some) > _MOST_MERGED:
+        if len(some) > _MAX_MERGED:
             raise ValueError(
                 f"{len(some):,} entries of a row may fall into the same columns, and ONNX would "
                 "have to compare every two. Use fewer crosses, or give each its own columns."
@@ -160,8 +160,8 @@ def join(parts: Sequence[Rows]) -> Rows:
 
 
 def check_slots(n_slots: int) -> None:
-    if n_slots > MOST_SLOTS:
+    if n_slots > MAX_SLOTS:
         raise ValueError(
-            f"A row can have more than {MOST_SLOTS:,} entries, and ONNX would compute them all for "
+            f"A row can have more than {MAX_SLOTS:,} entries, and ONNX would compute them all for "
             "every row. Use fewer columns or crosses."
         )

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from skdisc._additive import constants
-from skdisc._additive.scores import Scores
+from skdisc._additive.rows.scores import Scores
 from skdisc._newton.rows import measure
 
 Column = Callable[[slice], np.ndarray]  # a line's values in some rows
@@ -69,7 +69,7 @@ class Lines:
         if self.n_steps % constants.STEPS_PER_HESSIAN == 0 or self.n_steps < 6:
             self._measure_hessians(scores)
         self.n_steps += 1
-        by_row = scores.parabola.gradients[:, : scores.n_outputs]
+        by_row = scores.quadratic.gradients[:, : scores.n_outputs]
         pulls = self.penalties[:, None] * self.slopes
         gradients = sum((values @ by_row[rows] for rows, values in self._chunks()), pulls)
         diagonals = np.einsum("kjj->kj", self.hessians)
@@ -83,7 +83,7 @@ class Lines:
 
         changes = scores.changes
         self.add_to(scores, steps, changes)
-        slope, curvature = measure(scores.parabola, [changes], scores.threads())
+        slope, curvature = measure(scores.quadratic, [changes], scores.threads())
         fall = -float(slope[0] + (pulls * steps).sum())
         length = fall / (float(curvature[0, 0] + (self.penalties @ steps**2).sum()) + 1e-300)
         squares = np.einsum("ik,ik,i->", changes, changes, scores.weights)
@@ -117,4 +117,4 @@ def learn_penalties(groups: list[Lines], dispersion: float) -> None:
     for lines, own in zip(groups, squares, strict=True):
         dofs = lines.dofs[1:] + constants.POOLING
         wanted = dispersion * dofs / (own + constants.POOLING * pooled)
-        lines.penalties[1:] = np.maximum(wanted, constants.LEAST_LINE_PENALTY * dispersion)
+        lines.penalties[1:] = np.maximum(wanted, constants.MIN_LINE_PENALTY * dispersion)

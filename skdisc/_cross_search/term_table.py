@@ -4,15 +4,15 @@ from typing import Any
 
 import numpy as np
 
-from skdisc._additive import terms as kernel
-from skdisc._additive.matrix_fields import field_stretches
-from skdisc._additive.search_rows import MERGED, SIZE, SOURCE, SearchRows
-from skdisc._additive.stretches import row_stretches
-from skdisc._additive.term import Term
+from skdisc._additive.rows.fields import MERGED, SIZE, SOURCE, SearchRows
+from skdisc._additive.terms.term import Term
 from skdisc._core.csr import FEWER_ROWS, Csr, allocate_rows, overflow_error, tidy
 from skdisc._core.layout import Layout
 from skdisc._core.memory import check_memory
 from skdisc._core.threads import thread_count
+from skdisc._cross_search import term_kernel as kernel
+from skdisc._cross_search.matrix_fields import field_stretches
+from skdisc._cross_search.row_ranges import row_ranges
 
 FIRST_VIEW, FIRST_COLUMN, FIRST_KEY = range(3)  # the columns of "terms"; see terms.pyx
 _STEPS_PER_OCTAVE = 8
@@ -159,15 +159,13 @@ class TermTable:
         n_threads = thread_count(n_jobs, X.nnz + X.shape[0] * len(self.widths))
         longest = int((X.indptr[1:] - X.indptr[:-1]).max(initial=0)) + len(self.state["fields"])
         lengths = np.empty(X.shape[0])
-        for first, last in row_stretches(
-            X.shape[0], X.nnz + X.shape[0] * len(self.widths), n_threads
-        ):
+        for first, last in row_ranges(X.shape[0], X.nnz + X.shape[0] * len(self.widths), n_threads):
             lengths[first:last] = self.plan.count(X, first, last, longest, n_threads)
         remedy = f"{FEWER_ROWS} Fewer crosses (max_crosses) and shorter bags also help."
         check_memory(8 * lengths.sum(), "The result", remedy)
         result = allocate_rows(lengths.astype(np.int64), self.width, dtype, remedy)
         report, most = 0, int(lengths.max(initial=0))
-        for first, last in row_stretches(X.shape[0], result.nnz, n_threads):
+        for first, last in row_ranges(X.shape[0], result.nnz, n_threads):
             report |= self.plan.fill(X, result, first, last, longest, most, n_threads)
         if report & kernel.OVERFLOW:
             raise overflow_error(result.row_of(int(np.isfinite(result.data).argmin())), dtype)

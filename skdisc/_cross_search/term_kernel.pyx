@@ -20,7 +20,7 @@ from skdisc._core.arrays cimport (
 )
 from skdisc._core.hashing cimport mix64
 from skdisc._core.machine cimport thread_number
-from skdisc._additive.views cimport Bag, View, Views, cross_with, digit, views_of
+from skdisc._additive.rows.views cimport Bag, View, Views, cross_with, digit, views_of
 
 cnp.import_array()
 
@@ -47,7 +47,7 @@ cdef struct Entry:
     int64_t column
 
 
-cdef struct Plan:
+cdef struct TermRules:
     Views known
     const Stretch* stretches
     const double* stretch_scales
@@ -72,7 +72,7 @@ cdef struct Scratch:
 
 
 cdef Scratch scratch_at(
-    const Plan* plan, int64_t* memory, int64_t longest, int64_t most
+    const TermRules* plan, int64_t* memory, int64_t longest, int64_t most
 ) noexcept nogil:
     cdef int64_t* rest = memory + 3 * plan.n_fields
     return Scratch(
@@ -81,7 +81,7 @@ cdef Scratch scratch_at(
     )
 
 
-cdef inline int64_t stretch_of(const Plan* plan, int64_t low, int64_t column) noexcept nogil:
+cdef inline int64_t stretch_of(const TermRules* plan, int64_t low, int64_t column) noexcept nogil:
     cdef int64_t middle, high = plan.n_stretches
     if low + 2 < high and column < plan.stretches[low + 2].start:
         return low + (column >= plan.stretches[low + 1].start)
@@ -94,7 +94,7 @@ cdef inline int64_t stretch_of(const Plan* plan, int64_t low, int64_t column) no
     return low
 
 
-cdef bint gather(const Plan* plan, const Csr* X, int64_t row, const Scratch* s) noexcept nogil:
+cdef bint gather(const TermRules* plan, const Csr* X, int64_t row, const Scratch* s) noexcept nogil:
     """Sort a row's entries into bags. Returns whether each has exactly one."""
     cdef int64_t start = row_start(X, row), n = row_start(X, row + 1) - start
     cdef int64_t i, field, at = 0, used = 0
@@ -129,7 +129,7 @@ cdef bint gather(const Plan* plan, const Csr* X, int64_t row, const Scratch* s) 
     return single
 
 
-cdef double count_row(const Plan* plan, const Csr* X, int64_t row, Scratch s) noexcept nogil:
+cdef double count_row(const TermRules* plan, const Csr* X, int64_t row, Scratch s) noexcept nogil:
     cdef double size, total = row_start(X, row + 1) - row_start(X, row)
     cdef int64_t t, j
     if gather(plan, X, row, &s):
@@ -142,7 +142,7 @@ cdef double count_row(const Plan* plan, const Csr* X, int64_t row, Scratch s) no
     return total
 
 
-cdef inline int64_t column_of(const Plan* plan, const Term* term, int64_t key) noexcept nogil:
+cdef inline int64_t column_of(const TermRules* plan, const Term* term, int64_t key) noexcept nogil:
     if term.first_key < 0:
         return term.first_column + key
     key += term.first_key
@@ -159,7 +159,7 @@ cdef inline int put(const Csr* out, int64_t k, int64_t column, double value) noe
     return UNTIDY * (value_at(out, k) == 0) | OVERFLOW * (not isfinite(value_at(out, k)))
 
 
-cdef int fill_row(const Plan* plan, Csr X, Csr out, int64_t row, Scratch s) noexcept nogil:
+cdef int fill_row(const TermRules* plan, Csr X, Csr out, int64_t row, Scratch s) noexcept nogil:
     cdef int64_t start = row_start(&X, row), k = row_start(&out, row), t, i, j, n, key
     cdef bint single = gather(plan, &X, row, &s)
     cdef int report = 0
@@ -197,7 +197,7 @@ cdef int fill_row(const Plan* plan, Csr X, Csr out, int64_t row, Scratch s) noex
 cdef class TermPlan:
     """The caller has checked the arrays' contents. `terms` has a last row that only ends it."""
 
-    cdef Plan plan
+    cdef TermRules plan
     cdef list held
 
     def __init__(self, state, const int64_t[::1] columns):
@@ -208,7 +208,7 @@ cdef class TermPlan:
             )
         ]
         cdef const int64_t[::1] keys = state["keys"]
-        cdef Plan* plan = &self.plan
+        cdef TermRules* plan = &self.plan
         cdef int64_t i
         cdef uint64_t at
         plan.known, plan.n_fields = views_of(views, merges), len(state["fields"])

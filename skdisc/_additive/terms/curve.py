@@ -5,9 +5,9 @@ import math
 import numpy as np
 
 from skdisc._additive import constants
-from skdisc._additive.random_walk import RandomWalk
-from skdisc._additive.scores import Scores
-from skdisc._additive.search_rows import SearchField, bin_shares
+from skdisc._additive.rows.fields import SearchField, bin_shares
+from skdisc._additive.rows.scores import Scores
+from skdisc._additive.terms.random_walk import RandomWalk
 from skdisc._core.blocks import Bins, Categories
 
 
@@ -69,7 +69,7 @@ class Curve:
                 prior_square = constants.WALK_PRIOR * dispersion / (total + constants.WALK_ROWS)
                 dof = constants.WALK_SHARE_OF_DOF * walk.effective_dof + 1
                 wanted = dispersion * dof / (walk.squared_norm + prior_square)
-                self.penalty = max(wanted, constants.LEAST_WALK_PENALTY * dispersion)
+                self.penalty = max(wanted, constants.MIN_WALK_PENALTY * dispersion)
         longest = float(np.abs(steps).max())
         steps *= scores.relaxation * min(1.0, scores.longest_step / (longest + 1e-300))
         scores.add(self.codes, steps, sums[:, :, 1])
@@ -91,7 +91,7 @@ class Curve:
             dof, squares = float((hessians * inverse).sum()), float((moved * moved).sum())
             wanted = dispersion * (dof + 1) / (squares + constants.OTHER_PRIOR_SQUARE)
             self.other_penalty = math.sqrt(
-                penalty * max(wanted, constants.LEAST_PENALTY * dispersion)
+                penalty * max(wanted, constants.MIN_PENALTY * dispersion)
             )
 
     def evidence(self, scores: Scores) -> tuple[np.ndarray, np.ndarray]:

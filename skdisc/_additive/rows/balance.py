@@ -8,22 +8,22 @@ import numpy as np
 from scipy.special import logsumexp
 from sklearn.exceptions import ConvergenceWarning
 
-from skdisc._additive.scores import Scores
+from skdisc._additive.rows.scores import Scores
 from skdisc._core.user_warnings import warn_user
 from skdisc._training.row_losses import EXP
 
-MOST_IMBALANCE = 100.0  # beyond what a long tail of noise gives a tenth of the rows
+MAX_IMBALANCE = 100.0  # beyond what a long tail of noise gives a tenth of the rows
 _WIDE_SPAN = 15.0  # of the learnt scores, which the usual sweeps may not have crossed
 _N_GROUPS = 10
-_FEWEST_POSITIVES = 10  # in a group; the total of fewer says little
-_MOST_ROWS = 1 << 16
+_MIN_POSITIVES = 10  # in a group; the total of fewer says little
+_MAX_ROWS = 1 << 16
 
 
 def may_lag(scores: Scores) -> bool:
     if scores.loss.link != EXP:
         return False
     learnt = scores.scores if scores.offsets is None else scores.scores - scores.offsets
-    return bool(np.ptp(learnt) > _WIDE_SPAN) or imbalance(scores) > MOST_IMBALANCE
+    return bool(np.ptp(learnt) > _WIDE_SPAN) or imbalance(scores) > MAX_IMBALANCE
 
 
 def check_balance(scores: Scores) -> None:
@@ -32,14 +32,14 @@ def check_balance(scores: Scores) -> None:
     If most values of y lie close together, the cause is rather a few extreme ones. They raise the
     mean of the rows like them, which may well be right.
     """
-    if (factor := imbalance(scores)) <= MOST_IMBALANCE:
+    if (factor := imbalance(scores)) <= MAX_IMBALANCE:
         return
     found = (
         "The fit is far off for a tenth of the rows: their predicted and observed totals differ by "
         f"a factor of {factor:.3g}. Look for extreme values in y and offset"
     )
     low, high = np.quantile(scores.y[(scores.weights > 0) & (scores.y > 0)], [0.1, 0.9])
-    if high > MOST_IMBALANCE * low:
+    if high > MAX_IMBALANCE * low:
         raise ValueError(
             f"{found}. If y does span many orders of magnitude, fit its logarithm with "
             "loss='squared_error'."
@@ -50,12 +50,12 @@ def check_balance(scores: Scores) -> None:
 def imbalance(scores: Scores) -> float:
     """The largest factor between predicted and observed totals, over tenths of the predictions."""
     rows = np.flatnonzero(scores.weights)
-    rows = rows[:: 1 + len(rows) // _MOST_ROWS]
+    rows = rows[:: 1 + len(rows) // _MAX_ROWS]
     rows = rows[np.argsort(scores.scores[rows, 0], kind="stable")]
     worst = 0.0
     for group in np.array_split(rows, _N_GROUPS):
         y, weights = scores.y[group], scores.weights[group]
-        if np.count_nonzero(y) >= _FEWEST_POSITIVES:
+        if np.count_nonzero(y) >= _MIN_POSITIVES:
             observed = logsumexp(np.log(y[y > 0]), b=weights[y > 0])
             worst = max(worst, abs(logsumexp(scores.scores[group, 0], b=weights) - observed))
     return float(np.exp(min(worst, 700)))

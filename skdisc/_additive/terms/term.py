@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from skdisc._additive import term_gains
-from skdisc._additive.backfit import Backfit
-from skdisc._additive.search_rows import SearchRows, TermViews
+from skdisc._additive.rows import term_gains
+from skdisc._additive.rows.backfit import Backfit
+from skdisc._additive.rows.fields import SearchRows, TermViews
 
-_MOST_UNSEEN_CELLS = 255  # in a term that gives every key a cell, which saves numbering them
+_MAX_UNSEEN_CELLS = 255  # in a term that gives every key a cell, which saves numbering them
 
 
 class Cells(NamedTuple):
@@ -43,7 +43,7 @@ def cells_of(rows: SearchRows, views: TermViews) -> Cells:
     entries, members = [field.entries for field in fields], np.array(views, np.int32)
     if all(each.starts is None for each in entries):
         n_keys = rows.n_keys(views)
-        if n_keys > max(_MOST_UNSEEN_CELLS, rows.n_rows // 64):
+        if n_keys > max(_MAX_UNSEEN_CELLS, rows.n_rows // 64):
             return coded_cells(rows.kernel.keys(members, np.empty(rows.n_rows, np.int64), 0))
         codes = np.empty(rows.n_rows, np.min_scalar_type(n_keys))
         return Cells(np.arange(n_keys), rows.kernel.keys(members, codes, 1))

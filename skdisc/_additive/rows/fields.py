@@ -8,7 +8,8 @@ from itertools import accumulate, pairwise
 
 import numpy as np
 
-from skdisc._additive import constants, term_gains
+from skdisc._additive import constants
+from skdisc._additive.rows import term_gains
 from skdisc._core.entries import Entries
 from skdisc._core.layout import Layout
 from skdisc._core.threads import instruction_set
@@ -17,7 +18,7 @@ from skdisc._core.threads import instruction_set
 TermViews = tuple[int, ...]
 
 SOURCE, SIZE, MERGED = range(3)  # the columns of a table of views; see views.pxd
-_MOST_KEYS = 2**48
+_MAX_KEYS = 2**48
 _FARTHEST = 1e6  # in units; only a row of next to no weight lies further, and would overflow
 
 
@@ -142,7 +143,7 @@ class SearchRows:
         return math.prod(map(self.size_of.__getitem__, term))
 
     def affordable(self, terms: list[TermViews]) -> list[TermViews]:
-        if not self._has_bags and self._widest ** max(map(len, terms), default=0) <= _MOST_KEYS:
+        if not self._has_bags and self._widest ** max(map(len, terms), default=0) <= _MAX_KEYS:
             return terms
         return list(filter(self.is_affordable, terms))
 
@@ -150,12 +151,12 @@ class SearchRows:
         longest, mean_length = 1, 1.0
         for field in self.fields_of(term):
             longest, mean_length = longest * field.longest, mean_length * max(field.mean_length, 1)
-        short = longest <= term_gains.MOST_ENTRIES and mean_length <= constants.MOST_MEAN_ENTRIES
-        return short and self.n_keys(term) <= _MOST_KEYS
+        short = longest <= term_gains.MAX_ENTRIES and mean_length <= constants.MAX_MEAN_ENTRIES
+        return short and self.n_keys(term) <= _MAX_KEYS
 
     def _add_views(self, place: int, weights: np.ndarray, rng: np.random.Generator) -> None:
         field, n_bins = self.fields[place], self.fields[place].n_bins
-        if not n_bins or field.longest > term_gains.MOST_ENTRIES:
+        if not n_bins or field.longest > term_gains.MAX_ENTRIES:
             field.own_view = self._view(place, field.width, None)
             field.levels.append([field.own_view])
             return

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from skdisc._additive.term_table import FIRST_COLUMN, FIRST_KEY, TermTable
 from skdisc._core.blocks import Copied, Resolution, Term
 from skdisc._core.description import Description
 from skdisc._core.layout import START, Layout
+from skdisc._cross_search.term_table import FIRST_COLUMN, FIRST_KEY, TermTable
 
 
 def describe(table: TermTable, layout: Layout, crosses: list[tuple[str, ...]]) -> Description:

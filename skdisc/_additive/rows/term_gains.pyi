@@ -2,7 +2,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-MOST_ENTRIES: int
+MAX_ENTRIES: int
 
 class CodedRows:
     def __init__(

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from sklearn.pipeline import Pipeline, make_pipeline
 
-from skdisc._additive.cross_search import CrossSearch
 from skdisc._core.params import check_choice
+from skdisc._cross_search.estimator import CrossSearch
 from skdisc._linear.estimators import SparseLinearClassifier, SparseLinearRegressor
 from skdisc._table.table_encoder import TableEncoder
 

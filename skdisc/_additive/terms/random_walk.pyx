@@ -20,7 +20,7 @@ import numpy as np
 
 
 cdef enum:
-    MOST_POOLINGS = 50
+    MAX_POOLINGS = 50
 
 
 cdef struct Side:  # the bins on one side say -precision f² / 2 + pull f
@@ -122,7 +122,7 @@ cdef class RandomWalk:
                 own[j].pull = own[j].precision * weights[j + 1, k] - sums[j + 1, k, 0]
             for j in range(last):
                 prior[j] = self.gaps[j] / (penalty * u[j])
-            for _ in range(MOST_POOLINGS):
+            for _ in range(MAX_POOLINGS):
                 if not self.gather(slopes[k], prior):
                     break
             value = right[0].pull / right[0].precision

@@ -2,13 +2,13 @@ from collections.abc import Callable
 
 import numpy as np
 
-from skdisc._newton.problem import Parabola
+from skdisc._newton.problem import Quadratic
 
 class Backfit:
     drift: float
     def __init__(
         self,
-        parabola: Parabola,
+        quadratic: Quadratic,
         changes: np.ndarray,
         intercept: np.ndarray,
         relaxation: float,

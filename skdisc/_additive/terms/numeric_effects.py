@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from skdisc._additive import constants
-from skdisc._additive.backfit import Backfit
-from skdisc._additive.curve import Curve
-from skdisc._additive.lines import Column, Lines, learn_penalties
-from skdisc._additive.scores import Scores
-from skdisc._additive.search_rows import SearchRows
+from skdisc._additive.rows.backfit import Backfit
+from skdisc._additive.rows.fields import SearchRows
+from skdisc._additive.rows.scores import Scores
+from skdisc._additive.terms.curve import Curve
+from skdisc._additive.terms.slopes import Column, Lines, learn_penalties
 from skdisc._core.entries import Entries
 
 
@@ -107,7 +107,7 @@ class NumericEffects:
                 values = lines.columns[at - 1](slice(None))
                 precisions = scores.curvatures()[:, 0].astype(np.float64) / scores.dispersion
                 pulls = precisions * values * lines.slopes[at, 0]
-                pulls -= scores.parabola.gradients[:, 0] / scores.dispersion
+                pulls -= scores.quadratic.gradients[:, 0] / scores.dispersion
             values = values - precisions @ values / (precisions.sum() + 1e-300)
             error = math.sqrt(precisions @ values**2 + 1e-300)
             trends[place] = float(lines.signs[at] * (pulls @ values) / error)

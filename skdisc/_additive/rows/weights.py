@@ -10,13 +10,13 @@ import numpy as np
 from skdisc._additive.task import Examples
 from skdisc._training.losses import Loss
 
-_MOST_OBSERVATIONS = 2.0**53  # in a row; more would not fit a binomial draw
-_LEAST_RATIO = 1e-20  # which float32 still holds
+_MAX_OBSERVATIONS = 2.0**53  # in a row; more would not fit a binomial draw
+_MIN_RATIO = 1e-20  # which float32 still holds
 
 
 def observations(frequencies: np.ndarray) -> np.ndarray:
     """How many equal parts each row can be split into."""
-    return np.minimum(np.ceil(frequencies), _MOST_OBSERVATIONS)
+    return np.minimum(np.ceil(frequencies), _MAX_OBSERVATIONS)
 
 
 def thinned(frequencies: np.ndarray, share: float, rng: np.random.Generator) -> np.ndarray:
@@ -47,12 +47,12 @@ def effective_weights(weights: np.ndarray, labels: np.ndarray | None) -> np.ndar
     prediction are too bold, as they miss the cells where the rare class is likely. So classes get
     the geometric mean of the two effects, which was near the best for rates of 1/10 to 1/100.
     """
-    weights = np.maximum(weights / weights.max(), _LEAST_RATIO)
+    weights = np.maximum(weights / weights.max(), _MIN_RATIO)
     effect = np.average(weights, weights=weights)
     if labels is not None:
         labels = labels.astype(np.intp)
         shares = np.bincount(labels, weights) / weights.sum()
-        squared_gradients = np.maximum(1 - 2 * shares + shares @ shares, _LEAST_RATIO)[labels]
+        squared_gradients = np.maximum(1 - 2 * shares + shares @ shares, _MIN_RATIO)[labels]
         effect = np.sqrt(effect * np.average(weights, weights=weights * squared_gradients))
     # Rounded, so that the weights' unit leaves no trace in their last digits.
     return (weights / effect).astype(np.float32).astype(np.float64)
@@ -78,8 +78,8 @@ class DesignEffects:
         if labels is not None:
             labels, n_classes = labels.astype(np.intp), max(n_outputs, 2)
             sums, squares = (np.bincount(labels, weights**power, n_classes) for power in (1, 2))
-            inside = squares / np.maximum(sums, _LEAST_RATIO**2)
-            outside = (squares.sum() - squares) / np.maximum(sums.sum() - sums, _LEAST_RATIO)
+            inside = squares / np.maximum(sums, _MIN_RATIO**2)
+            outside = (squares.sum() - squares) / np.maximum(sums.sum() - sums, _MIN_RATIO)
             weights = weights / inside[labels]
             self._inside, self._outside = np.array([inside, outside], np.float32)[:, -n_outputs:]
         self._relative = weights.astype(np.float32)[:, None]

@@ -1,6 +1,6 @@
 """The evidence for candidate terms, from one pass over the rows each.
 
-With the loss taken as a parabola, and a normal prior of precision λ on each cell's weight, a term's
+With the loss taken as quadratic, and a normal prior of precision λ on each cell's weight, a term's
 log evidence (Laplace's approximation; MacKay, 1992) is
 
     ½ Σ [G² / (H + λ) - log(1 + H / λ)],
@@ -23,13 +23,13 @@ from skdisc._core.hashing cimport mix64
 from skdisc._core.interrupts cimport Pulse, interrupted, raise_pending
 from skdisc._core.machine cimport thread_number
 from skdisc._newton.passes cimport add_rows
-from skdisc._additive.views cimport Bag, View, Views, cross_with, views_of
+from skdisc._additive.rows.views cimport Bag, View, Views, cross_with, views_of
 
 cnp.import_array()
 
 
 cpdef enum:
-    MOST_ENTRIES = 4096  # of one row in one term; the caller keeps to it
+    MAX_ENTRIES = 4096  # of one row in one term; the caller keeps to it
 
 
 cdef enum:
@@ -46,7 +46,7 @@ cdef struct Field:
     bint complete  # every row has a position
 
 
-cdef struct Table:
+cdef struct CodedFields:
     Views known
     const Field* fields
     int64_t n_rows
@@ -75,7 +75,7 @@ cdef inline void add_digits(
 
 
 cdef void block_keys(
-    const Table* table, const int32_t* term, int order, int64_t first, int n, int64_t* keys
+    const CodedFields* table, const int32_t* term, int order, int64_t first, int n, int64_t* keys
 ) noexcept nogil:
     """The key of each of n rows, or -1, for a term whose fields have no bags or values."""
     cdef const View* view
@@ -98,7 +98,8 @@ cdef void block_keys(
 
 
 cdef int64_t row_entries(
-    const Table* table, const int32_t* term, int order, int64_t row, int64_t* keys, double* values
+    const CodedFields* table, const int32_t* term, int order, int64_t row, int64_t* keys,
+    double* values
 ) noexcept nogil:
     cdef const View* view
     cdef const Field* field
@@ -121,12 +122,12 @@ cdef int64_t row_entries(
     return n
 
 
-cdef void best_evidence(float* sums, int64_t n, double least_penalty, double* out) noexcept nogil:
+cdef void best_evidence(float* sums, int64_t n, double min_penalty, double* out) noexcept nogil:
     """The gain and the penalty that gives it, from n pairs (G, H), which are left as zeros."""
     cdef float[N_BUCKETS] counts, hessians, squares
     cdef int64_t i
     cdef uint32_t bits
-    cdef float hessian, mean, penalty = <float>least_penalty
+    cdef float hessian, mean, penalty = <float>min_penalty
     cdef double gain
     cdef int bucket, used = 0
     for bucket in range(N_BUCKETS):
@@ -170,24 +171,25 @@ cdef void penalised_gain(float* sums, int64_t n, double penalty, double* out) no
 
 cdef struct Scoring:
     const float* derivatives
-    int n_outputs, most_order, bits
+    int n_outputs, max_order, bits
     double penalty
     bint by_evidence
 
 
 cdef void weigh(
-    const Table* table, const int32_t* term, Scoring how, float* sums, double* out, Pulse* pulse
+    const CodedFields* table, const int32_t* term, Scoring how, float* sums, double* out,
+    Pulse* pulse
 ) noexcept nogil:
     """A term with more cells than 2**bits is hashed, which slightly understates its gain."""
-    cdef int64_t[MOST_ENTRIES] keys
-    cdef double[MOST_ENTRIES] values
+    cdef int64_t[MAX_ENTRIES] keys
+    cdef double[MAX_ENTRIES] values
     cdef int64_t row, first = 0, n_cells = 1
     cdef int i, k, n, order = 0, width = 2 * how.n_outputs
     cdef bint listed = False
     cdef const float* of_rows
     cdef float* cell
     cdef float gradient, hessian
-    while order < how.most_order and term[order] >= 0:
+    while order < how.max_order and term[order] >= 0:
         n_cells *= table.known.views[term[order]].size
         listed |= table.fields[table.known.views[term[order]].field].starts != NULL
         order += 1
@@ -231,14 +233,14 @@ cdef void weigh(
 cdef class CodedRows:
     """Rows split into fields, each `(positions, starts, values)`, with the fields' views."""
 
-    cdef Table table
+    cdef CodedFields table
     cdef object held
 
     def __init__(self, fields, views, merges, int64_t n_rows, int simd):
         memory = np.zeros(len(fields) * sizeof(Field), np.uint8)
         cdef Field* field = <Field*>pointer(memory, cnp.NPY_UINT8, 0)
         self.held = memory, fields, views, merges
-        self.table = Table(views_of(views, merges), field, n_rows, simd)
+        self.table = CodedFields(views_of(views, merges), field, n_rows, simd)
         for positions, starts, values in fields:
             size = n_rows if starts is None else starts[n_rows]
             if starts is None and positions.itemsize == 2:

@@ -5,12 +5,13 @@ from itertools import pairwise
 import numpy as np
 from scipy import sparse
 
-from skdisc._additive import constants, term_gains
-from skdisc._additive.search_rows import SearchField, root_mean_square, search_field
-from skdisc._additive.stretches import row_stretches
+from skdisc._additive import constants
+from skdisc._additive.rows import term_gains
+from skdisc._additive.rows.fields import SearchField, root_mean_square, search_field
 from skdisc._core.csr import Csr, wrap_arrays
 from skdisc._core.entries import Entries
 from skdisc._core.layout import Layout
+from skdisc._cross_search.row_ranges import row_ranges
 
 _WIDEST_FIELD = 2**31 - 1
 
@@ -65,7 +66,7 @@ def _split_by_field(
     shifts = np.where(fields < 0, 0, firsts - starts)
     fields = (fields % (n_fields + 1)).astype(X.indptr.dtype)
     parts: list[list[tuple[np.ndarray, np.ndarray, np.ndarray]]] = [[] for _ in range(n_fields + 1)]
-    for first, last in row_stretches(X.shape[0], X.nnz):
+    for first, last in row_ranges(X.shape[0], X.nnz):
         entries = slice(X.indptr[first], X.indptr[last])
         stretch = np.searchsorted(starts, X.indices[entries], side="right") - 1
         order = np.arange(len(stretch), dtype=X.indptr.dtype)
@@ -81,7 +82,7 @@ def _split_by_field(
 
 
 def _choose_fields(X: Csr, layout: Layout, signal: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    if layout.n_fields <= constants.MOST_FIELDS:
+    if layout.n_fields <= constants.MAX_FIELDS:
         numbers = np.arange(layout.n_fields)
     else:
         cells, columns = term_gains.number_keys(X.indices.astype(np.int64))
@@ -94,6 +95,6 @@ def _choose_fields(X: Csr, layout: Layout, signal: np.ndarray, weights: np.ndarr
         numbers, members = np.unique(layout.locate(columns)[0], return_inverse=True)
         scores = np.bincount(members, sums**2 / np.maximum(squares, 1e-300), len(numbers))
         best = numbers[np.argsort(-scores, kind="stable")]
-        numbers = np.sort(best[best >= 0][: constants.MOST_FIELDS // 4])
+        numbers = np.sort(best[best >= 0][: constants.MAX_FIELDS // 4])
     widths = [np.diff(layout.spans(number)).sum() for number in numbers.tolist()]
     return numbers[np.array([0 < width <= _WIDEST_FIELD for width in widths], bool)]

@@ -5,10 +5,10 @@ import math
 import numpy as np
 
 from skdisc._additive import constants
-from skdisc._additive.row_weights import thinned
-from skdisc._additive.scores import Scores
-from skdisc._additive.search_rows import SearchRows, TermViews
-from skdisc._core.threads import most_threads, thread_count
+from skdisc._additive.rows.fields import SearchRows, TermViews
+from skdisc._additive.rows.scores import Scores
+from skdisc._additive.rows.weights import thinned
+from skdisc._core.threads import max_threads, thread_count
 
 
 class Scratch:
@@ -17,7 +17,7 @@ class Scratch:
     def __init__(self, n_rows: int, n_outputs: int, n_jobs: int | None) -> None:
         self.width = 1 if n_outputs == 1 else -(-n_outputs // 4) * 4
         self.bits = max(min(n_rows.bit_length() + 1, 22 - n_outputs.bit_length()), 12)
-        shape = most_threads(n_jobs, 256 * n_rows), 2 * self.width * (2**self.bits + 16)
+        shape = max_threads(n_jobs, 256 * n_rows), 2 * self.width * (2**self.bits + 16)
         self.sums = np.zeros(shape, np.float32)
 
 
@@ -35,20 +35,20 @@ class RowSample:
         scratch: Scratch,
         rng: np.random.Generator,
         variance: float,
-        most_rows: int | None,
+        max_rows: int | None,
     ) -> None:
         """Sampling adds the share `variance` to that of a sum of gradients.
 
-        With `most_rows`, it stands for only about that many of the observations.
+        With `max_rows`, it stands for only about that many of the observations.
         """
         self.rows, self.scores, self.scratch = rows, scores, scratch
         n, dispersion = scores.n_outputs, scores.dispersion
-        gradients, curvatures = scores.parabola.gradients[:, :n], scores.curvatures()
+        gradients, curvatures = scores.quadratic.gradients[:, :n], scores.curvatures()
         squares = np.einsum("ik,ik->i", gradients, gradients)
         shares = np.sign(scores.weights)
-        if most_rows is not None and most_rows < scores.n_observations:
+        if max_rows is not None and max_rows < scores.n_observations:
             weights = scores.weights if scores.are_frequencies else shares
-            drawn = thinned(weights, most_rows / scores.n_observations, rng)
+            drawn = thinned(weights, max_rows / scores.n_observations, rng)
             shares = drawn / np.maximum(weights, 1e-300)
         chances = np.ones(len(shares))
         if not scores.are_frequencies:
@@ -94,7 +94,7 @@ class RowSample:
         self.derivatives[:, :, 1] = self.cautious
         gain = self.gains([term])[0, 0]
         self.derivatives[:, :, 1] = hessians
-        return bool(gain <= constants.LEAST_CROSS)
+        return bool(gain <= constants.MIN_CROSS)
 
     def gains(self, terms: list[TermViews], penalty: float | None = None) -> np.ndarray:
         """Each term's best evidence and its penalty; given a penalty, the objective's fall."""
@@ -104,7 +104,7 @@ class RowSample:
         visits = self.derivatives.size * len(terms) if len(terms) > 1 else 0
         sums = self.scratch.sums[: thread_count(self.scores.n_jobs, visits, len(self.scratch.sums))]
         bits = min(self.scratch.bits, max(len(self.chosen).bit_length() + 1, 12))
-        least = penalty or constants.LEAST_NEW_PENALTY
+        least = penalty or constants.MIN_NEW_PENALTY
         return self.kernel.gains(table, self.derivatives, sums, bits, least, penalty is None)
 
 

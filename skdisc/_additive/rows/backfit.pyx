@@ -1,4 +1,4 @@
-"""Backfitting (Hastie and Tibshirani, 1990) by Newton steps on the parabola, a term at a time.
+"""Backfitting (Hastie and Tibshirani, 1990) on the loss's quadratic approximation.
 
 A term's cells share no rows, so its Hessian is diagonal. With G and H the sums over a cell's rows
 and λ the term's L2 penalty, the cell's weight w moves by
@@ -23,7 +23,7 @@ from skdisc._core.arrays cimport pointer
 from skdisc._core.clock cimport wall_time
 from skdisc._core.interrupts cimport Pulse, interrupted, raise_pending
 from skdisc._newton.passes cimport Coded, Pass, Values, coded_of, part_size, pass_rows
-from skdisc._newton.quadratic cimport parabola_of, row_derivatives
+from skdisc._newton.quadratic cimport quadratic_of, row_derivatives
 
 cnp.import_array()
 
@@ -37,7 +37,8 @@ cdef class Backfit:
     """A coded term gives each row's cell, from 1, or 0 for none. A listed one is a CSC matrix.
 
     A term's `weights` (float64) and `hessians` (float32) are cells x outputs. With many classes
-    the parabola has idle ones after the `n_outputs` real ones, up to a multiple of 8.
+    the quadratic approximation has idle ones after the `n_outputs` real ones, up to a multiple of
+    8.
     """
 
     cdef Pass rows
@@ -45,18 +46,19 @@ cdef class Backfit:
     cdef int n_outputs
     cdef double relaxation, longest_step, asked_at, stall
     cdef object thread_count, held, stepped_codes, sums, steps, intercept
-    # The mean square of the steps since it was reset, which says how stale the parabola is.
+    # The mean square of the steps since it was reset, which says how stale the quadratic
+    # approximation is.
     cdef public double drift
 
     def __init__(
-        self, parabola, changes, intercept, double relaxation, double longest_step, thread_count,
+        self, quadratic, changes, intercept, double relaxation, double longest_step, thread_count,
         int simd,
     ):
-        self.rows.at, self.rows.simd = parabola_of(parabola, changes), simd
+        self.rows.at, self.rows.simd = quadratic_of(quadratic, changes), simd
         self.n_outputs, self.intercept = len(intercept), intercept
         if self.rows.at.n_outputs != (1 if self.n_outputs == 1 else (self.n_outputs + 7) // 8 * 8):
-            raise ValueError("The parabola does not suit the number of outputs.")
-        self.held = parabola, changes
+            raise ValueError("The quadratic approximation does not suit the number of outputs.")
+        self.held = quadratic, changes
         self.relaxation, self.longest_step = relaxation, longest_step
         self.thread_count, self.stall, self.asked_at = thread_count, contention.STALL, -1e300
         self.sums = self.steps = np.empty(0)

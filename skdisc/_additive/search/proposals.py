@@ -6,8 +6,8 @@ from itertools import combinations
 import numpy as np
 
 from skdisc._additive import constants
-from skdisc._additive.model import AdditiveModel
-from skdisc._additive.search_rows import TermViews
+from skdisc._additive.rows.fields import TermViews
+from skdisc._additive.terms.model import AdditiveModel
 
 
 class Proposals:
@@ -35,7 +35,7 @@ class Proposals:
         return self._listed(self.rng.choice(self.coarse, (most, order)), order)
 
     def variations(
-        self, count: int, regrids: float, most_cells: float = math.inf
+        self, count: int, regrids: float, max_cells: float = math.inf
     ) -> list[TermViews]:
         """Of the terms in the model, drawn by how much each does.
 
@@ -59,7 +59,7 @@ class Proposals:
         changed = np.flatnonzero((orders == 1) | (rng.random(count) >= regrids))
         drawn[changed, places[changed]] = added[changed]
         varied = self._varied(drawn)
-        small = self.size_of[varied].prod(axis=1) <= most_cells
+        small = self.size_of[varied].prod(axis=1) <= max_cells
         return self._listed(varied[small], 1 if self.model.numeric is None else 2)
 
     def regridded(self, views: TermViews, count: int) -> list[TermViews]:
@@ -83,7 +83,7 @@ class Proposals:
         others = self.level_starts[levels] + rng.integers(self.level_lengths[levels])
         return np.where(rng.random(views.shape) < constants.KEPT_VIEWS, views, others)
 
-    def _listed(self, table: np.ndarray, least_order: int) -> list[TermViews]:
+    def _listed(self, table: np.ndarray, min_order: int) -> list[TermViews]:
         """In the order of their fields, each of which counts once."""
         end = len(self.field_of) - 1
         table = np.sort(np.where(table < 0, end, table), axis=1)
@@ -91,4 +91,4 @@ class Proposals:
         table.sort(axis=1)
         orders = (table < end).sum(axis=1).tolist()
         listed = zip(zip(*table.T.tolist(), strict=True), orders, strict=True)
-        return [views[:order] for views, order in listed if order >= least_order]
+        return [views[:order] for views, order in listed if order >= min_order]

@@ -1,6 +1,6 @@
 """Tries, on held-out rows, the terms that the evidence is known to underrate.
 
-Evidence takes the loss for a parabola, and judges each term alone. Where there is little noise,
+Evidence takes the loss for quadratic, and judges each term alone. Where there is little noise,
 many weak crosses together predict better than the few that it supports, as in totally corrective
 boosting (Warmuth, Liao and Rätsch, 2006).
 """
@@ -11,8 +11,8 @@ from itertools import combinations
 import numpy as np
 
 from skdisc._additive import constants
-from skdisc._additive.holdout import Holdout
-from skdisc._additive.search import Search
+from skdisc._additive.rows.holdout import Holdout
+from skdisc._additive.search.rounds import Search
 
 _CONFIDENCES = (1.25, 1.5, 2.0, 3.0)
 
@@ -26,7 +26,7 @@ def run_search(
     # A rate is the mean of its row's observations, so a part of the row would give away the rest.
     splits_rows = scores.are_frequencies and (scores.has_dispersion or not (scores.y % 1).any())
     n_draws = scores.n_observations if splits_rows else len(scores.y)
-    if rejoins and search.can_cross and n_draws >= constants.FEWEST_TRIAL_ROWS:
+    if rejoins and search.can_cross and n_draws >= constants.MIN_TRIAL_ROWS:
         labels = None if scores.has_dispersion else scores.y
         holdout = Holdout.drawn(scores.weights, labels, groups, splits_rows, search.rng)
         is_fair = 0 < holdout.weights.sum() < scores.weights.sum() / 2  # not so with few groups
@@ -34,7 +34,7 @@ def run_search(
             holdout = None
     if holdout is None:
         search.fit_fields()
-        search.run(constants.MOST_ROUNDS)
+        search.run(constants.MAX_ROUNDS)
     else:
         all_weights, fitted = scores.weights.copy(), scores.weights.copy()
         if rejoins:
@@ -42,7 +42,7 @@ def run_search(
             scores.set_weights(fitted)
         trials = _Trials(search, holdout)
         search.fit_fields()
-        search.run(constants.MOST_ROUNDS)
+        search.run(constants.MAX_ROUNDS)
         if not rejoins:
             trials.drop_harmful_crosses()
         model.converge()
@@ -75,8 +75,8 @@ class _Trials:
         error = math.sqrt((gains * gains / held.n_draws).sum())
         total = (held.weights * before).sum()
         if self.model.scores.has_dispersion:  # what is left of a perfect fit is not worth a term
-            total = max(total, constants.LEAST_DISPERSION * held.weights.sum())
-        least = max(constants.STANDARD_ERRORS * error, constants.LEAST_SHARE * total)
+            total = max(total, constants.MIN_DISPERSION * held.weights.sum())
+        least = max(constants.STANDARD_ERRORS * error, constants.MIN_SHARE * total)
         return float(gains.sum() / (total + 1e-300)), bool(gains.sum() > least)
 
     def _gain_of_confidence(self, before: np.ndarray) -> float:
@@ -113,7 +113,7 @@ class _Trials:
         for _ in range(constants.REJOINING_SWEEPS):
             model.sweep()
 
-    def try_weak_terms(self, adds_crosses: bool, most_rounds: int = constants.MOST_ROUNDS) -> bool:
+    def try_weak_terms(self, adds_crosses: bool, max_rounds: int = constants.MAX_ROUNDS) -> bool:
         """Rounds of the terms that lower the objective most at one strong penalty.
 
         Returns whether any of them stay.
@@ -129,9 +129,9 @@ class _Trials:
         last_penalty = constants.WEAK_PENALTY
         if model.scores.has_dispersion:
             last_penalty = constants.WEAK_PENALTY_FOR_REGRESSION
-        room = min(search.limits.most_terms / constants.MOST_ADDITIVE_TERMS[1], 1)
+        room = min(search.limits.max_terms / constants.MAX_ADDITIVE_TERMS[1], 1)
         last_penalty *= room**constants.WEAK_SCARCITY
-        for number in range(most_rounds):
+        for number in range(max_rounds):
             patience = adds_crosses + 1 + (top > max(least / 2, constants.WEAK_PROGRESS))
             if search.terms_left <= 0 or misses >= patience:
                 break
@@ -146,7 +146,7 @@ class _Trials:
             misses = 0 if gain > top + constants.WEAK_PROGRESS * (1 - top) else misses + 1
             top = max(top, gain)
             is_trusted = is_clear or not adds_crosses or gain > constants.WEAK_SURE
-            if is_trusted and gain > max(best_gain + constants.LEAST_SHARE, least, free_gain):
+            if is_trusted and gain > max(best_gain + constants.MIN_SHARE, least, free_gain):
                 best_gain, best = gain, model.snapshot()
         self._keep(best, n_before, best_gain, before)
         return best_gain > 0
@@ -171,10 +171,8 @@ class _Trials:
         """All pairs of the id fields at one penalty, which can help although none does alone."""
         model, search = self.model, self.search
         plain = {(s.own_view,) for s in search.rows.fields if not s.n_bins and s.crossable}
-        ids = [
-            t for t in model.terms if t.views in plain and t.seen().sum() >= constants.FEWEST_IDS
-        ]
-        ids = sorted(ids, key=lambda term: -term.effective_dof)[: constants.MOST_ID_FIELDS]
+        ids = [t for t in model.terms if t.views in plain and t.seen().sum() >= constants.MIN_IDS]
+        ids = sorted(ids, key=lambda term: -term.effective_dof)[: constants.MAX_ID_FIELDS]
         wanted = search.allowed(list(combinations(sorted(term.views[0] for term in ids), 2)))
         if not wanted:
             return

@@ -8,10 +8,10 @@ import copy
 import math
 
 from skdisc._additive import constants
-from skdisc._additive.numeric_effects import NumericEffects
-from skdisc._additive.scores import Scores
-from skdisc._additive.search_rows import SearchRows, TermViews
-from skdisc._additive.term import Cells, Term, cells_of
+from skdisc._additive.rows.fields import SearchRows, TermViews
+from skdisc._additive.rows.scores import Scores
+from skdisc._additive.terms.numeric_effects import NumericEffects
+from skdisc._additive.terms.term import Cells, Term, cells_of
 
 _ROWS_PER_STEP = 2000  # what a step costs before it visits any
 
@@ -38,12 +38,12 @@ class AdditiveModel:
 
     def sweep(self, learns: bool = True) -> None:
         """Step each term and, if it `learns`, move its penalty toward what its weights suggest."""
-        for _ in range(constants.SWEEPS_AT_A_CORNER if self.scores.loss.has_corner else 1):
+        for _ in range(constants.SWEEPS_AT_A_KINK if self.scores.loss.has_kink else 1):
             self._sweep_once(learns)
 
     def _sweep_once(self, learns: bool) -> None:
         scores, dispersion = self.scores, self.scores.dispersion
-        least = constants.LEAST_PENALTY * dispersion
+        least = constants.MIN_PENALTY * dispersion
         prior_square = constants.PRIOR_SQUARE * dispersion
         prior_square *= 1 + constants.FEW_ROWS / scores.n_observations
         if self.numeric is not None:

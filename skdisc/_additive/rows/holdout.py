@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from skdisc._additive import constants
-from skdisc._additive.row_weights import observations, thinned
+from skdisc._additive.rows.weights import observations, thinned
 
-_FEWEST_EXCEPTIONS = 15  # with fewer, luck decides a trial; more deny rare classes their trials
+_MIN_EXCEPTIONS = 15  # with fewer, luck decides a trial; more deny rare classes their trials
 
 
 @dataclass(frozen=True)
@@ -23,7 +23,7 @@ class Holdout:
         """Not if nearly all have one y, as whatever learns the exceptions by heart would win."""
         counts = observations(self.weights) if are_frequencies else None
         totals = np.bincount(np.unique(y[self.rows], return_inverse=True)[1], counts)
-        return bool(totals.sum() - totals.max() >= _FEWEST_EXCEPTIONS)
+        return bool(totals.sum() - totals.max() >= _MIN_EXCEPTIONS)
 
     @classmethod
     def drawn(

@@ -10,19 +10,19 @@ import numpy as np
 from tqdm import tqdm
 
 from skdisc._additive import constants
-from skdisc._additive.candidates import RowSample, Scratch
-from skdisc._additive.model import AdditiveModel
-from skdisc._additive.proposals import Proposals
-from skdisc._additive.search_rows import TermViews
-from skdisc._additive.term import Term
+from skdisc._additive.rows.fields import TermViews
+from skdisc._additive.rows.sample import RowSample, Scratch
+from skdisc._additive.search.proposals import Proposals
+from skdisc._additive.terms.model import AdditiveModel
+from skdisc._additive.terms.term import Term
 
 
 @dataclass(frozen=True)
 class Limits:
     max_order: int
     max_crosses: float
-    most_terms: int  # that the search adds
-    most_cells: float = math.inf  # in all the crosses
+    max_terms: int  # that the search adds
+    max_cells: float = math.inf  # in all the crosses
     crosses: tuple[tuple[int, ...], ...] = ()  # if any are listed, the model has just these
 
 
@@ -49,7 +49,7 @@ class Search:
         crossed = [term for term in self.model.terms if len(term.views) > 1]
         self.crosses = Counter(self.rows.cross_of(term.views) for term in crossed)
         self.n_of_order = Counter(map(len, self.crosses))
-        self.cells_left = self.limits.most_cells - sum(map(self._cross_columns, crossed))
+        self.cells_left = self.limits.max_cells - sum(map(self._cross_columns, crossed))
 
     @property
     def can_cross(self) -> bool:
@@ -58,7 +58,7 @@ class Search:
 
     @property
     def terms_left(self) -> int:
-        return self.limits.most_terms - (len(self.model.terms) - self.n_first)
+        return self.limits.max_terms - (len(self.model.terms) - self.n_first)
 
     def fit_fields(self) -> None:
         for number in range(constants.FIRST_SWEEPS):
@@ -86,12 +86,12 @@ class Search:
             sample.follow_steps()
         self.model.sweep()
 
-    def run(self, most_rounds: int, screens: bool = True) -> None:
+    def run(self, max_rounds: int, screens: bool = True) -> None:
         """Add rounds until they gain little."""
         screens &= not self.limits.crosses
         unscreened = [order for order in (2, 3) if screens and order <= self.proposals.max_order]
-        least, stalled = constants.LEAST_PROGRESS * self.model.scores.weights.sum(), 0
-        for number in range(most_rounds if self.can_cross else 0):
+        least, stalled = constants.MIN_PROGRESS * self.model.scores.weights.sum(), 0
+        for number in range(max_rounds if self.can_cross else 0):
             if self.terms_left <= 0 or (stalled >= constants.PATIENCE and not unscreened):
                 break
             if unscreened and (number in (0, 3) or stalled):
@@ -111,7 +111,7 @@ class Search:
         ranked = [
             candidates[i]
             for i in np.argsort(-surplus, kind="stable")
-            if gains[i] > constants.LEAST_GAIN
+            if gains[i] > constants.MIN_GAIN
         ]
         total, n_left = 0.0, min(constants.ADDED_PER_ROUND, self.terms_left)
         for views in ranked[: min(int((surplus > 0).sum()), 4 * constants.ADDED_PER_ROUND)]:
@@ -148,9 +148,9 @@ class Search:
         return term
 
     def sample(
-        self, variance: float = constants.SAMPLING_VARIANCE, most_rows: int | None = None
+        self, variance: float = constants.SAMPLING_VARIANCE, max_rows: int | None = None
     ) -> RowSample:
-        return RowSample(self.rows, self.model.scores, self.scratch, self.rng, variance, most_rows)
+        return RowSample(self.rows, self.model.scores, self.scratch, self.rng, variance, max_rows)
 
     def show(self) -> None:
         if self.bar is not None:
@@ -181,7 +181,7 @@ class Search:
     def _threshold(self, term: TermViews) -> float:
         """A new cross pays the log odds against it, and a price for being one more to read."""
         if len(term) == 1 or self.rows.cross_of(term) in self.crosses:
-            return constants.LEAST_GAIN
+            return constants.MIN_GAIN
         if len(self.crosses) >= self.limits.max_crosses:
             return math.inf
         price = constants.PRICE_OF_CROSS * min(len(self.crosses), constants.DEAREST_CROSS)
@@ -191,7 +191,7 @@ class Search:
         n_possible = math.comb(len(self.proposals.crossable), order)
         odds = max(n_possible / (1 + self.n_of_order[order]), 1)
         first = constants.FIRST_CROSS / (1 + len(self.crosses))
-        return constants.LEAST_CROSS + first + constants.POWER_OF_ODDS * math.log(odds)
+        return constants.MIN_CROSS + first + constants.POWER_OF_ODDS * math.log(odds)
 
     def allowed(self, terms: list[TermViews]) -> list[TermViews]:
         fresh = [term for term in dict.fromkeys(terms) if term not in self.taken]
@@ -205,9 +205,9 @@ class Search:
         It finds those that no smaller term hints at.
         """
         visits = constants.SCREEN_VISITS / (1 + self.model.n_outputs // 4)
-        most = int(visits * 2 / min(constants.FEWEST_SCREEN_ROWS, self.rows.n_rows))
-        terms = self.allowed(self.proposals.plain(order, min(most, constants.MOST_SCREENED)))
-        n_rows = max(int(visits / max(len(terms), 1)), constants.FEWEST_SCREEN_ROWS)
-        sample = self.sample(most_rows=n_rows)
+        most = int(visits * 2 / min(constants.MIN_SCREEN_ROWS, self.rows.n_rows))
+        terms = self.allowed(self.proposals.plain(order, min(most, constants.MAX_SCREENED)))
+        n_rows = max(int(visits / max(len(terms), 1)), constants.MIN_SCREEN_ROWS)
+        sample = self.sample(max_rows=n_rows)
         best = np.argsort(-sample.gains(terms)[:, 0], kind="stable")
         return [terms[i] for i in best[: constants.CANDIDATES // 2]]

@@ -8,16 +8,13 @@ import numpy as np
 from sklearn.utils import Tags
 
 from skdisc._additive import constants
-from skdisc._additive.description import describe
-from skdisc._additive.matrix_fields import mark_copies, split_fields
-from skdisc._additive.model import AdditiveModel
-from skdisc._additive.row_weights import effective_weights, sample_rows
-from skdisc._additive.scores import Scores
-from skdisc._additive.search import Limits, Search, progress_bar
-from skdisc._additive.search_rows import SearchRows
-from skdisc._additive.term import Term, coded_cells, listed_cells
-from skdisc._additive.term_table import FIRST_COLUMN, TermTable, term_state
-from skdisc._additive.trials import run_search
+from skdisc._additive.rows.fields import SearchRows
+from skdisc._additive.rows.scores import Scores
+from skdisc._additive.rows.weights import effective_weights, sample_rows
+from skdisc._additive.search.rounds import Limits, Search, progress_bar
+from skdisc._additive.search.trials import run_search
+from skdisc._additive.terms.model import AdditiveModel
+from skdisc._additive.terms.term import Term, coded_cells, listed_cells
 from skdisc._core.csr import Csr, check_dtype, take_rows, to_scipy
 from skdisc._core.description import Description
 from skdisc._core.empty_rows import rows_to_fit
@@ -35,13 +32,16 @@ from skdisc._core.params import (
     draw_seed,
 )
 from skdisc._core.row_index import with_index_of
+from skdisc._cross_search.description import describe
+from skdisc._cross_search.matrix_fields import mark_copies, split_fields
+from skdisc._cross_search.term_table import FIRST_COLUMN, TermTable, term_state
 from skdisc._training import targets
 from skdisc._training.batches import check_groups
 from skdisc._training.label_spellings import check_spellings, is_categorical
 from skdisc._training.losses import Loss, SquaredError, classification_loss, regression_loss
 from skdisc._training.settings import check_shapes, is_auto
 
-_MOST_GUESSED_CLASSES = 20
+_MAX_GUESSED_CLASSES = 20
 
 
 class CrossSearch(Encoder):
@@ -190,7 +190,7 @@ class CrossSearch(Encoder):
         max_crosses = math.inf
         if not is_auto(self.max_crosses):
             max_crosses = check_int("max_crosses, unless 'auto',", self.max_crosses, 0)
-        most_cells = 1 << check_int("out_bits", self.out_bits, 0, 62)
+        max_cells = 1 << check_int("out_bits", self.out_bits, 0, 62)
         sample_size = check_int("sample_size", self.sample_size, 1, 2**30)
         are_frequencies = check_bool("frequency_weights", self.frequency_weights)
         verbose = check_verbose(self.verbose)
@@ -228,7 +228,7 @@ class CrossSearch(Encoder):
             groups = groups[kept].astype(np.int64)
             model.add_cells(coded_cells(groups))  # fitted, but never written out
         own = _add_fields(model)
-        limits = Limits(max_order, max_crosses, constants.MOST_TERMS, most_cells)
+        limits = Limits(max_order, max_crosses, constants.MAX_TERMS, max_cells)
         with progress_bar(verbose) as bar:
             run_search(Search(model, limits, rng, bar), groups)
         self._keep(model, layout, own, rest, rest_unit)
@@ -338,12 +338,12 @@ def _holds_amounts(column: np.ndarray) -> bool:
         distinct = np.unique(column.astype(np.float64) if column.dtype.kind in "OUT" else column)
     except (TypeError, ValueError):
         return False
-    return not 2 <= len(distinct) <= _MOST_GUESSED_CLASSES or bool((distinct % 1 != 0).any())
+    return not 2 <= len(distinct) <= _MAX_GUESSED_CLASSES or bool((distinct % 1 != 0).any())
 
 
 def _signal(scores: Scores) -> np.ndarray:
     """What a constant leaves of each row's y, as one number."""
-    gradients = scores.parabola.gradients[:, : scores.n_outputs]
+    gradients = scores.quadratic.gradients[:, : scores.n_outputs]
     return (gradients * np.arange(1, scores.n_outputs + 1)).sum(axis=1) / scores.weights
 
 

@@ -1,4 +1,4 @@
-"""The rows of a search as the Newton engine holds them: their scores, and the loss's parabola."""
+"""The rows of a search as the Newton engine holds them: their scores, and the loss's quadratic."""
 
 import math
 from dataclasses import replace
@@ -7,18 +7,18 @@ from functools import partial
 import numpy as np
 
 from skdisc._additive import constants
-from skdisc._additive.backfit import Backfit
-from skdisc._additive.row_weights import DesignEffects, observations
+from skdisc._additive.rows.backfit import Backfit
+from skdisc._additive.rows.weights import DesignEffects, observations
 from skdisc._core.csr import allocate_rows
 from skdisc._core.threads import instruction_set, thread_count
 from skdisc._newton import rows as row_kernels
-from skdisc._newton.problem import Parabola
+from skdisc._newton.problem import Quadratic
 from skdisc._training.batches import Batch, make_batch
 from skdisc._training.losses import Loss
 
 _ENTRIES_PER_SCORE = 8  # what a pass over the rows costs, in a scan's entries
 _IDLE_SCORE = -1000.0  # of a class that only fills a vector
-_MOST_WEIGHT = 1e18  # whose square float32 still holds
+_MAX_WEIGHT = 1e18  # whose square float32 still holds
 _OUTLIERS = 0.005  # the share of the rows at each end that has no say in a robust loss's unit
 
 
@@ -36,10 +36,10 @@ class Scores:
         like: "Scores | None" = None,
     ) -> None:
         """`like` has other rows, whose units, intercept and dispersion these take over."""
-        if weights.max() > _MOST_WEIGHT:
+        if weights.max() > _MAX_WEIGHT:
             raise ValueError(
                 "With frequency_weights, sample_weight counts observations, and must be at most "
-                f"{_MOST_WEIGHT:g}. Pass counts, or frequency_weights=False."
+                f"{_MAX_WEIGHT:g}. Pass counts, or frequency_weights=False."
             )
         self.y, self.offsets, self.n_jobs, self.n_outputs = y, offsets, n_jobs, loss.n_outputs
         self.has_dispersion, self.are_frequencies = loss.has_dispersion, are_frequencies
@@ -67,7 +67,7 @@ class Scores:
             np.zeros((len(y), width), np.float32) for _ in range(3)
         )
         self.weights = np.array(weights, np.float64)
-        self.parabola = Parabola(gradients, hessians, self.weights)
+        self.quadratic = Quadratic(gradients, hessians, self.weights)
         self.relaxation = 1.0 if self.n_outputs == 1 else constants.CLASS_RELAXATION
         self.longest_step = math.inf if loss.is_quadratic else constants.LONGEST_STEP
         self.threads = partial(thread_count, n_jobs, _ENTRIES_PER_SCORE * self.scores.size)
@@ -75,7 +75,7 @@ class Scores:
         self.leverage: np.ndarray | float = 0.0
         self.set_weights(weights)
         if self.has_dispersion and like is None:  # so that the dispersion starts at 1
-            self.fit_corner(constants.CORNER)
+            self.fit_kink(constants.KINK)
             self.refresh()
             unit = self.loss.gradient_unit * max(self._pearson(), 1e-12)
             self.loss = replace(self.loss, gradient_unit=unit)
@@ -88,7 +88,7 @@ class Scores:
 
     def _backfit(self, changes: np.ndarray) -> Backfit:
         return Backfit(
-            self.parabola,
+            self.quadratic,
             changes,
             self.intercept,
             self.relaxation,
@@ -104,7 +104,7 @@ class Scores:
 
     def set_weights(self, weights: np.ndarray) -> None:
         self.weights[:] = weights
-        self.parabola.gradients[:] = self.parabola.hessians[:] = 0
+        self.quadratic.gradients[:] = self.quadratic.hessians[:] = 0
         self.observations: np.ndarray | None = None
         if self.are_frequencies:
             self.observations = observations(weights)
@@ -118,7 +118,7 @@ class Scores:
         self.refresh()
 
     def refresh(self) -> None:
-        """Move the scores by the steps so far, and fit the parabola there."""
+        """Move the scores by the steps so far, and fit the quadratic approximation there."""
         self.backfit.flush()
         damping = constants.ROBUST_DAMPING if self.loss.is_robust else constants.DAMPING
         self.total_loss = row_kernels.advance(self, self.changes, 1.0, damping, self.threads())
@@ -130,7 +130,7 @@ class Scores:
         self.backfit.drift += float(((hessians + 1) * steps * steps).sum() / (hessians + 1).sum())
 
     def refresh_if_stale(self) -> None:
-        if self.backfit.drift > constants.MOST_DRIFT and not self.loss.is_quadratic:
+        if self.backfit.drift > constants.MAX_DRIFT and not self.loss.is_quadratic:
             self.refresh()
 
     def state(self) -> tuple:
@@ -144,7 +144,7 @@ class Scores:
 
     def curvatures(self, rows: np.ndarray | slice = slice(None)) -> np.ndarray:
         """The diagonal of these rows' weighted Hessians."""
-        hessians = self.parabola.hessians[rows, : self.n_outputs]
+        hessians = self.quadratic.hessians[rows, : self.n_outputs]
         if self.n_outputs == 1:
             return hessians
         return hessians * (1 - hessians) * self.weights[rows, None].astype(np.float32)
@@ -153,7 +153,7 @@ class Scores:
         if self.has_dispersion:
             return None
         if self.n_outputs > 1:
-            return self.parabola.hessians[rows, : self.n_outputs]
+            return self.quadratic.hessians[rows, : self.n_outputs]
         return (1 + np.tanh(self.scores[rows] / 2)).astype(np.float32) / 2
 
     def set_leverage(self, variances: np.ndarray, shared: float) -> None:
@@ -166,15 +166,15 @@ class Scores:
 
     def measure_dispersion(self) -> None:
         if self.has_dispersion:
-            self.dispersion = max(self._pearson(), constants.LEAST_DISPERSION)
-            self.fit_corner(constants.CORNER)
+            self.dispersion = max(self._pearson(), constants.MIN_DISPERSION)
+            self.fit_kink(constants.KINK)
 
     def _pearson(self) -> float:
         """The variance of the summed gradient over the summed Hessian (White, 1982).
 
         A row's residual is smaller than its noise by what the terms took of it.
         """
-        gradients, hessians, _ = self.parabola
+        gradients, hessians, _ = self.quadratic
         squares = (gradients.astype(np.float64) ** 2 * (1 + self.leverage))[:, 0]
         curvature = damped = float(hessians.sum(dtype=np.float64))
         if self.loss.is_robust:  # much of whose Hessian is only damping
@@ -187,9 +187,9 @@ class Scores:
         """Each row's, had it been left out."""
         return ((self.y[:, None] - self.scores) * (1 + self.leverage))[:, 0]
 
-    def fit_corner(self, share: float) -> None:
-        """Round a loss's corner over this share of the residuals' size."""
-        if self.loss.has_corner:
+    def fit_kink(self, share: float) -> None:
+        """Round a loss's kink over this share of the residuals' size."""
+        if self.loss.has_kink:
             size = float(np.median(np.abs(self._residuals())[self.weights > 0]))
             self.loss = self.loss.rounded(share * max(size, 1e-3 * self.loss.score_unit))
 

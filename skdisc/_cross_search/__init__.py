@@ -1,0 +1,1 @@
+"""CrossSearch, which writes the search's terms as columns, and the pipeline built on it."""

@@ -220,7 +220,7 @@ def test_settings_find_columns_whose_labels_are_not_strings():
 
 
 def test_steps_encode_twice_but_warn_once():
-    table = X.assign(price=[f"${i % 50}" for i in range(N)])
+    table = X.assign(price=[str(i % 50 or "?") for i in range(N)])
     with pytest.warns(UserWarning, match="price") as caught:
         AdditiveClassifier(max_bins=3, max_order=1).fit(table, Y)
     assert len(caught) == 1

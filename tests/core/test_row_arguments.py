@@ -282,7 +282,7 @@ def test_batches_follow_the_same_rules(fit):
     table = X.assign(y=np.where(y, "yes", "no"))
     clean, padded = (fit(clone(model), rows) for rows in (table, table.reindex(range(N + 5))))
     assert_array_equal(clean.predict_proba(X), padded.predict_proba(X))
-    table.loc[100:, "y"] = table["y"].str.title()
+    table.loc[::2, "y"] = table["y"].str.title()
     with pytest.raises(ValueError, match="differ only in case"):
         fit(clone(model), table)
     assert len(fit(clone(model), table.astype({"y": "category"})).classes_) == 4

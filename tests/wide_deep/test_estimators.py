@@ -151,7 +151,7 @@ def test_each_warning_comes_once(fitted):
             fitted.predict(table)
         assert len(caught) == 1
     with pytest.warns(UserWarning) as caught:
-        regressor().fit(FRAME.assign(a=FRAME["a"].astype(str)), Y)
+        regressor().fit(FRAME.assign(a=[str(i % 9 or "?") for i in range(len(Y))]), Y)
     assert len(caught) == 1
 
 

@@ -2,8 +2,8 @@
 
 from skdisc import export, inspection, io, nn
 from skdisc._additive.estimators import AdditiveClassifier, AdditiveRegressor
-from skdisc._binning.bucket_one_hot import BucketOneHotEncoder
-from skdisc._binning.discretization import Discretization
+from skdisc._binning.given.bucket_one_hot import BucketOneHotEncoder
+from skdisc._binning.given.discretization import Discretization
 from skdisc._binning.hash_limit_bits import HashLimitBits
 from skdisc._binning.percentile import PercentileDiscretizer
 from skdisc._core.public import publish as _publish

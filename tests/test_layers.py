@@ -1,12 +1,14 @@
-"""Kernels, headers and stubs follow the layers too; import-linter reads only Python files."""
+"""The order and size of the folders. import-linter reads only Python files, so not the kernels."""
 
 import re
 import tomllib
+from collections import Counter
 from pathlib import Path
 
 import pytest
 
 ROOT = Path(__file__).parents[1]
+MAX_FILES = 35
 IMPORT = re.compile(r'^\s*(?:from |c?import |#include "|cdef extern from ")skdisc[./](\w+)', re.M)
 
 
@@ -24,3 +26,14 @@ def test_imports_point_down():
     ]
     assert imports
     assert [(folder, to) for folder, to in imports if depth[to] <= depth[folder]] == []
+
+
+def test_no_folder_has_too_many_files_to_take_in():
+    sizes = Counter(
+        path.parent.relative_to(ROOT).as_posix()
+        for top in ("skdisc", "tests", "benchmarks")
+        for path in (ROOT / top).rglob("*")
+        if path.suffix in (".py", ".pyi", ".pyx", ".pxd", ".h")
+    )
+    assert sizes
+    assert {folder: size for folder, size in sizes.items() if size > MAX_FILES} == {}

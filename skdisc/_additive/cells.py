@@ -7,9 +7,9 @@ import numpy as np
 
 from skdisc._additive import margins
 from skdisc._additive.task import Grid
-from skdisc._core.blocks import Resolution
+from skdisc._core.descriptions.blocks import Resolution
 from skdisc._core.entries import Entries
-from skdisc._core.ids import join_ranges
+from skdisc._core.inputs.ids import join_ranges
 
 _DENSE_CELLS = 1 << 17  # a table of this many totals is quicker than a sort of even a few rows
 _PRODUCTS_AT_ONCE = 1 << 20

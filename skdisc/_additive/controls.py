@@ -10,8 +10,8 @@ import numpy as np
 
 from skdisc._additive.task import Controls
 from skdisc._columns.table import Table
-from skdisc._core.blocks import Bins, CalendarPart
-from skdisc._core.description import Description
+from skdisc._core.descriptions.blocks import Bins, CalendarPart
+from skdisc._core.descriptions.description import Description
 from skdisc._core.layout import Layout
 from skdisc._core.memory import check_memory
 from skdisc._core.params import check_int, check_real, check_verbose, draw_seed

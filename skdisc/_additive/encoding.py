@@ -9,8 +9,8 @@ from skdisc._columns.cells import Cells
 from skdisc._columns.column import TEXT_KINDS, TIME_KINDS, Column
 from skdisc._columns.table import Table, read_table
 from skdisc._columns.text_values import NotParsedError
-from skdisc._core.blocks import Bins
-from skdisc._core.edge_labels import spell_numbers
+from skdisc._core.descriptions.blocks import Bins
+from skdisc._core.descriptions.edge_labels import spell_numbers
 from skdisc._core.entries import Entries
 from skdisc._table.coded import coded, fit_coded
 from skdisc._table.fit import example_text

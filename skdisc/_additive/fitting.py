@@ -21,9 +21,9 @@ from skdisc._additive.terms.model import AdditiveModel
 from skdisc._additive.terms.numeric_effects import NumericEffects
 from skdisc._additive.terms.term import Term, cells_of, coded_cells
 from skdisc._binning.code_bins import code_bins
-from skdisc._core import blocks
 from skdisc._core.blas import one_blas_thread
-from skdisc._core.description import Description
+from skdisc._core.descriptions import blocks
+from skdisc._core.descriptions.description import Description
 from skdisc._core.user_warnings import warn_user
 from skdisc._training.losses import Loss
 

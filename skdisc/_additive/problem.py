@@ -12,7 +12,7 @@ from skdisc._additive.saved_terms import saved_terms
 from skdisc._additive.table_model import BYTES_PER_SCORE
 from skdisc._additive.task import Controls, Examples, FittedEffects
 from skdisc._core.csr import Csr, to_scipy
-from skdisc._core.description import Description
+from skdisc._core.descriptions.description import Description
 from skdisc._core.entries import Entries
 from skdisc._core.memory import reserving
 from skdisc._cross_search.term_table import TermTable

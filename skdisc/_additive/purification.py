@@ -11,8 +11,15 @@ import numpy as np
 from skdisc._additive import margins
 from skdisc._additive.cells import filled_cells, first_positions, grid_total, grid_values
 from skdisc._additive.task import FittedCross, FittedEffects, Grid
-from skdisc._core.blocks import Bins, Block, CalendarPart, Categories, Resolution, Standardised
-from skdisc._core.description import Description
+from skdisc._core.descriptions.blocks import (
+    Bins,
+    Block,
+    CalendarPart,
+    Categories,
+    Resolution,
+    Standardised,
+)
+from skdisc._core.descriptions.description import Description
 from skdisc._core.entries import Entries
 
 _TOLERANCE = 1e-11  # of a cross's averages, as a share of its largest cell; rounding allows 1e-14

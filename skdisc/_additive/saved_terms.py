@@ -9,10 +9,10 @@ import numpy as np
 from skdisc._additive.purification import PureEffects
 from skdisc._additive.task import Grid
 from skdisc._core.csr import to_scipy
-from skdisc._core.description import Description
+from skdisc._core.descriptions.description import Description
 from skdisc._core.encoder import Encoder
+from skdisc._core.inputs.matrix import read_csr
 from skdisc._core.layout import FIELD, START, STOP, Layout
-from skdisc._core.matrix import read_csr
 from skdisc._cross_search.description import describe
 from skdisc._cross_search.term_table import FIRST_COLUMN, TermTable
 

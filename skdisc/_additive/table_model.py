@@ -12,9 +12,9 @@ from sklearn.utils import Tags
 from skdisc._additive.exposure import as_rates, find_exposure, read_exposure, same_column
 from skdisc._additive.task import Examples
 from skdisc._columns.table import Table, read_table
-from skdisc._core.empty_rows import rows_to_fit
 from skdisc._core.entries import Entries
-from skdisc._core.matrix import check_not_empty
+from skdisc._core.inputs.empty_rows import rows_to_fit
+from skdisc._core.inputs.matrix import check_not_empty
 from skdisc._core.memory import check_memory
 from skdisc._core.params import check_bool, check_row_values, check_sample_weight
 from skdisc._core.threads import check_n_jobs

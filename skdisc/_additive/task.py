@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from skdisc._core.blocks import Resolution
+from skdisc._core.descriptions.blocks import Resolution
 from skdisc._core.entries import Entries
 
 

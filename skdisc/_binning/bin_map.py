@@ -16,10 +16,10 @@ from skdisc._core.csr import (
     overflow_error,
     tidy,
 )
-from skdisc._core.digests import digest_values
+from skdisc._core.descriptions.digests import digest_values
 from skdisc._core.fields import layout_of_groups
+from skdisc._core.inputs.matrix import compress
 from skdisc._core.layout import Digest, Layout
-from skdisc._core.matrix import compress
 from skdisc._core.threads import instruction_set, thread_count
 
 ZERO_RULES = ("value", "absent", "stored")

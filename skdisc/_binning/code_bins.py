@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from skdisc._core.blocks import Bins
+from skdisc._core.descriptions.blocks import Bins
 
 # As in far_codes.pxd, which says what each trades off.
 _MIN_ROWS, _MAX_CODES, _N_NEIGHBOURS, _BREAK_RATIO = 10, 8, 4, 6

@@ -7,11 +7,11 @@ import numpy as np
 
 from skdisc._binning.bin_map import BinMap
 from skdisc._binning.special_values import NO_FLOAT_SIZES
-from skdisc._core.blocks import Bins, Copied, Folded, InputColumn
-from skdisc._core.description import Description
-from skdisc._core.labels import HashedContents, Labeller
+from skdisc._core.descriptions.blocks import Bins, Copied, Folded, InputColumn
+from skdisc._core.descriptions.description import Description
+from skdisc._core.descriptions.labels import HashedContents, Labeller
+from skdisc._core.inputs.matrix import probe_rows, read_csr
 from skdisc._core.layout import Layout
-from skdisc._core.matrix import probe_rows, read_csr
 
 
 def describe(

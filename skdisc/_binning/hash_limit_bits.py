@@ -9,14 +9,14 @@ from sklearn.utils import Tags
 from skdisc._binning.bin_map import BinMap
 from skdisc._binning.description import describe, folded_columns
 from skdisc._core.csr import check_dtype, to_scipy
-from skdisc._core.description import Description
-from skdisc._core.digests import digest_values
+from skdisc._core.descriptions.description import Description
+from skdisc._core.descriptions.digests import digest_values
+from skdisc._core.descriptions.labels import HashedContents, Labeller
 from skdisc._core.encoder import Encoder
-from skdisc._core.labels import HashedContents, Labeller
+from skdisc._core.inputs.matrix import check_not_empty, read_matrix
+from skdisc._core.inputs.row_index import check_row_order, with_index_of
 from skdisc._core.layout import Digest, Layout
-from skdisc._core.matrix import check_not_empty, read_matrix
 from skdisc._core.params import check_bool, check_int
-from skdisc._core.row_index import check_row_order, with_index_of
 
 
 class HashLimitBits(Encoder):

@@ -37,16 +37,16 @@ from skdisc._binning.special_values import (
 )
 from skdisc._binning.twml_tables import read_twml_tables
 from skdisc._core.csr import Csr, check_dtype, to_scipy
-from skdisc._core.description import Description
-from skdisc._core.empty_rows import rows_to_fit
+from skdisc._core.descriptions.description import Description
+from skdisc._core.descriptions.labels import HashedContents, Labeller
 from skdisc._core.estimator import Columns
 from skdisc._core.fields import column_positions
-from skdisc._core.labels import HashedContents, Labeller
+from skdisc._core.inputs.empty_rows import rows_to_fit
+from skdisc._core.inputs.matrix import Matrix, check_not_empty, read_csr, read_matrix
+from skdisc._core.inputs.row_index import with_index_of
 from skdisc._core.layout import Digest
-from skdisc._core.matrix import Matrix, check_not_empty, read_csr, read_matrix
 from skdisc._core.memory import reserving
 from skdisc._core.params import check_choice, check_int, check_sample_weight
-from skdisc._core.row_index import with_index_of
 from skdisc._core.runs import Runs, join_runs, listed, merge_runs
 from skdisc._core.summaries import (
     Deferred,

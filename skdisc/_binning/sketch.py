@@ -7,7 +7,7 @@ import numpy as np
 from skdisc._binning.calibration import NO_VALUES, PackedBins, Segments, calibrate_segments
 from skdisc._binning.column_values import ColumnValues
 from skdisc._binning.thinning import thin_segments
-from skdisc._core.ids import join_ranges
+from skdisc._core.inputs.ids import join_ranges
 
 # More points cost memory and bring the edges nearer to the exact ones; see thinning.pyx.
 _POINTS_PER_BIN, _MIN_POINTS = 128, 4096

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from skdisc._binning.given_edges import round_to_float32, search_edges
-from skdisc._core.ids import read_ids
+from skdisc._binning.given.given_edges import round_to_float32, search_edges
+from skdisc._core.inputs.ids import read_ids
 
 
 def read_twml_tables(

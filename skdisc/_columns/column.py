@@ -11,7 +11,7 @@ import numpy as np
 from skdisc._columns import objects
 from skdisc._columns.cells import Cells
 from skdisc._columns.zones import zone_name
-from skdisc._core.blocks import DATE_KINDS
+from skdisc._core.descriptions.blocks import DATE_KINDS
 
 # What a column may hold, as errors name it and saved models store it, and the bits of its values.
 KINDS = {

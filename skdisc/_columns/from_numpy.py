@@ -9,7 +9,7 @@ import numpy as np
 from skdisc._columns import objects
 from skdisc._columns.cells import Cells
 from skdisc._columns.column import KINDS, Column, object_array
-from skdisc._core.dense_input import float_sizes_of
+from skdisc._core.inputs.dense_input import float_sizes_of
 
 _KIND_OF_BITS = {bits: kind for kind, bits in KINDS.items()} | {
     objects.NUMBER | objects.BOOLEAN: "numbers",

@@ -15,13 +15,13 @@ from skdisc._columns.column import Column, object_array
 from skdisc._columns.from_arrow import read_arrow, take_pyarrow
 from skdisc._columns.from_numpy import plain_numbers, read_array
 from skdisc._columns.from_pandas import read_pandas, take_pandas
-from skdisc._core.column_labels import is_reordering, plain_label, split_labels
 from skdisc._core.csr import wrap_arrays
-from skdisc._core.dense_input import as_frame, check_two_dimensional, float_sizes_of
+from skdisc._core.inputs.column_labels import is_reordering, plain_label, split_labels
+from skdisc._core.inputs.dense_input import as_frame, check_two_dimensional, float_sizes_of
+from skdisc._core.inputs.matrix import carried_layout
+from skdisc._core.inputs.sparse_input import canonical_arrays
 from skdisc._core.layout import Layout, suggest
-from skdisc._core.matrix import carried_layout
 from skdisc._core.memory import check_memory
-from skdisc._core.sparse_input import canonical_arrays
 
 _BYTES_PER_COLUMN = 2000  # of bookkeeping, however few values it has
 # Reading a column may copy it. More at once take more memory, but fewer passes over a 2-D array.

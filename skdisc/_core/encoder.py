@@ -11,16 +11,16 @@ from scipy import sparse
 from sklearn.base import TransformerMixin
 from sklearn.utils import Tags
 
-from skdisc._core.description import Description
-from skdisc._core.digests import digest_of
-from skdisc._core.empty_rows import find_empty_rows, with_empty_rows
+from skdisc._core.descriptions.description import Description
+from skdisc._core.descriptions.digests import digest_of
+from skdisc._core.descriptions.labels import HashedContents, Labeller, given_labeller, output_labels
 from skdisc._core.estimator import Estimator
 from skdisc._core.fields import Fields
-from skdisc._core.labels import HashedContents, Labeller, given_labeller, output_labels
+from skdisc._core.inputs.empty_rows import find_empty_rows, with_empty_rows
+from skdisc._core.inputs.row_index import with_index_of
+from skdisc._core.inputs.take import take_rows
 from skdisc._core.layout import Digest, Layout
 from skdisc._core.memory import reserving
-from skdisc._core.row_index import with_index_of
-from skdisc._core.take import take_rows
 
 _BYTES_PER_NAME = 120
 _MAX_NAMES_IN_REPR = 20_000

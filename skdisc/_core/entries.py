@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from skdisc._core.ids import join_ranges
+from skdisc._core.inputs.ids import join_ranges
 
 
 class Entries(NamedTuple):

@@ -10,11 +10,16 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
-from skdisc._core.column_labels import is_reordering, other_labels_message, row_labels, split_labels
 from skdisc._core.csr import Csr
-from skdisc._core.dense_input import labels_of
+from skdisc._core.inputs.column_labels import (
+    is_reordering,
+    other_labels_message,
+    row_labels,
+    split_labels,
+)
+from skdisc._core.inputs.dense_input import labels_of
+from skdisc._core.inputs.matrix import Matrix, read_csr
 from skdisc._core.layout import Digest, Layout, categories_differ, edges_differ
-from skdisc._core.matrix import Matrix, read_csr
 from skdisc._core.user_warnings import warn_user
 
 FORMAT_VERSION = 3

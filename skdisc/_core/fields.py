@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from skdisc._core.inputs.matrix import Matrix
 from skdisc._core.layout import Layout, suggest
-from skdisc._core.matrix import Matrix
 
 NO_FIELDS = (
     "X carries no description of its fields (slicing, stacking and other libraries' transformers "

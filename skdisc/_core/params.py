@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 from sklearn.utils import check_random_state
 
-from skdisc._core.dense_input import as_array
-from skdisc._core.query_ids import refuse_query_ids
-from skdisc._core.row_arrays import blank_cells
+from skdisc._core.inputs.dense_input import as_array
+from skdisc._core.inputs.query_ids import refuse_query_ids
+from skdisc._core.inputs.row_arrays import blank_cells
 
 
 def check_int(name: str, value: Any, low: int, high: int | None = None) -> int:

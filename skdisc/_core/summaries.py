@@ -5,11 +5,11 @@ from abc import abstractmethod
 from collections.abc import Callable
 from typing import Any, NamedTuple, Self
 
-from skdisc._core.column_labels import split_labels
 from skdisc._core.encoder import Encoder
 from skdisc._core.estimator import Columns
+from skdisc._core.inputs.column_labels import split_labels
+from skdisc._core.inputs.matrix import check_not_empty
 from skdisc._core.layout import digests_differ
-from skdisc._core.matrix import check_not_empty
 
 # Plain values, never modified: the keys of `describe`, and the encoder's own.
 Summary = dict[str, Any]

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from skdisc._core.blocks import Copied, Resolution, Term
-from skdisc._core.description import Description
+from skdisc._core.descriptions.blocks import Copied, Resolution, Term
+from skdisc._core.descriptions.description import Description
 from skdisc._core.layout import START, Layout
 from skdisc._cross_search.term_table import FIRST_COLUMN, FIRST_KEY, TermTable
 

@@ -16,12 +16,13 @@ from skdisc._additive.search.trials import run_search
 from skdisc._additive.terms.model import AdditiveModel
 from skdisc._additive.terms.term import Term, coded_cells, listed_cells
 from skdisc._core.csr import Csr, check_dtype, take_rows, to_scipy
-from skdisc._core.description import Description
-from skdisc._core.empty_rows import rows_to_fit
+from skdisc._core.descriptions.description import Description
 from skdisc._core.encoder import Encoder
 from skdisc._core.fields import training_fields
+from skdisc._core.inputs.empty_rows import rows_to_fit
+from skdisc._core.inputs.matrix import check_not_empty, read_csr
+from skdisc._core.inputs.row_index import with_index_of
 from skdisc._core.layout import Layout
-from skdisc._core.matrix import check_not_empty, read_csr
 from skdisc._core.memory import reserving
 from skdisc._core.params import (
     check_bool,
@@ -31,7 +32,6 @@ from skdisc._core.params import (
     check_verbose,
     draw_seed,
 )
-from skdisc._core.row_index import with_index_of
 from skdisc._cross_search.description import describe
 from skdisc._cross_search.matrix_fields import mark_copies, split_fields
 from skdisc._cross_search.term_table import FIRST_COLUMN, TermTable, term_state

@@ -26,7 +26,7 @@ from itertools import accumulate, combinations
 
 import numpy as np
 
-from skdisc._core.ids import join_ranges
+from skdisc._core.inputs.ids import join_ranges
 from skdisc._core.layout import FIELD, START, STEP, STOP, Layout
 from skdisc._core.memory import reserving
 from skdisc._crosses.cross_syntax import Crosses

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from skdisc._core.blocks import Block, Copied, Cross, XorCrosses
 from skdisc._core.csr import Csr
-from skdisc._core.description import Description
-from skdisc._core.labels import HashedContents, Labeller, product_labels
-from skdisc._core.matrix import probe_rows, read_csr
+from skdisc._core.descriptions.blocks import Block, Copied, Cross, XorCrosses
+from skdisc._core.descriptions.description import Description
+from skdisc._core.descriptions.labels import HashedContents, Labeller, product_labels
+from skdisc._core.inputs.matrix import probe_rows, read_csr
 from skdisc._crosses.cross_layout import CrossLayout
 from skdisc._crosses.cross_tables import EXACT
 from skdisc._crosses.expansion import expand

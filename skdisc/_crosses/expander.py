@@ -6,12 +6,12 @@ from typing import Any, Self
 import numpy as np
 
 from skdisc._core.csr import check_dtype, to_scipy
-from skdisc._core.description import Description
+from skdisc._core.descriptions.description import Description
+from skdisc._core.descriptions.labels import HashedContents, Labeller
 from skdisc._core.encoder import Encoder
 from skdisc._core.fields import training_fields
-from skdisc._core.labels import HashedContents, Labeller
-from skdisc._core.matrix import check_not_empty, read_csr, read_matrix
-from skdisc._core.row_index import check_row_order, with_index_of
+from skdisc._core.inputs.matrix import check_not_empty, read_csr, read_matrix
+from skdisc._core.inputs.row_index import check_row_order, with_index_of
 from skdisc._core.threads import check_n_jobs
 from skdisc._crosses.cross_layout import CrossLayout
 from skdisc._crosses.description import describe, hashed_combinations, hashes

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from skdisc._core.matrix import carried_layout
-from skdisc._core.take import take_rows, with_fields_of
+from skdisc._core.inputs.matrix import carried_layout
+from skdisc._core.inputs.take import take_rows, with_fields_of
 from skdisc._fitting.frames import LARGEST_EXACT, is_records, stack_tables
 
 

@@ -15,7 +15,7 @@ from sklearn.base import TransformerMixin
 from sklearn.utils import get_tags
 
 from skdisc._core.csr import LAYOUT_ATTRIBUTE
-from skdisc._core.take import take_rows
+from skdisc._core.inputs.take import take_rows
 from skdisc._fitting.chunks import Chunk, stack_rows
 from skdisc._fitting.steps import is_frozen, nested_estimators
 from skdisc._table.familiarity import rows_of_fit

@@ -10,7 +10,7 @@ from dask.delayed import Delayed
 from dask.sizeof import sizeof
 from scipy import sparse
 
-from skdisc._core.take import checked_csr
+from skdisc._core.inputs.take import checked_csr
 from skdisc._fitting.chunks import Chunk, stack_chunks
 from skdisc._fitting.cross_fitting import CrossFitted, encode
 from skdisc._fitting.dask_pairing import Arguments, Joined, join_now

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 from dask.delayed import Delayed
 
-from skdisc._core.matrix import Matrix
+from skdisc._core.inputs.matrix import Matrix
 from skdisc._core.params import check_bool, check_int, draw_seed
 from skdisc._fitting.chunks import Chunk
 from skdisc._fitting.cross_fitting import CrossFitted

@@ -4,10 +4,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from skdisc._core.empty_rows import rows_to_fit
+from skdisc._core.inputs.empty_rows import rows_to_fit
+from skdisc._core.inputs.take import view_frame
 from skdisc._core.layout import suggest
 from skdisc._core.params import check_row_values, check_sample_weight
-from skdisc._core.take import view_frame
 from skdisc._fitting.chunks import Chunk, count_rows
 from skdisc._fitting.frames import is_records
 from skdisc._training.label_spellings import is_categorical

@@ -8,7 +8,7 @@ import narwhals.stable.v2 as nw
 import numpy as np
 from scipy import sparse
 
-from skdisc._core.take import has_large_ids, join_columns, pandas_column, view_frame
+from skdisc._core.inputs.take import has_large_ids, join_columns, pandas_column, view_frame
 
 LARGEST_EXACT = 2**53  # of the integers that float64 tells apart
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 
-from skdisc._core.matrix import Matrix
+from skdisc._core.inputs.matrix import Matrix
 from skdisc._core.params import draw_seed
 from skdisc._fitting.chunks import Chunk
 from skdisc._fitting.protocols import Trainable

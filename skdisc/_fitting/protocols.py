@@ -10,7 +10,7 @@ import numpy as np
 
 from skdisc._core.csr import Csr
 from skdisc._core.estimator import Columns
-from skdisc._core.matrix import Matrix
+from skdisc._core.inputs.matrix import Matrix
 from skdisc._fitting.chunks import Chunk
 from skdisc._training.batches import Batch
 from skdisc._training.learner import Learner, LocalLearner

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from skdisc._core.query_ids import refuse_query_ids
-from skdisc._core.take import take_rows
+from skdisc._core.inputs.query_ids import refuse_query_ids
+from skdisc._core.inputs.take import take_rows
 from skdisc._fitting.chunks import Chunk, count_rows
 from skdisc._fitting.examples import ColumnNames, read_examples, split_columns
 from skdisc._fitting.frames import is_records

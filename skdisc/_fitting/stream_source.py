@@ -10,7 +10,7 @@ import numpy as np
 from sklearn.base import is_classifier
 from tqdm import tqdm
 
-from skdisc._core.matrix import Matrix
+from skdisc._core.inputs.matrix import Matrix
 from skdisc._fitting import replay
 from skdisc._fitting.checkpoint import Checkpoint, SavedRun
 from skdisc._fitting.chunks import Chunk

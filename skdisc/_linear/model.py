@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.base import ClassifierMixin
 
 from skdisc._core.csr import Csr
-from skdisc._core.matrix import Matrix
+from skdisc._core.inputs.matrix import Matrix
 from skdisc._core.params import check_bool, draw_seed
 from skdisc._core.threads import thread_count
 from skdisc._linear import alpha_search, predict

@@ -9,8 +9,8 @@ import numpy as np
 
 from skdisc._core.csr import Csr, to_scipy
 from skdisc._core.fields import training_fields
+from skdisc._core.inputs.matrix import Matrix
 from skdisc._core.layout import Layout
-from skdisc._core.matrix import Matrix
 from skdisc._core.memory import reserving
 from skdisc._core.params import check_int, check_real, draw_seed
 from skdisc._networks import trials

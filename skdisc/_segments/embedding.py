@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from skdisc._core.dense_input import as_array, as_floats
+from skdisc._core.inputs.dense_input import as_array, as_floats
 from skdisc._core.memory import aligned_array, reserving
 from skdisc._core.params import check_int
 

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from skdisc._core.csr import Csr, allocate_csr, tidy, to_scipy
-from skdisc._core.ids import read_ids, segment_starts
+from skdisc._core.inputs.ids import read_ids, segment_starts
 from skdisc._core.params import check_int
 
 

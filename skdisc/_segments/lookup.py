@@ -5,13 +5,13 @@ from typing import Any, Self
 import numpy as np
 from sklearn.utils import Tags
 
-from skdisc._core.blocks import Embedded
-from skdisc._core.description import Description
+from skdisc._core.descriptions.blocks import Embedded
+from skdisc._core.descriptions.description import Description
 from skdisc._core.encoder import Encoder
+from skdisc._core.inputs.matrix import check_not_empty, read_csr
+from skdisc._core.inputs.row_index import check_row_order
 from skdisc._core.layout import Layout
-from skdisc._core.matrix import check_not_empty, read_csr
 from skdisc._core.params import check_choice, draw_seed
-from skdisc._core.row_index import check_row_order
 from skdisc._segments.embedding import initial_table
 from skdisc._segments.segment_reduce import (
     REDUCERS,

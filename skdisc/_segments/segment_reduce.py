@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from skdisc._core.dense_input import as_array, as_floats
-from skdisc._core.ids import as_indices, check_range, read_integers, segment_starts
+from skdisc._core.inputs.dense_input import as_array, as_floats
+from skdisc._core.inputs.ids import as_indices, check_range, read_integers, segment_starts
 from skdisc._core.memory import reserving
 from skdisc._core.params import check_choice
 from skdisc._core.threads import instruction_set, thread_count

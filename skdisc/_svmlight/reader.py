@@ -10,9 +10,9 @@ import numpy as np
 from scipy import sparse
 
 from skdisc._core.csr import INT32_LIMIT, Csr, index_dtype, to_scipy
+from skdisc._core.inputs.query_ids import QueryIds
 from skdisc._core.memory import physical_memory, reserving
 from skdisc._core.params import check_bool, check_int
-from skdisc._core.query_ids import QueryIds
 from skdisc._core.threads import thread_count
 from skdisc._svmlight.lines import Lines
 from skdisc._svmlight.parser import RECORD, Block, Fault

@@ -12,17 +12,17 @@ from skdisc._columns.category_cells import as_categories, as_first_released
 from skdisc._columns.column import TIME_KINDS, Column, object_array
 from skdisc._columns.from_numpy import read_array
 from skdisc._columns.table import Table, read_table
-from skdisc._core.blocks import Categories, InputColumn
 from skdisc._core.csr import Csr, allocate_csr, check_dtype, to_scipy
-from skdisc._core.description import Description
-from skdisc._core.empty_rows import rows_to_fit
+from skdisc._core.descriptions.blocks import Categories, InputColumn
+from skdisc._core.descriptions.description import Description
 from skdisc._core.estimator import DAMAGED, Columns
-from skdisc._core.ids import join_ranges
+from skdisc._core.inputs.empty_rows import rows_to_fit
+from skdisc._core.inputs.ids import join_ranges
+from skdisc._core.inputs.matrix import check_not_empty
+from skdisc._core.inputs.per_column import split_by_column
+from skdisc._core.inputs.row_index import with_index_of
 from skdisc._core.layout import Layout
-from skdisc._core.matrix import check_not_empty
 from skdisc._core.params import check_choice, check_int
-from skdisc._core.per_column import split_by_column
-from skdisc._core.row_index import with_index_of
 from skdisc._core.summaries import Deferred, SeenColumns, SummarisingEncoder, Summary, pair_columns
 from skdisc._core.threads import map_in_threads, max_threads
 from skdisc._core.user_warnings import warn_user

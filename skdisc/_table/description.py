@@ -8,11 +8,11 @@ from skdisc._binning.calibration import guess_above
 from skdisc._columns.cells import Cells
 from skdisc._columns.column import object_array
 from skdisc._columns.zones import find_zone
-from skdisc._core import blocks
-from skdisc._core.description import Description
-from skdisc._core.labels import HashedContents, Labeller
+from skdisc._core.descriptions import blocks
+from skdisc._core.descriptions.description import Description
+from skdisc._core.descriptions.labels import HashedContents, Labeller
+from skdisc._core.descriptions.value_labels import category_labels
 from skdisc._core.layout import Layout
-from skdisc._core.value_labels import category_labels
 from skdisc._table.field_plan import other_spellings
 from skdisc._table.fit import FieldState
 from skdisc._table.one_hot import EncodingPlan

@@ -5,10 +5,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from skdisc._binning.calibration import Bins
-from skdisc._binning.given_edges import check_is_list
+from skdisc._binning.given.given_edges import check_is_list
 from skdisc._columns.column import TIME_KINDS, object_array
 from skdisc._columns.from_numpy import read_array
-from skdisc._core.blocks import DATE_KINDS
+from skdisc._core.descriptions.blocks import DATE_KINDS
 
 _LARGEST = np.finfo(np.float64).max
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from skdisc._binning.calibration import check_special_values
 from skdisc._columns.table import Table
-from skdisc._core.column_labels import plain_label
+from skdisc._core.inputs.column_labels import plain_label
 from skdisc._core.layout import suggest
 from skdisc._core.params import check_choice, check_int
 from skdisc._table.categories import HANDLE_UNKNOWN

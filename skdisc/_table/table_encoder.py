@@ -10,12 +10,12 @@ from skdisc._columns.category_cells import as_categories, as_first_released
 from skdisc._columns.column import Column, object_array
 from skdisc._columns.table import Table, read_table
 from skdisc._core.csr import LAYOUT_ATTRIBUTE, Csr, allocate_csr, check_dtype, to_scipy
-from skdisc._core.description import Description
-from skdisc._core.empty_rows import find_empty_rows, rows_to_fit, with_empty_rows
-from skdisc._core.labels import HashedContents, Labeller
+from skdisc._core.descriptions.description import Description
+from skdisc._core.descriptions.labels import HashedContents, Labeller
+from skdisc._core.inputs.empty_rows import find_empty_rows, rows_to_fit, with_empty_rows
+from skdisc._core.inputs.matrix import check_not_empty
+from skdisc._core.inputs.row_index import with_index_of
 from skdisc._core.layout import Layout
-from skdisc._core.matrix import check_not_empty
-from skdisc._core.row_index import with_index_of
 from skdisc._core.summaries import Deferred, SeenColumns, SummarisingEncoder, Summary, pair_columns
 from skdisc._core.threads import map_in_threads, max_threads
 from skdisc._core.user_warnings import warn_user

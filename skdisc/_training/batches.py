@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from skdisc._core.csr import Csr, take_rows
-from skdisc._core.row_arrays import exact_array, missing_cells
+from skdisc._core.inputs.row_arrays import exact_array, missing_cells
 from skdisc._training import row_order
 
 _PART_ROWS = 1 << 15

@@ -10,8 +10,8 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags
 
 from skdisc._core.csr import Csr
-from skdisc._core.empty_rows import rows_to_fit
-from skdisc._core.matrix import Matrix, check_not_empty, read_csr
+from skdisc._core.inputs.empty_rows import rows_to_fit
+from skdisc._core.inputs.matrix import Matrix, check_not_empty, read_csr
 from skdisc._core.params import check_bool, check_sample_weight, draw_seed
 from skdisc._core.user_warnings import warn_user
 from skdisc._training import drift, loop

@@ -7,8 +7,8 @@ from typing import Any, ClassVar
 import numpy as np
 
 from skdisc._core.estimator import Estimator
+from skdisc._core.inputs.row_index import check_row_order
 from skdisc._core.memory import reserving
-from skdisc._core.row_index import check_row_order
 from skdisc._core.user_warnings import warn_user
 from skdisc._training.losses import Loss
 from skdisc._training.row_losses import TWO_CLASSES

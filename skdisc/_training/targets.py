@@ -9,9 +9,9 @@ from scipy import sparse
 from sklearn.utils import assert_all_finite, column_or_1d
 from sklearn.utils.multiclass import type_of_target
 
-from skdisc._core.dense_input import as_array
+from skdisc._core.inputs.dense_input import as_array
+from skdisc._core.inputs.row_arrays import exact_array, missing_cells
 from skdisc._core.params import check_real, check_row_values, refuse_column_name
-from skdisc._core.row_arrays import exact_array, missing_cells
 from skdisc._core.user_warnings import warn_user
 from skdisc._training.losses import Loss
 from skdisc._training.row_losses import EXP

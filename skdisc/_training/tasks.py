@@ -7,7 +7,7 @@ from scipy.special import log_expit, log_softmax
 from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.metrics import accuracy_score, r2_score
 
-from skdisc._core.empty_rows import rows_to_fit
+from skdisc._core.inputs.empty_rows import rows_to_fit
 from skdisc._core.params import check_row_values
 from skdisc._training import targets
 from skdisc._training.label_spellings import check_known_spellings, check_spellings, is_categorical

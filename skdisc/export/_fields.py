@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from skdisc._binning.special_values import stand_ins
-from skdisc._core import blocks
+from skdisc._core.descriptions import blocks
 from skdisc._core.encoder import Encoder
 from skdisc.export._precision import description_as_fitted
 from skdisc.inspection._chain import push

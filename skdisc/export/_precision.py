@@ -2,9 +2,9 @@
 
 from dataclasses import replace
 
-from skdisc._binning.given_edges import round_to_float32
-from skdisc._core import blocks
-from skdisc._core.description import Description
+from skdisc._binning.given.given_edges import round_to_float32
+from skdisc._core.descriptions import blocks
+from skdisc._core.descriptions.description import Description
 from skdisc._core.encoder import Encoder
 from skdisc._core.user_warnings import warn_user
 from skdisc._table.batch_one_hot import round_categories

@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from skdisc._core import blocks
-from skdisc._core.description import Description
+from skdisc._core.descriptions import blocks
+from skdisc._core.descriptions.description import Description
 from skdisc._core.encoder import Encoder
 from skdisc._core.layout import Layout
 from skdisc.export._fields import Code, Field, Number, moved_columns, refusal

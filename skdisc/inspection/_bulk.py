@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from skdisc._core.blocks import Bins
+from skdisc._core.descriptions.blocks import Bins
 
 # The share of the values that is always kept. More keeps both halves of a split column in view;
 # less finds the bulk among more sentinels.

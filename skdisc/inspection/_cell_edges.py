@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from skdisc._core.blocks import Resolution, Term
+from skdisc._core.descriptions.blocks import Resolution, Term
 from skdisc._core.layout import Layout
 from skdisc.inspection._chain import Chain
 from skdisc.inspection._lines import Listing

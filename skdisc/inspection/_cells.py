@@ -9,8 +9,8 @@ import numpy as np
 
 from skdisc._additive.cells import filled_cells, first_positions, grid_values, groups_at
 from skdisc._additive.task import Grid
-from skdisc._core.blocks import CalendarPart, Categories, Resolution, Term
-from skdisc._core.labels import Labeller, group_labels
+from skdisc._core.descriptions.blocks import CalendarPart, Categories, Resolution, Term
+from skdisc._core.descriptions.labels import Labeller, group_labels
 from skdisc.inspection._chain import Chain
 from skdisc.inspection._labels import source_labeller
 

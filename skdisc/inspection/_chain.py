@@ -15,12 +15,12 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from skdisc._additive.fitted import AdditiveEstimator
 from skdisc._core.csr import wrap_arrays
+from skdisc._core.descriptions.labels import Labeller, given_labeller
 from skdisc._core.encoder import Encoder
-from skdisc._core.labels import Labeller, given_labeller
+from skdisc._core.inputs.matrix import carried_layout, probe_rows, read_csr
+from skdisc._core.inputs.row_index import check_row_order
 from skdisc._core.layout import START, STEP, STOP, Layout
-from skdisc._core.matrix import carried_layout, probe_rows, read_csr
 from skdisc._core.params import check_sample_weight
-from skdisc._core.row_index import check_row_order
 from skdisc._linear.model import LinearModel
 from skdisc._wide_deep.model import WideDeepEstimator
 

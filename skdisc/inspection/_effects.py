@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from sklearn.utils import Bunch
 
-from skdisc._core.blocks import (
+from skdisc._core.descriptions.blocks import (
     DATE_KINDS,
     Bins,
     Block,
@@ -16,7 +16,7 @@ from skdisc._core.blocks import (
     Standardised,
     Term,
 )
-from skdisc._core.labels import Labeller
+from skdisc._core.descriptions.labels import Labeller
 from skdisc.inspection._bulk import find_bulk, landmarks
 from skdisc.inspection._cells import CrossCells
 from skdisc.inspection._chain import OTHER, Chain, push

@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from skdisc._core.blocks import Standardised
-from skdisc._core.description import Description
+from skdisc._core.descriptions.blocks import Standardised
+from skdisc._core.descriptions.description import Description
+from skdisc._core.descriptions.labels import HashedContents, Labeller, output_labels
 from skdisc._core.encoder import Encoder
-from skdisc._core.labels import HashedContents, Labeller, output_labels
 from skdisc.inspection._chain import Chain
 
 _MAX_NAMES = 3  # for one column

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from skdisc._core.blocks import Term
-from skdisc._core.description import Description
+from skdisc._core.descriptions.blocks import Term
+from skdisc._core.descriptions.description import Description
 from skdisc._core.encoder import Encoder
 from skdisc._core.memory import reserving
 from skdisc.inspection._cells import CrossCells

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from sklearn.base import is_classifier
 
+from skdisc._core.inputs.row_index import check_row_order
 from skdisc._core.params import check_real
-from skdisc._core.row_index import check_row_order
 from skdisc._training.targets import number_labels, read_column
 from skdisc.inspection._chain import Chain
 from skdisc.inspection._divergence import divergence

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from skdisc._core.blocks import Categories, Hashed, Standardised
+from skdisc._core.descriptions.blocks import Categories, Hashed, Standardised
 from skdisc.inspection._chain import Chain
 from skdisc.inspection._unseen import MISSING, Items, category_items, unseen_rows
 

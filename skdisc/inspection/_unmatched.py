@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import sparse
 
-from skdisc._core.blocks import CalendarPart, Standardised
+from skdisc._core.descriptions.blocks import CalendarPart, Standardised
 from skdisc.inspection._chain import OTHER, Chain
 from skdisc.inspection._labels import output_labeller
 

@@ -9,7 +9,7 @@ import numpy as np
 from skdisc._columns.category_cells import as_categories
 from skdisc._columns.column import Column
 from skdisc._columns.spelling import tidy
-from skdisc._core.blocks import Categories, Hashed
+from skdisc._core.descriptions.blocks import Categories, Hashed
 from skdisc._table.table_encoder import TableEncoder
 from skdisc._table.transform import conformed
 from skdisc.inspection._chain import Chain

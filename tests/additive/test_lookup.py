@@ -16,7 +16,7 @@ from skdisc._additive import lookup as lookup_module
 from skdisc._additive import lookup_tables
 from skdisc._additive.lookup import Lookup
 from skdisc._core import memory
-from skdisc._core.matrix import read_csr
+from skdisc._core.inputs.matrix import read_csr
 from skdisc._cross_search.term_table import TermTable
 from skdisc._training.row_losses import EXP, IDENTITY, MANY_CLASSES, SIGMOID, TWO_CLASSES
 

@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from skdisc import AdditiveClassifier, AdditiveRegressor
 from skdisc._additive import cells, problem
 from skdisc._additive.task import FittedCross, FittedEffects, Grid
-from skdisc._core.blocks import Bins, Passthrough, Resolution
+from skdisc._core.descriptions.blocks import Bins, Passthrough, Resolution
 from skdisc.inspection import FieldEffectDisplay, explain, weights
 
 N = 1500

@@ -13,9 +13,9 @@ from sklearn.base import clone
 from sklearn.preprocessing import StandardScaler
 
 import skdisc
-from skdisc._core import blocks
+from skdisc._core.descriptions import blocks
+from skdisc._core.descriptions.labels import given_labeller, output_labels
 from skdisc._core.encoder import Encoder
-from skdisc._core.labels import given_labeller, output_labels
 
 N = 1500
 rng = np.random.default_rng(0)

@@ -8,7 +8,7 @@ from scipy import sparse
 
 from skdisc._core import csr as csr_module
 from skdisc._core.csr import Csr, allocate_rows, tidy, to_scipy
-from skdisc._core.matrix import read_csr, read_matrix
+from skdisc._core.inputs.matrix import read_csr, read_matrix
 
 
 def messy_rows(seed, most=80):

@@ -19,7 +19,7 @@ from skdisc import (
     TableEncoder,
     fit_stream,
 )
-from skdisc._core.take import take_rows
+from skdisc._core.inputs.take import take_rows
 from skdisc._fitting.chunks import stack_rows
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")

@@ -37,8 +37,8 @@ from skdisc import (
     nn,
     tabular_pipeline,
 )
-from skdisc._core.matrix import carried_layout
-from skdisc._core.take import take_rows
+from skdisc._core.inputs.matrix import carried_layout
+from skdisc._core.inputs.take import take_rows
 from skdisc._fitting import checkpoint as stream_checkpoint
 from skdisc._fitting.chunks import Chunk, stack_rows
 from skdisc._fitting.sample import Sample

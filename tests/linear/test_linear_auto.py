@@ -8,7 +8,7 @@ from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.metrics import log_loss, root_mean_squared_error
 
 from skdisc import SparseLinearClassifier, SparseLinearRegressor
-from skdisc._core.matrix import read_csr
+from skdisc._core.inputs.matrix import read_csr
 from skdisc._training.batches import make_batch
 from skdisc._training.folds import folds
 

@@ -5,7 +5,7 @@ import pytest
 from scipy import sparse, special
 
 from skdisc import SparseLinearClassifier, SparseLinearRegressor
-from skdisc._core.matrix import read_csr
+from skdisc._core.inputs.matrix import read_csr
 from skdisc._linear import learner as linear_learner
 from skdisc._training import row_order
 from skdisc._training.batches import hold_out, make_batch

@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 from scipy import sparse
 
 from skdisc import BatchOneHotEncoder, SparseLinearRegressor
-from skdisc._core.matrix import read_csr
+from skdisc._core.inputs.matrix import read_csr
 from skdisc._newton import design, nesting
 from skdisc._newton.problem import Penalty
 

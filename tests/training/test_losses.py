@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 from scipy import special
 from scipy.optimize import minimize
 
-from skdisc._core.matrix import read_csr
+from skdisc._core.inputs.matrix import read_csr
 from skdisc._training import row_losses
 from skdisc._training.batches import make_batch
 from skdisc._training.losses import REGRESSION_LOSSES, Gamma, Poisson, Softmax, Tweedie

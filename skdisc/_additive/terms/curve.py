@@ -8,7 +8,7 @@ from skdisc._additive import constants
 from skdisc._additive.rows.fields import SearchField, bin_shares
 from skdisc._additive.rows.scores import Scores
 from skdisc._additive.terms.random_walk import RandomWalk
-from skdisc._core.blocks import Bins, Categories
+from skdisc._core.descriptions.blocks import Bins, Categories
 
 
 class Curve:

@@ -5,7 +5,7 @@ from datetime import timezone, tzinfo
 import numpy as np
 
 from skdisc._columns.zones import daily_changes
-from skdisc._core.blocks import CalendarPart
+from skdisc._core.descriptions.blocks import CalendarPart
 from skdisc.export._onnx.graph import Chunk, Tensor
 from skdisc.export._onnx.staircases import climb, staircase
 

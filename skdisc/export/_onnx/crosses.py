@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from skdisc._core.blocks import Cross, Resolution, Term, XorCrosses
+from skdisc._core.descriptions.blocks import Cross, Resolution, Term, XorCrosses
 from skdisc._core.layout import Layout
 from skdisc.export._onnx.graph import Tensor, upright
 from skdisc.export._onnx.hashing import mix64

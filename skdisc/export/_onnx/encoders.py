@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from skdisc._core import blocks
-from skdisc._core.description import Description
+from skdisc._core.descriptions import blocks
+from skdisc._core.descriptions.description import Description
 from skdisc._core.encoder import Encoder
 from skdisc.export._fields import refusal
 from skdisc.export._onnx.bags import reduce_bags

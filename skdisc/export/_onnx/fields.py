@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from skdisc._binning.special_values import stand_ins
-from skdisc._core import blocks
+from skdisc._core.descriptions import blocks
 from skdisc.export._fields import with_spellings
 from skdisc.export._onnx.calendar import calendar_positions, local_time
 from skdisc.export._onnx.graph import Tensor, concatenate, upright

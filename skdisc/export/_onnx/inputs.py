@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import onnx
 
-from skdisc._core import blocks
-from skdisc._core.description import Description
+from skdisc._core.descriptions import blocks
+from skdisc._core.descriptions.description import Description
 from skdisc._core.layout import suggest
 from skdisc._core.user_warnings import warn_user
 from skdisc.export._fields import check_categories, check_source, kind_as_exported, refusal

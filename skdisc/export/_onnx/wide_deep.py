@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from skdisc._core.blocks import Bins
-from skdisc._core.description import Description
+from skdisc._core.descriptions.blocks import Bins
+from skdisc._core.descriptions.description import Description
 from skdisc._wide_deep.input_parts import Part
 from skdisc._wide_deep.inputs import TableInputs
 from skdisc._wide_deep.limits import Limits

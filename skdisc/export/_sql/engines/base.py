@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from sqlglot import ErrorLevel, exp
 
-from skdisc._core.blocks import DATE_KINDS
+from skdisc._core.descriptions.blocks import DATE_KINDS
 from skdisc.export._fields import Input
 from skdisc.export._sql.syntax import (
     Node,

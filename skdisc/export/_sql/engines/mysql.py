@@ -2,7 +2,7 @@
 
 from sqlglot import exp
 
-from skdisc._core.blocks import DATE_KINDS
+from skdisc._core.descriptions.blocks import DATE_KINDS
 from skdisc.export._fields import Input
 from skdisc.export._sql.engines.base import Engine, from_microseconds, space_class
 from skdisc.export._sql.syntax import (

@@ -6,7 +6,7 @@ import numpy as np
 from sqlglot import exp
 
 from skdisc._columns.column import TIME_KINDS
-from skdisc._core.blocks import DATE_KINDS
+from skdisc._core.descriptions.blocks import DATE_KINDS
 from skdisc.export._fields import Input
 from skdisc.export._sql.engines.base import Engine, extract, parsed_element, space_class
 from skdisc.export._sql.syntax import (

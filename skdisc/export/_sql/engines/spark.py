@@ -2,7 +2,7 @@
 
 from sqlglot import exp
 
-from skdisc._core.blocks import DATE_KINDS
+from skdisc._core.descriptions.blocks import DATE_KINDS
 from skdisc.export._sql.engines.base import SPACES, Engine, extract, from_microseconds
 from skdisc.export._sql.syntax import Node, apply, call, cast, combine, escaped, real, text
 

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from skdisc._core.csr import INDEX_TYPES
-from skdisc._core.dense_input import as_array
+from skdisc._core.inputs.dense_input import as_array
 
 
 def read_integers(name: str, values: Any) -> np.ndarray:

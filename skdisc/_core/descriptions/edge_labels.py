@@ -11,7 +11,7 @@ from decimal import ROUND_FLOOR, Context, Decimal
 
 import numpy as np
 
-from skdisc._core.blocks import InputColumn
+from skdisc._core.descriptions.blocks import InputColumn
 
 _DIGITS = range(6, 18)  # 17 tell any two floats apart
 _EXACT = Context(prec=60)  # the caller's own context may have fewer digits

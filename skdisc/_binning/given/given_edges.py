@@ -8,8 +8,14 @@ import numpy as np
 from scipy import sparse
 
 from skdisc._core.csr import Csr
-from skdisc._core.dense_input import as_array, as_floats, as_frame, check_two_dimensional, labels_of
-from skdisc._core.matrix import Matrix, read_matrix
+from skdisc._core.inputs.dense_input import (
+    as_array,
+    as_floats,
+    as_frame,
+    check_two_dimensional,
+    labels_of,
+)
+from skdisc._core.inputs.matrix import Matrix, read_matrix
 
 _MAX_EDGES = 2**31 - 2  # the search counts in int32
 

@@ -6,8 +6,8 @@ from typing import NamedTuple, Protocol, assert_never
 
 import numpy as np
 
-from skdisc._core import blocks, value_labels
-from skdisc._core.description import Description
+from skdisc._core.descriptions import blocks, value_labels
+from skdisc._core.descriptions.description import Description
 from skdisc._core.layout import Layout
 
 # A pipeline hands a step only the names of its input, so merged bins must be read from those.

@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from skdisc._core.blocks import DATE_KINDS, Bins, Buckets, CalendarPart, Transformed
-from skdisc._core.description import empty_buckets
-from skdisc._core.edge_labels import spell_exactly, spell_numbers, spell_times
+from skdisc._core.descriptions.blocks import DATE_KINDS, Bins, Buckets, CalendarPart, Transformed
+from skdisc._core.descriptions.description import empty_buckets
+from skdisc._core.descriptions.edge_labels import spell_exactly, spell_numbers, spell_times
 
 _WEEKDAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")
 

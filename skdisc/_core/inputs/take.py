@@ -9,10 +9,10 @@ from narwhals import dependencies as libraries
 from scipy import sparse
 
 from skdisc._core.csr import LAYOUT_ATTRIBUTE
-from skdisc._core.dense_input import as_frame
-from skdisc._core.matrix import carried_layout
-from skdisc._core.row_arrays import EXACT_FLOATS
-from skdisc._core.sparse_input import read_sparse
+from skdisc._core.inputs.dense_input import as_frame
+from skdisc._core.inputs.matrix import carried_layout
+from skdisc._core.inputs.row_arrays import EXACT_FLOATS
+from skdisc._core.inputs.sparse_input import read_sparse
 
 
 def take_rows(X: Any, rows: np.ndarray) -> Any:

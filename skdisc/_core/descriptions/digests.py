@@ -12,8 +12,8 @@ from typing import Any
 
 import numpy as np
 
-from skdisc._core import blocks
-from skdisc._core.description import Description
+from skdisc._core.descriptions import blocks
+from skdisc._core.descriptions.description import Description
 from skdisc._core.layout import FIELD, STEP, Digest
 
 

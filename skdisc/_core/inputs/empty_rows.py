@@ -7,12 +7,12 @@ import numpy as np
 from scipy import sparse
 
 from skdisc._core.csr import LAYOUT_ATTRIBUTE, wrap_arrays
-from skdisc._core.dense_input import as_array, as_frame
-from skdisc._core.matrix import carried_layout
-from skdisc._core.row_arrays import EXACT_FLOATS, blank_cells, exact_array
-from skdisc._core.row_index import check_row_order
-from skdisc._core.series import series_array
-from skdisc._core.take import checked_csr, take_rows
+from skdisc._core.inputs.dense_input import as_array, as_frame
+from skdisc._core.inputs.matrix import carried_layout
+from skdisc._core.inputs.row_arrays import EXACT_FLOATS, blank_cells, exact_array
+from skdisc._core.inputs.row_index import check_row_order
+from skdisc._core.inputs.series import series_array
+from skdisc._core.inputs.take import checked_csr, take_rows
 
 # A model sees only the encoded rows, so their matrix says which of them were empty.
 _EMPTY_ATTRIBUTE = "_skdisc_empty_rows"

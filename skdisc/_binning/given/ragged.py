@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from skdisc._columns.column import object_array
-from skdisc._core.dense_input import as_array, as_floats
-from skdisc._core.series import library_of, series_array
+from skdisc._core.inputs.dense_input import as_array, as_floats
+from skdisc._core.inputs.series import library_of, series_array
 
 # From flat float32 or float64 values to as many int64 values.
 Mapper = Callable[[np.ndarray], np.ndarray]

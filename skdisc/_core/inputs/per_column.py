@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from skdisc._core.ids import segment_starts
+from skdisc._core.inputs.ids import segment_starts
 
 
 def _is_list(item: Any) -> bool:

@@ -8,9 +8,9 @@ from scipy import sparse
 
 from skdisc._core import csr_scan
 from skdisc._core.csr import LAYOUT_ATTRIBUTE, Csr, allocate_rows
-from skdisc._core.dense_input import read_dense
+from skdisc._core.inputs.dense_input import read_dense
+from skdisc._core.inputs.sparse_input import read_sparse
 from skdisc._core.layout import Layout
-from skdisc._core.sparse_input import read_sparse
 from skdisc._core.threads import thread_count
 
 

@@ -7,7 +7,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags
 
 from skdisc._binning.buckets import bucket_numbers
-from skdisc._binning.given_edges import (
+from skdisc._binning.given.given_edges import (
     check_edges,
     float32_columns,
     float32_inputs,
@@ -16,17 +16,17 @@ from skdisc._binning.given_edges import (
     round_to_float32,
     search_edges,
 )
-from skdisc._binning.ragged import is_ragged, map_ragged
-from skdisc._core.blocks import BucketNumbers
+from skdisc._binning.given.ragged import is_ragged, map_ragged
 from skdisc._core.csr import FEWER_ROWS, Csr, to_scipy
-from skdisc._core.dense_input import as_array
-from skdisc._core.description import Description
+from skdisc._core.descriptions.blocks import BucketNumbers
+from skdisc._core.descriptions.description import Description
 from skdisc._core.encoder import Encoder
+from skdisc._core.inputs.dense_input import as_array
+from skdisc._core.inputs.matrix import Matrix, check_not_empty, read_matrix
+from skdisc._core.inputs.row_index import check_row_order
 from skdisc._core.layout import Layout
-from skdisc._core.matrix import Matrix, check_not_empty, read_matrix
 from skdisc._core.memory import reserving
 from skdisc._core.params import check_choice
-from skdisc._core.row_index import check_row_order
 from skdisc._core.threads import instruction_set, thread_count
 
 _ANY_WIDTH = 2**62

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from skdisc._core.dense_input import as_array, as_frame
+from skdisc._core.inputs.dense_input import as_array, as_frame
 
 EXACT_FLOATS = 2**53  # above it, two integers may share a float
 _NEVER_MISSING = (str, bytes, int, np.integer, np.bool_)

@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 
 from skdisc._binning.buckets import one_hot_buckets
-from skdisc._binning.given_edges import (
+from skdisc._binning.given.given_edges import (
     check_edges,
     check_is_list,
     float32_columns,
@@ -15,16 +15,16 @@ from skdisc._binning.given_edges import (
     round_to_float32,
     search_edges,
 )
-from skdisc._core.blocks import Buckets, InputColumn
 from skdisc._core.csr import allocate_csr, check_dtype, to_scipy
-from skdisc._core.description import Description
+from skdisc._core.descriptions.blocks import Buckets, InputColumn
+from skdisc._core.descriptions.description import Description
 from skdisc._core.encoder import Encoder
 from skdisc._core.estimator import DAMAGED
+from skdisc._core.inputs.matrix import check_not_empty
+from skdisc._core.inputs.per_column import split_by_column
+from skdisc._core.inputs.row_index import check_row_order, with_index_of
 from skdisc._core.layout import Layout
-from skdisc._core.matrix import check_not_empty
 from skdisc._core.memory import check_memory
-from skdisc._core.per_column import split_by_column
-from skdisc._core.row_index import check_row_order, with_index_of
 from skdisc._core.threads import instruction_set, thread_count
 
 _BYTES_PER_COLUMN = 256  # of fitted state, apart from the boundaries

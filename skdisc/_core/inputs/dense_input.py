@@ -7,8 +7,8 @@ import narwhals.stable.v2 as nw
 import numpy as np
 from narwhals import dependencies as libraries
 
-from skdisc._core.column_labels import split_labels
-from skdisc._core.series import series_array
+from skdisc._core.inputs.column_labels import split_labels
+from skdisc._core.inputs.series import series_array
 
 _USE_TABLE_ENCODER = "Encode the table with TableEncoder first, or convert it to numbers."
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from skdisc._core.blocks import Bins, Block, Buckets, CalendarPart, Copied
+from skdisc._core.descriptions.blocks import Bins, Block, Buckets, CalendarPart, Copied
 from skdisc._core.layout import Layout
 
 

@@ -1,0 +1,1 @@
+"""Bins between edges that the user gives."""

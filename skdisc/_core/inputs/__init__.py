@@ -1,0 +1,1 @@
+"""Reads matrices, labels and ids from any container, and takes rows of them."""

@@ -1,12 +1,12 @@
 """Fits an additive model to encoded rows."""
 
-from collections import defaultdict
 from collections.abc import Container
 
 import numpy as np
 from tqdm import tqdm
 
 from skdisc._additive import constants
+from skdisc._additive.result import fitted_effects
 from skdisc._additive.rows.balance import check_balance, may_lag
 from skdisc._additive.rows.fields import SearchRows, search_field, varies
 from skdisc._additive.rows.holdout import Holdout
@@ -15,7 +15,7 @@ from skdisc._additive.rows.weights import evidence_weights
 from skdisc._additive.search.rounds import Limits, Search, progress_bar
 from skdisc._additive.search.trials import run_search
 from skdisc._additive.steps import best_cuts, code_cuts, cross_slices, gain_of_cuts
-from skdisc._additive.task import Controls, Examples, FittedCross, FittedEffects, Grid
+from skdisc._additive.task import Controls, Examples, FittedEffects
 from skdisc._additive.terms.curve import Curve
 from skdisc._additive.terms.model import AdditiveModel
 from skdisc._additive.terms.numeric_effects import NumericEffects
@@ -49,7 +49,7 @@ def fit_effects(
         fit.overrule()
         fit.forget_groups()
         fit.sharpen_kink()
-        effects = fit.effects()
+        effects = fitted_effects(fit.model, description.layout)
     if not (ratio := fit.model.scores.loss_over_constant()) <= _WORSE_THAN_CONSTANT:
         raise ValueError(
             f"The fit ended worse than a constant: its training loss is {ratio:.3g} times that of "
@@ -283,40 +283,3 @@ class _Fit:
                 scores.fit_kink(share)
                 self._settle(constants.SETTLING_SWEEPS // 2)
             scores.settle_intercept()
-
-    def effects(self) -> FittedEffects:
-        model, layout = self.model, self.description.layout
-        rows, unit = model.rows, model.scores.loss.score_unit
-        effects = [
-            np.zeros((len(layout.block(n)), model.n_outputs)) for n in range(layout.n_fields)
-        ]
-        intercept = model.scores.intercept * unit
-        for place, curve in self.numeric.curves.items():
-            effects[rows.fields[place].number] = curve.effects(rows.fields[place].width) * unit
-        for (place, position), slope in self.numeric.slopes().items():
-            field = rows.fields[place]
-            effects[field.number][position] = slope * unit / field.unit
-            intercept -= effects[field.number][position] * field.centre
-        grids: dict[tuple[int, ...], list[Term]] = defaultdict(list)
-        for term in model.terms:
-            grids[tuple(field.number for field in rows.fields_of(term.views))].append(term)
-        crosses = []
-        for numbers, terms in grids.items():
-            listed = [_grid(rows, term, unit) for term in terms]
-            if len(numbers) > 1:
-                crosses.append(FittedCross(numbers, sum(term.gain for term in terms), listed))
-            else:
-                effects[numbers[0]][listed[0].keys] = listed[0].weights
-                intercept -= listed[0].weights.sum(axis=0) * listed[0].members[0].centre
-        return FittedEffects(intercept, effects, sorted(crosses, key=lambda cross: -cross.gain))
-
-
-def _grid(rows: SearchRows, term: Term, unit: float) -> Grid:
-    members = []
-    for view, field in zip(term.views, rows.fields_of(term.views), strict=True):
-        size, groups = rows.size_of[view], rows.groups_of(view)
-        members.append(blocks.Resolution(field.number, size, groups, field.centre))
-        unit /= field.unit
-    seen = np.flatnonzero(term.seen())
-    seen = seen[np.argsort(term.cells.keys[seen])]
-    return Grid(tuple(members), term.cells.keys[seen], term.weights[term.cells.first + seen] * unit)

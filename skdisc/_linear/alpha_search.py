@@ -6,20 +6,15 @@ scales, so a factor found on some rows carries over to more of them.
 
 import math
 from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
-import numpy as np
-from tqdm import tqdm
-
 from skdisc._linear.learner import LinearLearner
 from skdisc._training import loop
 from skdisc._training.batches import Batch
-from skdisc._training.folds import Splits, folds
+from skdisc._training.folds import Splits, counting_fits
 from skdisc._training.losses import Loss
-from skdisc._training.predictor import Task
 
 _RATIO = 3.0  # between neighbouring candidates
 _MAX_STEPS = 8
@@ -37,9 +32,8 @@ def search_factor(learner: LinearLearner, splits: Splits, n_rows: int, seed: int
 
     `learner` is only the pattern of the trials. `n_rows` is about how many rows they train on.
     """
-    shown = learner.settings.verbose
-    with tqdm(desc="choosing alpha", unit=" fits", leave=False) if shown else nullcontext() as bar:
-        return walk(_Trials(learner, splits, n_rows, seed, bar), learner.loss, _TRIAL_ERROR)
+    with counting_fits(learner.settings.verbose) as after_fit:
+        return walk(_Trials(learner, splits, n_rows, seed, after_fit), learner.loss, _TRIAL_ERROR)
 
 
 def walk(
@@ -82,20 +76,13 @@ def walk(
     return _RATIO ** (best + stride * (below - above) / (below + above) / 2)  # a quadratic's vertex
 
 
-def mean_over(
-    splits: Splits,
-    loss_of: Callable[[int, loop.Batches, Batch], float],
-    after_split: Callable[[], object] = lambda: None,
-) -> tuple[float, float]:
+def mean_over(splits: Splits, loss_of: Callable[[int, Batch, Batch], float]) -> tuple[float, float]:
     """The mean held-out loss of the numbered splits, and how many equal rows it is worth."""
     total = n_held = 0.0
-    number = 0
-    for source, held in splits():
+    for number, (training, held) in enumerate(splits()):
         worth = held.effective_rows()
-        total += worth * loss_of(number, source, held)
-        n_held, number = n_held + worth, number + 1
-        after_split()
-        del source, held  # before the next are allocated
+        total += worth * loss_of(number, training, held)
+        n_held += worth
     return (total / n_held if n_held else math.nan), n_held
 
 
@@ -103,17 +90,17 @@ class _Trials:
     """Short fits. The first on a split runs until it settles; the others make as many passes."""
 
     def __init__(
-        self, pattern: LinearLearner, splits: Splits, n_rows: int, seed: int, bar: Any
+        self, pattern: LinearLearner, splits: Splits, n_rows: int, seed: int, after_fit: Any
     ) -> None:
-        self.pattern, self.splits, self.seed = pattern, splits, seed
-        self.after_split = (lambda: None) if bar is None else bar.update
+        self.pattern, self.splits, self.seed, self.after_fit = pattern, splits, seed, after_fit
         self.min_passes = 2 if n_rows >= _MANY_ROWS else max(3, _MIN_STEPS // n_rows)
         self.n_passes: list[int] = []
 
     def __call__(self, factor: float) -> tuple[float, float]:
-        return mean_over(self.splits, partial(self._loss, factor), self.after_split)
+        return mean_over(self.splits, partial(self._loss, factor))
 
-    def _loss(self, factor: float, number: int, source: loop.Batches, held: Batch) -> float:
+    def _loss(self, factor: float, number: int, training: Batch, held: Batch) -> float:
+        self.after_fit()
         pattern = self.pattern
         settings = replace(
             pattern.settings, tol=None, early_stopping=False, verbose=0, alpha_factor=factor
@@ -123,27 +110,19 @@ class _Trials:
         history = loop.History()
 
         def loss_after(n_passes: int) -> float:
-            loop.train(learner, source, replace(settings, max_iter=n_passes), history=history)
+            until = replace(settings, max_iter=n_passes)
+            loop.train(learner, lambda: [training], until, history=history)
             return loop.mean_loss(learner, [held])
 
         if number < len(self.n_passes):
             return loss_after(self.n_passes[number])
-        most = min(_MAX_PASSES, settings.max_iter)
-        n_passes = min(self.min_passes, most) - 1
+        max_passes = min(_MAX_PASSES, settings.max_iter)
+        n_passes = min(self.min_passes, max_passes) - 1
         loss = loss_after(n_passes) if n_passes else math.inf
-        while n_passes < most:
+        while n_passes < max_passes:
             n_passes += 1
             before, loss = loss, loss_after(n_passes)
             if abs(before - loss) < _SETTLED * loss:
                 break
         self.n_passes.append(n_passes)
         return loss
-
-
-def trial_splits(
-    task: Task, batch: Batch, seed: int, groups: np.ndarray | None, held: Batch | None
-) -> AbstractContextManager[Splits]:
-    """The user's validation rows, or else folds of the batch."""
-    if held is not None:
-        return nullcontext(lambda: [(lambda: [batch], held)])
-    return folds(batch, groups, 0 if task.classes is None else len(task.classes), seed)

@@ -1,7 +1,6 @@
 """`fit` under optimizer="newton": choosing alpha, sweeping, and reporting."""
 
 from collections.abc import Callable
-from contextlib import AbstractContextManager
 from functools import partial
 
 import numpy as np
@@ -15,7 +14,7 @@ from skdisc._linear.exact import ExactProblem
 from skdisc._linear.state import LinearWeights
 from skdisc._training.batches import Batch
 from skdisc._training.folds import MIN_TRIAL_ROWS, Splits
-from skdisc._training.loop import Batches, History
+from skdisc._training.loop import History
 
 DEFAULT_TOL = 1e-4
 _TRIAL_TOL, _TRIAL_SWEEPS = 1e-3, 30  # candidates rank long before they converge
@@ -28,7 +27,7 @@ def fit_exactly(
     validation: Batch | None,
     start: LinearWeights | None,
     alpha: float | np.ndarray | None,
-    splits: Callable[[], AbstractContextManager[Splits]],
+    splits: Splits,
     *,
     has_dispersion: bool,
     has_groups: bool,
@@ -50,10 +49,7 @@ def fit_exactly(
         if not is_chosen:
             if alpha is None and len(batch.rows) >= MIN_TRIAL_ROWS:
                 n_observations = batch.n_observations()
-                with splits() as pairs:
-                    first = _alpha_by_trials(
-                        problem, float(first), n_observations, pairs, bar.update
-                    )
+                first = _alpha_by_trials(problem, float(first), n_observations, splits, bar.update)
             problem.begin(batch, first, start)
         for loss in problem.sweeps(tol, settings.max_iter):
             history.losses.append(loss)
@@ -85,8 +81,7 @@ def _alpha_by_trials(
     reached: dict[int, LinearWeights] = {}
     total_rule = rule * n_observations  # the prior is the same for fewer rows
 
-    def loss_of(factor: float, number: int, source: Batches, held: Batch) -> float:
-        (training,) = source()
+    def loss_of(factor: float, number: int, training: Batch, held: Batch) -> float:
         alpha = factor * total_rule / training.n_observations()
         problem.begin(training, alpha, reached.get(number))
         for _ in problem.sweeps(_TRIAL_TOL, _TRIAL_SWEEPS):

@@ -1,7 +1,6 @@
 """What the two linear models share: their weights, in and out of training."""
 
 from dataclasses import replace
-from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
@@ -19,7 +18,7 @@ from skdisc._linear.shortfall import mend_stall, shortfall_warning
 from skdisc._linear.state import LinearWeights, SgdState
 from skdisc._training.batches import Batch
 from skdisc._training.fit_check import ScoredSample
-from skdisc._training.folds import MIN_TRIAL_ROWS
+from skdisc._training.folds import MIN_TRIAL_ROWS, trial_splits
 from skdisc._training.model import FitRows, Model
 from skdisc._training.predictor import Task
 from skdisc._training.settings import Settings, check_finite_array
@@ -100,7 +99,7 @@ class LinearModel(Model):
         alpha = 1 / batch.n_observations() if settings.unit_prior else settings.alpha
         start = self._weights() if resuming else None
         seed = draw_seed(self.random_state)
-        splits = partial(alpha_search.trial_splits, task, batch, seed, groups, validation)
+        splits = trial_splits(batch, groups, task.n_classes, seed, validation)
         history = fit_exactly(
             problem,
             batch,
@@ -141,8 +140,8 @@ class LinearModel(Model):
             return settings
         pattern = self._learner(settings, task, batch.X.shape[1])
         batch.longest_row()  # measured once for all the trials
-        with alpha_search.trial_splits(task, batch, seed, groups, held) as splits:
-            factor = alpha_search.search_factor(pattern, splits, n_rows, seed)
+        splits = trial_splits(batch, groups, task.n_classes, seed, held)
+        factor = alpha_search.search_factor(pattern, splits, n_rows, seed)
         return replace(settings, alpha_factor=factor)
 
     def _shortfall(self, settings: Settings, task: Task, sample: ScoredSample) -> str | None:

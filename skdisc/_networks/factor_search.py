@@ -5,15 +5,12 @@ rule's, and data without pairs wants one that silences the vectors.
 """
 
 from collections.abc import Callable
-from contextlib import nullcontext
 from dataclasses import replace
 from typing import Any
 
-from tqdm import tqdm
-
 from skdisc._networks.learner import NetworkLearner
 from skdisc._networks.trials import held_out_curve
-from skdisc._training.folds import Splits
+from skdisc._training.folds import Splits, counting_fits
 from skdisc._training.settings import Settings
 
 # Between neighbouring candidates. The vectors' useful range is often only fourfold.
@@ -36,13 +33,11 @@ def search_factors(
     def trial(factors: dict[str, Any]) -> float:
         max_iter = min(settings.max_iter, _MAX_PASSES)
         brief = replace(settings, max_iter=max_iter, tol=_MIN_GAIN, n_iter_no_change=2, **factors)
-        if bar is not None:
-            bar.update()
+        after_fit()
         return float(held_out_curve(new_learner, brief, splits).min())
 
     best: dict[str, Any] = dict.fromkeys(names, 1.0)
-    shown = settings.verbose
-    with tqdm(desc="choosing alpha", unit=" fits", leave=False) if shown else nullcontext() as bar:
+    with counting_fits(settings.verbose) as after_fit:
         lowest = trial(best)
         for name in names:
             for ratio in (_RATIOS[name], 1 / _RATIOS[name]):

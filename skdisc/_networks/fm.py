@@ -13,16 +13,13 @@ from skdisc._networks.graph import PAIR_TABLE, Graph
 from skdisc._networks.learner import NetworkLearner
 from skdisc._networks.model import NetworkModel
 from skdisc._training.batches import Batch, hold_out
-from skdisc._training.folds import MIN_TRIAL_ROWS, folds
+from skdisc._training.folds import MIN_TRIAL_ROWS, trial_splits
 from skdisc._training.incremental import IncrementalClassifier, IncrementalRegressor
-from skdisc._training.loop import Batches
 from skdisc._training.predictor import Task
 from skdisc._training.settings import Settings, is_auto
 from skdisc.nn._layers import LinearWithPairs
 
-_MAX_FOLDED_ROWS = (
-    5000  # from here, one split judges the trials well enough, in a fifth of the time
-)
+_MAX_FOLDED_ROWS = 5000  # from here one split judges well enough, in a fifth of the time
 
 
 class _Machine(NetworkModel):
@@ -59,25 +56,17 @@ class _Machine(NetworkModel):
         names = [name for name, alpha in alphas.items() if is_auto(alpha)]
         if not names or not settings.can_stop or settings.optimizer == "adamw":  # it has decay
             return settings
-        rest, n_rows = batch.with_rows(batch.rows.copy()), len(batch.rows)
-        n_classes = 0 if task.classes is None else len(task.classes)
+        n_rows = len(batch.rows)
         if held is None and (settings.early_stopping is False or n_rows < MIN_TRIAL_ROWS):
             return settings
         if held is not None or settings.stops_early(n_rows, self._rows_for_early_stopping):
             # A linear model's last passes on all the rows would overfit.
             settings = replace(settings, early_stopping=settings.early_stopping is not False)
-        if held is None and n_rows < _MAX_FOLDED_ROWS:
-            with folds(rest, groups, n_classes, seed) as splits:
-                return search_factors(new_learner, settings, names, splits)
-        held = held or hold_out(rest, settings.validation_fraction, groups, n_classes, seed)
-        if held is None:
-            return settings
-
-        def split() -> list[tuple[Batches, Batch]]:
-            rows = rest.with_rows(rest.rows.copy())  # each trial starts from the same order
-            return [(lambda: [rows], held)]
-
-        return search_factors(new_learner, settings, names, split)
+        if held is None and n_rows >= _MAX_FOLDED_ROWS:
+            batch = batch.with_rows(batch.rows)
+            held = hold_out(batch, settings.validation_fraction, groups, task.n_classes, seed)
+        splits = trial_splits(batch, groups, task.n_classes, seed, held)
+        return search_factors(new_learner, settings, names, splits)
 
     def _resumed_learner(self, settings: Settings, task: Task, *, new_data: bool) -> NetworkLearner:
         settings = replace(

@@ -19,7 +19,7 @@ from skdisc._networks.learner import NetworkLearner
 from skdisc._networks.network import LayerArrays, Network, cross_layouts, unknown_layer
 from skdisc._networks.state import NetworkState, NetworkWeights
 from skdisc._training.batches import Batch
-from skdisc._training.folds import MIN_TRIAL_ROWS, folds
+from skdisc._training.folds import MIN_TRIAL_ROWS, trial_splits
 from skdisc._training.loop import History
 from skdisc._training.model import Model
 from skdisc._training.optimizers import NETWORK_OPTIMIZERS
@@ -176,10 +176,9 @@ class NetworkModel(Model):
         is_auto_stop = settings.early_stopping is None and settings.can_stop
         if not is_auto_stop or len(batch.rows) < MIN_TRIAL_ROWS:
             return super()._train_on_all(learner, settings, task, batch, groups)
-        n_classes = 0 if task.classes is None else len(task.classes)
-        with folds(batch, groups, n_classes, learner.state.seed) as splits:
-            settings = trials.limit_passes(learner, settings, splits)
-            shrinkage = trials.choose_shrinkage(learner, settings, splits)
+        splits = trial_splits(batch, groups, task.n_classes, learner.state.seed)
+        settings = trials.limit_passes(learner, settings, splits)
+        shrinkage = trials.choose_shrinkage(learner, settings, splits)
         history = super()._train_on_all(learner, settings, task, batch, groups)
         learner.scale_output(shrinkage)
         return history

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -21,11 +22,10 @@ def held_out_curve(
     """The splits' mean held-out loss after each pass. One that has stopped keeps its last."""
     settings = replace(settings, early_stopping=True, verbose=0)
     curves, sizes = [], []
-    for source, held in splits():
+    for training, held in splits():
+        learner, source = new_learner(settings), partial(list, [training])
         try:
-            history = loop.train(
-                new_learner(settings), source, settings, validation=held, warn=False
-            )
+            history = loop.train(learner, source, settings, validation=held, warn=False)
         except loop.DivergenceError:  # the fit itself reports it, if no candidate does better
             return np.array([math.inf])
         curves.append(history.watched)
@@ -55,9 +55,9 @@ def choose_shrinkage(learner: NetworkLearner, settings: Settings, splits: Splits
     if settings.can_stop or learner.state.steps or not learner.has_intercept():
         return 1.0  # it has not overfitted, it knows more than these rows, or it has no constant
     totals = np.zeros(len(_SHRINKAGES))
-    for source, held in splits():
+    for training, held in splits():
         trial = learner.copy()
-        loop.train(trial, source, replace(settings, verbose=0))
+        loop.train(trial, partial(list, [training]), replace(settings, verbose=0))
         scale = trial.state.scale
         for number, shrinkage in enumerate(_SHRINKAGES):
             trial.state.scale = scale * shrinkage

@@ -2,14 +2,14 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from skdisc._core.csr import Csr, take_rows
 from skdisc._core.inputs.row_arrays import exact_array, missing_cells
-from skdisc._training import row_order
+from skdisc._training.holdout import draw_folds
 
 _PART_ROWS = 1 << 15
 _PART_ENTRIES = 1 << 24
@@ -48,6 +48,18 @@ class Batch:
         )
         X, rows = take_rows(self.X, self.rows), np.arange(len(self.rows), dtype=np.int64)
         return Batch(X, self.y[self.rows], weights, offsets, rows, frequencies)
+
+    def split(self, shares: np.ndarray) -> tuple["Batch", "Batch"]:
+        """What is left without these shares of the listed rows, and the shares themselves."""
+        left, taken = self.with_rows(self.rows[shares < 1]), self.with_rows(self.rows[shares > 0])
+        if self.weights is None or self.frequencies is None:  # then the shares are 0 or 1
+            return left, taken
+        by_row = np.bincount(self.rows, shares, self.X.shape[0])
+        left, taken = (
+            replace(part, weights=self.weights * factors, frequencies=self.frequencies * factors)
+            for part, factors in ((left, 1 - by_row), (taken, by_row))
+        )
+        return left, taken
 
     def rejoin(self, held: "Batch") -> None:
         """Take back the rows that `hold_out` moved."""
@@ -135,31 +147,8 @@ def hold_out(
 
     Returns None, and moves nothing, if there are too few rows or groups.
     """
-    held = np.zeros(batch.X.shape[0], bool)
-    if groups is not None:
-        sizes = np.bincount(groups[batch.rows], minlength=groups.max() + 1)
-        order = np.flatnonzero(sizes).astype(np.int64, copy=False)
-        row_order.shuffle(order, seed, 0)
-        wanted = fraction * len(batch.rows)
-        # A group that is larger than the whole share would starve the training.
-        order = order[np.argsort(sizes[order] > 2 * wanted, kind="stable")]
-        n_fitting = max(1, int(np.count_nonzero(sizes[order] <= 2 * wanted)))
-        n_held = int(np.searchsorted(np.cumsum(sizes[order]), wanted)) + 1
-        chosen = np.zeros(len(sizes), bool)
-        chosen[order[: min(n_held, n_fitting, len(order) - 1)]] = True
-        held[batch.rows] = chosen[groups[batch.rows]]
-    else:
-        row_order.shuffle(batch.rows, seed, 0)
-        if n_classes:
-            row_order.hold_out(batch.rows, batch.y, fraction, np.zeros(n_classes), held.view("u1"))
-        else:
-            n_held = min(max(1, round(fraction * len(batch.rows))), len(batch.rows) - 1)
-            held[batch.rows[:n_held]] = True
-    kept = np.zeros_like(held)
-    kept[batch.rows] = True
-    kept &= ~held
-    batch.rows = np.empty(0, np.int64)  # frees the old list first
-    batch.rows = np.flatnonzero(kept).astype(np.int64, copy=False)
-    if not held.any():
-        return None
-    return batch.with_rows(np.flatnonzero(held).astype(np.int64, copy=False))
+    y, groups = batch.y[batch.rows], None if groups is None else groups[batch.rows]
+    rng = np.random.default_rng(seed)
+    places = draw_folds(y, fraction, 1, rng, has_classes=n_classes > 0, groups=groups).rows
+    held, batch.rows = batch.rows[places], np.delete(batch.rows, places)
+    return batch.with_rows(held) if len(held) else None

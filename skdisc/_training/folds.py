@@ -1,74 +1,60 @@
-"""Cross-validation splits for trial fits."""
+"""The splits of a batch that trial fits are judged on."""
 
 import math
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 from functools import partial
 
 import numpy as np
 from scipy.special import entr
+from tqdm import tqdm
 
-from skdisc._training import loop
-from skdisc._training.batches import Batch, hold_out
+from skdisc._training.batches import Batch
+from skdisc._training.holdout import draw_folds
 
-# Gives, afresh at each call, pairs of the rows to train on and the rows to judge by.
-Splits = Callable[[], Iterable[tuple[loop.Batches, Batch]]]
+# Gives, afresh at each call, the same pairs of the rows to train on and the rows to judge by.
+Splits = Callable[[], Iterable[tuple[Batch, Batch]]]
 
 MIN_TRIAL_ROWS = 20
 _N_FOLDS = 5
 _ENOUGH_EVIDENCE = 2000  # nats in the folds that are used: 4,000 rows, or more if a class is rare
 
 
-@contextmanager
-def folds(batch: Batch, groups: np.ndarray | None, n_classes: int, seed: int) -> Iterator[Splits]:
-    """Cross-validation splits of a batch. To save memory, its list of rows is gone meanwhile."""
+def trial_splits(
+    batch: Batch, groups: np.ndarray | None, n_classes: int, seed: int, held: Batch | None = None
+) -> Splits:
+    """The `held` rows, or else cross-validation."""
+    if held is not None:  # each trial starts from the same order
+        return lambda: [(batch.with_rows(batch.rows.copy()), held)]
+    return partial(_cross_validation, batch, groups, n_classes, seed)
+
+
+def _cross_validation(
+    batch: Batch, groups: np.ndarray | None, n_classes: int, seed: int
+) -> Iterator[tuple[Batch, Batch]]:
     per_row = min(float(entr(batch.class_shares(n_classes)).sum()), 0.5) if n_classes else 0.5
     per_fold = max(per_row * batch.n_observations() / _N_FOLDS, 1.0)
-    wanted = min(_N_FOLDS, math.ceil(_ENOUGH_EVIDENCE / per_fold))
-    if batch.frequencies is not None and groups is None:
-        yield lambda: _thinned_folds(batch, wanted, seed)
+    n_folds = min(_N_FOLDS, math.ceil(_ENOUGH_EVIDENCE / per_fold))
+    folds = draw_folds(
+        batch.y[batch.rows],
+        n_folds / _N_FOLDS,
+        n_folds,
+        np.random.default_rng(seed ^ 1),  # not the rows that early stopping holds out
+        has_classes=n_classes > 0,
+        groups=None if groups is None else groups[batch.rows],
+        frequencies=None if batch.frequencies is None else batch.frequencies[batch.rows],
+    )
+    for number in range(folds.n_folds):
+        training, held = batch.split(folds.row_shares(len(batch.rows), folds.numbers == number))
+        if len(training.rows):
+            yield training, held
+
+
+@contextmanager
+def counting_fits(verbose: int) -> Iterator[Callable[[], object]]:
+    """Gives what to call after each trial fit. Even a disabled bar would leave a thread behind."""
+    if not verbose:
+        yield lambda: None
         return
-    fold_of = np.full(batch.X.shape[0], -1, np.int8)
-    fold_of[batch.rows] = _N_FOLDS - 1
-    n_folds = 0
-    while n_folds < min(wanted, _N_FOLDS - 1):
-        held = hold_out(batch, 1 / (_N_FOLDS - n_folds), groups, n_classes, seed ^ 1)
-        if held is None:
-            break
-        fold_of[held.rows] = n_folds
-        n_folds += 1
-    if n_folds == _N_FOLDS - 1:
-        n_folds = wanted  # the rows that are left make the last fold
-    held, batch.rows = None, np.empty(0, np.int64)
-
-    def listed(chosen: np.ndarray) -> np.ndarray:
-        return np.flatnonzero(chosen).astype(np.int64, copy=False)
-
-    def split(fold: int) -> tuple[loop.Batches, Batch]:
-        training = batch.with_rows(listed((fold_of >= 0) & (fold_of != fold)))
-        return lambda: [training], batch.with_rows(listed(fold_of == fold))
-
-    try:
-        yield lambda: map(split, range(n_folds))
-    finally:
-        batch.rows = listed(fold_of >= 0)
-
-
-def _thinned_folds(batch: Batch, n_folds: int, seed: int) -> Iterator[tuple[loop.Batches, Batch]]:
-    """Folds of the observations, so that a row that stands for several lies on both sides."""
-    frequencies, weights, rng = batch.frequencies, batch.weights, np.random.default_rng(seed)
-    assert frequencies is not None and weights is not None
-    counts = np.clip(np.ceil(frequencies), 1, 2**62).astype(np.int64)
-
-    def part(shares: np.ndarray) -> Batch:
-        rows = batch.rows[shares[batch.rows] > 0]
-        return replace(batch, weights=weights * shares, frequencies=frequencies * shares, rows=rows)
-
-    left = counts.copy()
-    for fold in range(n_folds):
-        drawn = rng.binomial(left, 1 / (_N_FOLDS - fold))
-        left -= drawn
-        training, held = part(1 - drawn / counts), part(drawn / counts)
-        if len(training.rows) and len(held.rows):
-            yield partial(list, [training]), held
+    with tqdm(desc="choosing alpha", unit=" fits", leave=False) as bar:
+        yield bar.update

@@ -345,8 +345,7 @@ def _split(
     """The validation rows, taken out of `batch`, if early stopping wants any."""
     if not settings.stops_early(len(batch.rows), enough):
         return None
-    n_classes = 0 if task.classes is None else len(task.classes)
-    validation = hold_out(batch, settings.validation_fraction, groups, n_classes, seed)
+    validation = hold_out(batch, settings.validation_fraction, groups, task.n_classes, seed)
     if validation is None and settings.early_stopping:
         raise ValueError(
             f"There are too few {'rows' if groups is None else 'groups'} to set "

@@ -26,6 +26,11 @@ class Task:
     class_factors: np.ndarray | None = None
     has_offset: bool = False  # once any batch had one
 
+    @property
+    def n_classes(self) -> int:
+        """0 for a regression."""
+        return 0 if self.classes is None else len(self.classes)
+
 
 class Predictor(Estimator, metaclass=ABCMeta):
     """One kind of task (tasks.py) reads its targets, and one kind of model gives its scores."""

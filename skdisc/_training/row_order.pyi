@@ -1,6 +1,3 @@
 import numpy as np
 
 def shuffle(rows: np.ndarray, seed: int, draw: int) -> None: ...
-def hold_out(
-    rows: np.ndarray, labels: np.ndarray, fraction: float, credit: np.ndarray, held: np.ndarray
-) -> None: ...

@@ -1,6 +1,6 @@
-"""Shuffles and splits lists of rows, alike on every platform and NumPy version."""
+"""Shuffles lists of rows, alike on every platform and NumPy version."""
 
-from libc.stdint cimport int64_t, uint8_t, uint64_t
+from libc.stdint cimport int64_t, uint64_t
 
 from skdisc._core.hashing cimport mix64
 from skdisc._core.machine cimport prefetch
@@ -22,19 +22,3 @@ def shuffle(int64_t[::1] rows, uint64_t seed, uint64_t draw):
             other = partner(key, n)
             n -= 1
             rows[n], rows[other] = rows[other], rows[n]
-
-
-def hold_out(
-    const int64_t[::1] rows, const float[::1] labels, double fraction, double[::1] credit,
-    uint8_t[::1] held,
-):
-    """Mark every (1 / fraction)-th row of each class, but never a class's first."""
-    cdef int64_t position, row, label
-    with nogil:
-        for position in range(rows.shape[0]):
-            row = rows[position]
-            label = <int64_t>labels[row]
-            credit[label] += fraction
-            if credit[label] >= 1 - 1e-9:
-                credit[label] -= 1
-                held[row] = 1

@@ -10,7 +10,7 @@ from sklearn.metrics import log_loss, root_mean_squared_error
 from skdisc import SparseLinearClassifier, SparseLinearRegressor
 from skdisc._core.inputs.matrix import read_csr
 from skdisc._training.batches import make_batch
-from skdisc._training.folds import folds
+from skdisc._training.folds import trial_splits
 
 
 def planted(n_rows, n_fields, n_values, spread, seed=0):
@@ -86,12 +86,10 @@ def test_folds_partition_the_rows(n_groups):
     batch = make_batch(read_csr(np.ones((200, 1)), 1)[0], np.zeros(200), weights, None)
     groups = None if n_groups is None else np.arange(200) % n_groups
     rows, judged = batch.rows.tolist(), []
-    with folds(batch, groups, 0, 0) as splits:
-        for source, held in splits():
-            (training,) = source()
-            assert sorted([*training.rows, *held.rows]) == rows
-            assert groups is None or not set(groups[training.rows]) & set(groups[held.rows])
-            judged.extend(held.rows)
+    for training, held in trial_splits(batch, groups, 0, 0)():
+        assert sorted([*training.rows, *held.rows]) == rows
+        assert groups is None or not set(groups[training.rows]) & set(groups[held.rows])
+        judged.extend(held.rows)
     assert len(set(judged)) == len(judged) > 0
     assert batch.rows.tolist() == rows
 

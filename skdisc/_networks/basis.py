@@ -1,9 +1,20 @@
 """The Python half of basis.pxd."""
 
+from dataclasses import dataclass
+
 import numpy as np
+
+from skdisc.nn._layers import Child
 
 # `Feature` of nodes.pxd. One that `continues` is in the run of the one before it.
 FEATURE = np.dtype([("field", "i4"), ("continues", "i4"), ("factor", "f4"), ("centre", "f4")])
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Standardised(Child):
+    """Sparse columns that a `Linear` layer takes without scaling, or through these `features`."""
+
+    features: np.ndarray | None = None
 
 
 def plain_weights(

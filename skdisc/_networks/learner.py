@@ -48,7 +48,6 @@ from skdisc._training.optimizers import (
     max_gain,
     slot_count,
 )
-from skdisc._training.row_losses import IDENTITY
 
 _STEP = 0.3  # the "auto" learning rate of a unit with one input
 _STEP_FACTORS = {"adam": 0.1, "adamw": 0.1}
@@ -92,7 +91,7 @@ class Schedule(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Training:
-    """What the kernel needs for a stretch of steps."""
+    """What the kernel needs for a run of steps."""
 
     loss: Loss
     steps: dict[int, Step]
@@ -218,14 +217,12 @@ class NetworkLearner:
                 self._start_rows(network, number, np.arange(self._shape(number)[0], dtype=np.int64))
 
     def train(self, batch: Batch, position: int, epoch: int) -> tuple[int, float, float]:
-        network, targets, size = self.network(), self.state.observed, self.batch_size()
-        stop = min(position + network.rows_per_call(size), len(batch.rows))
+        network = self.network()
+        stop = min(position + network.rows_per_call(self.batch_size()), len(batch.rows))
         n_threads = 1
         if self.settings.hogwild:
             n_threads = network.threads_for(self.settings.n_jobs, stop - position, hogwild=True)
-        steps = {number: self._step(network, number, epoch) for number in self.blocks}
-        schedule = Schedule(_WARM_UP_STEPS * size)
-        training = Training(self.loss, steps, size, targets.rows / targets.weight, schedule)
+        training = self._training(network, epoch)
         with network.running(-1, n_threads) as runner:
             total, weight = runner.train(self.state, batch, position, stop, training)
         return stop, total, weight
@@ -234,10 +231,8 @@ class NetworkLearner:
         return has_intercept(self.graph.nodes)
 
     def scores(self, batch: Batch, slot: int) -> np.ndarray:
-        out = np.empty((batch.X.shape[0], self.loss.n_outputs))
         network = Network(self.graph.nodes, self.state.weights(slot), self.crosses)
-        network.predict(batch.X, batch.offsets, IDENTITY, out, self.settings.n_jobs)
-        return out.take(batch.rows, axis=0)
+        return network.scores(batch, self.settings.n_jobs)
 
     def move_average(self, share: float) -> None:
         for number in self.blocks:
@@ -375,6 +370,12 @@ class NetworkLearner:
     def _loss_unit(self) -> float:
         """The kernel's gradients are those of the loss divided by this."""
         return float(self.loss.gradient_unit * self.state.scale)
+
+    def _training(self, network: Network, epoch: int) -> Training:
+        targets, size = self.state.observed, self.batch_size()
+        steps = {number: self._step(network, number, epoch) for number in self.blocks}
+        schedule = Schedule(_WARM_UP_STEPS * size)
+        return Training(self.loss, steps, size, targets.rows / targets.weight, schedule)
 
     def _step(self, network: Network, number: int, epoch: int) -> Step:
         block, alpha, size = self.blocks[number], self.alpha(network, number), self._size(number)

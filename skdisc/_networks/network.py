@@ -23,6 +23,8 @@ from skdisc._networks.graph import (
     Node,
 )
 from skdisc._networks.state import NetworkWeights, Scaling
+from skdisc._training.batches import Batch
+from skdisc._training.row_losses import IDENTITY
 
 _TERMS_PER_ENTRY = 8  # vectorised terms that take as long as one entry of a sparse matrix
 _TERMS_PER_CALL = 1 << 27  # so that Ctrl-C gets through
@@ -107,6 +109,15 @@ class Network:
             for start in range(0, n_rows, size):
                 rows = np.arange(start, min(start + size, n_rows), dtype=np.int64)
                 runner.predict(X, rows, offsets, link, out[start : start + size])
+
+    def scores(self, batch: Batch, n_jobs: int | None) -> np.ndarray:
+        """Of the listed rows, with their offsets."""
+        out, size = np.empty((len(batch.rows), self.nodes[-1]["width"])), self.rows_per_call(1024)
+        with self.running(-1, self.threads_for(n_jobs, len(out))) as runner:
+            for start in range(0, len(out), size):
+                part = slice(start, start + size)
+                runner.predict(batch.X, batch.rows[part], batch.offsets, IDENTITY, out[part])
+        return out
 
     def sparse_output(self, X: Csr, rows: np.ndarray, number: int) -> Csr:
         with self.running(number) as runner:

@@ -55,16 +55,20 @@ def train(
     n_rows: int | None = None,
     history: History | None = None,
     after_pass: Callable[[], None] | None = None,
+    score: Callable[[Learner, Iterable[Batch]], float] | None = None,
     warn: bool = True,
 ) -> History:
-    """Make up to `max_iter` passes. Early stopping leaves the learner with its best weights."""
-    history = history or History()
+    """Make up to `max_iter` passes. Early stopping leaves the learner with its best weights.
+
+    `score` takes the place of `mean_loss` on the validation rows.
+    """
+    history, score = history or History(), score or mean_loss
     keep_best = validation is not None and settings.early_stopping is not False
     with _progress(settings, n_rows) as bar:
         while len(history.losses) < settings.max_iter and not _converged(history, settings):
             history.losses.append(_train_pass(learner, source, settings, history, bar))
             if validation is not None:
-                history.validation_losses.append(mean_loss(learner, [validation]))
+                history.validation_losses.append(score(learner, [validation]))
             if keep_best:
                 if _watch(history, history.validation_losses[-1], learner.loss, settings):
                     history.best_weights = learner.snapshot()
@@ -123,9 +127,9 @@ def _train_pass(
             before = mean_loss(learner, [batch.with_rows(probed)])
             history.loss_limit = _DIVERGED * (before + learner.loss.unit)
         position = 0
-        while position < len(batch.rows):  # Python sees Ctrl-C between the stretches
-            reached, stretch_total, stretch_weight = learner.train(batch, position, epoch)
-            total, weight = total + stretch_total, weight + stretch_weight
+        while position < len(batch.rows):  # Python sees Ctrl-C between the calls
+            reached, part_total, part_weight = learner.train(batch, position, epoch)
+            total, weight = total + part_total, weight + part_weight
             if not math.isfinite(total):
                 raise _diverged(settings, epoch + 1)
             state.steps += reached - position

@@ -1,10 +1,9 @@
-"""Weighs the wide and the deep score on held-out rows, by stacking (Wolpert, 1992).
+"""Weighs the members' scores on held-out rows, by stacking (Wolpert, 1992).
 
 The weights are the mode of a posterior, whose likelihood is the loss over its dispersion.
 """
 
 from collections.abc import Callable
-from typing import NamedTuple
 
 import numpy as np
 from scipy.optimize import minimize
@@ -15,7 +14,7 @@ from skdisc._core.csr import allocate_rows
 from skdisc._training.batches import make_batch
 from skdisc._training.losses import Loss
 
-# The priors. Narrower ones help small tables, and need more rows to be overruled.
+# The priors. Narrower ones help small tables, and need more rows to be outweighed.
 _WEIGHT_SPREAD, _SUM_SPREAD = 0.15, 0.1
 _SHIFT_SPREAD = 0.25  # of the intercept, in the score's unit
 # With this much held-out evidence the networks are expected to deserve a quarter of the weight,
@@ -26,22 +25,7 @@ _KINK = 0.1  # of the usual residual; a sharper one stalls the optimizer
 _MIN_DISPERSION = 1e-14
 
 
-class Blend(NamedTuple):
-    """The score is `wide * the wide score + deep * the deep score + intercept`."""
-
-    wide: float
-    deep: float
-    intercept: np.ndarray
-
-    def of(self, wide: np.ndarray, deep: np.ndarray) -> np.ndarray:
-        return self.wide * wide + self.deep * deep + self.intercept
-
-
-def wide_alone(n_outputs: int) -> Blend:
-    return Blend(1.0, 0.0, np.zeros(n_outputs))
-
-
-class Judge:
+class Likelihood:
     """The loss of some rows, as a function of their scores without offsets."""
 
     def __init__(self, loss: Loss, examples: Examples) -> None:
@@ -65,11 +49,17 @@ class Judge:
         dispersion = self.mean_loss(scores)
         if not loss.has_kink:
             _, gradients, hessians = self.evaluate(scores)
-            gradients, least = gradients[:, 0] / loss.gradient_unit, 0.1 * loss.is_robust
+            gradients, floor = gradients[:, 0] / loss.gradient_unit, 0.1 * loss.is_robust
             curvature = np.average(hessians[:, 0], weights=self.weights)
             squares = np.average(gradients**2, weights=self.weights) * loss.gradient_unit
-            dispersion = squares * (loss.gradient_unit / max(curvature, least, 1e-300))
+            dispersion = squares * (loss.gradient_unit / max(curvature, floor, 1e-300))
         return max(float(dispersion), _MIN_DISPERSION * loss.unit)
+
+    def nats(self, scores: np.ndarray, dispersion: float) -> tuple[float, np.ndarray]:
+        """Minus the log likelihood, and its gradient by score."""
+        losses, gradients, _ = self.evaluate(scores, self.loss.rounded(_KINK * dispersion))
+        gradients *= (self.weights / dispersion)[:, None]
+        return float(losses @ self.weights / dispersion), gradients
 
 
 def scaled_loss(loss: Loss, examples: Examples) -> tuple[Loss, np.ndarray]:
@@ -80,69 +70,57 @@ def scaled_loss(loss: Loss, examples: Examples) -> tuple[Loss, np.ndarray]:
     return loss, loss.first_intercept(batch)
 
 
-def learn_blend(judge: Judge, centre: np.ndarray, wide: np.ndarray, deep: np.ndarray) -> Blend:
-    """From the parts' scores of the judge's rows. The weights stretch them about `centre`.
+def learn_blend(
+    likelihood: Likelihood, centre: np.ndarray, members: list[np.ndarray]
+) -> tuple[np.ndarray, np.ndarray]:
+    """The members' weights and the intercept, from their held-out scores. The wide part is first.
 
-    The less the rows can tell, the more the prior leans to the wide part: networks need more data,
-    and a checkpoint that was chosen on few rows flatters them there. The wide part alone is as
-    likely as the prior's mode, since the networks may have learnt nothing.
+    The weights scale the scores about `centre`. The less the rows can tell, the more the prior
+    leans to the wide part: networks need more data, and a checkpoint that was chosen on few rows
+    flatters them there. The wide part alone is as likely as the prior's mode, since the others may
+    have learnt nothing.
     """
-    unit, parts = judge.loss.score_unit, np.array([wide - centre, deep - centre])
-    evidence = judge.weights.sum() * judge.loss.nats_per_row(judge.mean_loss(wide))
+    loss, wide, n = likelihood.loss, members[0], len(members)
+    unit, parts = loss.score_unit, np.array(members) - centre
+    evidence = likelihood.weights.sum() * loss.nats_per_row(likelihood.mean_loss(wide))
     share = evidence / (evidence + _HALF_TRUST_NATS) / 2
-    point = expected = np.r_[1 - share, share, np.zeros(len(centre))]
+    point = mode = np.r_[1 - share, np.full(n - 1, share / (n - 1)), np.zeros(len(centre))]
+    precision = np.diag(np.repeat([_WEIGHT_SPREAD**-2, _SHIFT_SPREAD**-2], [n, len(centre)]))
+    precision[:n, :n] += _SUM_SPREAD**-2
 
     def scores_at(point: np.ndarray) -> np.ndarray:
-        return point[0] * parts[0] + point[1] * parts[1] + (centre + unit * point[2:])
+        return np.tensordot(point[:n], parts, 1) + (centre + unit * point[n:])
 
     def objective(point: np.ndarray) -> tuple[float, np.ndarray]:
-        nats, gradients = _nats(judge, scores_at(point), dispersion)
-        penalty, pulls = _prior(point - expected)
+        nats, gradients = likelihood.nats(scores_at(point), dispersion)
         slopes = np.r_[(parts * gradients).sum(axis=(1, 2)), unit * gradients.sum(axis=0)]
-        return nats + penalty, slopes + pulls
+        prior_slopes = precision @ (point - mode)
+        return nats + prior_slopes @ (point - mode) / 2, slopes + prior_slopes
 
-    bounds = [(0, None)] * 2 + [(None, None)] * len(centre)
-    # From the least, or else the errors of the worse part would pass for noise.
-    dispersion = min(map(judge.dispersion, (wide, deep, scores_at(point))))
+    bounds = [(0, None)] * n + [(None, None)] * len(centre)
+    # From the least, or else the errors of the worse member would pass for noise.
+    dispersion = min(map(likelihood.dispersion, (*members, scores_at(point))))
     for _ in range(_ROUNDS):
         point, earlier = _minimum(objective, point, bounds), dispersion
-        if (dispersion := judge.dispersion(scores_at(point))) == earlier:
+        if (dispersion := likelihood.dispersion(scores_at(point))) == earlier:
             break
-    dispersion = min(dispersion, judge.dispersion(wide))
-    alone = _nats(judge, wide, dispersion)[0]
-    if not (point[1] > 0 and objective(point)[0] < alone):
-        return wide_alone(len(centre))
-    intercept = (1 - point[:2].sum()) * centre + unit * point[2:]
-    return Blend(float(point[0]), float(point[1]), intercept)
+    dispersion = min(dispersion, likelihood.dispersion(wide))
+    if not (point[1:n].any() and objective(point)[0] < likelihood.nats(wide, dispersion)[0]):
+        return np.eye(n)[0], np.zeros(len(centre))
+    return point[:n], (1 - point[:n].sum()) * centre + unit * point[n:]
 
 
-def best_shift(judge: Judge, scores: np.ndarray) -> np.ndarray:
+def best_shift(likelihood: Likelihood, scores: np.ndarray) -> np.ndarray:
     """What to add to the scores of the training rows, so that the predicted totals are right."""
-    unit, dispersion = judge.loss.score_unit, judge.dispersion(scores)
+    unit, dispersion = likelihood.loss.score_unit, likelihood.dispersion(scores)
     # Classes that are told apart without fail would leave the intercept free.
-    precision = 0 if judge.loss.has_dispersion else _SHIFT_SPREAD**-2
+    precision = 0 if likelihood.loss.has_dispersion else _SHIFT_SPREAD**-2
 
     def objective(shift: np.ndarray) -> tuple[float, np.ndarray]:
-        nats, gradients = _nats(judge, scores + unit * shift, dispersion)
-        pulls = precision * shift
-        return nats + pulls @ shift / 2, unit * gradients.sum(axis=0) + pulls
+        nats, gradients = likelihood.nats(scores + unit * shift, dispersion)
+        return nats + precision * shift @ shift / 2, unit * gradients.sum(0) + precision * shift
 
     return unit * _minimum(objective, np.zeros(scores.shape[1]), None)
-
-
-def _nats(judge: Judge, scores: np.ndarray, dispersion: float) -> tuple[float, np.ndarray]:
-    """Minus the log likelihood, and its gradient by score."""
-    losses, gradients, _ = judge.evaluate(scores, judge.loss.rounded(_KINK * dispersion))
-    gradients *= (judge.weights / dispersion)[:, None]
-    return float(losses @ judge.weights / dispersion), gradients
-
-
-def _prior(errors: np.ndarray) -> tuple[float, np.ndarray]:
-    """Minus the log density, and its gradient, this far from the mode."""
-    spreads = np.r_[_WEIGHT_SPREAD, _WEIGHT_SPREAD, np.full(len(errors) - 2, _SHIFT_SPREAD)]
-    gradient = errors / spreads**2
-    gradient[:2] += errors[:2].sum() / _SUM_SPREAD**2
-    return float(errors @ gradient) / 2, gradient
 
 
 def _minimum(

@@ -1,149 +1,116 @@
-"""Fits the parts of a wide-and-deep model side by side, and blends them.
+"""Fits the members of a wide-and-deep model side by side, and blends them.
 
 The additive fits stay on the calling thread, where their kernels can see Ctrl-C.
 """
 
 import threading
-from dataclasses import dataclass, replace
-from typing import Any
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 from tqdm import tqdm
 
-from skdisc._additive.problem import Problem
-from skdisc._additive.task import Examples, FittedEffects
-from skdisc._core.csr import Csr, take_rows
-from skdisc._training.batches import Batch, make_batch
-from skdisc._wide_deep.blend import Blend, Judge, best_shift, learn_blend, scaled_loss
-from skdisc._wide_deep.folds import Folds, part_of, reweighted
-from skdisc._wide_deep.inputs import TableInputs
-from skdisc._wide_deep.network import network_scores, train_network
+from skdisc._additive.task import Examples
+from skdisc._core.blas import one_blas_thread
+from skdisc._core.threads import max_threads
+from skdisc._wide_deep.blend import Likelihood, best_shift, learn_blend, scaled_loss
+from skdisc._wide_deep.deep import Networks
+from skdisc._wide_deep.folds import part_of
+from skdisc._wide_deep.member import FitData, Member, Trained
 from skdisc._wide_deep.turns import Turns, taking_turns
 
-_ROWS_PER_PASS = 2000  # enough for a network's full number of steps
+# The members beside the wide part, by the name that files and `validation_losses_` give them.
+MEMBERS: dict[str, type[Member]] = {"deep": Networks}
+
+_BAR = "{l_bar}{bar}| [{elapsed}<{remaining}]"
 
 
-@dataclass(frozen=True)
-class Fitted:
-    effects: FittedEffects
-    networks: list[dict[str, Any]]  # none if the blend gives them no weight
-    blend: Blend
-    deep_mean: np.ndarray  # over the training rows
+class Fitted(NamedTuple):
+    """The score is `intercept + wide_weight * wide + sum(weight * (member - mean))`."""
+
+    effects: Any  # of the wide part
+    wide_weight: float
+    intercept: np.ndarray
+    members: list[dict[str, Any]]  # "name", "state", "weight" and "mean"; none has a weight of 0
     losses: dict[str, float]
 
 
-@dataclass
-class Fit:
-    """Either `folds` or the problem's validation rows, whose input is `X_val`, are held out."""
+def fit_blend(data: FitData, verbose: int) -> Fitted:
+    problem, folds = data.problem, data.folds
+    held = problem.validation
+    if folds is not None:
+        held = part_of(problem.training, folds.rows, folds.shares)
+    if held is None or np.ptp(problem.training.y) == 0:
+        losses = dict.fromkeys(["wide", *MEMBERS, "blend"], np.nan)
+        return Fitted(problem.solve(), 1.0, np.zeros(problem.loss.n_outputs), [], losses)
+    with _progress(verbose, 1 + len(MEMBERS)) as on_progress, one_blas_thread():
+        with taking_turns(max_threads(problem.controls.n_jobs)) as turns:
+            started = {name: kind.start(data, turns, on_progress) for name, kind in MEMBERS.items()}
+            wide = _fit_wide(data, held, turns, on_progress)
+            turns.results()
+        trained = {"wide": wide} | {name: finish() for name, finish in started.items()}
+        return _blended(data, held, trained)
 
-    problem: Problem
-    inputs: TableInputs
-    X: Csr
-    X_val: Csr | None
-    folds: Folds | None
-    sizes: tuple[int, ...]
-    seeds: list[int]  # of each network
-    bar: tqdm | None
 
-    def run(self, n_cores: int) -> Fitted:
-        problem, self._bar_lock = self.problem, threading.Lock()
-        training, n_jobs = problem.training, problem.controls.n_jobs
-        with taking_turns(n_cores) as turns:
-            for number in range(len(self.seeds)):
-                turns.start(self._train_network, number, turns)
-            effects = self._fit_wide(training, turns)
-            held, wide = self._held_out_wide(effects, turns)
-            networks = turns.results()
-        deep = self._held_out_deep(networks)
-        loss, centre = scaled_loss(problem.loss, training)
-        judge = Judge(loss, held)
-        blend = learn_blend(judge, centre, wide, deep)
-        scores = {"wide": wide, "deep": deep, "blend": blend.of(wide, deep)}
-        losses = {name: judge.mean_loss(each) for name, each in scores.items()}
-        if not blend.deep:
-            return Fitted(effects, [], blend, np.zeros(loss.n_outputs), losses)
-        deep = mean_scores(networks, self.X, n_jobs)
-        # The residuals of training rows are too small to place a quantile, but they give the
-        # totals more exactly than the few held-out rows can.
-        if not loss.has_kink:
-            blend = blend._replace(intercept=(1 - blend.wide - blend.deep) * centre)
-            blended = blend.of(problem.scores(effects, training), deep)
-            shift = best_shift(Judge(loss, training), blended)
-            blend = blend._replace(intercept=blend.intercept + shift)
-        mean = np.average(deep, axis=0, weights=problem.sample_weights)
-        return Fitted(effects, networks, blend, mean, losses)
+def _fit_wide(
+    data: FitData, held: Examples, turns: Turns, on_progress: Callable[[float], None]
+) -> Trained:
+    """On all the rows, and again without the held-out ones to score those."""
+    problem, examples = data.problem, data.problem.training
 
-    def _advance(self, parts: float) -> None:
-        if self.bar is not None:
-            with self._bar_lock:
-                self.bar.update(min(parts, self.bar.total - self.bar.n))
-
-    def _train_network(self, number: int, turns: Turns) -> dict[str, Any]:
-        def on_progress(share: float) -> None:
-            self._advance(share)
-            turns.give_way()
-
-        examples, given = self.problem.training, self.problem.validation
-        if self.folds is None:
-            assert self.X_val is not None and given is not None
-            batches = _batch(self.X, examples), _batch(self.X_val, given)
-        else:
-            shares = self.folds.row_shares(len(examples.y), self.folds.held_by(number))
-            batches = _batch(self.X, examples, 1 - shares), _batch(self.X, examples, shares)
-        batches = _repeated(batches[0]), batches[1]
-        loss, seed = self.problem.loss, self.seeds[number]
-        return train_network(self.inputs, loss, *batches, self.sizes, seed, turns.stop, on_progress)
-
-    def _fit_wide(self, examples: Examples, turns: Turns) -> FittedEffects:
-        controls = replace(self.problem.controls, n_jobs=turns.spare_cores())
-        effects = replace(self.problem, training=examples, controls=controls).solve()
-        self._advance(1)
+    def solve(training: Examples) -> Any:
+        controls = replace(problem.controls, n_jobs=turns.spare_cores())
+        effects = replace(problem, training=training, controls=controls).solve()
+        on_progress(1.0 if data.folds is None else 0.5)
         return effects
 
-    def _held_out_wide(self, effects: FittedEffects, turns: Turns) -> tuple[Examples, np.ndarray]:
-        """The held-out rows, and their scores by an additive model that was not fitted on them."""
-        examples, held = self.problem.training, self.problem.validation
-        if self.folds is not None:
-            shares = 1 - self.folds.row_shares(len(examples.y))
-            rows = np.flatnonzero(shares)
-            effects = self._fit_wide(part_of(examples, rows, shares[rows]), turns)
-            held = part_of(examples, self.folds.rows, self.folds.shares)
-        assert held is not None
-        return held, self.problem.scores(effects, held)
-
-    def _held_out_deep(self, networks: list[dict[str, Any]]) -> np.ndarray:
-        """Each held-out row's mean score by the networks that were not trained on it."""
-        folds, n_jobs = self.folds, self.problem.controls.n_jobs
-        if folds is None:
-            assert self.X_val is not None
-            return mean_scores(networks, self.X_val, n_jobs)
-        totals = np.zeros((len(folds.rows), self.problem.loss.n_outputs))
-        counts = np.zeros((len(folds.rows), 1))
-        for number, network in enumerate(networks):
-            pieces = folds.held_by(number)
-            totals[pieces] += network_scores(network, take_rows(self.X, folds.rows[pieces]), n_jobs)
-            counts[pieces] += 1
-        return totals / counts
+    effects = without_held = solve(examples)
+    if data.folds is not None:
+        shares = 1 - data.folds.row_shares(len(examples.y))
+        rows = np.flatnonzero(shares)
+        without_held = solve(part_of(examples, rows, shares[rows]))
+    held_scores = problem.scores(without_held, held)
+    return Trained(effects, held_scores, lambda: problem.scores(effects, examples))
 
 
-def mean_scores(networks: list[Any], X: Csr, n_jobs: int | None) -> np.ndarray:
-    total = network_scores(networks[0], X, n_jobs)
-    for network in networks[1:]:
-        total += network_scores(network, X, n_jobs)
-    total /= len(networks)
-    return total
+def _blended(data: FitData, held: Examples, trained: dict[str, Trained]) -> Fitted:
+    loss, centre = scaled_loss(data.problem.loss, data.problem.training)
+    likelihood = Likelihood(loss, held)
+    held_scores = {name: member.held_scores for name, member in trained.items()}
+    weights, intercept = learn_blend(likelihood, centre, [*held_scores.values()])
+    held_scores["blend"] = np.tensordot(weights, [*held_scores.values()], 1) + intercept
+    losses = {name: likelihood.mean_loss(scores) for name, scores in held_scores.items()}
+
+    members, others = [], 0.0
+    for name, weight in zip(trained, weights.tolist(), strict=True):
+        if weight and name != "wide":
+            scores = trained[name].training_scores()
+            mean = np.average(scores, axis=0, weights=data.problem.sample_weights)
+            members.append(dict(name=name, state=trained[name].state, weight=weight, mean=mean))
+            others += weight * scores
+    # The residuals of training rows are too small to place a quantile, but they give the totals
+    # more exactly than the few held-out rows can.
+    if members and not loss.has_kink:
+        intercept = (1 - weights.sum()) * centre
+        blended = weights[0] * trained["wide"].training_scores() + others + intercept
+        intercept += best_shift(Likelihood(loss, data.problem.training), blended)
+    intercept += sum(member["weight"] * member["mean"] for member in members)
+    return Fitted(trained["wide"].state, float(weights[0]), intercept, members, losses)
 
 
-def _batch(X: Csr, examples: Examples, shares: np.ndarray | None = None) -> Batch:
-    """Of these shares of the rows, or else of all."""
-    if shares is not None and examples.frequencies is not None:
-        examples = reweighted(examples, shares)
-    batch = make_batch(X, examples.y, examples.weights, examples.offsets)
-    batch.frequencies = examples.frequencies
-    return batch if shares is None else batch.with_rows(np.flatnonzero(shares).astype(np.int64))
+@contextmanager
+def _progress(verbose: int, n_members: int) -> Iterator[Callable[[float], None]]:
+    """Gives what any thread may call with the share of a member that it has just fitted."""
+    if not verbose:  # even a disabled bar would leave a thread behind
+        yield lambda share: None
+        return
+    lock = threading.Lock()
 
+    def advance(share: float) -> None:
+        with lock:
+            bar.update(min(share, bar.total - bar.n))
 
-def _repeated(batch: Batch) -> Batch:
-    """A few rows that stand for many observations can bear as many steps as those would."""
-    n_copies = int(min(batch.n_observations(), _ROWS_PER_PASS) / len(batch.rows))
-    return batch.with_rows(np.tile(batch.rows, n_copies)) if n_copies > 1 else batch
+    with tqdm(desc="training", total=n_members, bar_format=_BAR) as bar:
+        yield advance

@@ -33,14 +33,11 @@ class TableInputs:
     """`parts` are those of input_parts.py, in the order of their columns. Ids come last."""
 
     def __init__(self, state: dict[str, Any], n_jobs: int | None = None) -> None:
-        self._state = state
+        self.state = state
         self.parts: list[Part] = state["parts"]
         self.width = max(sum(part["width"] for part in self.parts), 1)
         self.encoder = _SecondReader.__new__(_SecondReader)
         self.encoder.__setstate__(state["encoder"] | {"n_jobs": n_jobs})
-
-    def state(self) -> dict[str, Any]:
-        return self._state
 
     def transform(self, X: Any, rows: np.ndarray | None = None) -> Csr:
         """Of these sorted `rows` alone, if they are given."""

@@ -6,37 +6,40 @@ limits.py says.
 """
 
 import math
-import threading
-from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any
 
 import numpy as np
 
-from skdisc._core.csr import Csr
-from skdisc._networks import graph
+from skdisc import nn
+from skdisc._networks.basis import Standardised
+from skdisc._networks.mlp import SparseMLPRegressor
 from skdisc._networks.network import Network
 from skdisc._networks.state import NetworkWeights
+from skdisc._training import loop
 from skdisc._training.batches import Batch
 from skdisc._training.losses import Loss
-from skdisc._training.row_losses import IDENTITY
 from skdisc._wide_deep.inputs import TableInputs
-from skdisc._wide_deep.learner import (
-    Recipe,
-    TableLearner,
-    add_node,
-    add_product,
-    add_select,
-    scores_of,
-    steps_per_pass,
-)
-from skdisc._wide_deep.limits import Limits, limited, range_limits
+from skdisc._wide_deep.learner import TableLearner, perceptron_graph, steps_per_pass
+from skdisc._wide_deep.limits import range_limits
+
+# The loop's passes are the rounds of a run, after each of which the weights are validated.
+SETTINGS = SparseMLPRegressor(
+    optimizer="adamw",
+    weight_decay=0.1,
+    max_iter=20,
+    tol=0.0,
+    early_stopping=True,
+    n_iter_no_change=10,
+    shuffle=False,
+    n_jobs=1,
+)._settings(None)
 
 _FIRST_STEPS = 1300  # enough to show whether the table is overfitted
 _MIN_PASSES, _MAX_PASSES = 2, 100  # of the first run
-_FIRST_DECAY = 0.1
-_N_CHECKS = 20  # per run
-_PATIENCE = 10  # checks without a gain, after which a run is given up
-_EARLY = 12  # a run that is at its best before this check has overfitted
+_EARLY = 12  # a run that is at its best before this round has overfitted
 # The factors on passes and decay from each run to the next. Longer runs gain most where there is
 # little noise, and take most of the time.
 _IF_OVERFITTED = (1.4, 8), (1.4, 3)
@@ -46,11 +49,6 @@ _OTHERWISE = (5, 1.5), (2.5, 1)
 _SLACK = 0.3
 
 
-class CompiledNetwork(NamedTuple):
-    network: Network
-    limits: Limits
-
-
 def train_network(
     inputs: TableInputs,
     loss: Loss,
@@ -58,7 +56,6 @@ def train_network(
     validation: Batch,
     sizes: Sequence[int],
     seed: int,
-    stop: threading.Event,
     on_progress: Callable[[float], None],
 ) -> dict[str, Any]:
     """The averaged weights that did best on `validation`, over up to three runs.
@@ -67,85 +64,57 @@ def train_network(
     other by a last, longer one.
 
     It uses one thread, mostly without the GIL, and changes no argument. `on_progress` gets the
-    share of the whole work that was done since its last call. Once `stop` is set, it returns early.
+    share of the whole work that was done since its last call.
     """
-    n_passes = round(_FIRST_STEPS / steps_per_pass(len(training.rows)))
-    recipe = Recipe(min(max(n_passes, _MIN_PASSES), _MAX_PASSES), _FIRST_DECAY)
     best: dict[str, Any] = {}
-    least, left, is_last = math.inf, 1.0, False
+    min_loss, work_left = math.inf, 1.0
+
+    def validate(learner: Any, batches: Any) -> float:
+        nonlocal best, min_loss
+        value = learner.calibrated_loss(batches)
+        min_loss = min(min_loss, value)
+        if not best or value <= min_loss * (1 + _SLACK / math.sqrt(len(validation.rows))):
+            best = learner.perceptron() | {"limits": learner.limits}
+        return value
+
+    def advance(work_of_run: float, share: float) -> None:
+        nonlocal work_left
+        work_left -= share * work_of_run
+        on_progress(share * work_of_run)
+
+    n_passes = round(_FIRST_STEPS / steps_per_pass(len(training.rows)))
+    n_passes, settings, is_last = min(max(n_passes, _MIN_PASSES), _MAX_PASSES), SETTINGS, False
     for run in range(3):
-        learner = TableLearner(inputs, loss, training, sizes, recipe, (seed + run) % 2**64)
-        share, losses = left if is_last else left / (4 if run else 8), []
-        for done, is_due in _stretches(learner, stop):
-            if is_due:
-                value, confidence = learner.check(validation)
-                losses.append(value)
-                least = min(least, value)
-                if value <= least * (1 + _SLACK / math.sqrt(len(validation.rows))):
-                    best = learner.saved(confidence)
-            left -= done * share
-            on_progress(done * share)
-            if losses and len(losses) - np.argmin(losses) > _PATIENCE:
-                break
-        if is_last or stop.is_set():
-            best, limits = best or learner.saved(), learner.limits
-            break
-        overfitted = np.argmin(losses) < _EARLY
-        recipe = _changed(recipe, (_IF_OVERFITTED if overfitted else _OTHERWISE)[run])
-        is_last = run == 1 or not overfitted
+        report = partial(advance, work_left if is_last else work_left / (4 if run else 8))
+        learner = TableLearner(
+            inputs, loss, training, sizes, settings, n_passes, seed + run, report
+        )
+        history = loop.train(
+            learner, learner.next_round, settings, validation=validation, score=validate, warn=False
+        )
         del learner  # before the next takes as much memory
-    if not stop.is_set():
-        on_progress(max(left, 0.0))
-    return best | {"limits": limits or _seen_range(best, training)}
+        if is_last:
+            break
+        overfitted = bool(np.argmin(history.watched) < _EARLY)
+        more_passes, more_decay = (_IF_OVERFITTED if overfitted else _OTHERWISE)[run]
+        n_passes, is_last = round(n_passes * more_passes), run == 1 or not overfitted
+        settings = replace(settings, weight_decay=settings.weight_decay * more_decay)
+    on_progress(max(work_left, 0.0))
+    if best["limits"] is None:
+        scores = compile_network(best).scores(replace(training, offsets=None), 1)
+        best["limits"] = range_limits(float(scores.min()), float(scores.max()))
+    return best
 
 
-def _seen_range(state: dict[str, Any], training: Batch) -> Limits:
-    network, lowest, highest = _perceptron(state), math.inf, -math.inf
-    for part in training.parts(network.rows_per_call(1024)):
-        scores = scores_of(network, part)
-        lowest, highest = min(lowest, float(scores.min())), max(highest, float(scores.max()))
-    return range_limits(lowest, highest)
-
-
-def _changed(recipe: Recipe, factors: tuple[float, float]) -> Recipe:
-    return Recipe(round(recipe.n_passes * factors[0]), recipe.decay * factors[1])
-
-
-def _stretches(learner: TableLearner, stop: threading.Event) -> Iterator[tuple[float, bool]]:
-    """Train. After each kernel call, give its share of the run, and whether a check is due."""
-    state, total = learner.state, learner.n_rows
-    for check in range(1, _N_CHECKS + 1):
-        due = total * check // _N_CHECKS
-        while (before := state.steps) < due and not stop.is_set():
-            learner.train(due - before)
-            yield (state.steps - before) / total, state.steps >= due
-
-
-def compile_network(state: dict[str, Any]) -> CompiledNetwork:
-    """A form of a saved network that `network_scores` takes faster."""
-    return CompiledNetwork(_perceptron(state), state["limits"])
-
-
-def _perceptron(state: dict[str, Any]) -> Network:
-    nodes: list[graph.Node] = []
+def compile_network(state: dict[str, Any]) -> Network:
+    """Of a saved network, without its limits."""
+    tables, intercepts = state["weights"], state["intercepts"]
+    widths = [len(intercept) for intercept in intercepts]
+    graph = perceptron_graph(Standardised(nn.SparseData()), len(tables[0]), widths, SETTINGS)
+    products = [number for number, node in enumerate(graph.nodes) if "bias" in node]
     arrays = {}
-    source = first = add_select(nodes, 0, len(state["weights"][0]))
-    for weights, intercept in zip(state["weights"], state["intercepts"], strict=True):
-        if source != first:
-            source = add_node(nodes, graph.SILU, nodes[source]["width"], source)
-        bias = add_node(nodes, graph.BIAS, len(intercept), intercept=True)
-        source = add_product(nodes, source, bias)
-        arrays[bias], arrays[source] = intercept[None], weights
-    lengths = {first + 2: state["row_length"]}
-    stored = NetworkWeights(arrays, {}, state["base"], state["scale"], lengths)
-    return Network(nodes, stored, {})
-
-
-def network_scores(
-    state: dict[str, Any] | CompiledNetwork, X: Csr, n_jobs: int | None
-) -> np.ndarray:
-    """Rows x outputs, in the score's own unit and without offsets."""
-    network, limits = state if isinstance(state, CompiledNetwork) else compile_network(state)
-    scores = np.empty((X.shape[0], network.nodes[-1]["width"]))
-    network.predict(X, None, IDENTITY, scores, n_jobs)
-    return limited(scores, limits)
+    for number, table, intercept in zip(products, tables, intercepts, strict=True):
+        arrays[number], arrays[graph.nodes[number]["bias"]] = table, intercept[None]
+    lengths = {products[0]: state["row_length"]}
+    weights = NetworkWeights(arrays, {}, state["base"], state["scale"], lengths)
+    return Network(graph.nodes, weights, {})

@@ -4,7 +4,7 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor, wait
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from typing import Any
 
@@ -25,12 +25,15 @@ class Turns:
         # Twice the cores evens out the ends; more would only hold more networks in memory.
         self._pool = ThreadPoolExecutor(2 * n_cores)
 
-    def start(self, job: Callable[..., Any], *arguments: Any) -> None:
-        """The job should often call `give_way`, and return once `stop` is set."""
+    def start(self, job: Callable[..., Any], *arguments: Any) -> Future[Any]:
+        """The job should often call `give_way`."""
         self._futures.append(self._pool.submit(self._run, job, arguments))
+        return self._futures[-1]
 
     def give_way(self) -> None:
-        """Go to the back of the queue, if this turn is over."""
+        """Go to the back of the queue, if this turn is over. Ends the job once `stop` is set."""
+        if self.stop.is_set():
+            raise CancelledError
         if time.monotonic() >= self._turn.end:
             self._release()
             self._acquire()
@@ -57,6 +60,8 @@ class Turns:
         self._acquire()
         try:
             return None if self.stop.is_set() else job(*arguments)
+        except CancelledError:  # so that `results` raises the error that caused it
+            return None
         except BaseException:
             self.stop.set()
             raise

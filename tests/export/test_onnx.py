@@ -358,7 +358,7 @@ def test_networks_read_sparse_numbers_and_fields_after_a_hashed_one():
     encodings = {"shop": "hashed", "rare": "passthrough", "count": "linear"}
     model = skdisc.WideDeepRegressor(n_estimators=1, hidden_layer_sizes=4, encodings=encodings)
     model.set_params(wide__max_order=1, random_state=0).fit(X, X["rare"] * X["flag"] + X["count"])
-    assert model._deep_weight > 0
+    assert model._members
     check(model, X.assign(rare=X["rare"] * 3, count=X["count"].mask(X["flag"])))
 
 

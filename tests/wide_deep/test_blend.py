@@ -4,15 +4,16 @@ from numpy.testing import assert_allclose
 
 from skdisc._additive.task import Examples
 from skdisc._training.losses import Logistic, Poisson, Quantile, SquaredError
-from skdisc._wide_deep.blend import Judge, learn_blend, scaled_loss
+from skdisc._wide_deep.blend import Likelihood, learn_blend, scaled_loss
 
 TRUTH, FIRST, SECOND, NOISE = np.random.default_rng(0).normal(size=(4, 20_000, 1))
 
 
-def blend_of(loss, y, wide, deep):
+def blend_of(loss, y, *members):
     examples = Examples([], y.ravel().astype(float))
     loss, centre = scaled_loss(loss, examples)
-    return learn_blend(Judge(loss, examples), centre, wide, deep)
+    weights, intercept = learn_blend(Likelihood(loss, examples), centre, members)
+    return (*weights, *intercept)
 
 
 @pytest.mark.parametrize("loss", [SquaredError(), Quantile(), Logistic(), Poisson()], ids=repr)
@@ -23,7 +24,7 @@ def test_many_rows_find_the_true_weights(loss):
         "poisson": rng.poisson(np.exp(scores)),
     }
     blend = blend_of(loss, y.get(loss.name, scores + NOISE), FIRST, SECOND)
-    assert_allclose([blend.wide, blend.deep, *blend.intercept], [0.2, 0.9, 0.3], atol=0.05)
+    assert_allclose(blend, [0.2, 0.9, 0.3], atol=0.05)
 
 
 @pytest.mark.parametrize("loss", [SquaredError(), Quantile()], ids=repr)
@@ -35,3 +36,10 @@ def test_few_rows_suffice_where_there_is_no_noise(loss):
 
 def test_a_useless_network_gets_no_weight():
     assert blend_of(SquaredError(), TRUTH + NOISE, TRUTH, FIRST)[:2] == (1, 0)
+
+
+def test_any_number_of_members_is_weighed():
+    y = 0.2 * TRUTH + 0.5 * FIRST + 0.3 * SECOND + NOISE
+    assert_allclose(
+        blend_of(SquaredError(), y, TRUTH, FIRST, SECOND), [0.2, 0.5, 0.3, 0], atol=0.03
+    )

@@ -69,7 +69,7 @@ def test_encoded_rows_are_scored_as_the_table_is():
 def test_the_unit_of_y_does_not_matter(loss):
     y = np.exp(Y)
     one, other = (regressor(loss=loss).fit(X, y * unit) for unit in (1, 2.0**-30))
-    assert one._deep_weight > 0.5
+    assert one._members[0]["weight"] > 0.5
     assert_allclose(other.predict(NEW) * 2.0**30, one.predict(NEW), rtol=0.02)
 
 
@@ -83,7 +83,7 @@ def test_poisson_totals_are_right_with_offsets_and_weights():
     years, sizes = rng.uniform(0.5, 9, 600), rng.integers(0, 3, 600)
     claims, offset = rng.poisson(years * np.exp(SCORES[:600])), np.log(years)
     model = regressor(loss="poisson").fit(X, claims, sizes, offset=offset)
-    assert model._deep_weight > 0.5
+    assert model._members[0]["weight"] > 0.5
     assert model.predict(X, offset=offset) @ sizes == pytest.approx(claims @ sizes, rel=1e-5)
     assert_allclose(model.predict(X, offset=offset), years * model.predict(X, offset=0))
     with pytest.raises(ValueError, match="WideDeepRegressor was fitted with an offset"):

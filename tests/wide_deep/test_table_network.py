@@ -1,7 +1,5 @@
 """One network on a table's inputs."""
 
-import threading
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -12,9 +10,10 @@ from skdisc._core.csr import to_scipy
 from skdisc._training.batches import hold_out, make_batch
 from skdisc._training.losses import Softmax, classification_loss, regression_loss
 from skdisc._training.optimizers import AVERAGE, WEIGHT
+from skdisc._wide_deep.deep import Networks
 from skdisc._wide_deep.inputs import fit_inputs
-from skdisc._wide_deep.learner import Recipe, TableLearner
-from skdisc._wide_deep.network import network_scores, train_network
+from skdisc._wide_deep.learner import TableLearner
+from skdisc._wide_deep.network import SETTINGS, train_network
 
 N = 600
 RNG = np.random.default_rng(0)
@@ -31,12 +30,19 @@ INPUTS, X = fit_inputs(TABLE, None, None, None, (), 1)
 MOMENTUM = 3
 
 
-def trained(y, loss=None, weights=None, offsets=None, validate=False, seed=0, **more):
+def trained(y, loss=None, weights=None, offsets=None, validate=False, seed=0, on_progress=float):
     batch = make_batch(X, y, weights, offsets)
     held = hold_out(batch, 0.2, None, 0, 0) if validate else batch
-    more = {"stop": threading.Event(), "on_progress": lambda share: None} | more
     loss = loss or regression_loss("squared_error")
-    return train_network(INPUTS, loss, batch, held, (32, 32), seed, **more)
+    return train_network(INPUTS, loss, batch, held, (32, 32), seed, on_progress)
+
+
+def learner_of(loss, batch, sizes):
+    return TableLearner(INPUTS, loss, batch, sizes, SETTINGS, 1, 0, lambda share: None)
+
+
+def network_scores(state, X, n_jobs):
+    return Networks({"inputs": INPUTS.state, "networks": [state]}, n_jobs)._mean(X)
 
 
 def test_gradients_agree_with_finite_differences():
@@ -45,16 +51,14 @@ def test_gradients_agree_with_finite_differences():
 
     def step(key=None, at=None, change=0.0):
         """After a first step, Adam's momentum is the gradient."""
-        learner = TableLearner(INPUTS, Softmax(n_outputs=3), batch, (21, 5), Recipe(1, 0.1), 0)
+        learner = learner_of(Softmax(n_outputs=3), batch, (21, 5))
         state, generator = learner.state, np.random.default_rng(0)
         for number in state.slots:
             weights = state.by_input(number)[:, WEIGHT]
             weights += generator.normal(0, 0.3, weights.shape)
         if key is not None:
             state.by_input(key)[at[0], WEIGHT, at[1]] += change
-        with learner.network.running() as runner:
-            total, _ = runner.train(state, batch, 0, 40, learner.training)
-        return state, total
+        return state, learner.train(batch, 0, 0)[1]
 
     state, _ = step()
     assert len(state.slots) == 8
@@ -68,13 +72,11 @@ def test_gradients_agree_with_finite_differences():
 
 def test_a_saved_network_is_a_plain_perceptron_that_scores_as_in_training():
     batch = make_batch(X, 50 + 10 * TRUTH, None, None)
-    learner = TableLearner(
-        INPUTS, regression_loss("squared_error"), batch, (7, 5), Recipe(1, 0.1), 0
-    )
+    learner = learner_of(regression_loss("squared_error"), batch, (7, 5))
     for number in learner.state.slots:
         weights = learner.state.by_input(number)[:, AVERAGE]
         weights += RNG.normal(0, 0.3, weights.shape)
-    saved = learner.saved()
+    saved = learner.perceptron()
     values = to_scipy(X, np.float32) @ saved["weights"][0] + saved["intercepts"][0]
     for weights, intercept in zip(saved["weights"][1:], saved["intercepts"][1:], strict=True):
         values = values * expit(values) @ weights + intercept
@@ -82,7 +84,7 @@ def test_a_saved_network_is_a_plain_perceptron_that_scores_as_in_training():
     unlimited = {"limits": {"lowest": -np.inf, "highest": np.inf}}
     assert_allclose(network_scores(saved | unlimited, X, 1), expected, rtol=1e-5)
     errors = expected[:, 0] - batch.y
-    assert learner.total_loss(batch) == pytest.approx(errors @ errors / 2, rel=1e-5)
+    assert learner.evaluate(batch)[0] == pytest.approx(errors @ errors / 2, rel=1e-5)
 
 
 @pytest.mark.parametrize("name", ["squared_error", "huber", "quantile", "poisson", "gamma"])
@@ -114,8 +116,8 @@ def test_threads_change_nothing(eager_threads):
 def test_vector_code_rounds_as_its_portable_twin(each_instruction_set, monkeypatch):
     def weights():
         batch, loss = make_batch(X, TRUTH, None, None), regression_loss("squared_error")
-        learner = TableLearner(INPUTS, loss, batch, (85, 7), Recipe(1, 0.1), 0)
-        learner.train(N)
+        learner = learner_of(loss, batch, (85, 7))
+        learner.train(batch, 0, 0)
         return np.concatenate([slots.ravel() for slots in learner.state.slots.values()])
 
     found = weights()
@@ -123,13 +125,18 @@ def test_vector_code_rounds_as_its_portable_twin(each_instruction_set, monkeypat
     assert_array_equal(found, weights())
 
 
-def test_progress_adds_up_and_stop_ends_it():
-    shares, stop = [], threading.Event()
+def test_progress_adds_up():
+    shares = []
     trained(TRUTH, on_progress=shares.append)
     assert sum(shares) == pytest.approx(1)
-    shares.clear()
-    trained(TRUTH, stop=stop, on_progress=lambda share: (shares.append(share), stop.set()))
-    assert len(shares) == 1
+
+
+def test_the_rounds_visit_every_row_equally_often():
+    batch = make_batch(X, TRUTH, None, None)
+    learner = learner_of(regression_loss("squared_error"), batch, (4,))
+    rows = np.concatenate([learner.next_round()[0].rows for _ in range(10)])
+    assert_array_equal(np.bincount(rows), np.full(N, 2))
+    assert (rows[:N] != rows[N:]).any()
 
 
 def test_outliers_and_unseen_values_get_sane_scores():

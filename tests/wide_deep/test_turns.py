@@ -50,7 +50,7 @@ def test_a_job_gives_way_only_once_its_turn_is_over(seconds, expected, monkeypat
 @pytest.mark.parametrize("in_a_job", [False, True])
 def test_an_error_ends_every_job(in_a_job):
     def endless():
-        while not turns.stop.is_set():
+        while True:
             turns.give_way()
 
     n_threads = threading.active_count()

@@ -18,7 +18,7 @@ from skdisc.export._onnx.graph import ML_DOMAIN, Chunk, Graph, Tensor, concatena
 from skdisc.export._onnx.inputs import Inputs
 from skdisc.export._onnx.networks import network_scores
 from skdisc.export._onnx.rows import Rows
-from skdisc.export._onnx.wide_deep import deep_scores
+from skdisc.export._onnx.wide_deep import blend_scores
 from skdisc.export._plan import Head, _is_plain_linear, read_head, split_model
 from skdisc.inspection._chain import Chain
 
@@ -47,10 +47,8 @@ def write_model(model: Any, offset: Any, input_types: Any) -> onnx.ModelProto:
     names = input_names(encoders[0] if encoders else last)
     graph = Chunk(Graph.beside([*names, head.offset or ""]))
     readers = [encoder._description() for encoder in encoders[:1]]
-    deep = None
-    if isinstance(last, WideDeepEstimator) and last._networks:
-        deep = last._compile()
-        readers.append(deep[0].encoder._description())
+    if isinstance(last, WideDeepEstimator):
+        readers += [member.encoder._description() for member, _, _ in last._weighted_members()]
     inputs = Inputs(graph, names, readers, input_types)
 
     source: FieldInputs = inputs
@@ -60,9 +58,7 @@ def write_model(model: Any, offset: Any, input_types: Any) -> onnx.ModelProto:
     _check_width(encoders, last.n_features_in_ if chain is None else len(chain.coef))
     scores = _network(last, rows) if chain is None else _linear(chain, rows)
     if isinstance(last, WideDeepEstimator):
-        scores = scores * last._wide_weight + last._intercept
-    if deep is not None:
-        scores = scores + (deep_scores(inputs, *deep) - last._deep_mean) * last._deep_weight
+        scores = blend_scores(inputs, last, scores)
     if head.offset is not None:
         scores = scores + inputs.extra(head.offset)
     return _finish(inputs, scores, n_scores, head)

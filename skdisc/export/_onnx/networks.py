@@ -113,11 +113,11 @@ def _bags(source: Node, rows: Rows) -> list[Rows]:
     if source["kind"] != kinds.SPLIT:
         return [rows]
     check_slots(source["n_bags"])
-    stretches: list[list[tuple[int, int]]] = [[] for _ in range(source["n_bags"])]
+    spans: list[list[tuple[int, int]]] = [[] for _ in range(source["n_bags"])]
     for start, stop, field, step in source["runs"].tolist():
         if step:
             for column in range(start, stop):
-                stretches[field + column - start].append((column, column + 1))
+                spans[field + column - start].append((column, column + 1))
         else:
-            stretches[field].append((start, stop))
-    return [rows.within(own or [(0, 0)])[0] for own in stretches]
+            spans[field].append((start, stop))
+    return [rows.within(own or [(0, 0)])[0] for own in spans]

@@ -1,6 +1,6 @@
-"""The networks of a wide-and-deep model: their inputs, their limits and their mean."""
+"""A wide-and-deep model's blend, and its networks: their inputs, their limits and their mean."""
 
-from functools import reduce
+from functools import reduce, singledispatch
 from operator import add
 from typing import Any
 
@@ -8,10 +8,10 @@ import numpy as np
 
 from skdisc._core.descriptions.blocks import Bins
 from skdisc._core.descriptions.description import Description
+from skdisc._wide_deep.deep import Networks
 from skdisc._wide_deep.input_parts import Part
-from skdisc._wide_deep.inputs import TableInputs
 from skdisc._wide_deep.limits import Limits
-from skdisc._wide_deep.network import CompiledNetwork
+from skdisc._wide_deep.model import WideDeepEstimator
 from skdisc._wide_deep.number_entries import SOFT_LIMIT
 from skdisc.export._onnx.encoders import encode
 from skdisc.export._onnx.fields import standardise
@@ -22,8 +22,22 @@ from skdisc.export._onnx.rows import Rows, join
 from skdisc.export._onnx.staircases import climb, staircase
 
 
-def deep_scores(inputs: Inputs, reader: TableInputs, networks: list[CompiledNetwork]) -> Tensor:
-    """By row: the networks' mean score."""
+def blend_scores(inputs: Inputs, model: WideDeepEstimator, wide: Tensor) -> Tensor:
+    """By row, from the wide part's scores."""
+    scores = wide * model._wide_weight + model._intercept
+    for member, weight, mean in model._weighted_members():
+        scores = scores + (_member_scores(member, inputs) - mean) * weight
+    return scores
+
+
+@singledispatch
+def _member_scores(member: object, inputs: Inputs) -> Tensor:
+    raise TypeError(f"A member of the kind {type(member).__name__} has no ONNX form.")
+
+
+@_member_scores.register
+def _mean_of_networks(member: Networks, inputs: Inputs) -> Tensor:
+    reader, networks = member.inputs, member.networks
     description = reader.encoder._description()
     encoded, parts = encode(inputs, description), []
     numbers = [part for part in reader.parts if part["kind"] == "number"]

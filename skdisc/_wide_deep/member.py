@@ -1,0 +1,53 @@
+"""What a member of the blend is given to learn from, and what it gives back."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+
+from skdisc._additive.problem import Problem
+from skdisc._additive.table_model import TableRows
+from skdisc._table.table_encoder import TableEncoder
+from skdisc._training.holdout import Folds
+from skdisc._wide_deep.turns import Turns
+
+
+@dataclass(frozen=True)
+class FitData:
+    """The held-out rows are those of `folds`, or else of `validation`."""
+
+    training: TableRows
+    validation: TableRows | None
+    folds: Folds | None
+    problem: Problem  # the same rows, as the additive model encodes them
+    encodings: Any
+    special_values: Any
+    n_estimators: int
+    hidden_layer_sizes: tuple[int, ...]
+    rng: np.random.Generator  # only for the calling thread, so that turns change no result
+
+
+class Trained(NamedTuple):
+    """Scores are rows x outputs, without offsets."""
+
+    state: Any
+    held_scores: np.ndarray  # each by a fit that did not see the row
+    training_scores: Callable[[], np.ndarray]
+
+
+class Member(Protocol):
+    """A fitted member beside the wide part. Its state is arrays and Python values."""
+
+    encoder: TableEncoder  # which says how it reads a table
+
+    def __init__(self, state: Any, n_jobs: int | None) -> None: ...
+
+    @classmethod
+    def start(
+        cls, data: FitData, turns: Turns, on_progress: Callable[[float], None]
+    ) -> Callable[[], Trained]:
+        """Hand the work to `turns`. Returns what to call once they have done it."""
+
+    def scores(self, X: Any, rows: np.ndarray | None) -> np.ndarray:
+        """Of the sorted `rows` of a raw table, or of all."""

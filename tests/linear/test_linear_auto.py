@@ -49,7 +49,7 @@ def test_one_positive_in_a_thousand():
 
 def test_fifty_rows():
     excesses = []
-    for seed in range(8):
+    for seed in range(24):
         X, scores, rng = planted(2050, 4, 5, 0.8, seed)
         excesses.append(excess_log_loss(X, scores + rng.logistic(size=len(scores)) > 0, 50))
     assert np.mean(excesses) < 0.05

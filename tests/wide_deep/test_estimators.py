@@ -74,8 +74,9 @@ def test_the_unit_of_y_does_not_matter(loss):
 
 
 def test_a_quantile_covers_its_share_of_new_rows():
-    model = regressor(loss="quantile", quantile=0.8).fit(X, Y)
-    assert np.mean(model.predict(NEW) > NEW_Y) == pytest.approx(0.8, abs=0.06)
+    models = [regressor(loss="quantile", quantile=0.8, random_state=seed) for seed in range(5)]
+    covered = [model.fit(X, Y).predict(NEW) > NEW_Y for model in models]
+    assert np.mean(covered) == pytest.approx(0.8, abs=0.04)  # 150 held-out rows place each
 
 
 def test_poisson_totals_are_right_with_offsets_and_weights():

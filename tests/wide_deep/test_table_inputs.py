@@ -82,7 +82,7 @@ def test_every_kind_of_field_gives_canonical_bounded_rows():
     assert {part["field"] for part in inputs.parts} == {0, 1, 2, 3, 4, 5, 6, 9, 10, 11}
     assert matrix.has_canonical_format
     assert np.abs(matrix.data).max() <= 4
-    assert_array_equal(dense(TableInputs(inputs.state()), X)[rows], matrix.toarray())
+    assert_array_equal(dense(TableInputs(inputs.state), X)[rows], matrix.toarray())
     tags = next(part for part in inputs.parts if part["field"] == 0)
     own = matrix[:, tags["start"] : tags["start"] + tags["width"]]
     assert np.diff(own.indptr).tolist() == [len(set(row)) for row in X.tags[:280]]

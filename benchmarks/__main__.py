@@ -5,8 +5,9 @@ import sys
 for variable in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"):
     os.environ.pop(variable, None)
 
-from benchmarks import accuracy, speed  # noqa: E402
+from benchmarks import ablation, accuracy, speed  # noqa: E402
 
-if sys.argv[1:2] == ["accuracy"]:
-    sys.exit(accuracy.main(sys.argv[2:]))
+COMMANDS = {"ablation": ablation, "accuracy": accuracy}
+if sys.argv[1:2] and sys.argv[1] in COMMANDS:
+    sys.exit(COMMANDS[sys.argv[1]].main(sys.argv[2:]))
 sys.exit(speed.main(sys.argv[1:]))

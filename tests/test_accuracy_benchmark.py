@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from benchmarks import accuracy, accuracy_report, tables
+from benchmarks import ablation, accuracy, accuracy_report, tables
 from benchmarks.accuracy_models import MODELS
 
 PAGE = Path(__file__).parents[1] / "docs/accuracy.md"
@@ -108,3 +108,13 @@ def test_another_json_file_is_not_overwritten(tmp_path, text):
     with pytest.raises(SystemExit):
         accuracy.main(["--json", str(path)])
     assert path.read_text() == text
+
+
+def test_an_ablation_changes_one_constant_at_a_time(folder, capsys):
+    common = ["--data", str(folder), "--tables", "california", "--seeds", "1"]
+    assert ablation.main(["caution=8.0", "min_dispersion=1e3", *common]) == 0
+    same, other = (line.split() for line in capsys.readouterr().out.splitlines()[-2:])
+    assert same[:3] == ["caution=8.0", "1.000", "1.000"]
+    assert float(other[1]) > 1.5
+    with pytest.raises(SystemExit):
+        ablation.main(["no_such=1", *common])

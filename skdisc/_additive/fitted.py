@@ -12,11 +12,11 @@ from skdisc._additive.encoding import (
     stepped_encoder,
 )
 from skdisc._additive.exposure import plain_exposure, read_exposure, without_exposure
-from skdisc._additive.fitting import place_steps
 from skdisc._additive.lookup import Lookup
 from skdisc._additive.problem import Problem, reserving_fit
 from skdisc._additive.purification import purify
 from skdisc._additive.saved_terms import TermWriter, saved_terms
+from skdisc._additive.step_edges import place_steps
 from skdisc._additive.table_model import TableModel, TableRows
 from skdisc._additive.task import FittedEffects
 from skdisc._cross_search.term_table import TermTable

@@ -7,14 +7,18 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from sklearn.utils import Tags
 
-from skdisc._additive import constants
-from skdisc._additive.rows.fields import SearchRows
+from skdisc._additive import tuning
+from skdisc._additive.rows.cells import listed_cells
+from skdisc._additive.rows.fields import Views
+from skdisc._additive.rows.noise import Noise
+from skdisc._additive.rows.rows import Rows
 from skdisc._additive.rows.scores import Scores
+from skdisc._additive.rows.units import scaled_loss
 from skdisc._additive.rows.weights import effective_weights, sample_rows
 from skdisc._additive.search.rounds import Limits, Search, progress_bar
-from skdisc._additive.search.trials import run_search
+from skdisc._additive.search.stages import run_search
 from skdisc._additive.terms.model import AdditiveModel
-from skdisc._additive.terms.term import Term, coded_cells, listed_cells
+from skdisc._additive.terms.term import Term
 from skdisc._core.csr import Csr, check_dtype, take_rows, to_scipy
 from skdisc._core.descriptions.description import Description
 from skdisc._core.encoder import Encoder
@@ -215,30 +219,41 @@ class CrossSearch(Encoder):
         if not are_frequencies:
             weights = effective_weights(weights, None if loss.has_dispersion else values)
         offsets = None if offsets is None else offsets[kept]
-        scores = Scores(loss, values, weights, offsets, are_frequencies, self.n_jobs)
+        loss, intercept = scaled_loss(loss, values, weights, offsets)
+        scores = Scores(loss, intercept, values, weights, offsets, self.n_jobs, tuning.TUNING)
+        noise = Noise(scores, are_frequencies)
+        noise.choose_unit()
         fields, rest_entries, rest_unit = split_fields(
             _sampled(csr, kept), layout, weights, _signal(scores)
         )
         mark_copies(fields, csr, layout)
         for field in fields:
             field.crossable &= field.number not in excluded
-        model = AdditiveModel(SearchRows(fields, weights, rng), scores)
+        views = Views(fields, weights, scores.tuning, rng)
+        model = AdditiveModel(Rows(views, scores, noise, None if groups is None else groups[kept]))
         rest = model.add_cells(listed_cells(*rest_entries))
-        if groups is not None:
-            groups = groups[kept].astype(np.int64)
-            model.add_cells(coded_cells(groups))  # fitted, but never written out
+        model.add_groups()  # fitted, but never written out
         own = _add_fields(model)
-        limits = Limits(max_order, max_crosses, constants.MAX_TERMS, max_cells)
+        limits = Limits(max_order, max_crosses, model.tuning.max_terms, max_cells)
         with progress_bar(verbose) as bar:
-            run_search(Search(model, limits, rng, bar), groups)
-        self._keep(model, layout, own, rest, rest_unit)
+            run_search(Search(model, limits, rng, bar))
+        # The next model brings its rows' mean weight to 1, and keeps y in its own unit.
+        mean_weight = 1.0 if are_frequencies else float(weights.mean())
+        penalty_unit = mean_weight * scores.loss.score_unit / scores.loss.gradient_unit
+        self._keep(model, layout, own, rest, rest_unit, penalty_unit)
         self._remember_columns(matrix)
         return self
 
     def _keep(
-        self, model: AdditiveModel, layout: Layout, own: list[Term], rest: Term, rest_unit: float
+        self,
+        model: AdditiveModel,
+        layout: Layout,
+        own: list[Term],
+        rest: Term,
+        rest_unit: float,
+        penalty_unit: float,
     ) -> None:
-        rows, scores = model.rows, model.scores
+        rows = model.rows.views
         by_fields: dict[tuple[int, ...], list[Term]] = defaultdict(list)
         own_views = {(field.own_view,) for field in rows.fields if not field.needs_copy}
         for term in model.terms:
@@ -252,9 +267,6 @@ class CrossSearch(Encoder):
         crosses = sorted(gains, key=lambda cross: -gains[cross])
         order = [*sorted(single for single in by_fields if len(single) == 1), *crosses]
         added = [term for numbers in order for term in by_fields[numbers]]
-        # The next model brings its rows' mean weight to 1, and keeps y in its own unit.
-        mean_weight = 1.0 if scores.are_frequencies else float(scores.weights.mean())
-        penalty_unit = mean_weight * scores.loss.score_unit / scores.loss.gradient_unit
         state = term_state(rows, layout, own, rest, added, rest_unit, penalty_unit)
 
         names = [tuple(map(layout.name, cross)) for cross in crosses]
@@ -349,8 +361,8 @@ def _signal(scores: Scores) -> np.ndarray:
 
 def _add_fields(model: AdditiveModel) -> list[Term]:
     """A term per field, and for a binned one its coarser resolutions. Returns the former."""
-    fields = model.rows.fields
-    for level, n_shifts in enumerate(constants.FIELD_SHIFTS):
+    fields = model.rows.views.fields
+    for level, n_shifts in enumerate(model.tuning.field_shifts):
         for field in fields:
             if level < len(field.levels) - 1:
                 model.terms += [model.term((view,)) for view in field.levels[level][:n_shifts]]

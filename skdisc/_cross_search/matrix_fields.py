@@ -5,7 +5,6 @@ from itertools import pairwise
 import numpy as np
 from scipy import sparse
 
-from skdisc._additive import constants
 from skdisc._additive.rows import term_gains
 from skdisc._additive.rows.fields import SearchField, root_mean_square, search_field
 from skdisc._core.csr import Csr, wrap_arrays
@@ -14,6 +13,12 @@ from skdisc._core.layout import Layout
 from skdisc._cross_search.row_ranges import row_ranges
 
 _WIDEST_FIELD = 2**31 - 1
+# With more fields, the best quarter of this many get terms, and the rest share one penalty. Each
+# field costs a dozen terms in every sweep.
+_MAX_FIELDS = 512
+# A column with zeros gets a centred copy if its mean is this many times its spread. Lower speeds
+# up the next model's steps, and splits more columns' weights in two.
+_DISTANT_MEAN = 2.0
 
 
 def split_fields(
@@ -38,7 +43,7 @@ def split_fields(
 def mark_copies(fields: list[SearchField], X: Csr, layout: Layout) -> None:
     """X has all the rows, as the sample may lack a rare zero."""
     for field in fields:
-        if abs(field.centre) > constants.DISTANT_MEAN * field.unit:
+        if abs(field.centre) > _DISTANT_MEAN * field.unit:
             column = int(layout.spans(field.number)[0, 0])
             field.needs_copy = bool(np.count_nonzero(X.indices[: X.nnz] == column) < X.shape[0])
 
@@ -82,7 +87,7 @@ def _split_by_field(
 
 
 def _choose_fields(X: Csr, layout: Layout, signal: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    if layout.n_fields <= constants.MAX_FIELDS:
+    if layout.n_fields <= _MAX_FIELDS:
         numbers = np.arange(layout.n_fields)
     else:
         cells, columns = term_gains.number_keys(X.indices.astype(np.int64))
@@ -95,6 +100,6 @@ def _choose_fields(X: Csr, layout: Layout, signal: np.ndarray, weights: np.ndarr
         numbers, members = np.unique(layout.locate(columns)[0], return_inverse=True)
         scores = np.bincount(members, sums**2 / np.maximum(squares, 1e-300), len(numbers))
         best = numbers[np.argsort(-scores, kind="stable")]
-        numbers = np.sort(best[best >= 0][: constants.MAX_FIELDS // 4])
+        numbers = np.sort(best[best >= 0][: _MAX_FIELDS // 4])
     widths = [np.diff(layout.spans(number)).sum() for number in numbers.tolist()]
     return numbers[np.array([0 < width <= _WIDEST_FIELD for width in widths], bool)]

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from skdisc._additive.rows.fields import MERGED, SIZE, SOURCE, SearchRows
+from skdisc._additive.rows.fields import MERGED, SIZE, SOURCE, Views
 from skdisc._additive.terms.term import Term
 from skdisc._core.csr import FEWER_ROWS, Csr, allocate_rows, overflow_error, tidy
 from skdisc._core.layout import Layout
@@ -24,7 +24,7 @@ def _rounded(scale: float) -> float:
 
 
 def term_state(
-    rows: SearchRows,
+    rows: Views,
     layout: Layout,
     own: list[Term],
     rest: Term,

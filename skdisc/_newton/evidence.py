@@ -1,10 +1,6 @@
 """The L2 penalty that maximises the evidence, found while the weights are fitted.
 
-With a normal prior on the weights and Laplace's approximation, the best penalty satisfies
-
-    l2 = φ γ / |w - prior|²,    γ = trace((H + l2)⁻¹ H)
-
-(MacKay, 1992), where γ is the weights' effective degrees of freedom and φ the dispersion.
+It is the fixed point of _training/evidence.py, for γ = trace((H + l2)⁻¹ H).
 """
 
 import math
@@ -15,6 +11,7 @@ import numpy as np
 
 from skdisc._newton.problem import Penalty
 from skdisc._newton.solver import Descent, Solver
+from skdisc._training.evidence import evidence_penalty, pearson_dispersion
 
 _MAX_ROUNDS = 30
 _SETTLED = 0.15  # a round's change of log l2; held-out losses are flat over far more
@@ -85,12 +82,12 @@ class _Spectrum:
 
     def __init__(self, solver: Solver, l2: float) -> None:
         diagonal = solver.descent.diagonal().ravel()
-        pulls = solver.problem.penalty.moved(solver.weights).ravel() * (diagonal + l2)
+        responses = solver.problem.penalty.moved(solver.weights).ravel() * (diagonal + l2)
         buckets = (np.log2(diagonal / l2 + 2.0**-60) + 61) * _BUCKETS_PER_OCTAVE
         buckets = buckets.astype(np.intp)
         self.l2, self.counts = l2, np.bincount(buckets)
         self.hessians = np.bincount(buckets, diagonal) / np.maximum(self.counts, 1)
-        self.squares = np.bincount(buckets, pulls * pulls)
+        self.squares = np.bincount(buckets, responses * responses)
 
     def dof(self, l2: float) -> float:
         return float((self.counts * self.hessians / (self.hessians + l2)).sum())
@@ -99,7 +96,7 @@ class _Spectrum:
         l2, bounds = self.l2, self.l2 * np.exp([-_LONGEST_MOVE, _LONGEST_MOVE])
         for _ in range(30):
             norm = float((self.squares / (self.hessians + l2) ** 2).sum())
-            l2 = min(max(scale * self.dof(l2) / (norm + 1e-300), bounds[0]), bounds[1])
+            l2 = min(max(evidence_penalty(scale, self.dof(l2), norm), bounds[0]), bounds[1])
         return l2
 
 
@@ -144,16 +141,12 @@ def _curvatures(solver: Solver) -> np.ndarray:
 
 
 def _dispersion(solver: Solver, noise: Noise, dof: float) -> float:
-    """The variance of the summed gradient over the summed Hessian (White, 1982)."""
+    if not noise.has_dispersion:
+        if noise.variances is None:
+            return 1.0
+        return float(np.average(noise.variances, weights=_curvatures(solver) + 1e-300))
     gradients, _, weights = solver.problem.quadratic
-    if not noise.has_dispersion and noise.variances is None:
-        return 1.0
-    curvatures = _curvatures(solver)
-    spreads, inflation = curvatures, 1.0
-    if noise.has_dispersion:  # residuals are smaller than the noise, by what the weights took
-        spreads = gradients[:, 0].astype(np.float64) ** 2
-        if weights is not None:
-            spreads /= np.maximum(weights, 1e-300)
-        inflation = 1 / max(1 - (dof + 1) / noise.n_observations, 0.01)
-    total = spreads.sum() if noise.variances is None else (spreads * noise.variances).sum()
-    return inflation * float(total / (curvatures.sum() + 1e-300))
+    inflation = 1 / max(1 - (dof + 1) / noise.n_observations, 0.01)
+    variances = 1.0 if noise.variances is None else noise.variances
+    curvature = _curvatures(solver).sum()
+    return pearson_dispersion(gradients[:, 0], weights, curvature, inflation * variances)

@@ -12,6 +12,7 @@ from skdisc._additive.rows.weights import evidence_weights
 from skdisc._additive.task import Examples
 from skdisc._core.csr import allocate_rows
 from skdisc._training.batches import make_batch
+from skdisc._training.evidence import pearson_dispersion
 from skdisc._training.losses import Loss
 
 # The priors. Narrower ones help small tables, and need more rows to be outweighed.
@@ -51,8 +52,9 @@ class Likelihood:
             _, gradients, hessians = self.evaluate(scores)
             gradients, floor = gradients[:, 0] / loss.gradient_unit, 0.1 * loss.is_robust
             curvature = np.average(hessians[:, 0], weights=self.weights)
-            squares = np.average(gradients**2, weights=self.weights) * loss.gradient_unit
-            dispersion = squares * (loss.gradient_unit / max(curvature, floor, 1e-300))
+            shares = self.weights / self.weights.sum()
+            pearson = pearson_dispersion(gradients * shares, shares, max(curvature, floor))
+            dispersion = pearson * loss.gradient_unit * loss.gradient_unit
         return max(float(dispersion), _MIN_DISPERSION * loss.unit)
 
     def nats(self, scores: np.ndarray, dispersion: float) -> tuple[float, np.ndarray]:

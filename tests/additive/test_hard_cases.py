@@ -12,10 +12,10 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import mean_pinball_loss
 
 from skdisc import AdditiveClassifier, AdditiveRegressor, CrossSearch, tabular_pipeline
-from skdisc._additive import constants
-from skdisc._additive.rows.fields import SearchField, SearchRows
+from skdisc._additive import tuning
+from skdisc._additive.rows.cells import cells_of
+from skdisc._additive.rows.fields import SearchField, Views
 from skdisc._additive.terms.model import AdditiveModel
-from skdisc._additive.terms.term import cells_of
 from skdisc._core.entries import Entries
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
@@ -85,7 +85,7 @@ def test_rates_with_counts_are_as_good_as_their_rows():
 
 
 def test_a_line_is_fitted_in_whichever_rows_it_varies(monkeypatch):
-    monkeypatch.setattr(constants, "HESSIAN_ROWS", 1000)
+    monkeypatch.setattr(tuning, "TUNING", tuning.Tuning(hessian_rows=1000))
     rng = np.random.default_rng(0)
     X = rng.normal(size=(5000, 2))
     X[::2, 1] = 0
@@ -121,7 +121,7 @@ def test_long_bags_crossed_with_an_empty_one_give_nothing():
     long = Entries(np.r_[0, :3000].astype(np.int32), np.array([0, 1, 3001]), np.ones(3001))
     entries = long, long, Entries(np.array([0, -1], np.int32))
     fields = [SearchField(n, 3000, 0, each, 1, 1.0, 1.0) for n, each in enumerate(entries)]
-    cells = cells_of(SearchRows(fields, np.ones(2), np.random.default_rng(0)), (0, 1, 2))
+    cells = cells_of(Views(fields, np.ones(2), tuning.TUNING, np.random.default_rng(0)), (0, 1, 2))
     assert cells.keys.tolist() == [0]
 
 
@@ -190,7 +190,7 @@ def test_one_tiny_exposure_brings_no_further_sweeps(monkeypatch):
     y = rng.poisson(years * np.exp(np.sin(6 * X[:, 0])))
     model = AdditiveRegressor("poisson", max_order=1, random_state=0)
     rates = model.fit(X, y, offset=np.log(years)).predict(X, offset=0)
-    monkeypatch.setattr(constants, "CATCHING_UP_SWEEPS", 0)
+    monkeypatch.setattr(tuning, "TUNING", tuning.Tuning(catching_up_sweeps=0))
     assert_allclose(model.fit(X, y, offset=np.log(years)).predict(X, offset=0), rates, rtol=1e-12)
 
 
@@ -212,7 +212,7 @@ def test_a_step_that_only_a_cross_shows_lies_where_the_rows_say(seed):
 
 @pytest.mark.parametrize("encoding", ["numeric", "categorical", "linear"])
 def test_a_flag_that_the_sample_misses_gets_its_effect(encoding, monkeypatch):
-    monkeypatch.setattr(constants, "SEARCH_ROWS", 500)
+    monkeypatch.setattr(tuning, "TUNING", tuning.Tuning(search_rows=500))
     rng = np.random.default_rng(0)
     X = np.column_stack([rng.normal(size=20_000), np.arange(20_000) < 15])
     y = X[:, 0] + 5 * X[:, 1] + rng.normal(0, 0.3, 20_000)
@@ -223,7 +223,7 @@ def test_a_flag_that_the_sample_misses_gets_its_effect(encoding, monkeypatch):
 @pytest.mark.parametrize("case", ["plain", "sampled", "smoothed", "quantile"])
 def test_a_cross_does_not_memorise_the_groups(case, monkeypatch):
     if case == "sampled":
-        monkeypatch.setattr("skdisc._additive.constants.SEARCH_ROWS", 4000)
+        monkeypatch.setattr(tuning, "TUNING", tuning.Tuning(search_rows=4000))
     settings = {"smoothed": {"smoothing": 2}, "quantile": {"loss": "quantile"}}.get(case, {})
     rng = np.random.default_rng(0)
     days = np.repeat(np.arange(100), 60)

@@ -8,19 +8,29 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from scipy.optimize import lsq_linear
 
+from skdisc._additive.cuts import best_cuts
 from skdisc._additive.rows import scores as scores_module
 from skdisc._additive.rows import term_gains
-from skdisc._additive.rows.fields import SearchRows, search_field
-from skdisc._additive.rows.sample import RowSample, Scratch
+from skdisc._additive.rows.fields import Views, search_field
+from skdisc._additive.rows.noise import Noise
+from skdisc._additive.rows.rows import Rows
 from skdisc._additive.rows.scores import Scores
-from skdisc._additive.steps import best_cuts
+from skdisc._additive.rows.units import scaled_loss
 from skdisc._additive.terms.model import AdditiveModel
 from skdisc._additive.terms.random_walk import RandomWalk
+from skdisc._additive.tuning import TUNING
 from skdisc._core.entries import Entries
 from skdisc._core.layout import Layout
 from skdisc._training.losses import Poisson, SquaredError, classification_loss
 
 LOSSES = [SquaredError(), Poisson(), *map(classification_loss, (2, 3, 11, 19))]
+
+
+def rows_of(views, loss, y, weights, are_frequencies, n_jobs):
+    scores = Scores(*scaled_loss(loss, y, weights, None), y, weights, None, n_jobs, TUNING)
+    noise = Noise(scores, are_frequencies)
+    noise.choose_unit()
+    return Rows(views, scores, noise)
 
 
 def random_model(loss, n_rows=600, n_jobs=2):
@@ -38,8 +48,8 @@ def random_model(loss, n_rows=600, n_jobs=2):
     weights[::7], weights[1::7] = 0, 2
     fields = [search_field(layout, i, each, weights) for i, each in enumerate(entries)]
     y = (entries[0].positions + rng.integers(0, 20, n_rows)) % max(loss.n_outputs, 2)
-    scores = Scores(loss, y.astype(float), weights, None, True, n_jobs)
-    model = AdditiveModel(SearchRows(fields, weights, rng), scores)
+    views = Views(fields, weights, TUNING, rng)
+    model = AdditiveModel(rows_of(views, loss, y.astype(float), weights, True, n_jobs))
     first, second, ids, bag = (field.view_at(1) for field in fields)
     return model, [(first, second), (second, fields[2].own_view), (first, bag), (ids,)]
 
@@ -54,7 +64,7 @@ def dense(term, n_rows):
 @pytest.mark.parametrize("loss", LOSSES, ids=lambda loss: f"{loss.name}{loss.n_outputs}")
 def test_steps_reach_the_optimum(loss):
     model, views = random_model(loss)
-    scores, terms = model.scores, [model.term(each, 5.0) for each in views]
+    scores, terms = model.rows._scores, [model.term(each, 5.0) for each in views]
     model.settle(terms, 200)
     designs = [dense(term, len(scores.y)) for term in terms]
     weights = [term.weights[term.cells.first :] for term in terms]
@@ -69,8 +79,7 @@ def test_steps_reach_the_optimum(loss):
 @pytest.mark.parametrize("loss", LOSSES, ids=lambda loss: f"{loss.name}{loss.n_outputs}")
 def test_gains(loss):
     model, views = random_model(loss)
-    scratch, rng = Scratch(600, loss.n_outputs, 2), np.random.default_rng(0)
-    sample = RowSample(model.rows, model.scores, scratch, rng, 0.1, None)
+    sample = model.rows.sample(np.random.default_rng(0), 0.1)
     for each in views:
         design = dense(model.term(each), 600)[sample.chosen]
         G, H = design.T @ sample.derivatives[:, :, 0], design.T**2 @ sample.derivatives[:, :, 1]
@@ -96,9 +105,8 @@ def test_threads_and_vectors_change_no_bit(loss, monkeypatch, eager_threads):
 def test_sampled_rows_stand_for_all():
     model, _ = random_model(LOSSES[2], 20_000)
     y = (np.arange(20_000) % 50 == 0).astype(float)
-    scores = Scores(LOSSES[2], y, np.ones(20_000), None, False, 1)
-    rng = np.random.default_rng(0)
-    sample = RowSample(model.rows, scores, Scratch(20_000, 1, 1), rng, 0.05, None)
+    rows = rows_of(model.rows.views, LOSSES[2], y, np.ones(20_000), False, 1)
+    sample = rows.sample(np.random.default_rng(0), 0.05)
     assert len(sample.chosen) < 10_000
     assert y[sample.chosen].sum() == y.sum()
     assert_allclose(sample.derivatives.sum(axis=0)[0], [0, 1.05 * 20_000 * 0.02 * 0.98], atol=15)
@@ -133,15 +141,17 @@ def test_a_walk_solves_its_least_squares(seed, sign):
 def test_cuts_are_the_best_of_all(seed):
     rng = np.random.default_rng(seed)
     precisions, shares = rng.uniform(20, 50, (9, 1)), rng.dirichlet(np.full(9, 5))
-    pulls = precisions * rng.normal(size=(9, 1))
+    responses = precisions * rng.normal(size=(9, 1))
 
     def gain(cuts):
         steps = np.searchsorted(cuts, np.arange(9), "right")
-        sums = [np.bincount(steps, each.ravel()) for each in (pulls, precisions, shares)]
+        sums = [np.bincount(steps, each.ravel()) for each in (responses, precisions, shares)]
         return (sums[0] ** 2 / sums[1] / 2 - 3).sum() if sums[2].min() >= 0.15 else -np.inf
 
     every = (1 + np.flatnonzero(flags) for flags in product((0, 1), repeat=8) if sum(flags) < 4)
-    assert_array_equal(best_cuts(pulls, precisions, shares, 4, 0.15, 0, 1), max(every, key=gain))
+    assert_array_equal(
+        best_cuts(responses, precisions, shares, 4, 0.15, 0, 1), max(every, key=gain)
+    )
 
 
 def test_keys_are_numbered_as_they_come():

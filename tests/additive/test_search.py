@@ -9,7 +9,7 @@ from sklearn.metrics import log_loss
 from sklearn.model_selection import cross_val_score
 
 from skdisc import AdditiveClassifier, AdditiveRegressor
-from skdisc._additive import constants
+from skdisc._additive import tuning
 
 
 def test_small_tables():
@@ -51,7 +51,7 @@ def test_a_sampled_search_ends_on_all_the_rows(n_classes, monkeypatch):
         return log_loss(y[9000:], model.predict_proba(X[9000:]))
 
     whole = loss()
-    monkeypatch.setattr(constants, "SEARCH_ROWS", 1500)
+    monkeypatch.setattr(tuning, "TUNING", tuning.Tuning(search_rows=1500))
     assert loss() < 1.03 * whole
     assert model.crosses_ == [("x1", "x2")]
 

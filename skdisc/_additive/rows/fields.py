@@ -8,8 +8,8 @@ from itertools import accumulate, pairwise
 
 import numpy as np
 
-from skdisc._additive import constants
 from skdisc._additive.rows import term_gains
+from skdisc._additive.tuning import Tuning
 from skdisc._core.entries import Entries
 from skdisc._core.layout import Layout
 from skdisc._core.threads import instruction_set
@@ -89,13 +89,17 @@ def _rescaled(entries: Entries, centre: float, unit: float) -> Entries:
     return Entries(np.zeros(len(values), np.int32), starts, values / unit)
 
 
-class SearchRows:
+class Views:
     """The chosen fields, numbered from 0. A view is one at some resolution and shift of bins."""
 
     def __init__(
-        self, fields: list[SearchField], weights: np.ndarray, rng: np.random.Generator
+        self,
+        fields: list[SearchField],
+        weights: np.ndarray,
+        tuning: Tuning,
+        rng: np.random.Generator,
     ) -> None:
-        self.n_rows, self.fields = len(weights), fields
+        self.n_rows, self.fields, self.tuning = len(weights), fields, tuning
         self._views: list[tuple[int, int, int]] = []
         self._merges = [np.zeros(1, np.int32)]  # kernels may read before a view's first number
         self._n_merges = 1
@@ -110,7 +114,7 @@ class SearchRows:
         self._widest = max(self.size_of, default=1)
         self.kernel = self.compile(None)
 
-    def with_entries(self, entries: list[Entries], n_rows: int) -> "SearchRows":
+    def with_entries(self, entries: list[Entries], n_rows: int) -> "Views":
         """The same views of other rows, given the entries of each field of the layout."""
         other = copy.copy(self)
         other.n_rows, other.fields = n_rows, []
@@ -151,7 +155,7 @@ class SearchRows:
         longest, mean_length = 1, 1.0
         for field in self.fields_of(term):
             longest, mean_length = longest * field.longest, mean_length * max(field.mean_length, 1)
-        short = longest <= term_gains.MAX_ENTRIES and mean_length <= constants.MAX_MEAN_ENTRIES
+        short = longest <= term_gains.MAX_ENTRIES and mean_length <= self.tuning.max_mean_entries
         return short and self.n_keys(term) <= _MAX_KEYS
 
     def _add_views(self, place: int, weights: np.ndarray, rng: np.random.Generator) -> None:
@@ -165,7 +169,7 @@ class SearchRows:
         middles = np.cumsum(shares) - shares / 2
         grids = [
             np.floor(middles * resolution + (rng.permutation(n) + rng.random())[:, None] / n)
-            for resolution, n in constants.RESOLUTIONS.items()
+            for resolution, n in self.tuning.resolutions
             if resolution < n_bins > 2
         ]
         grids.append(np.arange(n_bins)[None])

@@ -4,9 +4,8 @@ import math
 
 import numpy as np
 
-from skdisc._additive import constants
-from skdisc._additive.rows.fields import SearchRows, TermViews
-from skdisc._additive.rows.scores import Scores
+from skdisc._additive.rows.fields import TermViews, Views
+from skdisc._additive.rows.noise import Noise
 from skdisc._additive.rows.weights import thinned
 from skdisc._core.threads import max_threads, thread_count
 
@@ -26,12 +25,18 @@ class RowSample:
 
     This is minimal variance sampling (Ibragimov and Gusev, 2019). Where classes are rare or well
     separated, a few rows hold nearly all of the gradient.
+
+    Attributes
+    ----------
+    chosen : int64 of shape (n_chosen,)
+    derivatives : float32 of shape (n_chosen, width, 2)
+        Each output's gradient over the root of the dispersion, and the variance of that.
     """
 
     def __init__(
         self,
-        rows: SearchRows,
-        scores: Scores,
+        views: Views,
+        noise: Noise,
         scratch: Scratch,
         rng: np.random.Generator,
         variance: float,
@@ -41,60 +46,56 @@ class RowSample:
 
         With `max_rows`, it stands for only about that many of the observations.
         """
-        self.rows, self.scores, self.scratch = rows, scores, scratch
-        n, dispersion = scores.n_outputs, scores.dispersion
-        gradients, curvatures = scores.quadratic.gradients[:, :n], scores.curvatures()
+        self.scores, self.scratch = noise.scores, scratch
+        gradients = self.scores.quadratic.gradients[:, : self.scores.n_outputs]
         squares = np.einsum("ik,ik->i", gradients, gradients)
-        shares = np.sign(scores.weights)
-        if max_rows is not None and max_rows < scores.n_observations:
-            weights = scores.weights if scores.are_frequencies else shares
-            drawn = thinned(weights, max_rows / scores.n_observations, rng)
-            shares = drawn / np.maximum(weights, 1e-300)
-        chances = np.ones(len(shares))
-        if not scores.are_frequencies:
-            sizes = np.sqrt(squares + constants.HESSIAN_SHARE * dispersion * curvatures.sum(axis=1))
-            chances = _chances(sizes, squares, variance)
+        shares = _thinned_shares(noise, max_rows, rng)
+        chances = _inclusion_chances(noise, squares, variance)
         self.chosen = np.flatnonzero((rng.random(len(shares)) < chances) & (shares > 0))
-        chosen, weights = self.chosen, (shares[self.chosen] / chances[self.chosen])
-        self.scales = (weights / math.sqrt(dispersion)).astype(np.float32)
+        chances, squares = chances[self.chosen], squares[self.chosen]
+        weights = shares[self.chosen] / chances
+        self.scales = (weights / math.sqrt(noise.dispersion)).astype(np.float32)
 
-        # The Hessian that the terms have left for a new one, or the gradient's variance if larger.
-        hessians = curvatures[chosen] * weights.astype(np.float32)[:, None]
-        if scores.design_effects is not None:  # or heavy rows' noise would pass for evidence
-            hessians *= scores.design_effects.of(chosen, scores.probabilities(chosen))
-        if isinstance(scores.leverage, np.ndarray):
-            hessians /= 1 + scores.leverage[chosen]
-        self.cautious: np.ndarray | None = None
-        if scores.has_dispersion:  # or outliers would
-            repeats = 1.0 if scores.observations is None else scores.observations[chosen]
-            observed = (squares[chosen] * weights / (repeats * dispersion))[:, None]
-            share = 1.0 if scores.loss.is_robust else constants.OBSERVED_SHARE
-            expected = hessians
-            if scores.loss.is_robust:  # whose Hessian says nothing of a gradient's variance
-                masses = (scores.weights[chosen] * weights)[:, None]
-                expected = masses * (observed.sum() / (masses.sum() + 1e-300))
-            self.cautious = np.maximum(observed, expected)
-            hessians += share * (observed - hessians)
-        inflated = squares[chosen] / chances[chosen]
-        added = (inflated / chances[chosen]).sum() / (inflated.sum() + 1e-300)
-        self.derivatives = np.zeros((len(chosen), scratch.width, 2), np.float32)
-        self.derivatives[:, :n, 1] = hessians * np.float32(max(added, 1.0))
-        self.kernel = rows.kernel if len(chosen) == rows.n_rows else rows.compile(chosen)
+        expected = self._expected_variances(noise, weights)
+        variances, self.cautious_variances = expected, None
+        if self.scores.loss.has_dispersion:  # or outliers would pass for evidence
+            variances, self.cautious_variances = self._with_residuals(
+                noise, weights, squares, expected
+            )
+        inflation = (squares / chances**2).sum() / ((squares / chances).sum() + 1e-300)
+        self.derivatives = np.zeros((len(self.chosen), scratch.width, 2), np.float32)
+        self.derivatives[:, : self.scores.n_outputs, 1] = variances * np.float32(max(inflation, 1))
+        self.kernel = (
+            views.kernel if len(self.chosen) == views.n_rows else views.compile(self.chosen)
+        )
         self.follow_steps()
+
+    def _expected_variances(self, noise: Noise, weights: np.ndarray) -> np.ndarray:
+        """The Hessians that the terms have left for a new one, times any design effects."""
+        chosen = self.chosen
+        variances = self.scores.curvatures(chosen) * weights.astype(np.float32)[:, None]
+        if noise.design_effects is not None:
+            variances *= noise.design_effects.of(chosen, self.scores.probabilities(chosen))
+        if isinstance(noise.leverage, np.ndarray):
+            variances /= 1 + noise.leverage[chosen]
+        return variances
+
+    def _with_residuals(
+        self, noise: Noise, weights: np.ndarray, squares: np.ndarray, expected: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The variances with a share of each row's own square, and with at least all of it."""
+        repeats = 1.0 if noise.observations is None else noise.observations[self.chosen]
+        observed = (squares * weights / (repeats * noise.dispersion))[:, None]
+        if self.scores.loss.is_robust:  # whose Hessian says nothing of a gradient's variance
+            masses = (self.scores.weights[self.chosen] * weights)[:, None]
+            average = masses * (observed.sum() / (masses.sum() + 1e-300))
+            return observed, np.maximum(observed, average)
+        mixed = expected + self.scores.tuning.observed_share * (observed - expected)
+        return mixed, np.maximum(observed, expected)
 
     def follow_steps(self) -> None:
         """Bring the gradients up to date."""
         self.scores.backfit.derivatives(self.chosen, self.derivatives, self.scales)
-
-    def rests_on_outliers(self, term: TermViews) -> bool:
-        """Whether its evidence is gone once each row's noise is at least its own residual."""
-        if self.cautious is None:
-            return False
-        hessians = self.derivatives[:, :, 1].copy()
-        self.derivatives[:, :, 1] = self.cautious
-        gain = self.gains([term])[0, 0]
-        self.derivatives[:, :, 1] = hessians
-        return bool(gain <= constants.MIN_CROSS)
 
     def gains(self, terms: list[TermViews], penalty: float | None = None) -> np.ndarray:
         """Each term's best evidence and its penalty; given a penalty, the objective's fall."""
@@ -104,18 +105,41 @@ class RowSample:
         visits = self.derivatives.size * len(terms) if len(terms) > 1 else 0
         sums = self.scratch.sums[: thread_count(self.scores.n_jobs, visits, len(self.scratch.sums))]
         bits = min(self.scratch.bits, max(len(self.chosen).bit_length() + 1, 12))
-        least = penalty or constants.MIN_NEW_PENALTY
-        return self.kernel.gains(table, self.derivatives, sums, bits, least, penalty is None)
+        lowest = penalty or self.scores.tuning.min_new_penalty
+        return self.kernel.gains(table, self.derivatives, sums, bits, lowest, penalty is None)
+
+    def cautious_gain(self, term: TermViews) -> float:
+        """Its evidence once each row's noise is at least its own residual. Classes have no such."""
+        if self.cautious_variances is None:
+            return math.inf
+        variances = self.derivatives[:, :, 1].copy()
+        self.derivatives[:, :, 1] = self.cautious_variances
+        gain = self.gains([term])[0, 0]
+        self.derivatives[:, :, 1] = variances
+        return float(gain)
 
 
-def _chances(sizes: np.ndarray, squares: np.ndarray, variance: float) -> np.ndarray:
-    """The lowest chances, in proportion to `sizes`, that add this share to the variance."""
-    stride = 1 + len(sizes) // 8192
+def _thinned_shares(noise: Noise, max_rows: int | None, rng: np.random.Generator) -> np.ndarray:
+    """The share of each row that is left of a random `max_rows` observations."""
+    shares = np.sign(noise.scores.weights)
+    if max_rows is None or max_rows >= noise.n_observations:
+        return shares
+    weights = noise.scores.weights if noise.are_frequencies else shares
+    return thinned(weights, max_rows / noise.n_observations, rng) / np.maximum(weights, 1e-300)
+
+
+def _inclusion_chances(noise: Noise, squares: np.ndarray, variance: float) -> np.ndarray:
+    """The lowest chances, in proportion to the rows' sizes, that add this share to the variance."""
+    if noise.are_frequencies:
+        return np.ones(len(squares))
+    scores, stride = noise.scores, 1 + len(squares) // 8192
+    expected = noise.dispersion * scores.curvatures().sum(axis=1)
+    sizes = np.sqrt(squares + scores.tuning.hessian_share * expected)
     order = np.argsort(sizes[::stride])
     some, their_squares = sizes[::stride][order] + 1e-30, squares[::stride][order].astype(float)
-    # With the rows up to one sampled, a sure size τ adds Σ g² (τ / size - 1).
-    sures = (variance * their_squares.sum() + np.cumsum(their_squares)) / (
+    # If rows from the size τ up are sure to be drawn, each smaller one adds g² (τ / size - 1).
+    thresholds = (variance * their_squares.sum() + np.cumsum(their_squares)) / (
         np.cumsum(their_squares / some) + 1e-200
     )
-    sure = sures[max(np.count_nonzero(sures >= some) - 1, 0)] + 1e-300
-    return np.minimum(sizes.astype(np.float64), sure) / sure
+    threshold = thresholds[max(np.count_nonzero(thresholds >= some) - 1, 0)] + 1e-300
+    return np.minimum(sizes.astype(np.float64), threshold) / threshold

@@ -4,11 +4,13 @@ import math
 
 import numpy as np
 
-from skdisc._additive import constants
-from skdisc._additive.rows.fields import SearchField, bin_shares
-from skdisc._additive.rows.scores import Scores
+from skdisc._additive.rows.fields import bin_shares
+from skdisc._additive.rows.rows import Rows
 from skdisc._additive.terms.random_walk import RandomWalk
 from skdisc._core.descriptions.blocks import Bins, Categories
+from skdisc._training.evidence import evidence_penalty
+
+_LINE_FLOOR = 0.05  # added to a line's variance, so that a rare value gets no steep slope
 
 
 class Curve:
@@ -18,12 +20,7 @@ class Curve:
     """
 
     def __init__(
-        self,
-        field: SearchField,
-        block: Bins | Categories,
-        scores: Scores,
-        sign: int,
-        is_code: np.ndarray,
+        self, rows: Rows, place: int, block: Bins | Categories, sign: int, is_code: np.ndarray
     ) -> None:
         """A bin that `is_code` says nothing of its neighbours, so it is like a special value."""
         if isinstance(block, Categories):  # ordered levels count as bins at equal distances
@@ -32,54 +29,47 @@ class Curve:
             assert block.typical is not None
             typical, first_other = block.typical, block.n_bins
         self.ordered, self.apart = np.flatnonzero(~is_code), np.flatnonzero(is_code)
-        self.sign, n_bins, n_outputs = sign, len(self.ordered), scores.n_outputs
-        self.positions = np.r_[self.ordered, self.apart, first_other : field.width]
+        self.sign, n_bins, n_outputs, tuning = sign, len(self.ordered), rows.n_outputs, rows.tuning
+        self.positions = np.r_[self.ordered, self.apart, first_other : len(block.columns)]
         self.bins, self.others = slice(1, n_bins + 1), slice(n_bins + 1, None)
-        self.set_rows(field)
-        totals = field.entries.totals(scores.weights, field.width)[self.ordered] + 1e-300
+        self.cells = rows.field_cells(place, self.positions)
+        totals = rows.weights_by_cell(self.cells)[self.bins] + 1e-300
         self.shares = totals / totals.sum()
-        self.line = np.zeros(len(self.positions) + 1)
-        self.line[self.bins] = _line_values(typical[self.ordered], self.shares)
+        self.line = np.zeros(len(self.cells))
+        self.line[self.bins] = _line_values(typical[self.ordered], self.shares, tuning.soft_clip)
         spans = bin_shares(totals)
         rises, gaps = np.diff(self.line[self.bins]), (spans[1:] + spans[:-1]) / 2
-        self.walk = RandomWalk(rises, gaps, n_outputs, sign, constants.TAIL)
+        self.walk = RandomWalk(rises, gaps, n_outputs, sign, tuning.tail)
         self.weights, self.variances = np.zeros((2, len(self.line), n_outputs))
         self.seen = np.zeros((len(self.positions) - n_bins, 1), bool)
-        self.penalty, self.other_penalty = constants.FIRST_WALK_PENALTY, constants.FIRST_PENALTY
+        self.penalty, self.other_penalty = tuning.first_walk_penalty, tuning.first_penalty
 
-    def set_rows(self, field: SearchField) -> None:
-        cells = np.zeros(field.width + 1, np.min_scalar_type(len(self.positions)))
-        cells[self.positions] = np.arange(1, len(self.positions) + 1)
-        self.codes = cells[field.entries.positions]
-
-    def step(self, scores: Scores, slopes: np.ndarray, line_penalty: float, learns: bool) -> None:
+    def step(self, rows: Rows, slopes: np.ndarray, line_penalty: float, learns: bool) -> None:
         """`slopes` are the line's, by output, and may trade with the walk."""
-        walk, weights, dispersion = self.walk, self.weights, scores.dispersion
-        sums = scores.backfit.cell_sums(self.codes, len(weights))[:, : scores.n_outputs].copy()
-        steps = np.zeros_like(weights)
+        walk, weights, dispersion, tuning = self.walk, self.weights, rows.dispersion, rows.tuning
+        sums, steps = np.stack(rows.sums(self.cells), axis=2), np.zeros_like(weights)
         self.seen = sums[self.others, :1, 1] > 0
         if self.seen.any():
-            self._step_others(sums, steps, dispersion if learns else 0.0)
-        total = float(sums[:, :, 1].sum()) / scores.n_outputs
-        for _ in range(constants.WALK_ROUNDS if learns else 1):
-            walk.best_slopes(weights + steps, line_penalty / self.penalty, slopes)
-            moves = dispersion * learns
-            walk.solve(sums, weights, slopes, self.penalty, moves, steps, self.variances)
-            if learns:
-                prior_square = constants.WALK_PRIOR * dispersion / (total + constants.WALK_ROWS)
-                dof = constants.WALK_SHARE_OF_DOF * walk.effective_dof + 1
-                wanted = dispersion * dof / (walk.squared_norm + prior_square)
-                self.penalty = max(wanted, constants.MIN_WALK_PENALTY * dispersion)
+            self._step_others(rows, sums, steps, learns)
+        total = float(sums[:, :, 1].sum()) / rows.n_outputs
+        moves = dispersion if learns else 0.0
+        walk.best_slopes(weights, line_penalty / self.penalty, slopes)
+        walk.solve(sums, weights, slopes, self.penalty, moves, steps, self.variances)
+        if learns:
+            prior_square = tuning.walk_prior * dispersion / (total + tuning.walk_rows)
+            dof = tuning.walk_share_of_dof * walk.effective_dof + 1
+            wanted = evidence_penalty(dispersion, dof, walk.squared_norm + prior_square)
+            self.penalty = max(wanted, tuning.min_walk_penalty * dispersion)
         longest = float(np.abs(steps).max())
-        steps *= scores.relaxation * min(1.0, scores.longest_step / (longest + 1e-300))
-        scores.add(self.codes, steps, sums[:, :, 1])
+        steps *= rows.relaxation * min(1.0, rows.max_step / (longest + 1e-300))
+        rows.add(self.cells, steps, sums[:, :, 1])
         weights += steps
         mean = self.shares @ weights[self.bins]
         weights[1:] -= mean
-        scores.intercept += mean
+        rows.intercept += mean
 
-    def _step_others(self, sums: np.ndarray, steps: np.ndarray, dispersion: float) -> None:
-        """Their penalty ties them to the bins' mean, so it pulls on the bins too."""
+    def _step_others(self, rows: Rows, sums: np.ndarray, steps: np.ndarray, learns: bool) -> None:
+        """Their penalty ties them to the bins' mean, so it acts on the bins too."""
         gradients, hessians = sums[self.others, :, 0], sums[self.others, :, 1]
         weights, penalty = self.weights[self.others], self.other_penalty
         self.variances[self.others] = inverse = self.seen / (hessians + penalty)
@@ -87,19 +77,25 @@ class Curve:
         moved = (weights + steps[self.others]) * self.seen
         sums[self.bins, :, 0] -= np.outer(self.shares, penalty * moved.sum(axis=0))
         sums[self.bins, :, 1] += np.outer(self.shares, penalty * (hessians * inverse).sum(axis=0))
-        if dispersion:
+        if learns:
             dof, squares = float((hessians * inverse).sum()), float((moved * moved).sum())
-            wanted = dispersion * (dof + 1) / (squares + constants.OTHER_PRIOR_SQUARE)
-            self.other_penalty = math.sqrt(
-                penalty * max(wanted, constants.MIN_PENALTY * dispersion)
-            )
+            squares += rows.tuning.other_prior_square
+            wanted = evidence_penalty(rows.dispersion, dof + 1, squares)
+            lowest = rows.tuning.min_penalty * rows.dispersion
+            self.other_penalty = math.sqrt(penalty * max(wanted, lowest))
 
-    def evidence(self, scores: Scores) -> tuple[np.ndarray, np.ndarray]:
-        """What its own rows say of each bin's weight, as a pull and a precision."""
-        sums = scores.backfit.cell_sums(self.codes, len(self.weights))
-        gradients, hessians = sums[self.bins, : scores.n_outputs].transpose(2, 0, 1)
-        pulls = hessians * self.weights[self.bins] - gradients
-        return pulls / scores.dispersion, hessians / scores.dispersion
+    def evidence(self, rows: Rows) -> tuple[np.ndarray, np.ndarray]:
+        """What its own rows say of each bin: the weighted working response, and the precision."""
+        gradients, hessians = (each[self.bins] for each in rows.sums(self.cells))
+        responses = hessians * self.weights[self.bins] - gradients
+        return responses / rows.dispersion, hessians / rows.dispersion
+
+    def free_z_score(self, rows: Rows) -> float:
+        """The slope of a line through the bins, with no penalty or sign, in standard errors."""
+        responses, precisions = (each[:, 0] for each in self.evidence(rows))
+        values = self.line[self.bins]
+        values = values - precisions @ values / (precisions.sum() + 1e-300)
+        return float(responses @ values / math.sqrt(precisions @ values**2 + 1e-300))
 
     def effects(self, width: int) -> np.ndarray:
         """By position."""
@@ -112,7 +108,7 @@ class Curve:
         return effects
 
 
-def _line_values(typical: np.ndarray, shares: np.ndarray) -> np.ndarray:
+def _line_values(typical: np.ndarray, shares: np.ndarray, soft_clip: float) -> np.ndarray:
     """The bins' values, scaled robustly, clipped softly and standardised."""
     finite = typical[np.isfinite(typical)]
     if len(finite) < 2:
@@ -126,6 +122,6 @@ def _line_values(typical: np.ndarray, shares: np.ndarray) -> np.ndarray:
         apart = shares * (values != 0)
         spread = np.abs(values) @ apart / (apart.sum() + 1e-300)
     values /= max(spread, 1e-60)
-    values /= (1 + (values / constants.SOFT_CLIP) ** 4) ** 0.25
+    values /= (1 + (values / soft_clip) ** 4) ** 0.25
     values -= shares @ values
-    return values / math.sqrt(shares @ values**2 + constants.LINE_FLOOR)
+    return values / math.sqrt(shares @ values**2 + _LINE_FLOOR)

@@ -1,87 +1,105 @@
-"""A sum of terms, fitted by Newton steps, in which each term finds its own L2 penalty.
-
-The penalty λ that maximises a term's evidence satisfies λ = φ d / |w|² (MacKay, 1992), where w is
-its weights, d their effective degrees of freedom, and φ the dispersion, or 1 for classes.
-"""
+"""A sum of terms, fitted by backfitting, in which each term finds its own L2 penalty."""
 
 import copy
 import math
+from collections.abc import Iterator
 
-from skdisc._additive import constants
-from skdisc._additive.rows.fields import SearchRows, TermViews
-from skdisc._additive.rows.scores import Scores
+import numpy as np
+
+from skdisc._additive.rows.cells import Cells
+from skdisc._additive.rows.fields import TermViews
+from skdisc._additive.rows.rows import Rows
 from skdisc._additive.terms.numeric_effects import NumericEffects
-from skdisc._additive.terms.term import Cells, Term, cells_of
+from skdisc._additive.terms.term import Term
+from skdisc._training.evidence import evidence_penalty
 
 _ROWS_PER_STEP = 2000  # what a step costs before it visits any
 
 
 class AdditiveModel:
-    """Weights are in the loss's unit of scores, and penalties in that of its Hessians."""
+    """`by_group` is each group's own effect, if the rows have groups. New rows will lack it."""
 
-    def __init__(self, rows: SearchRows, scores: Scores) -> None:
-        self.rows, self.scores, self.n_outputs = rows, scores, scores.n_outputs
+    def __init__(self, rows: Rows) -> None:
+        self.rows, self.tuning, self.n_outputs = rows, rows.tuning, rows.n_outputs
         self.terms: list[Term] = []
         self.numeric: NumericEffects | None = None
+        self.by_group: Term | None = None
 
-    def term(self, views: TermViews, penalty: float = constants.FIRST_PENALTY) -> Term:
-        return Term.of(views, cells_of(self.rows, views), self.n_outputs, penalty)
+    def term(self, views: TermViews, penalty: float | None = None) -> Term:
+        """A new term, which is not yet in the model."""
+        penalty = penalty or self.tuning.first_penalty
+        return Term.of(views, self.rows.cells(views), self.n_outputs, penalty)
 
     def add_cells(self, cells: Cells) -> Term:
         """Add a term that is no field's."""
-        self.terms.append(Term.of((), cells, self.n_outputs, constants.FIRST_PENALTY))
+        self.terms.append(Term.of((), cells, self.n_outputs, self.tuning.first_penalty))
         return self.terms[-1]
 
-    def step(self, term: Term) -> None:
-        term.step(self.scores.backfit)
-        self.scores.refresh_if_stale()
+    def add_groups(self) -> None:
+        if (cells := self.rows.group_cells()) is not None:
+            self.by_group = self.add_cells(cells)
+
+    def cross_of(self, term: Term) -> tuple[int, ...]:
+        return self.rows.views.cross_of(term.views)
+
+    def move_to(self, rows: Rows) -> None:
+        """Go on with other rows, whose scores hold only the intercept so far."""
+        self.rows = rows
+        if self.numeric is not None:
+            self.numeric.move_to(rows)
+        for term in self.terms:
+            cells = rows.group_cells() if term is self.by_group else rows.cells(term.views)
+            assert cells is not None
+            term.move_to(cells)
+        self.shift(self.terms, 1)
 
     def sweep(self, learns: bool = True) -> None:
         """Step each term and, if it `learns`, move its penalty toward what its weights suggest."""
-        for _ in range(constants.SWEEPS_AT_A_KINK if self.scores.loss.has_kink else 1):
-            self._sweep_once(learns)
+        for _ in range(self.tuning.sweeps_at_a_kink if self.rows.loss.has_kink else 1):
+            if self.numeric is not None:
+                self.numeric.step(learns)
+            for term in self.terms:
+                term.step(self.rows)
+                if learns and term.learns_penalty:
+                    self._learn_penalty(term)
+            self.rows.refresh()
+            if learns:
+                self.rows.measure_dispersion()
 
-    def _sweep_once(self, learns: bool) -> None:
-        scores, dispersion = self.scores, self.scores.dispersion
-        least = constants.MIN_PENALTY * dispersion
-        prior_square = constants.PRIOR_SQUARE * dispersion
-        prior_square *= 1 + constants.FEW_ROWS / scores.n_observations
-        if self.numeric is not None:
-            self.numeric.step(scores, learns)
-        for term in self.terms:
-            self.step(term)
-            if learns and term.learns_penalty:
-                share = constants.SHARE_OF_DOF if len(term.views) < 2 else 1.0
-                dof = share * term.effective_dof + 1
-                wanted = dispersion * dof / (term.squared_norm + prior_square)
-                term.penalty = math.sqrt(term.penalty * max(wanted, least))
-        scores.refresh()
-        if learns:
-            scores.measure_dispersion()
+    def _learn_penalty(self, term: Term) -> None:
+        """With one imagined cell besides its own, and half the way, as other terms move too."""
+        tuning, dispersion = self.tuning, self.rows.dispersion
+        prior_square = tuning.prior_square * (1 + tuning.few_rows / self.rows.n_observations)
+        squared_norm = term.squared_norm + prior_square * dispersion
+        wanted = evidence_penalty(dispersion, term.effective_dof + 1, squared_norm)
+        term.penalty = math.sqrt(term.penalty * max(wanted, tuning.min_penalty * dispersion))
 
     def settle(self, terms: list[Term], n_sweeps: int) -> None:
         """Fit the weights of these terms, at their present penalties."""
         for _ in range(n_sweeps):
             for term in terms:
-                self.step(term)
-            self.scores.refresh()
+                term.step(self.rows)
+            self.rows.refresh()
+
+    def sweep_until_still(self, max_sweeps: int) -> None:
+        for _ in range(max_sweeps):
+            before = self.rows.total_loss
+            self.sweep()
+            if abs(self.rows.total_loss - before) < self.tuning.still * before:
+                break
 
     def converge(self) -> None:
-        """Sweep as often as is cheap, unless the loss stands still before."""
-        work = (self.scores.scores.size + _ROWS_PER_STEP) * (
-            len(self.terms) + len(self.rows.fields)
-        )
-        for _ in range(min(1 + int(constants.SPARE_VISITS / (work + 1)), constants.SPARE_SWEEPS)):
-            before = self.scores.total_loss
-            self.sweep()
-            if abs(self.scores.total_loss - before) < constants.STILL * before:
-                break
+        """Sweep as often as is cheap."""
+        rows, tuning = self.rows, self.tuning
+        n_steps = len(self.terms) + len(rows.views.fields)
+        work = (rows.n_rows * rows.loss.n_outputs + _ROWS_PER_STEP) * n_steps
+        self.sweep_until_still(min(1 + int(tuning.spare_visits / (work + 1)), tuning.spare_sweeps))
 
     def shift(self, terms: list[Term], sign: int) -> None:
         """Add these terms to the scores, or with a `sign` of -1 take them out."""
         for term in terms:
-            term.add_to(self.scores.backfit, sign * term.weights)
-        self.scores.refresh()
+            self.rows.add(term.cells, sign * term.weights)
+        self.rows.refresh()
 
     def remove(self, terms: list[Term]) -> None:
         self.shift(terms, -1)
@@ -93,23 +111,24 @@ class AdditiveModel:
         terms = [copy.copy(term) for term in self.terms]
         for term in terms:
             term.weights, term.hessians = term.weights.copy(), term.hessians.copy()
-        return list(self.terms), terms, self.scores.state(), self.numeric and self.numeric.state()
+        return list(self.terms), terms, self.rows.state(), self.numeric and self.numeric.state()
 
     def restore(self, snapshot: tuple) -> None:
         terms, copies, scores, curves = snapshot
         self.terms = list(terms)
         for term, saved in zip(terms, copies, strict=True):
             vars(term).update(vars(saved), weights=saved.weights.copy())
-        self.scores.restore(scores)
+        self.rows.restore(scores)
         if self.numeric is not None:
             self.numeric.restore(curves)
 
     def measure_leverage(self) -> None:
         """How much of each row the terms have absorbed: its Hessian times its score's variance."""
-        scores = self.scores
-        variances, sums = scores.new_sums()
+        dof = 0.0 if self.numeric is None else self.numeric.dof_of_slopes()
+        self.rows.measure_leverage(self._variances(), dof)
+
+    def _variances(self) -> Iterator[tuple[Cells, np.ndarray]]:
         for term in self.terms:
-            term.add_to(sums, term.variances(scores.observations), 2)
-        shared = 0.0 if self.numeric is None else self.numeric.add_variances(sums)
-        sums.flush()
-        scores.set_leverage(variances, shared)
+            yield term.cells, term.variances(self.rows)
+        for curve in () if self.numeric is None else self.numeric.curves.values():
+            yield curve.cells, curve.variances

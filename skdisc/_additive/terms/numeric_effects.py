@@ -1,121 +1,92 @@
 """The effects of all the numeric fields of an additive model: curves, and plain slopes."""
 
-import math
-from functools import partial
 from typing import Any
 
 import numpy as np
 
-from skdisc._additive import constants
-from skdisc._additive.rows.backfit import Backfit
-from skdisc._additive.rows.fields import SearchRows
-from skdisc._additive.rows.scores import Scores
+from skdisc._additive.rows.rows import Rows
 from skdisc._additive.terms.curve import Curve
-from skdisc._additive.terms.slopes import Column, Lines, learn_penalties
-from skdisc._core.entries import Entries
+from skdisc._additive.terms.slopes import Slopes, learn_penalties
 
 
 class NumericEffects:
-    """`members` has each line's field and, unless that has a curve, its position there."""
+    """Each curve has a line, whose slope steps together with those of the unbinned columns."""
 
     def __init__(
-        self,
-        rows: SearchRows,
-        curves: dict[int, Curve],
-        slopes: dict[tuple[int, int], int],
-        n_outputs: int,
+        self, rows: Rows, curves: dict[int, Curve], unbinned: dict[tuple[int, int], int]
     ) -> None:
-        """`slopes` gives the sign, or 0, that each unbinned column's slope must have."""
-        self.curves, self.members = curves, [*((place, 0) for place in curves), *slopes]
-        signs = [*(curve.sign for curve in curves.values()), *slopes.values()]
-        size = constants.JOINT_LINES
-        self.groups = [
-            Lines(signs[at : at + size], n_outputs, min(at + size, len(signs)) <= len(curves))
-            for at in range(0, len(signs), size)
+        """`unbinned` maps a field's place and position to the sign, or 0, of its slope."""
+        self.curves, size = curves, rows.tuning.joint_slopes
+        members = [*((place, 0) for place in curves), *unbinned]
+        signs = [*(curve.sign for curve in curves.values()), *unbinned.values()]
+        self.groups = [Slopes(signs[at : at + size], rows) for at in range(0, len(signs), size)]
+        # Each slope's field and position, and its group and place in that.
+        self.lines = [
+            (*member, self.groups[number // size], 1 + number % size)
+            for number, member in enumerate(members)
         ]
-        self.set_rows(rows)
+        self._set_rows(rows)
 
-    def _lines(self) -> list[tuple[int, int, Lines, int]]:
-        """Each line's field and position, and its group and place in that."""
-        places = (divmod(at, constants.JOINT_LINES) for at in range(len(self.members)))
-        return [
-            (*member, self.groups[group], at + 1)
-            for member, (group, at) in zip(self.members, places, strict=True)
-        ]
+    def _set_rows(self, rows: Rows) -> None:
+        self.rows = rows
+        for group in self.groups:
+            members = [(place, at) for place, at, own, _ in self.lines if own is group]
+            curves = [self.curves[place] for place, _ in members if place in self.curves]
+            by_cell = [(curve.cells, curve.line) for curve in curves]
+            group.set_columns(rows.columns(by_cell, members[len(curves) :]))
 
-    def set_rows(self, rows: SearchRows) -> None:
-        columns: list[Column] = []
-        for place, position in self.members:
-            if (curve := self.curves.get(place)) is not None:
-                curve.set_rows(rows.fields[place])
-                columns.append(partial(_looked_up, curve.line.astype(np.float32), curve.codes))
-            else:
-                columns.append(partial(_column, rows.fields[place].entries, position))
-        size = constants.JOINT_LINES
-        for number, lines in enumerate(self.groups):
-            lines.set_rows(columns[number * size : (number + 1) * size], rows.n_rows)
+    def move_to(self, rows: Rows) -> None:
+        """Go on with other rows, and add the present effects to their scores."""
+        for place, curve in self.curves.items():
+            curve.cells = rows.field_cells(place, curve.positions)
+            rows.add(curve.cells, curve.weights)
+        self._set_rows(rows)
+        for group in self.groups:
+            is_plain = [place not in self.curves for place, _, own, _ in self.lines if own is group]
+            if any(is_plain):
+                group.columns.add(group.values * np.array([False, *is_plain])[:, None])
 
-    def add_to(self, scores: Scores) -> None:
-        """Add the present effects to scores that lack them."""
-        plain = {lines: lines.slopes.copy() for lines in self.groups}
-        for place, _, lines, at in self._lines():
-            if (curve := self.curves.get(place)) is not None:
-                scores.backfit.add(curve.codes, curve.weights)
-                plain[lines][at] = 0
-        for lines, slopes in plain.items():
-            if slopes.any():
-                lines.add_to(scores, slopes, scores.changes)
-
-    def step(self, scores: Scores, learns: bool) -> None:
-        moves = [move for lines in self.groups for move in lines.step(scores)]
-        for (place, _), move in zip(self.members, moves, strict=True):
+    def step(self, learns: bool) -> None:
+        rows = self.rows
+        moves = [move for group in self.groups for move in group.step(rows)]
+        for (place, *_), move in zip(self.lines, moves, strict=True):
             if (curve := self.curves.get(place)) is not None:
                 curve.weights += curve.line[:, None] * move
-        scores.refresh_if_stale()
-        for place, _, lines, at in self._lines():
-            if (curve := self.curves.get(place)) is not None:
-                curve.step(scores, lines.slopes[at], lines.penalties[at], learns)
-                scores.refresh_if_stale()
+        rows.refresh_if_stale()
+        for place, _, group, at in self.lines[: len(self.curves)]:
+            self.curves[place].step(rows, group.values[at], group.penalties[at], learns)
         if learns:
-            learn_penalties(self.groups, scores.dispersion)
+            learn_penalties(self.groups, rows)
 
-    def add_variances(self, sums: Backfit) -> float:
-        """Add the curves' variances to each row. Returns the lines' degrees of freedom."""
-        for curve in self.curves.values():
-            sums.add(curve.codes, curve.variances)
-        return float(sum(lines.dofs.sum() for lines in self.groups))
+    def dof_of_slopes(self) -> float:
+        return float(sum(group.dofs.sum() for group in self.groups))
 
     def sizes(self) -> dict[int, float]:
         """The degrees of freedom of each field, and its squared weights over their variance."""
-        sizes = dict.fromkeys((place for place, _ in self.members), 0.0)
-        for place, _, lines, at in self._lines():
-            sizes[place] += float(lines.penalties[at] * np.square(lines.slopes[at]).sum())
+        sizes = dict.fromkeys((place for place, *_ in self.lines), 0.0)
+        for place, _, group, at in self.lines:
+            sizes[place] += float(group.penalties[at] * np.square(group.values[at]).sum())
         for place, curve in self.curves.items():
             sizes[place] += curve.walk.effective_dof
         return sizes
 
-    def trends(self, scores: Scores) -> dict[int, float]:
+    def trends(self) -> dict[int, float]:
         """Each monotone field's slope if it were free, in standard errors. Below 0 is reversed."""
-        trends = {}
-        for place, _, lines, at in self._lines():
-            if not lines.signs[at]:
-                continue
-            if (curve := self.curves.get(place)) is not None:
-                values = curve.line[curve.bins]
-                pulls, precisions = (each[:, 0] for each in curve.evidence(scores))
-            else:
-                values = lines.columns[at - 1](slice(None))
-                precisions = scores.curvatures()[:, 0].astype(np.float64) / scores.dispersion
-                pulls = precisions * values * lines.slopes[at, 0]
-                pulls -= scores.quadratic.gradients[:, 0] / scores.dispersion
-            values = values - precisions @ values / (precisions.sum() + 1e-300)
-            error = math.sqrt(precisions @ values**2 + 1e-300)
-            trends[place] = float(lines.signs[at] * (pulls @ values) / error)
-        return trends
+        self.rows.refresh()
+        return {
+            place: group.signs[at]
+            * (
+                self.curves[place].free_z_score(self.rows)
+                if place in self.curves
+                else group.free_z_score(at, self.rows.dispersion)
+            )
+            for place, _, group, at in self.lines
+            if group.signs[at]
+        }
 
     def scale_penalties(self, factors: list[float]) -> None:
-        for place, _, lines, at in self._lines():
-            lines.penalties[at] *= factors[place]
+        for place, _, group, at in self.lines:
+            group.penalties[at] *= factors[place]
         for place, curve in self.curves.items():
             curve.penalty *= factors[place]
             curve.other_penalty *= factors[place]
@@ -123,14 +94,13 @@ class NumericEffects:
     def slopes(self) -> dict[tuple[int, int], np.ndarray]:
         """Of the unbinned columns."""
         return {
-            (place, position): lines.slopes[at] * (lines.signs[at] * lines.slopes[at] >= 0)
-            for place, position, lines, at in self._lines()
-            if place not in self.curves
+            (place, position): group.values[at] * (group.signs[at] * group.values[at] >= 0)
+            for place, position, group, at in self.lines[len(self.curves) :]
         }
 
     def state(self) -> Any:
         return (
-            [(lines.slopes.copy(), lines.penalties.copy()) for lines in self.groups],
+            [(group.values.copy(), group.penalties.copy()) for group in self.groups],
             [
                 (c.weights.copy(), np.array(c.walk.local_weights), c.penalty, c.other_penalty)
                 for c in self.curves.values()
@@ -138,22 +108,7 @@ class NumericEffects:
         )
 
     def restore(self, state: Any) -> None:
-        for lines, saved in zip(self.groups, state[0], strict=True):
-            lines.slopes[:], lines.penalties[:] = saved
+        for group, saved in zip(self.groups, state[0], strict=True):
+            group.values[:], group.penalties[:] = saved
         for c, saved in zip(self.curves.values(), state[1], strict=True):
             c.weights[:], np.asarray(c.walk.local_weights)[:], c.penalty, c.other_penalty = saved
-
-
-def _looked_up(values: np.ndarray, codes: np.ndarray, rows: slice) -> np.ndarray:
-    return values.take(codes[rows])
-
-
-def _column(entries: Entries, position: int, rows: slice) -> np.ndarray:
-    """Of a field in which no row has two entries."""
-    if entries.starts is None or entries.values is None:
-        return entries.positions[rows] == position
-    starts = entries.starts[:-1][rows]
-    present = entries.starts[1:][rows] > starts
-    at, values = starts[present], np.zeros(len(starts))
-    values[present] = entries.values[at] * (entries.positions[at] == position)
-    return values

@@ -3,7 +3,7 @@
 The curve f is a line plus a random walk: f[j + 1] - f[j] is normal with mean slope × rise[j] and
 variance v[j] = gap[j] / (λ u[j]). A pass from each end gathers what the bins on either side of an
 increment say (the two-filter smoother of Fraser and Potter, 1969). With q their precision and r
-their pull, the increment becomes (mean + v r) / (1 + v q), with d = v q / (1 + v q) degrees of
+their score, the increment becomes (mean + v r) / (1 + v q), with d = v q / (1 + v q) degrees of
 freedom. Its local weight is then that of Student's t as a mixture of normals (West, 1984),
 
     u = (ν + 1) / (ν + λ Δ² / (φ gap) + (1 - d) / u),
@@ -23,13 +23,13 @@ cdef enum:
     MAX_POOLINGS = 50
 
 
-cdef struct Side:  # the bins on one side say -precision f² / 2 + pull f
-    double precision, pull
+cdef struct Side:  # the bins on one side say -precision f² / 2 + score f
+    double precision, score
 
 
 cdef inline Side carried(Side side, double mean, double variance) noexcept nogil:
     cdef double kept = 1 / (1 + side.precision * variance)
-    return Side(side.precision * kept, (side.pull + side.precision * mean) * kept)
+    return Side(side.precision * kept, (side.score + side.precision * mean) * kept)
 
 
 @cython.final
@@ -66,14 +66,14 @@ cdef class RandomWalk:
             side = left[j]
             if not self.pooled[j]:
                 side = carried(side, slope * self.rises[j], variances[j])
-            left[j + 1] = Side(side.precision + own[j + 1].precision, side.pull + own[j + 1].pull)
+            left[j + 1] = Side(side.precision + own[j + 1].precision, side.score + own[j + 1].score)
         for j in range(last - 1, -1, -1):
             side = right[j + 1]
             if not self.pooled[j]:
                 side = carried(side, -slope * self.rises[j], variances[j])
-            right[j] = Side(side.precision + own[j].precision, side.pull + own[j].pull)
+            right[j] = Side(side.precision + own[j].precision, side.score + own[j].score)
         for j in range(last if self.sign else 0):
-            wrong = self.sign * (slope * self.rises[j] + variances[j] * self.across(j).pull) < 0
+            wrong = self.sign * (slope * self.rises[j] + variances[j] * self.across(j).score) < 0
             changed |= wrong != self.pooled[j]
             self.pooled[j] = wrong
         return changed
@@ -86,20 +86,20 @@ cdef class RandomWalk:
         cdef double inverse = 1 / (left.precision + right.precision)
         return Side(
             left.precision * right.precision * inverse,
-            (right.pull * left.precision - left.pull * right.precision) * inverse,
+            (right.score * left.precision - left.score * right.precision) * inverse,
         )
 
     def best_slopes(self, const double[:, ::1] weights, double ratio, double[::1] slopes):
         """Split the curve anew into line and walk. `ratio` is the line's penalty over λ."""
         cdef int64_t j, k
-        cdef double precision, pull, weight
+        cdef double precision, score, weight
         for k in range(slopes.shape[0]):
-            precision, pull = ratio, 0
+            precision, score = ratio, 0
             for j in range(self.n_bins - 1):
                 weight = self.local_weights[k, j] * self.rises[j] / self.gaps[j]
                 precision += weight * self.rises[j]
-                pull += weight * (weights[j + 2, k] - weights[j + 1, k])
-            slopes[k] = pull / precision if self.sign * pull >= 0 else 0
+                score += weight * (weights[j + 2, k] - weights[j + 1, k])
+            slopes[k] = score / precision if self.sign * score >= 0 else 0
 
     def solve(
         self, const double[:, :, ::1] sums, const double[:, ::1] weights, const double[::1] slopes,
@@ -119,13 +119,13 @@ cdef class RandomWalk:
             u = &self.local_weights[k, 0]
             for j in range(self.n_bins):
                 own[j].precision = sums[j + 1, k, 1] + 1e-3 / self.n_bins
-                own[j].pull = own[j].precision * weights[j + 1, k] - sums[j + 1, k, 0]
+                own[j].score = own[j].precision * weights[j + 1, k] - sums[j + 1, k, 0]
             for j in range(last):
                 prior[j] = self.gaps[j] / (penalty * u[j])
             for _ in range(MAX_POOLINGS):
                 if not self.gather(slopes[k], prior):
                     break
-            value = right[0].pull / right[0].precision
+            value = right[0].score / right[0].precision
             for j in range(self.n_bins):
                 steps[j + 1, k] = value - weights[j + 1, k]
                 variances[j + 1, k] = 1 / (
@@ -135,7 +135,7 @@ cdef class RandomWalk:
                     break
                 side, mean = self.across(j), slopes[k] * self.rises[j]
                 kept = 1 / (1 + prior[j] * side.precision)
-                walked = -mean if self.pooled[j] else (mean + prior[j] * side.pull) * kept - mean
+                walked = -mean if self.pooled[j] else (mean + prior[j] * side.score) * kept - mean
                 value += mean + walked
                 square = walked * walked / self.gaps[j]
                 self.effective_dof += 0 if self.pooled[j] else 1 - kept  # or they stiffen the rest

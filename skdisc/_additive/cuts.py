@@ -1,0 +1,65 @@
+"""Cuts a field's ordered bins into a few steps, by dynamic programming (Fisher, 1958)."""
+
+import numpy as np
+from scipy.optimize import isotonic_regression
+
+_MAX_BINS = 1024  # more, which only given edges make, are thinned; the cost is their square
+_PRICE_OF_STEP = 3.0  # in nats. Lower fills `max_bins` with noise.
+
+
+def gain_of_cuts(responses: np.ndarray, precisions: np.ndarray, cuts: np.ndarray) -> float:
+    """The log likelihood that these steps gain over a single one."""
+
+    def explained(starts: np.ndarray) -> float:
+        response, precision = (np.add.reduceat(each, starts) for each in (responses, precisions))
+        return float((response**2 / (2 * precision + 1e-9)).sum())
+
+    return explained(np.r_[0, cuts]) - explained(np.array([0]))
+
+
+def best_cuts(
+    responses: np.ndarray,
+    precisions: np.ndarray,
+    shares: np.ndarray,
+    max_steps: int,
+    min_share: float,
+    sign: int,
+    n_outputs: int,
+) -> np.ndarray:
+    """The bins at which a new step starts.
+
+    In each column, a bin's own estimate is its weighted working response over its precision.
+    `shares` has its share of the weight. The steps lose the least log likelihood, less a price for
+    each.
+    """
+    if len(shares) <= max_steps and shares.min() >= min_share:
+        return np.arange(1, len(shares))
+    precisions = precisions + 1e-12
+    if sign:
+        wanted = responses[:, 0] / precisions[:, 0]
+        fitted = isotonic_regression(wanted, weights=precisions[:, 0], increasing=sign > 0).x
+        responses = fitted[:, None] * precisions
+    bounds = np.unique(np.linspace(0, len(shares), _MAX_BINS + 1).round().astype(np.intp))
+
+    def between(values: np.ndarray) -> np.ndarray:
+        """The sum from each bound, by row, to each bound, by column."""
+        totals = np.r_[0, np.cumsum(values)][bounds]
+        return totals - totals[:, None]
+
+    gains = np.zeros((len(bounds), len(bounds)))
+    for response, precision in zip(responses.T, precisions.T, strict=True):
+        gains += between(response) ** 2 / (2 * np.abs(between(precision)) + 1e-9)
+    gains -= _PRICE_OF_STEP * (1 + n_outputs) / 2
+    gains -= (responses.shape[1] - n_outputs) / 2  # what a slice's noise gains at any cut
+    gains[between(shares) < max(min_share * (1 - 1e-9), 1e-300)] = -np.inf
+    best, starts = [gains[0]], []
+    for _ in range(min(max_steps, len(bounds) - 1) - 1):
+        totals = best[-1][:, None] + gains
+        if not totals[:, -1].max() > best[max(len(best) - 2, 0)][-1]:
+            break
+        starts.append(totals.argmax(axis=0))
+        best.append(totals.max(axis=0))
+    cuts = [len(bounds) - 1]
+    for start in starts[: int(np.argmax([each[-1] for each in best]))][::-1]:
+        cuts.append(int(start[cuts[-1]]))
+    return bounds[cuts[:0:-1]]

@@ -1,0 +1,79 @@
+"""Which rows lie in which cells of a term."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from skdisc._additive.rows import term_gains
+from skdisc._additive.rows.backfit import Backfit
+from skdisc._additive.rows.fields import TermViews, Views
+
+_MAX_UNSEEN_CELLS = 255  # in a term that gives every key a cell, which saves numbering them
+
+
+@dataclass(eq=False)
+class Cells:
+    """Outside this folder, only `keys`, `first` and the length are read.
+
+    Either `codes` gives each row's cell, from 1 (0 for none), or `listed` is a CSC matrix.
+    """
+
+    keys: np.ndarray
+    codes: np.ndarray | None = None
+    listed: tuple[np.ndarray, np.ndarray, np.ndarray] | None = None
+
+    @property
+    def first(self) -> int:
+        """The row of the first key in an array of weights."""
+        return int(self.listed is None)
+
+    def __len__(self) -> int:
+        """That of an array of weights."""
+        return self.first + len(self.keys)
+
+    def add(self, backfit: Backfit, by_cell: np.ndarray, power: int = 1) -> None:
+        """Add to each row its cells' values, times its entries to some power."""
+        if self.listed is None:
+            backfit.add(self.codes, by_cell)
+        else:
+            starts, rows, values = self.listed
+            backfit.add_listed(starts, rows, values**power, by_cell)
+
+    def totals(self, by_row: np.ndarray | None) -> np.ndarray:
+        """Each cell's sum of a number for each row, or of 1."""
+        if self.listed is None:
+            assert self.codes is not None
+            return np.bincount(self.codes, by_row, len(self))
+        starts, rows, _ = self.listed
+        each = np.ones(len(rows)) if by_row is None else by_row[rows]
+        return np.diff(np.r_[0, np.cumsum(each)][starts])
+
+
+def coded_cells(keys: np.ndarray) -> Cells:
+    """From each row's key, or -1."""
+    numbers, distinct = term_gains.number_keys(keys.astype(np.int64, copy=False))
+    numbers += 1
+    return Cells(distinct, numbers.astype(np.min_scalar_type(len(distinct))))
+
+
+def listed_cells(rows: np.ndarray, keys: np.ndarray, values: np.ndarray) -> Cells:
+    numbers, distinct = term_gains.number_keys(keys.astype(np.int64, copy=False))
+    values = values.astype(np.float64, copy=False)
+    return Cells(distinct, None, term_gains.group_by_cell(rows, numbers, values, len(distinct)))
+
+
+def cells_of(views: Views, term: TermViews) -> Cells:
+    fields, n_rows = views.fields_of(term), views.n_rows
+    entries, members = [field.entries for field in fields], np.array(term, np.int32)
+    if all(each.starts is None for each in entries):
+        n_keys = views.n_keys(term)
+        if n_keys > max(_MAX_UNSEEN_CELLS, n_rows // 64):
+            return coded_cells(views.kernel.keys(members, np.empty(n_rows, np.int64), 0))
+        codes = np.empty(n_rows, np.min_scalar_type(n_keys))
+        return Cells(np.arange(n_keys), views.kernel.keys(members, codes, 1))
+    if term == (fields[0].own_view,):  # its bags may be longer than the kernel takes
+        assert entries[0].values is not None
+        return listed_cells(entries[0].rows(), entries[0].positions, entries[0].values)
+    lengths = np.prod([each.lengths() for each in entries], axis=0, dtype=np.int64)
+    owners = np.repeat(np.arange(len(lengths), dtype=np.int32), lengths)
+    return listed_cells(owners, *views.kernel.entries(members, lengths))

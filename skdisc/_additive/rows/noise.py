@@ -1,0 +1,89 @@
+"""How much of the rows' gradients is noise, which all evidence is measured against."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from skdisc._additive.rows.scores import Scores
+from skdisc._additive.rows.weights import DesignEffects, observations
+from skdisc._training.evidence import pearson_dispersion
+
+
+class Noise:
+    """The variance of a row's gradient is taken to be `dispersion` times its Hessian.
+
+    Attributes
+    ----------
+    dispersion : float
+        Always 1 for classes.
+    leverage : float, or float32 of shape (n_rows, n_outputs)
+        Had a row been left out of the fit, its residual would be 1 + leverage times as large.
+    observations : None, or float64 of shape (n_rows,)
+        How many each row stands for. None for one each.
+    design_effects : DesignEffects or None
+        The further factors of the variances, if the rows' weights differ.
+    """
+
+    def __init__(self, scores: Scores, are_frequencies: bool, dispersion: float = 1.0) -> None:
+        self.scores, self.are_frequencies, self.dispersion = scores, are_frequencies, dispersion
+        self.leverage: np.ndarray | float = 0.0
+        self.count_observations()
+
+    def count_observations(self) -> None:
+        """From the rows' present weights."""
+        scores, weights = self.scores, self.scores.weights
+        self.observations: np.ndarray | None = None
+        if self.are_frequencies:
+            self.observations = observations(weights)
+        elif not weights.all():
+            self.observations = np.sign(weights)
+        self.n_observations = len(weights) if self.observations is None else self.observations.sum()
+        self.design_effects: DesignEffects | None = None
+        if not self.are_frequencies and weights[weights > 0].min() < weights.max():
+            labels = None if scores.loss.has_dispersion else scores.y
+            self.design_effects = DesignEffects(weights, labels, scores.n_outputs)
+
+    def choose_unit(self) -> None:
+        """Scale the gradients so that the present scores have a dispersion of 1."""
+        scores = self.scores
+        if scores.loss.has_dispersion:
+            self.round_kink(scores.tuning.kink)
+            scores.refresh()
+            unit = scores.loss.gradient_unit * max(self._pearson(), 1e-12)
+            scores.loss = replace(scores.loss, gradient_unit=unit)
+            scores.refresh()
+
+    def set_leverage(self, variances: np.ndarray, shared_dof: float) -> None:
+        """From the variance of each row's score, and degrees of freedom that all rows share."""
+        scores, curvatures = self.scores, self.scores.curvatures()
+        if self.are_frequencies:  # one observation is left out, and the rest of its row stays in
+            curvatures = curvatures / np.maximum(scores.weights, 1).astype(np.float32)[:, None]
+        share = min(shared_dof / (scores.n_outputs * self.n_observations), 0.9)
+        self.leverage = variances[:, : scores.n_outputs] * curvatures + share / (1 - share)
+
+    def measure_dispersion(self) -> None:
+        if self.scores.loss.has_dispersion:
+            self.dispersion = max(self._pearson(), self.scores.tuning.min_dispersion)
+            self.round_kink(self.scores.tuning.kink)
+
+    def round_kink(self, share: float) -> None:
+        """Round the loss's kink, if it has one, over this share of the median residual."""
+        scores, loss = self.scores, self.scores.loss
+        if loss.has_kink:
+            size = float(np.median(np.abs(self._residuals())[scores.weights > 0]))
+            scores.loss = loss.rounded(share * max(size, 1e-3 * loss.score_unit))
+
+    def _pearson(self) -> float:
+        scores, loss = self.scores, self.scores.loss
+        gradients, hessians, _ = scores.quadratic
+        curvature = damped = float(hessians.sum(dtype=np.float64))
+        if loss.is_robust:  # much of whose Hessian is only damping
+            exact = loss.evaluate((scores.y - self._residuals())[:, None], scores.y)[2][:, 0]
+            total = float(exact @ scores.weights) * loss.score_unit / loss.gradient_unit
+            curvature = min(max(total, damped / 10), damped)
+        inflation = 1 + np.ravel(self.leverage)
+        return pearson_dispersion(gradients[:, 0], scores.weights, curvature, inflation)
+
+    def _residuals(self) -> np.ndarray:
+        """Each row's, had it been left out."""
+        return ((self.scores.y[:, None] - self.scores.scores) * (1 + self.leverage))[:, 0]

@@ -1,0 +1,211 @@
+"""All that a search can do with its rows: get sums by cell, and add steps."""
+
+from collections.abc import Iterable
+from functools import partial
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from skdisc._additive.rows.cells import Cells, cells_of, coded_cells
+from skdisc._additive.rows.columns import Column, Columns, at_position, looked_up
+from skdisc._additive.rows.fields import TermViews, Views
+from skdisc._additive.rows.holdout import Holdout
+from skdisc._additive.rows.noise import Noise
+from skdisc._additive.rows.sample import RowSample, Scratch
+from skdisc._additive.rows.scores import Scores
+from skdisc._additive.rows.units import target_batch
+from skdisc._training.losses import Loss
+
+
+class Rows:
+    """Rows in memory. No argument or result has an item for each row, except inside a handle.
+
+    Weights and steps are cells x outputs, in the loss's `score_unit`. Penalties are in the unit of
+    its Hessians.
+    """
+
+    def __init__(
+        self, views: Views, scores: Scores, noise: Noise, groups: np.ndarray | None = None
+    ) -> None:
+        """`groups` numbers the rows that belong together, from 0, with -1 for the others."""
+        self.views, self.tuning, self.n_outputs = views, scores.tuning, scores.n_outputs
+        self.intercept, self.n_rows = scores.intercept, len(scores.y)
+        self.relaxation, self.max_step = scores.relaxation, scores.max_step
+        self.holdout: Holdout | None = None
+        self._scores, self._noise, self._groups = scores, noise, groups
+        self._all_weights: np.ndarray | None = None  # while some are held out
+        self._scratch: Scratch | None = None
+        self._remaining: WeakKeyDictionary[Cells, np.ndarray] = WeakKeyDictionary()
+
+    @property
+    def loss(self) -> Loss:
+        return self._scores.loss
+
+    @property
+    def total_loss(self) -> float:
+        """As of the last refresh."""
+        return self._scores.total_loss
+
+    @property
+    def total_weight(self) -> float:
+        return float(self._scores.weights.sum())
+
+    @property
+    def dispersion(self) -> float:
+        return self._noise.dispersion
+
+    @property
+    def n_observations(self) -> float:
+        return self._noise.n_observations
+
+    @property
+    def are_all_zero(self) -> bool:
+        return not self._scores.y.any()
+
+    # Handles
+
+    def cells(self, term: TermViews) -> Cells:
+        return cells_of(self.views, term)
+
+    def field_cells(self, place: int, positions: np.ndarray) -> Cells:
+        """A cell for each of these positions of a field, in their order."""
+        field = self.views.fields[place]
+        numbers = np.zeros(field.width + 1, np.min_scalar_type(len(positions)))
+        numbers[positions] = np.arange(1, len(positions) + 1)
+        return Cells(positions, numbers[field.entries.positions])
+
+    def group_cells(self) -> Cells | None:
+        return None if self._groups is None else coded_cells(self._groups)
+
+    def columns(
+        self, by_cell: list[tuple[Cells, np.ndarray]], unbinned: list[tuple[int, int]]
+    ) -> Columns:
+        """Columns with a value for each cell, and then those at a field's place and position."""
+        fields = self.views.fields
+        columns: list[Column] = [
+            *(partial(looked_up, values.astype("f"), cells) for cells, values in by_cell),
+            *(partial(at_position, fields[place].entries, at) for place, at in unbinned),
+        ]
+        return Columns(self._scores, columns, are_bounded=not unbinned)
+
+    def sample(
+        self, rng: np.random.Generator, variance: float, max_rows: int | None = None
+    ) -> RowSample:
+        """What weighs candidate terms."""
+        self._scratch = self._scratch or Scratch(self.n_rows, self.n_outputs, self._scores.n_jobs)
+        return RowSample(self.views, self._noise, self._scratch, rng, variance, max_rows)
+
+    # Sums and steps
+
+    def weights_by_cell(self, cells: Cells) -> np.ndarray:
+        return cells.totals(self._scores.weights)
+
+    def sums(self, cells: Cells) -> tuple[np.ndarray, np.ndarray]:
+        """The gradients and the Hessians of cells that share no row, after all steps so far."""
+        assert cells.codes is not None
+        sums = self._scores.backfit.cell_sums(cells.codes, len(cells))[:, : self.n_outputs]
+        return sums[:, :, 0].copy(), sums[:, :, 1].copy()
+
+    def add(self, cells: Cells, steps: np.ndarray, hessians: np.ndarray | None = None) -> None:
+        """Given the cells' `hessians`, long steps lead to a refresh."""
+        cells.add(self._scores.backfit, steps)
+        if hessians is not None:
+            self._scores.backfit.drift += float(np.average(steps * steps, weights=hessians + 1))
+            self._scores.refresh_if_stale()
+
+    def newton_step(
+        self, cells: Cells, weights: np.ndarray, hessians: np.ndarray, penalty: float
+    ) -> tuple[float, float]:
+        """`sums` and `add` in one, for weights under an L2 penalty. Both arrays are updated.
+
+        Returns the effective degrees of freedom, and the sum of the squared weights.
+        """
+        backfit = self._scores.backfit
+        if cells.listed is None:
+            totals = backfit.step_coded(cells.codes, weights, hessians, penalty)
+        else:
+            totals = backfit.step_listed(*cells.listed, weights, hessians, penalty)
+        self._scores.refresh_if_stale()
+        return totals
+
+    def refresh(self) -> None:
+        self._scores.refresh()
+
+    def refresh_if_stale(self) -> None:
+        self._scores.refresh_if_stale()
+
+    def settle_intercept(self) -> None:
+        """Move to the best intercept at once."""
+        scores, loss = self._scores, self.loss
+        self.refresh()
+        shift = loss.first_intercept(target_batch(scores.y, scores.weights, scores.scores))
+        self.intercept += shift / loss.score_unit
+        scores.scores += shift
+        self.refresh()
+
+    def state(self) -> tuple:
+        self.refresh()
+        noise = self._noise.dispersion, self._noise.leverage
+        return self._scores.scores.copy(), self.intercept.copy(), self.loss, *noise
+
+    def restore(self, state: tuple) -> None:
+        scores, noise = self._scores, self._noise
+        self.refresh()
+        scores.scores[:], self.intercept[:], scores.loss, noise.dispersion, noise.leverage = state
+        self.refresh()
+
+    # Noise
+
+    def remaining_shares(self, cells: Cells) -> np.ndarray:
+        """The share of each cell that is left without one typical observation, as a column."""
+        if cells not in self._remaining:
+            counts = cells.totals(self._noise.observations)
+            self._remaining[cells] = 1 - 1 / np.maximum(counts, 1)[:, None]
+        return self._remaining[cells]
+
+    def measure_leverage(self, variances: Iterable[tuple[Cells, np.ndarray]], dof: float) -> None:
+        """From the posterior variances of the weights, and the `dof` of those in every row."""
+        by_row = np.zeros_like(self._scores.changes)
+        backfit = self._scores.backfit_into(by_row)
+        for cells, by_cell in variances:
+            cells.add(backfit, by_cell, power=2)
+        backfit.flush()
+        self._noise.set_leverage(by_row, dof)
+
+    def measure_dispersion(self) -> None:
+        self._noise.measure_dispersion()
+
+    def round_kink(self, share: float) -> None:
+        self._noise.round_kink(share)
+
+    # Held-out rows
+
+    def hold_out(self, rng: np.random.Generator) -> None:
+        """Set `holdout`, and fit without its rows, unless too few could judge a trial."""
+        scores, are_frequencies = self._scores, self._noise.are_frequencies
+        # A rate is the mean of its row's observations, so a part of the row would give away the
+        # rest.
+        splits_rows = are_frequencies and (self.loss.has_dispersion or not (scores.y % 1).any())
+        if (self.n_observations if splits_rows else self.n_rows) < self.tuning.min_trial_rows:
+            return
+        holdout = Holdout.drawn(scores, self._groups, splits_rows, rng)
+        is_fair = holdout.weights.sum() < self.total_weight / 2  # not so with few groups
+        if is_fair and holdout.can_judge(are_frequencies):
+            self.holdout, self._all_weights = holdout, scores.weights.copy()
+            weights = scores.weights.copy()
+            weights[holdout.rows] = np.maximum(weights[holdout.rows] - holdout.weights, 0)
+            self._set_weights(weights)
+
+    def can_judge(self) -> bool:
+        return self.holdout is not None and self.holdout.can_judge(self._noise.are_frequencies)
+
+    def rejoin(self) -> None:
+        """Undo `hold_out`."""
+        assert self._all_weights is not None
+        self._set_weights(self._all_weights)
+        self.holdout = self._all_weights = None
+
+    def _set_weights(self, weights: np.ndarray) -> None:
+        self._scores.set_weights(weights)
+        self._noise.count_observations()
+        self._remaining.clear()

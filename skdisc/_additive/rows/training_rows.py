@@ -1,0 +1,88 @@
+"""The rows of an additive fit: a sample to search on, and then all of them."""
+
+import numpy as np
+
+from skdisc._additive.rows.fields import SearchField, Views, search_field, varies
+from skdisc._additive.rows.holdout import Holdout
+from skdisc._additive.rows.noise import Noise
+from skdisc._additive.rows.rows import Rows
+from skdisc._additive.rows.scores import Scores
+from skdisc._additive.rows.units import scaled_loss
+from skdisc._additive.rows.weights import evidence_weights
+from skdisc._additive.task import Controls, Examples
+from skdisc._additive.tuning import Tuning
+from skdisc._core.layout import Layout
+from skdisc._training.losses import Loss
+
+
+class TrainingRows:
+    """`sample` ends with any validation rows, which have no weight."""
+
+    def __init__(
+        self,
+        layout: Layout,
+        training: Examples,
+        validation: Examples | None,
+        loss: Loss,
+        controls: Controls,
+        tuning: Tuning,
+        rng: np.random.Generator,
+    ) -> None:
+        self._training, self._all_weights = training, evidence_weights(training, loss)
+        kept = np.arange(len(training.y))
+        self.is_sampled = len(kept) > tuning.search_rows
+        if self.is_sampled:
+            kept = np.sort(rng.choice(kept, tuning.search_rows, replace=False))
+        examples, weights = training.take(kept), self._all_weights[kept]
+        groups = examples.groups
+        if validation is not None:
+            n_rows = len(validation.y)
+            validation = validation.take(np.arange(0, n_rows, 1 + n_rows // tuning.search_rows))
+            examples = examples.joined(validation)
+            weights = np.r_[weights, np.zeros(len(validation.y))]
+            groups = None if groups is None else np.r_[groups, np.full(len(validation.y), -1)]
+
+        fields = [
+            search_field(layout, number, entries, weights)
+            for number, entries in enumerate(examples.entries)
+            if number not in controls.ignored and len(layout.block(number))
+        ]
+        # A field that is constant in the sample may vary in the other rows.
+        fields = [f for f in fields if f.crossable or varies(training.entries[f.number])]
+        for field in fields:
+            field.crossable &= field.number not in controls.never_cross
+        views = Views(fields, weights, tuning, rng)
+        scaled, self.constant = scaled_loss(loss, examples.y, weights, examples.offsets)
+        targets = examples.y, weights, examples.offsets
+        self.scores = Scores(scaled, self.constant.copy(), *targets, controls.n_jobs, tuning)
+        noise = Noise(self.scores, training.frequencies is not None)
+        noise.choose_unit()
+        self.sample = Rows(views, self.scores, noise, groups)
+        if validation is not None:
+            held, numbers = evidence_weights(validation, loss), np.arange(len(validation.y))
+            n_draws = 1.0 if validation.frequencies is None else np.maximum(held, 1)
+            self.sample.holdout = Holdout(self.scores, len(kept) + numbers, held, numbers, n_draws)
+
+    def whole(self) -> Rows:
+        """All the training rows, in the sample's units, with its intercept for their scores."""
+        training, sample = self._training, self.sample
+        targets = training.y, self._all_weights, training.offsets
+        self.scores = Scores(
+            sample.loss, sample.intercept, *targets, self.scores.n_jobs, sample.tuning
+        )
+        noise = Noise(self.scores, training.frequencies is not None, sample.dispersion)
+        views = sample.views.with_entries(training.entries, len(training.y))
+        return Rows(views, self.scores, noise, training.groups)
+
+    def weights_by_position(self, field: SearchField, weights: np.ndarray | None) -> np.ndarray:
+        """Over all the training rows."""
+        weights = np.ones(len(self._training.y)) if weights is None else weights
+        return self._training.entries[field.number].totals(weights, field.width)
+
+    def loss_over_constant(self) -> float:
+        """The present training loss over that of the best constant score."""
+        scores, rows = self.scores, np.flatnonzero(self.scores.weights)
+        scores.refresh()
+        weights, constant = scores.weights[rows], scores.constant_scores(self.constant)
+        fitted, plain = (weights @ scores.losses(s[rows], rows) for s in (scores.scores, constant))
+        return float(fitted / (plain + 1e-9 * weights.sum()))

@@ -1,0 +1,246 @@
+"""The constants of the search and of the curves, and what each trades off.
+
+Gains are in nats of log evidence. Penalties are L2 penalties beside Hessians of 1 a row for squared
+error, and of up to 1/4 for classes. They were chosen on the development tables of docs/accuracy.md.
+"""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Tuning:
+    # Steps
+
+    # The longest step of a weight, unless the loss is quadratic. Longer ones may overshoot.
+    max_step: float = 1.0
+    # The share of its step that each of many classes takes, as rivals would each close the same
+    # gap.
+    class_relaxation: float = 0.6
+    # The mean squared step after which the quadratic approximation is fitted again, which costs
+    # about ten steps.
+    max_drift: float = 0.1
+    # See `advance` in _newton/rows.pyx. Lower lets a thousand terms all chase one misjudged row,
+    # and higher slows the fit. Robust losses have no other Hessian in their tails, and at 1 a row
+    # alone steps to its y and no further.
+    damping: float = 0.2
+    robust_damping: float = 1.0
+    # The width of a quantile's kink over the median residual, in the search and then at the end.
+    # Wider steadies the steps, and shifts the quantile.
+    kink: float = 0.7
+    last_kinks: tuple[float, ...] = (0.3, 0.1)
+    # Steps there are several times too short, so this many sweeps stand for one.
+    sweeps_at_a_kink: int = 3
+
+    # The penalties of terms
+
+    # Before a term's weights say anything. Higher is steadier, but needs more sweeps.
+    first_penalty: float = 10.0
+    # Over the dispersion. Lower follows sharp effects further, but lets a separable cell run away.
+    min_penalty: float = 0.25
+    # The squared weight of one imagined cell, over the dispersion, which keeps an idle term from
+    # vanishing. Higher lets idle terms keep more noise.
+    prior_square: float = 0.02
+    # It doubles at this many rows, whose evidence would otherwise silence most terms by chance.
+    few_rows: int = 400
+    # As a share of a constant's. Lower fits noiseless targets closer, with less stable steps.
+    min_dispersion: float = 1e-6
+
+    # Curves
+
+    # ν of the increments' Student distribution. Lower gives sharper steps, and stairs on a slope.
+    tail: float = 1.0
+    # How many times a walk's degrees of freedom count toward its penalty. At 1, which maximises the
+    # evidence, a monotone truth's curve travels a tenth further and predicts no better.
+    walk_share_of_dof: float = 1.5
+    # Lower values follow a sharp curve sooner, and noise too.
+    first_walk_penalty: float = 3.0
+    min_walk_penalty: float = 0.01
+    # An idle walk keeps the variance of this many means of the rows, as if there were `walk_rows`
+    # more of them. Higher lets it wake sooner, and wiggle more.
+    walk_prior: float = 10.0
+    walk_rows: float = 20.0
+    # Like `prior_square`, for missing and special values, which often differ much.
+    other_prior_square: float = 0.1
+    # A line bends at this many spreads from the median. Higher suits linear truths, lower long
+    # tails.
+    soft_clip: float = 4.0
+    # The degrees of freedom that the pooled penalty has in each slope's. More suit fields that
+    # matter alike, and fewer leave the idle ones flatter.
+    pooling: float = 2.0
+    # Like `prior_square` and `min_penalty`, for the slopes.
+    slope_prior_square: float = 0.01
+    min_slope_penalty: float = 0.01
+    # Slopes in one joint step, whose cost grows with their square.
+    joint_slopes: int = 256
+    # The rows behind their Hessian, and the steps that reuse it: time against the steps' aim.
+    hessian_rows: int = 20_000
+    steps_per_hessian: int = 4
+
+    # Fields
+
+    # The coarser grids of a binned field, by their number of cuts, and how many shifts each has.
+    # More give smoother surfaces, but spread the proposals thinner.
+    resolutions: tuple[tuple[int, int], ...] = (
+        (1, 16),
+        (2, 8),
+        (4, 8),
+        (8, 8),
+        (16, 8),
+        (32, 8),
+        (64, 4),
+    )
+    # The shifts of each that CrossSearch starts a field with: smoothness against entries per row.
+    field_shifts: tuple[int, ...] = (0, 2, 2, 2, 2, 1, 1)
+    # The mean products per row up to which bags are crossed: reach against time and output size.
+    max_mean_entries: int = 32
+
+    # Sweeps
+
+    # Before the first round. With fewer, candidates get credit for what the fields have yet to
+    # absorb.
+    first_sweeps: int = 6
+    # Before the trials and at the end, up to this many sweeps visit about this many scores. Small
+    # tables gain most from them. They stop once one moves the loss by less than the share `still`.
+    spare_sweeps: int = 15
+    spare_visits: float = 3e7
+    still: float = 1e-4
+    # After held-out rows rejoin, on all the rows of a sampled table, and after penalties are
+    # changed.
+    rejoining_sweeps: int = 2
+    whole_sweeps: int = 4
+    settling_sweeps: int = 6
+    # The most that follow if a log link's predictions may be far off. A weight moves by at most
+    # `max_step` in each, so more reach a wider range of y, and take longer to give up.
+    catching_up_sweeps: int = 200
+
+    # Proposals
+
+    # Candidates weighed in a round, at one pass over the rows each. More find better crosses.
+    candidates: int = 500
+    # The shares of them that keep a cross's fields, that swap a field rather than add one, and that
+    # take it at random rather than from a term: refining against exploring.
+    regrids: float = 0.4
+    swaps: float = 0.25
+    fresh_fields: float = 0.3
+    # How a view's resolution moves. Coarse ones are favoured, as they cost less evidence.
+    level_moves: tuple[int, ...] = (-1, -1, 0, 0, 1)
+    # The resolutions at which a curve's field enters a cross.
+    curve_levels: tuple[int, ...] = (0, 1, 2, 3)
+    # The grids tried for a cross that the user lists, and its penalty if none has any evidence.
+    first_grids: int = 30
+    idle_penalty: float = 1000.0
+    # What sampling the rows may add to the variance of a cell's gradient: power against time.
+    sampling_variance: float = 0.05
+    # How much a row's Hessian counts toward its chance, beside its squared gradient. With none,
+    # rows that fit well would be missing from the Hessians.
+    hessian_share: float = 0.1
+    # The share of a regression's Hessian that comes from the squared residuals. Higher keeps
+    # outliers from passing for evidence, and hides strong effects in small cells.
+    observed_share: float = 0.15
+
+    # Rounds
+
+    # More per round need fewer rounds, but are chosen on staler gradients.
+    added_per_round: int = 12
+    # Rounds in all, and after the held-out rows rejoin. They bind on large tables with little
+    # noise.
+    max_rounds: int = 40
+    last_rounds: int = 3
+    # What any term must gain. Lower admits weak effects, and noise.
+    min_gain: float = 1.0
+    # A new cross also pays this share of the log odds against it. 1 would be Bonferroni's bound,
+    # but crosses overlap, so a search meets fewer independent chances than it has candidates.
+    power_of_odds: float = 0.3
+    # And these nats, with more while the table has shown no cross. Lower lets noise bring some.
+    min_cross_gain: float = 2.0
+    first_cross_gain: float = 4.5
+    # And this share of the loss for each cross that there is, up to this many: fewer to read,
+    # against a few tenths of a percent of the loss.
+    price_of_cross: float = 5e-5
+    dearest_cross: int = 20
+    # The least penalty that a candidate is weighed at. Lower would credit single rows.
+    min_new_penalty: float = 2.0
+    # A term enters at this many times its best penalty, which leaves work for its shifted twins.
+    caution: float = 8.0
+    # A round's gain per row below which it has stalled, and the stalled rounds that end the search:
+    # the last percent of accuracy against time.
+    min_progress: float = 2e-4
+    patience: int = 2
+
+    # Limits
+
+    # The terms that CrossSearch adds, each an entry in every row of its output.
+    max_terms: int = 200
+    # An additive model's terms times its rows, at a byte or two each, and the range of its terms.
+    codes: float = 2e8
+    max_additive_terms: tuple[int, int] = (100, 1500)
+    # The rows that an additive model is searched on. More find weaker crosses, in more time.
+    search_rows: int = 500_000
+
+    # The screen of all pairs or triples
+
+    # Rows times candidates. More find weaker crosses that nothing hints at, at 3 ns each.
+    screen_visits: float = 3e8
+    # With fewer rows the screen would rank noise, so it samples the candidates instead.
+    min_screen_rows: int = 3000
+    # Each candidate also costs a few microseconds of Python, however few the rows.
+    max_screened: int = 250_000
+
+    # Trials on held-out rows
+
+    # With fewer rows, holding some out loses more than the trials can find.
+    min_trial_rows: int = 1000
+    # More judge the trials better, and leave the search fewer rows.
+    held_out: float = 0.2
+    # A trial wins by this many standard errors, and by this share of the loss. Lower values keep
+    # more real gains, and more idle crosses.
+    standard_errors: float = 2.0
+    min_share: float = 1e-3
+    # A field of ids has at least this many values. The pairs of this many such fields are tried,
+    # which costs their square.
+    min_ids: int = 16
+    max_id_fields: int = 9
+    # The penalties tried for those pairs, strongest first. More cost `trial_sweeps` each.
+    id_penalties: tuple[float, ...] = (32.0, 12.0, 6.0, 3.0)
+    # With fewer, a trial is judged before its weights have settled.
+    trial_sweeps: int = 5
+    # Only terms with fewer rows per cell compete with the pairs of ids, so only they are refitted.
+    few_rows_per_cell: int = 500
+
+    # Weak terms
+
+    # Their penalty. Higher averages over more of them, which predicts better but takes longer.
+    weak_penalty: float = 10.0
+    weak_penalty_for_regression: float = 120.0
+    # With room for fewer terms, the rounds shrink alike, and the penalty by this power of that.
+    # Higher lets a few terms do the work of many, with more variance.
+    weak_scarcity: float = 0.75
+    # It starts this many times as high, and falls by round. A higher start suits noisier tables,
+    # and costs rounds.
+    weak_start: float = 9.0
+    weak_decay: float = 0.79
+    # The terms in the first round, their growth by round, and the most. Each round costs a sweep.
+    weak_first: int = 32
+    weak_growth: float = 1.3
+    weak_max: int = 200
+    # Candidates per term, and the terms chosen on the same gradients: their quality against time.
+    weak_candidates: int = 20
+    weak_batch: int = 8
+    # Like `sampling_variance`.
+    weak_sampling_variance: float = 0.5
+    # The most cells in one. Finer ones always lower the objective more, and predict worse.
+    weak_cells: int = 1000
+    # A round must gain this share of the held-out loss, or it is a miss, and a few end the trial.
+    weak_progress: float = 0.004
+    # Rounds that only refine the known crosses come first, or new ones would ride in on their gain.
+    # More of them leave fewer terms for the new ones.
+    first_weak_rounds: int = 4
+    # They bring dozens of crosses, so together they must gain this share of a log loss, or of the
+    # root of a regression's. From the second share on it need not be clear, as a few rows make up
+    # the loss of a table with little noise.
+    weak_worth: float = 0.025
+    weak_sure: float = 0.06
+
+
+# Each fit reads it once. `python -m benchmarks ablation` replaces it, to see what a constant buys.
+TUNING = Tuning()

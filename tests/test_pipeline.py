@@ -84,6 +84,8 @@ def test_the_html_repr_does_not_name_millions_of_columns(monkeypatch):
     named = []
     monkeypatch.setattr("skdisc._core.encoder.output_labels", lambda *args: named.append(args))
     assert "PercentileDiscretizer" in estimator_html_repr(make_pipeline(wide))
+    assert "PercentileDiscretizer" in wide._repr_html_()  # as notebooks ask
+    assert "PercentileDiscretizer" in make_pipeline(wide)._repr_mimebundle_()["text/html"]
     assert not named
     PercentileDiscretizer().fit([[1.0]]).get_feature_names_out()
     assert named

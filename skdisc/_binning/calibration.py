@@ -9,9 +9,6 @@ from skdisc._core.threads import instruction_set
 
 MAX_BINS = 2**24
 NO_VALUES = np.empty(0)
-# Of the mean spacing, taken to be clear around an edge. Less makes a wrong label rarer, but adds
-# digits to more of the names that an old file gave.
-_CLEAR_SHARE = 1e-3
 
 
 class Bins(NamedTuple):
@@ -107,11 +104,3 @@ def join_bins(parts: list[PackedBins]) -> PackedBins:
     sizes = np.concatenate([[0], *(np.diff(part.offsets) for part in parts)])
     rows = (np.concatenate([[], *(part[i] for part in parts)]) for i in (1, 2, 3, 4))
     return PackedBins(np.cumsum(sizes), *rows)
-
-
-def guess_above(edges: np.ndarray, counts: np.ndarray, typical: np.ndarray) -> np.ndarray:
-    """`Bins.above` for a file that was saved without it, from the spacing of the values."""
-    with np.errstate(invalid="ignore", over="ignore"):
-        counts = np.maximum(counts, 1)
-        spacing = np.fmin((edges - typical[:-1]) / counts[:-1], (typical[1:] - edges) / counts[1:])
-        return edges + _CLEAR_SHARE * np.nan_to_num(spacing, posinf=0)

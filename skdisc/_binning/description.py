@@ -1,11 +1,11 @@
 """Describes a `BinMap`: the bins of its calibrated columns, and where the other columns go."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from skdisc._binning.bin_map import BinMap
+from skdisc._binning.calibration import NO_VALUES
 from skdisc._binning.special_values import NO_FLOAT_SIZES
 from skdisc._core.descriptions.blocks import Bins, Copied, Folded, InputColumn
 from skdisc._core.descriptions.description import Description
@@ -18,12 +18,13 @@ def describe(
     bin_map: BinMap,
     layout: Layout,
     folds: bool,
-    training_values: Callable[[int], tuple[np.ndarray, np.ndarray]] | None = None,
+    smallest: np.ndarray = NO_VALUES,
+    typical: np.ndarray = NO_VALUES,
     float_sizes: np.ndarray = NO_FLOAT_SIZES,
 ) -> Description:
     """Field n is input column n. With `folds`, columns that pass through may collide.
 
-    `training_values` gives `Bins.above` and `Bins.typical` for the k-th calibrated column.
+    `smallest` and `typical` are as in `PackedBins`.
     """
 
     def field_block(field: int) -> Bins | None:
@@ -31,15 +32,16 @@ def describe(
         if k == len(bin_map.columns) or bin_map.columns[k] != field:
             return None
         source, edges = InputColumn(field, zeros=bin_map.zeros), bin_map.edges(k)
-        above, typical = (None, None) if training_values is None else training_values(k)
+        start, stop = bin_map.offsets[k : k + 2]
+        above, medians = smallest[start + 1 : stop], typical[start:stop]
         if bin_map.bin_ids is None:
             columns = range(k * bin_map.stride, (k + 1) * bin_map.stride)
             sizes = int(float_sizes[field if len(float_sizes) > 1 else 0])
             return Bins(
-                columns, source, edges, bin_map.n_bins, bin_map.special, above, sizes, typical
+                columns, source, edges, bin_map.n_bins, bin_map.special, above, sizes, medians
             )
-        ids = bin_map.bin_ids[bin_map.offsets[k] : bin_map.offsets[k + 1]]
-        return Bins(ids, source, edges, len(ids), bin_map.special, typical=typical)
+        ids = bin_map.bin_ids[start:stop]
+        return Bins(ids, source, edges, len(ids), bin_map.special, typical=medians)
 
     if not bin_map.n_passed:
         return Description(layout, field_block)

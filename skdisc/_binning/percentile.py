@@ -12,13 +12,13 @@ from skdisc._binning.calibration import (
     PackedBins,
     calibrate_segments,
     check_special_values,
-    guess_above,
     join_bins,
 )
 from skdisc._binning.column_values import ColumnValues, column_values
 from skdisc._binning.description import describe, folded_columns
 from skdisc._binning.inverse import decode
 from skdisc._binning.map_state import learned_state, learned_width, listed_state
+from skdisc._binning.migration import guess_above, migrated_sketch
 from skdisc._binning.sketch import (
     Sketch,
     calibrate_sketch,
@@ -136,8 +136,8 @@ class PercentileDiscretizer(SummarisingEncoder):
     _map_state: Any = Deferred()
     _counts: Any = Deferred()
     _typical: Any = Deferred()
-    _smallest: Any = Deferred(None)  # as in `PackedBins`; older files lack it
-    _float_sizes: Any = Deferred(NO_FLOAT_SIZES)  # of the columns in `fit`; see special_values.py
+    _smallest: Any = Deferred()  # as in `PackedBins`
+    _float_sizes: Any = Deferred()  # of the columns in `fit`; see special_values.py
 
     def __init__(
         self,
@@ -237,10 +237,22 @@ class PercentileDiscretizer(SummarisingEncoder):
             self._check_columns(matrix, X)
         described = self._describe(matrix, X, fitted)
         sizes = column_float_sizes(X, settings.special)
-        if fitted and not self._exact_values:
+        if fitted and self._input_format == 1:
             values, sizes = widened(matrix.values, settings.special), NO_FLOAT_SIZES
             matrix = replace(matrix, values=values)
         return self._add_summary(self._sketch(matrix, sizes, described, sample_weight, settings))
+
+    def _migrated(self, state: dict[str, Any], version: int) -> dict[str, Any]:
+        state = super()._migrated(state, version)
+        if "_map_state" in state:
+            lower = state["_map_state"]["lower"]  # end to end; a column's first value is not read
+            guessed = np.r_[lower[:1], guess_above(lower[1:], state["_counts"], state["_typical"])]
+            state = {"_smallest": guessed, "_float_sizes": NO_FLOAT_SIZES} | state
+        if summary := state.get("_summary"):
+            added = {"float_sizes": NO_FLOAT_SIZES, "weight_totals": _NO_ROWS}
+            sketches = list(map(migrated_sketch, listed(summary["sketch"])))
+            state["_summary"] = added | summary | {"sketch": sketches}
+        return state
 
     def _settings(self) -> _Settings:
         check_dtype(self.dtype)
@@ -308,6 +320,7 @@ class PercentileDiscretizer(SummarisingEncoder):
             "zeros": bin_map.zeros,
             "sparse": self._fitted_on_sparse,
             "float_sizes": self._float_sizes,
+            "weight_totals": _NO_ROWS,
         }
 
     def _merge_learned(self, first: Summary, second: Summary) -> Summary:
@@ -321,8 +334,8 @@ class PercentileDiscretizer(SummarisingEncoder):
         runs: Any = join_runs(first["sketch"], second["sketch"], self._merge_sketches, _n_sketched)
         if not self._surely_fits(runs, first["n_columns"]):
             runs = merge_runs(runs, self._merge_sketches)  # which counts each column once
-        sizes = first.get("float_sizes", NO_FLOAT_SIZES) | second.get("float_sizes", NO_FLOAT_SIZES)
-        totals = first.get("weight_totals", _NO_ROWS) + second.get("weight_totals", _NO_ROWS)
+        sizes = first["float_sizes"] | second["float_sizes"]
+        totals = first["weight_totals"] + second["weight_totals"]
         return {"sketch": runs, "float_sizes": sizes, "weight_totals": totals}
 
     def _merge_sketches(self, one: Sketch, other: Sketch) -> Sketch:
@@ -332,10 +345,10 @@ class PercentileDiscretizer(SummarisingEncoder):
     def _surely_fits(self, runs: Runs[Sketch], n_columns: int) -> bool:
         """Whether the output has room for the bins, even if the runs share no column."""
         n_bins, special, _ = self._settings()
-        most = min(sum(map(_n_sketched, listed(runs))), n_columns)
+        max_binned = min(sum(map(_n_sketched, listed(runs))), n_columns)
         try:
             stride = n_bins + 1 + len(special)
-            learned_width(most, n_columns, stride, self.out_bits, self.keep_inputs)
+            learned_width(max_binned, n_columns, stride, self.out_bits, self.keep_inputs)
         except ValueError:
             return False
         return True
@@ -347,13 +360,11 @@ class PercentileDiscretizer(SummarisingEncoder):
         n_bins, special, _ = self._settings()
         sketch = merge_runs(summary["sketch"], self._merge_sketches)
         n_threads = thread_count(self.n_jobs, len(sketch["values"]))
-        sizes = summary.get("float_sizes", NO_FLOAT_SIZES)
-        sketch = restore_sketch_codes(sketch, special, sizes)
-        row_weight = _mean_weight(summary.get("weight_totals", _NO_ROWS))
+        sketch = restore_sketch_codes(sketch, special, summary["float_sizes"])
+        row_weight = _mean_weight(summary["weight_totals"])
         bins = calibrate_sketch(sketch, n_bins, special, n_threads, row_weight)
         self._adopt(seen, sketch["columns"].copy(), bins, n_bins, special, summary["zeros"])
-        self._fitted_on_sparse = summary["sparse"]
-        self._float_sizes = sizes
+        self._fitted_on_sparse, self._float_sizes = summary["sparse"], summary["float_sizes"]
 
     def _adopt(
         self,
@@ -435,8 +446,8 @@ class PercentileDiscretizer(SummarisingEncoder):
             out_bits=out_bits,
             keep_inputs=keep_inputs,
         )
-        self._counts, self._typical = np.full(len(lower), np.nan), values
-        self._fitted_on_sparse = True
+        self._counts, self._typical, self._smallest = np.full(len(lower), np.nan), values, lower
+        self._fitted_on_sparse, self._float_sizes = True, NO_FLOAT_SIZES
         self.calibrated_columns_ = columns
         self._layout_state = self._map().layout(columns.max(initial=-1) + 1, None, True).state()
         return self
@@ -487,7 +498,7 @@ class PercentileDiscretizer(SummarisingEncoder):
         if bin_map.bin_ids is None:
             self._check_columns(matrix, X)
         values, special = matrix.values, bin_map.special
-        if len(special) and not self._exact_values:
+        if len(special) and self._input_format == 1:
             values = widened(values, special)
         elif len(special):
             sizes = self._float_sizes | column_float_sizes(X, special)
@@ -532,21 +543,8 @@ class PercentileDiscretizer(SummarisingEncoder):
         return bin_map.bin_ids is not None or bin_map.n_passed < self.n_features_in_
 
     def _description(self) -> Description:
-        return describe(
-            self._map(),
-            self._output_layout(),
-            self._folds(),
-            self._training_values,
-            self._float_sizes,
-        )
-
-    def _training_values(self, calibrated: int) -> tuple[np.ndarray, np.ndarray]:
-        start, stop = self._map().offsets[calibrated : calibrated + 2]
-        typical = self._typical[start:stop]
-        if self._smallest is not None:
-            return self._smallest[start + 1 : stop], typical
-        edges = self._map().edges(calibrated)
-        return guess_above(edges, self._counts[start:stop], typical), typical
+        training = self._smallest, self._typical, self._float_sizes
+        return describe(self._map(), self._output_layout(), self._folds(), *training)
 
     def _digest_finder(self) -> Callable[[], Digest]:
         return self._map().digest  # in bulk, as there may be millions of fields

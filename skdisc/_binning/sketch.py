@@ -1,6 +1,6 @@
 """A mergeable summary of columns' quantiles: a bounded number of weighted training values."""
 
-from typing import NotRequired, TypedDict
+from typing import TypedDict
 
 import numpy as np
 
@@ -20,8 +20,8 @@ class Sketch(TypedDict):
     bounds: np.ndarray
     values: np.ndarray
     weights: np.ndarray
-    whole: NotRequired[np.ndarray]  # whether each column has all its distinct values
-    medians: NotRequired[np.ndarray]  # the values, of any column, that stand for a fitted bin
+    whole: np.ndarray  # whether each column has all its distinct values
+    medians: np.ndarray  # the values, of any column, that stand for a fitted bin
 
 
 def sketch_values(part: ColumnValues, n_bins: int, left_out: np.ndarray, n_threads: int) -> Sketch:
@@ -41,6 +41,7 @@ def sketch_values(part: ColumnValues, n_bins: int, left_out: np.ndarray, n_threa
         values=out[0][filled],
         weights=out[1][filled],
         whole=whole,
+        medians=NO_VALUES,
     )
 
 
@@ -55,6 +56,7 @@ def sketch_bins(columns: np.ndarray, bins: PackedBins) -> Sketch:
         bounds=_bounds_of(filled)[bins.offsets],
         values=bins.typical[filled],
         weights=bins.counts[filled],
+        whole=np.zeros(len(columns), bool),
         medians=bins.typical[is_full],
     )
 
@@ -67,8 +69,8 @@ def join_sketches(parts: list[Sketch]) -> Sketch:
         bounds=_bounds_of(np.concatenate([none, *(np.diff(part["bounds"]) for part in parts)])),
         values=np.concatenate([[], *(part["values"] for part in parts)]),
         weights=np.concatenate([[], *(part["weights"] for part in parts)]),
-        whole=np.concatenate([none.astype(bool), *map(_whole, parts)]),
-        medians=np.concatenate([[], *(part.get("medians", NO_VALUES) for part in parts)]),
+        whole=np.concatenate([none.astype(bool), *(part["whole"] for part in parts)]),
+        medians=np.concatenate([[], *(part["medians"] for part in parts)]),
     )
 
 
@@ -91,12 +93,12 @@ def calibrate_sketch(
 ) -> PackedBins:
     values, weights = np.array(sketch["values"]), np.array(sketch["weights"])
     bounds = _checked(sketch)["bounds"]
-    medians = np.sort(sketch.get("medians", NO_VALUES))
+    medians = np.sort(sketch["medians"])
     bins = calibrate_segments(
         values, weights, bounds, n_bins, left_out, n_threads, row_weight, medians
     )
     # Values that the sketch dropped may lie next to an edge, so only an exact label is right.
-    rough = np.repeat(~_whole(sketch), np.diff(bins.offsets)) & np.isfinite(bins.lower)
+    rough = np.repeat(~sketch["whole"], np.diff(bins.offsets)) & np.isfinite(bins.lower)
     bins.lower[rough] = bins.smallest[rough] = _rounded(bins.lower[rough], bins.smallest[rough])
     return bins
 
@@ -118,10 +120,6 @@ def _rounded(edges: np.ndarray, above: np.ndarray) -> np.ndarray:
             if done.all():
                 break
     return rounded
-
-
-def _whole(sketch: Sketch) -> np.ndarray:
-    return sketch.get("whole", np.zeros(len(sketch["columns"]), bool))
 
 
 def _checked(sketch: Sketch) -> Sketch:

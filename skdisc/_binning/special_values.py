@@ -14,7 +14,10 @@ from scipy import sparse
 
 from skdisc._binning.sketch import Sketch
 from skdisc._core.csr import Csr
-from skdisc._core.inputs.dense_input import as_frame, float_sizes_of
+from skdisc._core.inputs.dense_input import float_sizes_of
+from skdisc._core.inputs.libraries import (
+    as_frame,
+)
 
 NO_FLOAT_SIZES = np.zeros(1, np.uint8)
 

@@ -10,6 +10,10 @@ from skdisc._columns.arrow import Array, read_stream, read_type
 from skdisc._columns.cells import Cells
 from skdisc._columns.column import Column, object_array
 from skdisc._columns.from_numpy import plain_numbers, read_array
+from skdisc._core.inputs.libraries import (
+    as_list,
+    library_of,
+)
 
 # An Arrow format string; the type of a dictionary's values or of the first child, or None; and an
 # extension type's name and metadata, or None.
@@ -45,8 +49,7 @@ def read_arrow(series: Any, where: str, field: Any = None) -> Column:
     try:
         column = read(arrow_type, pieces)
     except _RareTypeError:
-        cells = series.to_pylist() if hasattr(series, "to_pylist") else series.to_list()
-        column = read_array(object_array(cells), where)
+        column = read_array(object_array(as_list(series)), where)
         column.categorical |= arrow_type[0] in _NUMBERS  # the codes of a dictionary
         return column
     if column.categorical and not is_list:
@@ -58,7 +61,7 @@ def read_arrow(series: Any, where: str, field: Any = None) -> Column:
 
 def _levels_of(series: Any) -> Cells | None:
     """Those of a polars Enum, or of the longest of an ordered pyarrow column's dictionaries."""
-    if not hasattr(series, "chunks"):
+    if library_of(series) == "polars":
         is_enum = type(series.dtype).__name__ == "Enum"
         return read_arrow(series.dtype.categories, "the levels").cells if is_enum else None
     if not (getattr(series.type, "ordered", False) and series.chunks):

@@ -17,7 +17,11 @@ from skdisc._columns.from_numpy import plain_numbers, read_array
 from skdisc._columns.from_pandas import read_pandas, take_pandas
 from skdisc._core.csr import wrap_arrays
 from skdisc._core.inputs.column_labels import is_reordering, plain_label, split_labels
-from skdisc._core.inputs.dense_input import as_frame, check_two_dimensional, float_sizes_of
+from skdisc._core.inputs.dense_input import check_two_dimensional, float_sizes_of
+from skdisc._core.inputs.libraries import (
+    as_frame,
+    library_of,
+)
 from skdisc._core.inputs.matrix import carried_layout
 from skdisc._core.inputs.sparse_input import canonical_arrays
 from skdisc._core.layout import Layout, suggest
@@ -50,12 +54,12 @@ class Table:
         """The same table, which reads each column once and keeps it."""
         return replace(self, read=cache(self.read), is_cached=True)
 
-    def batches(self, least: int) -> list[range]:
-        """The positions in groups, of `least` or more, whose columns may be held together."""
+    def batches(self, min_size: int) -> list[range]:
+        """The positions in groups, of `min_size` or more, whose columns may be held together."""
         n_rows, n_columns = self.shape
         if self.is_cached:
             return [range(n_columns)]
-        size = least * max(1, CELLS_AT_ONCE // (least * n_rows + 1))
+        size = min_size * max(1, CELLS_AT_ONCE // (min_size * n_rows + 1))
         return [range(i, min(i + size, n_columns)) for i in range(0, n_columns, size)]
 
     def selected(self, labels: list[Any]) -> "Table":
@@ -71,15 +75,6 @@ class Table:
 
     def changed(self, change: Callable[[int, Column], Column]) -> "Table":
         return replace(self, read=lambda i, where: change(i, self.read(i, where)))
-
-    def matched(self, labels: list[Any] | None) -> "Table":
-        """The same columns in the order of `labels`, which are not all strings."""
-        if labels is None or self.labels is None or not is_reordering(self.labels, labels):
-            return self
-        position = {label: i for i, label in enumerate(self.labels)}
-        return replace(
-            self, labels=labels, read=lambda i, where: self.read(position[labels[i]], where)
-        )
 
 
 def read_table(
@@ -119,23 +114,26 @@ def read_table(
         )
     frame = as_frame(X)
     if frame is not None:
-        return _from_frame(frame, rows).matched(fitted_labels)
+        table = _from_frame(frame, rows)
+        if table.labels and fitted_labels and is_reordering(table.labels, fitted_labels):
+            return table.selected(fitted_labels)
+        return table
     return _from_array(X if isinstance(X, np.ma.MaskedArray) else np.asarray(X), flatten, rows)
 
 
 def _from_frame(frame: Any, rows: np.ndarray | None) -> Table:
-    native, labels, library = frame.to_native(), frame.columns, frame.implementation
+    native, labels, library = frame.to_native(), frame.columns, library_of(frame)
     # pandas hands out all its columns several times faster than it finds them one by one.
-    listed = [series for _, series in native.items()] if library.is_pandas() else []
+    listed = [series for _, series in native.items()] if library == "pandas" else []
 
     def read(position: int, where: str) -> Column:
         if listed:
             series = listed[position]
             return read_pandas(series if rows is None else take_pandas(series, rows), where)
-        if library.is_polars():
+        if library == "polars":
             series = native.to_series(position)
             return read_arrow(series if rows is None else series.gather(rows), where)
-        if library.is_pyarrow():
+        if library == "pyarrow":
             series = native.column(position)
             series = series if rows is None else take_pyarrow(series, rows)
             return read_arrow(series, where, native.field(position))

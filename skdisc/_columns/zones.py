@@ -1,6 +1,5 @@
 """Time zones by name, so that a saved model holds only a string."""
 
-import os
 import re
 from bisect import bisect_left, bisect_right
 from datetime import UTC, datetime, timedelta, timezone, tzinfo
@@ -21,29 +20,19 @@ _SAMPLED = range(-2_208_988_800, 4_102_444_800, 14 * _DAY)
 
 def zone_name(zone: tzinfo) -> str:
     """Its IANA name, else its fixed offset, else a list of its offsets and when they begin."""
-    library = type(zone).__module__.partition(".")[0]
-    name = getattr(zone, "key", None) or getattr(zone, "zone", None)  # zoneinfo, pytz
+    name = getattr(zone, "key", None) or getattr(
+        zone, "zone", None
+    )  # zoneinfo, pytz; dateutil has none
     if isinstance(name, str) and _is_known(name):
         return name
     # A class of the user's own may give its winter offset when asked without a date.
-    offset = zone.utcoffset(None) if library in ("datetime", "dateutil", "pytz") else None
-    if offset is None and library == "dateutil" and _is_known(file := _file_name(zone)):
-        return file
+    is_standard = type(zone).__module__.partition(".")[0] in ("datetime", "dateutil", "pytz")
+    offset = zone.utcoffset(None) if is_standard else None
     changes = _changes(zone) if offset is None else [(0, offset // _SECOND)]
     if len(changes) > 1 or changes[0][1] % 60:
         return _LISTED + ",".join(f"{instant}={seconds}" for instant, seconds in changes)
     hours, minutes = divmod(abs(changes[0][1]) // 60, 60)
     return f"{'-' if changes[0][1] < 0 else '+'}{hours:02}:{minutes:02}"
-
-
-def _file_name(zone: tzinfo) -> str:
-    """Where one of dateutil's zones comes from, below the folder of all zones."""
-    path = str(getattr(zone, "_filename", ""))
-    if type(zone).__name__ == "tzlocal":
-        path = os.environ.get("TZ", "/etc/localtime").removeprefix(":")
-    if os.path.isabs(path) and "zoneinfo/" not in path:
-        path = os.path.realpath(path)
-    return path.rpartition("zoneinfo/")[2]
 
 
 def _is_known(name: str) -> bool:

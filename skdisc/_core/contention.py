@@ -12,12 +12,12 @@ STALL = 1e-3
 # A stall is a stray one after a calm this many times as long, as threads then still pay.
 CALM_PER_STALL = 16
 # Of a longer gap between calls only this counts as calm: the program may have been idle.
-LONGEST_GAP = 5e-3
+MAX_GAP = 5e-3
 # A stall costs about twice its delay, since a thread spins on afterwards. Longer pauses make
 # retries cheaper, and leave cores unused for longer once they are free.
 PAUSE_PER_STALL = 32
 GROWTH = 4
-LONGEST_PAUSE = 2.0
+MAX_PAUSE = 2.0
 # Threads save about one stall on this many entries, so less work does not risk one.
 ENTRIES_PER_TRIAL = 1 << 22
 
@@ -49,7 +49,7 @@ class Backoff:
         gap, self.last_reading = now - self.last_reading, now
         if delay < STALL:
             if n_threads > self.cap:  # a smaller team's calm says nothing about a retry
-                self.calm += min(gap, LONGEST_GAP)
+                self.calm += min(gap, MAX_GAP)
             return n_threads
         calm, self.calm = self.calm, 0.0
         if calm >= CALM_PER_STALL * delay:
@@ -57,6 +57,6 @@ class Backoff:
             return n_threads
         # A quarter at a time, so that one busy core out of many costs little.
         self.cap, self.entries_left = max(1, n_threads * 3 // 4), ENTRIES_PER_TRIAL
-        self.pause = min(max(PAUSE_PER_STALL * delay, GROWTH * self.pause), LONGEST_PAUSE)
+        self.pause = min(max(PAUSE_PER_STALL * delay, GROWTH * self.pause), MAX_PAUSE)
         self.retry_at = now + self.pause
         return self.cap

@@ -1,15 +1,15 @@
 """The base of every transformer: its fields and the names of its columns."""
 
-import traceback
 from abc import ABCMeta, abstractmethod
 from collections.abc import Callable, Iterator
 from functools import partial
+from traceback import walk_stack
 from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
 from sklearn.base import TransformerMixin
-from sklearn.utils import Tags
+from sklearn.utils import Tags, estimator_html_repr
 
 from skdisc._core.descriptions.description import Description
 from skdisc._core.descriptions.digests import digest_of
@@ -35,6 +35,7 @@ class Encoder(TransformerMixin, Estimator, metaclass=ABCMeta):
 
     # The columns of `fit` for which given edges or values were rounded. None if that is unknown.
     _float32_inputs: tuple[int, ...] | None = None
+    _input_digests = ()  # for an encoder that needs no fit
     _layout_state: dict[str, Any]
     # A sparse result has no form as a frame, so it stays sparse under scikit-learn's global
     # `transform_output`. An encoder whose result may be dense empties this.
@@ -163,5 +164,5 @@ class Encoder(TransformerMixin, Estimator, metaclass=ABCMeta):
 
 
 def _drawing_html() -> bool:
-    modules = (frame.f_globals.get("__name__", "") for frame, _ in traceback.walk_stack(None))
-    return any(module.startswith("sklearn.utils._repr_html") for module in modules)
+    """scikit-learn has no hook for this, so the callers are searched for its public function."""
+    return any(frame.f_code is estimator_html_repr.__code__ for frame, _ in walk_stack(None))

@@ -17,9 +17,11 @@ from skdisc._core.inputs.column_labels import (
     row_labels,
     split_labels,
 )
-from skdisc._core.inputs.dense_input import labels_of
+from skdisc._core.inputs.libraries import (
+    labels_of,
+)
 from skdisc._core.inputs.matrix import Matrix, read_csr
-from skdisc._core.layout import Digest, Layout, categories_differ, edges_differ
+from skdisc._core.layout import CATEGORIES, Digest, Layout, digests_differ
 from skdisc._core.user_warnings import warn_user
 
 FORMAT_VERSION = 3
@@ -62,11 +64,11 @@ class Estimator(BaseEstimator):
     n_features_in_: int
     feature_names_in_: np.ndarray
     _input_fingerprint: str | None
-    _input_digests: tuple[Digest, ...] = ()  # older files have none
-    _column_labels: list[Any] | None = None  # in place of names, if some are not strings
-    # A file from before format 3 goes on predicting, with a warning, from columns that have other
-    # labels or moved edges.
-    _tolerates_other_columns = False
+    _input_digests: tuple[Digest, ...]
+    _column_labels: list[Any] | None  # in place of names, if some are not strings
+    # The format in which the estimator was fitted. It reads its input by that format's rules, even
+    # once it is saved again, because its weights were learnt with them; see docs/saving.md.
+    _input_format: int
     # Those gained since the class was first released. Older files get their defaults, and at its
     # default such a parameter does not count toward a checkpoint's identity.
     _added_parameters: ClassVar[tuple[str, ...]] = ()
@@ -84,12 +86,16 @@ class Estimator(BaseEstimator):
             )
         state = added_defaults(type(self)) | state
         if version < FORMAT_VERSION:
-            state = self._migrated(state, version) | {"_tolerates_other_columns": version < 3}
+            state = self._migrated(state, version)
         super().__setstate__(state)
 
     def _migrated(self, state: dict[str, Any], version: int) -> dict[str, Any]:
-        """The state of a file in an earlier format, as the current format has it."""
-        return state
+        """The state of a file in an earlier format, as the current format has it.
+
+        A subclass builds on the result of `super()`. A file in format 2 may hold a model that was
+        loaded from format 1, and so lack what that lacks.
+        """
+        return {"_input_digests": (), "_column_labels": None} | state | {"_input_format": version}
 
     def _derived(self, key: str, build: Callable[[], T], *sources: Any) -> T:
         """A value built from fitted state, and built again once any of `sources` is replaced."""
@@ -114,7 +120,7 @@ class Estimator(BaseEstimator):
 
     def _remember_columns(self, columns: Columns) -> None:
         self.n_features_in_, self._column_labels = columns.shape[1], columns.labels
-        self.__dict__.pop("_tolerates_other_columns", None)
+        self._input_format = FORMAT_VERSION
         self._input_fingerprint = None if columns.layout is None else columns.layout.fingerprint
         self._input_digests = () if columns.layout is None else columns.layout.digests
         if columns.names is not None:
@@ -153,20 +159,20 @@ class Estimator(BaseEstimator):
             raise ValueError(
                 f"X has another layout of fields than {name} saw in fit. {_KEEP_ENCODER}"
             )
-        if self._input_digests and self._input_digests != layout.digests:
-            if categories_differ(self._input_digests, layout.digests):
-                raise ValueError(
-                    f"X has another layout than {name} saw in fit: its columns stand for other "
-                    f"categories or crosses. {_KEEP_ENCODER}"
-                )
-            if edges_differ(self._input_digests, layout.digests):
-                message = (
-                    f"The bin edges or scales of X have moved since {name} was fitted, so what it "
-                    f"learnt of a column would apply to other values. {_KEEP_ENCODER}"
-                )
-                if resuming or not self._tolerates_other_columns:
-                    raise ValueError(message)
-                warn_user(message)
+        if not self._input_digests or not digests_differ(self._input_digests, layout.digests):
+            return
+        if digests_differ(self._input_digests, layout.digests, CATEGORIES):
+            raise ValueError(
+                f"X has another layout than {name} saw in fit: its columns stand for other "
+                f"categories or crosses. {_KEEP_ENCODER}"
+            )
+        message = (
+            f"The bin edges or scales of X have moved since {name} was fitted, so what it learnt "
+            f"of a column would apply to other values. {_KEEP_ENCODER}"
+        )
+        if resuming or self._input_format >= 3:
+            raise ValueError(message)
+        warn_user(message)
 
     def _check_labels(
         self, names: list[str] | None, labels: list[Any] | None, of_rows: list[Any] | None = None
@@ -179,7 +185,7 @@ class Estimator(BaseEstimator):
             given = of_rows
         if given and known and given != known:
             message = other_labels_message(given, known)
-            if not self._tolerates_other_columns or (names and fitted_names):
+            if self._input_format >= 3 or (names and fitted_names):
                 raise ValueError(message)
             warn_user(f"The columns are matched by position. {message}")
         elif names and not fitted_names:

@@ -167,8 +167,8 @@ def _from_mapping(fields: Mapping[Any, Any], n_columns: int, names: list[str] | 
             runs += [[columns.start, columns.stop, field, 0, 0]] if columns else []
             continue
         positions = column_positions(f"fields[{name!r}]", columns, n_columns, names)
-        stretches = np.split(positions, np.flatnonzero(np.diff(positions) != 1) + 1)
-        runs += [[part[0], part[-1] + 1, field, 0, 0] for part in stretches if len(part)]
+        spans = np.split(positions, np.flatnonzero(np.diff(positions) != 1) + 1)
+        runs += [[part[0], part[-1] + 1, field, 0, 0] for part in spans if len(part)]
     runs.sort()
     field_names = list(fields)
     for before, after in pairwise(runs):

@@ -17,6 +17,7 @@ START, STOP, FIELD, STEP, N_BINS = range(5)
 
 # Of one step's output columns: a digest of their categories, and one of their edges and scales.
 Digest = tuple[str, str]
+CATEGORIES = 0  # its place in a digest
 
 _NUMBERED_NAME = re.compile(r"x(0|[1-9][0-9]*)")
 
@@ -118,7 +119,7 @@ class Layout:
         return field
 
     def spans(self, field: int) -> np.ndarray:
-        """The (start, stop) of each stretch of a field's columns, in order."""
+        """The (start, stop) of each contiguous range of a field's columns, in order."""
         start, stop, first, step, _ = self.runs.T
         inside = (first <= field) & (field <= first + step * (stop - start - 1))
         starts = (start + field - first)[inside]
@@ -202,19 +203,11 @@ class Layout:
         Layout.__init__(self, **state)
 
 
-def digests_differ(one: tuple[Digest, ...], other: tuple[Digest, ...]) -> bool:
-    """In any step that both know of."""
-    return categories_differ(one, other) or edges_differ(one, other)
-
-
-def categories_differ(one: tuple[Digest, ...], other: tuple[Digest, ...]) -> bool:
-    """In any step that both know of."""
-    return one != other and any(a[0] != b[0] for a, b in zip(one, other, strict=False))
-
-
-def edges_differ(one: tuple[Digest, ...], other: tuple[Digest, ...]) -> bool:
-    """In any step that both know of."""
-    return one != other and any(a[1] != b[1] for a, b in zip(one, other, strict=False))
+def digests_differ(
+    one: tuple[Digest, ...], other: tuple[Digest, ...], part: int | slice = slice(None)
+) -> bool:
+    """In any step that both know of. With `part=CATEGORIES`, edges do not count."""
+    return one != other and any(a[part] != b[part] for a, b in zip(one, other, strict=False))
 
 
 def suggest(name: object, known: Sequence[str]) -> str:

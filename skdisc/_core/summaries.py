@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple, Self
 
 from skdisc._core.encoder import Encoder
-from skdisc._core.estimator import Columns
+from skdisc._core.estimator import FORMAT_VERSION, Columns
 from skdisc._core.inputs.column_labels import split_labels
 from skdisc._core.inputs.matrix import check_not_empty
 from skdisc._core.layout import digests_differ
@@ -28,9 +28,6 @@ class Deferred:
     A value on the encoder itself, as `fit` sets it, hides this descriptor.
     """
 
-    def __init__(self, default: Any = ...) -> None:
-        self.default = default  # if any: the value in older files
-
     def __set_name__(self, owner: type, name: str) -> None:
         self.name = name
 
@@ -38,13 +35,11 @@ class Deferred:
         if encoder is None:
             return self
         if encoder._deferred_settings is None:
-            if self.default is not ...:
-                return self.default
             raise AttributeError(
                 f"{type(encoder).__name__} has no {self.name} before it is fitted."
             )
-        twin = encoder._derived("twin", encoder._fit_twin, encoder._summary)
-        return getattr(twin, self.name)
+        fitted = encoder._derived("copy", encoder._fit_copy, encoder._summary)
+        return getattr(fitted, self.name)
 
 
 class SummarisingEncoder(Encoder):
@@ -53,9 +48,6 @@ class SummarisingEncoder(Encoder):
     _summary: Summary | None = None  # None after `fit`
     _deferred_settings: dict[str, Any] | None = None  # those of the last call that deferred
     _layout_state: Any = Deferred()
-    # Format 1 took long decimals as floats and Arrow's periods as numbers, and did not know a
-    # special value that a float32 column had rounded. Its models were trained on those readings.
-    _exact_values = False
 
     def __getstate__(self) -> dict[str, Any]:
         state = super().__getstate__()
@@ -63,9 +55,14 @@ class SummarisingEncoder(Encoder):
             state |= {name: getattr(self, name) for name in self._deferred_names()}
         return state
 
-    def _remember_columns(self, columns: Columns) -> None:
-        super()._remember_columns(columns)
-        self._exact_values = True
+    def _migrated(self, state: dict[str, Any], version: int) -> dict[str, Any]:
+        # Format 2 marked the encoders that it had fitted, and not those loaded from format 1.
+        state = super()._migrated(state, version)
+        state["_input_format"] = version if state.pop("_exact_values", False) else 1
+        if summary := state.get("_summary"):
+            completed = {"labels": None, "digests": ()} | summary
+            state["_summary"] = completed | {"input_format": state["_input_format"]}
+        return state
 
     def _can_summarise(self) -> bool:
         """False if, with these settings, the encoder must be fitted on a sample instead."""
@@ -86,8 +83,7 @@ class SummarisingEncoder(Encoder):
         if not first["n_rows"] or not second["n_rows"]:
             return second if second["n_rows"] else first
         fingerprints = {first["fingerprint"], second["fingerprint"]} - {None}
-        digests = first.get("digests", ()), second.get("digests", ())  # older files have none
-        if len(fingerprints) > 1 or digests_differ(*digests):
+        if len(fingerprints) > 1 or digests_differ(first["digests"], second["digests"]):
             raise ValueError(
                 "The chunks have different layouts of fields, or other categories or bin edges. "
                 "Encode them all with one fitted encoder."
@@ -101,7 +97,7 @@ class SummarisingEncoder(Encoder):
         check_not_empty(seen.shape)
         self._adopt_summary(summary, seen)
         self._summary, self._input_fingerprint = summary, summary["fingerprint"]
-        self._input_digests = summary.get("digests", ())
+        self._input_digests, self._input_format = summary["digests"], summary["input_format"]
         return self
 
     def _add_summary(self, chunk: Summary) -> Self:
@@ -117,13 +113,12 @@ class SummarisingEncoder(Encoder):
             "fingerprint": self._input_fingerprint,
             "digests": self._input_digests,
             "records": False,
+            "input_format": self._input_format,
             **self._summarise_fit(),
         }
         summary = self._merge(earlier, chunk)
         if not self._can_defer(summary, earlier):
-            exact = self._exact_values
-            self._fit_summary(summary)._exact_values = exact
-            return self
+            return self._fit_summary(summary)
         # Building the fitted state costs all that was learned, however small the chunk.
         settings = self.get_params(deep=False)
         self._deferred_settings = {name: copy.copy(value) for name, value in settings.items()}
@@ -137,13 +132,13 @@ class SummarisingEncoder(Encoder):
         members = (member for base in cls.__mro__ for member in vars(base).values())
         return [member.name for member in members if type(member) is Deferred]
 
-    def _fit_twin(self) -> Self:
+    def _fit_copy(self) -> Self:
         """Another encoder, so that reading this one changes nothing, on any number of threads."""
         summary, settings = self._summary, self._deferred_settings
         assert summary is not None and settings is not None
-        twin = type(self)(**settings)
-        twin._adopt_summary(summary, _seen_columns(summary))
-        return twin
+        fitted = type(self)(**settings)
+        fitted._adopt_summary(summary, _seen_columns(summary))
+        return fitted
 
     def _describe(self, columns: Columns, X: Any, continuing: bool = False) -> Summary:
         """`continuing` input was checked against the fitted columns, and takes their names."""
@@ -156,6 +151,7 @@ class SummarisingEncoder(Encoder):
             "fingerprint": None if columns.layout is None else columns.layout.fingerprint,
             "digests": () if columns.layout is None else columns.layout.digests,
             "records": isinstance(X, list | tuple) and (columns.names, labels) != (None, None),
+            "input_format": FORMAT_VERSION,
         }
 
     @abstractmethod
@@ -177,11 +173,11 @@ class SummarisingEncoder(Encoder):
 
 def _seen_columns(summary: Summary) -> SeenColumns:
     shape = summary["n_rows"], summary["n_columns"]
-    return SeenColumns(shape, summary["names"], summary.get("labels"))  # older files have none
+    return SeenColumns(shape, summary["names"], summary["labels"])
 
 
 def _labels(summary: Summary) -> list[Any]:
-    return summary["names"] or summary.get("labels") or []
+    return summary["names"] or summary["labels"] or []
 
 
 def check_same_columns(first: Summary, second: Summary) -> None:

@@ -30,8 +30,12 @@ class CrossLayout:
         first_column = fields.n_columns if keep_inputs and mixed else 0
         budget = 2**self.out_bits if mixed else None
         self.tables, self.crossed_fields = compile_crosses(fields, crosses, budget, first_column)
-        self.names = self._distinct_names()
-        self.output = self._mixed_layout() if mixed else self._xor_layout()
+        kept = fields if keep_inputs else Layout(0, [])
+        self.names = kept.unused_names(
+            "^".join(map(fields.name, cross)) if cross else "pairs" for cross in self.crossed_fields
+        )
+        sizes = self.tables.crosses[:, 1]
+        self.output = kept.with_blocks(self.names, sizes) if mixed else self._xor_layout()
 
     @classmethod
     def from_settings(
@@ -73,17 +77,6 @@ class CrossLayout:
             and all(isinstance(field, int) and 0 <= field < self.fields.n_fields for field in cross)
             and cross == sorted(cross) != []
         )
-
-    def _distinct_names(self) -> list[str]:
-        kept = self.fields if self.keep_inputs else Layout(0, [])
-        return kept.unused_names(
-            "^".join(map(self.fields.name, cross)) if cross else "pairs"
-            for cross in self.crossed_fields
-        )
-
-    def _mixed_layout(self) -> Layout:
-        kept = self.fields if self.keep_inputs else Layout(0, [])
-        return kept.with_blocks(self.names, self.tables.crosses[:, 1])
 
     def _xor_layout(self) -> Layout:
         n_bits = (self.fields.n_columns - 1).bit_length()

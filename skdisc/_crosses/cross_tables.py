@@ -45,7 +45,7 @@ _VECTOR_SLACK = 8
 class CrossTables:
     """C-ordered int64 tables, which the kernels trust: compile them, never save them.
 
-    spans : (start, stop, field, step, position) of each stretch of crossed input columns, in
+    spans : (start, stop, field, step, position) of each range of crossed input columns, in
         order, then one that stops any search. With step 1, each column is a field.
     crosses : (start, size, rule, first member, order) of each block of output columns.
     members : (field, last position, repeats, stride) of each field of each cross. `repeats`

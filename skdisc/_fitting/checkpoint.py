@@ -4,7 +4,7 @@ import os
 import pickle
 import tempfile
 import time
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +13,7 @@ import numpy as np
 CHECKPOINT_VERSION = 3
 
 _MAGIC = b"skdisc checkpoint "
-_LONGEST_LINE = 100
+_MAX_LINE_BYTES = 100
 _MIN_SECONDS = 1.0  # between saves
 _WORK_PER_SAVE = 20  # so that saving takes about 5% of the time at most
 _AFRESH = "Delete it to start afresh, or pass another path."
@@ -31,7 +31,11 @@ class SavedRun:
     history: dict[str, Any]
     batches_done: int  # of the pass that is under way
     # By the number of its step, each `CrossFitted` as a tuple.
-    cross_fitted: dict[int, tuple[Any, ...]] = field(default_factory=dict)
+    cross_fitted: dict[int, tuple[Any, ...]]
+
+
+def _migrated(contents: dict[str, Any], version: int) -> dict[str, Any]:
+    return contents | {"cross_fitted": {}} if version == 1 else contents
 
 
 class Checkpoint:
@@ -53,7 +57,7 @@ class Checkpoint:
         if not self.path.exists() or self.path.stat().st_size == 0:
             return None
         with self.path.open("rb") as file:
-            line = file.readline(_LONGEST_LINE)
+            line = file.readline(_MAX_LINE_BYTES)
             version = line.removeprefix(_MAGIC).strip()
             if not (line.startswith(_MAGIC) and version.isdigit()):
                 raise ValueError(f"{self.name} is not a checkpoint of skdisc. Pass another path.")
@@ -62,14 +66,14 @@ class Checkpoint:
                     f"{self.name} is in format version {int(version)}, but this skdisc reads up "
                     f"to version {CHECKPOINT_VERSION}. Upgrade skdisc to resume it."
                 )
-            self.run = file.readline(_LONGEST_LINE).strip().decode("latin-1")
+            self.run = file.readline(_MAX_LINE_BYTES).strip().decode("latin-1")
             if self.run not in self.runs:
                 raise ValueError(
                     f"{self.name} was written for another pipeline, or with other classes, "
                     f"column names, validation, sample_size or warm_start. {_AFRESH}"
                 )
             try:
-                return SavedRun(**pickle.load(file))
+                return SavedRun(**_migrated(pickle.load(file), int(version)))
             except (pickle.UnpicklingError, EOFError) as error:
                 raise ValueError(f"{self.name} is damaged. {_AFRESH}") from error
 

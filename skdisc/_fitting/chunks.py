@@ -8,8 +8,9 @@ import numpy as np
 from scipy import sparse
 
 from skdisc._core.inputs.matrix import carried_layout
+from skdisc._core.inputs.row_arrays import EXACT_FLOATS
 from skdisc._core.inputs.take import take_rows, with_fields_of
-from skdisc._fitting.frames import LARGEST_EXACT, is_records, stack_tables
+from skdisc._fitting.frames import is_records, stack_tables
 
 
 class Chunk(NamedTuple):
@@ -91,4 +92,4 @@ def _stack_arrays(parts: Sequence[np.ndarray]) -> np.ndarray:
 
 
 def _fits_floats(part: np.ndarray) -> bool:
-    return part.dtype.kind not in "iu" or not (np.abs(part) > LARGEST_EXACT).any()
+    return part.dtype.kind not in "iu" or not (np.abs(part) > EXACT_FLOATS).any()

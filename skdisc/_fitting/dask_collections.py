@@ -20,7 +20,7 @@ NAME_COLUMNS = (
     'y="label" or offset="log_exposure".'
 )
 
-# How the names of Dask's tasks begin.
+# How the names of Dask's tasks begin. They are not public, so test_dask_pairing.py checks each.
 _UNREPEATABLE = "diskshuffle-"  # keeps the order in which its inputs happened to finish
 _BROADCAST_JOIN = "inter-broadcastjoin-"  # its order depends on how both sides are partitioned
 _REORDERING = (

@@ -121,8 +121,8 @@ class ClusterLearner:
             for wave in waves:
                 copies = []
                 for shard, worker in wave:
-                    stretch = _Slice(batch.which, part, n_slices, first_step, int(steps), epoch)
-                    copies.append(task(_train, pattern, start, shard, stretch, near=worker))
+                    rows = _Slice(batch.which, part, n_slices, first_step, int(steps), epoch)
+                    copies.append(task(_train, pattern, start, shard, rows, near=worker))
                     steps += share * len(batch.rows)
                 start = task(_merge, pattern, start, tree(_add, copies), n_threads, share, epoch)
         (trained,) = compute([start])

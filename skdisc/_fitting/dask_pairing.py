@@ -1,12 +1,16 @@
 """Joining X, y, the weights and the offsets into one value for each partition of X."""
 
 from itertools import zip_longest
+from operator import getitem
 from typing import Any, NamedTuple
 
 import numpy as np
 from dask.delayed import Delayed
 from narwhals import dependencies as libraries
 
+from skdisc._core.inputs.libraries import (
+    has_index,
+)
 from skdisc._fitting.chunks import count_rows, stack_rows
 from skdisc._fitting.dask_collections import NAME_COLUMNS, read_together
 from skdisc._fitting.dask_tasks import compute, persist, task
@@ -66,7 +70,7 @@ def join_now(X: Any, others: dict[str, Any]) -> dict[int, Delayed]:
 
     def cut(member: int, number: int) -> Delayed:
         if (ends[member] == ends[0]).all():
-            return task(_member, bundles[number], member)
+            return task(getitem, bundles[number], member)
         stop = int(ends[0, number])
         start, firsts = stop - int(lengths[0, number]), ends[member] - lengths[member]
         owners = np.flatnonzero((firsts < stop) & (ends[member] > start) & (lengths[member] > 0))
@@ -90,19 +94,16 @@ def _lengths(bundle: tuple[Any, ...]) -> list[int]:
     return [0 if block is None else count_rows(block) for block in bundle]
 
 
-def _member(bundle: tuple[Any, ...], member: int) -> Any:
-    return bundle[member]
-
-
 def _slice(bundle: tuple[Any, ...], member: int, start: int, stop: int) -> Any:
-    return getattr(bundle[member], "iloc", bundle[member])[start:stop]
+    block = bundle[member]
+    return (block.iloc if has_index(block) else block)[start:stop]
 
 
 def _rejoin(name: str, number: int, bundle: tuple[Any, ...], *pieces: Any) -> Any:
-    if not hasattr(pieces[0], "iloc"):
+    if not has_index(pieces[0]):
         return stack_rows(pieces)
     block = libraries.get_pandas().concat(pieces)
-    if hasattr(bundle[0], "iloc") and not block.index.equals(bundle[0].index):
+    if has_index(bundle[0]) and not block.index.equals(bundle[0].index):
         raise ValueError(
             f"X and {name} are partitioned differently, and their indexes differ in partition "
             f"{number} of X. {NAME_COLUMNS}"
@@ -122,7 +123,7 @@ def _join(number: int, names: tuple[str, ...], *blocks: Any) -> Joined:
                 f"Partition {number} has {count_rows(X)} rows in X, but {count_rows(block)} in "
                 f"{name}. {NAME_COLUMNS}"
             )
-        if hasattr(X, "iloc") and hasattr(block, "iloc") and _is_reordered(X.index, block.index):
+        if has_index(X) and has_index(block) and _is_reordered(X.index, block.index):
             raise ValueError(
                 f"Partition {number} has the same index labels in X and in {name}, but in another "
                 f"order. {NAME_COLUMNS}"

@@ -12,6 +12,7 @@ from dask.delayed import Delayed
 
 from skdisc._core.inputs.matrix import Matrix
 from skdisc._core.params import check_bool, check_int, draw_seed
+from skdisc._fitting.batch_source import SMALL_SAMPLE
 from skdisc._fitting.chunks import Chunk
 from skdisc._fitting.cross_fitting import CrossFitted
 from skdisc._fitting.dask_learner import ALL, HELD, TRAINING, ClusterLearner, Shard, Spread
@@ -29,7 +30,6 @@ from skdisc._fitting.dask_tasks import (
 )
 from skdisc._fitting.driver import fit_steps
 from skdisc._fitting.job import Job, Start
-from skdisc._fitting.protocols import SMALL_SAMPLE
 from skdisc._fitting.steps import is_frozen, read_steps
 from skdisc._training import loop
 from skdisc._training.batches import hold_out

@@ -15,14 +15,8 @@ from distributed import get_client
 
 _FAN_IN = 8
 
-
-def serialise(value: Any) -> bytes:
-    """A task may run twice, so whatever it changes must be its own copy, made from bytes."""
-    return cloudpickle.dumps(value)
-
-
-def deserialise(serialised: bytes) -> Any:
-    return pickle.loads(serialised)
+# A task may run twice, so whatever it changes must be its own copy, made from bytes.
+serialise, deserialise = cloudpickle.dumps, pickle.loads
 
 
 def task(function: Callable[..., Any], *arguments: Any, near: str | None = None) -> Delayed:

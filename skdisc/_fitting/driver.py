@@ -14,10 +14,10 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.metadata_routing import get_routing_for_object
 
 from skdisc._core.summaries import SummarisingEncoder, Summary
+from skdisc._fitting.batch_source import BatchSource
 from skdisc._fitting.chunks import Chunk
 from skdisc._fitting.cross_fitting import CrossFitted, cross_fitting_part
 from skdisc._fitting.job import Job, Start
-from skdisc._fitting.protocols import BatchSource
 from skdisc._fitting.steps import Steps, is_frozen
 from skdisc._training.label_spellings import check_spellings
 
@@ -99,7 +99,7 @@ def _summarise(step: SummarisingEncoder, in_order: bool, chunk: Chunk) -> Summar
 
 
 def _merge(step: SummarisingEncoder, first: Summary, second: Summary) -> Summary:
-    unnamed = not all(side["names"] or side.get("labels") for side in (first, second))
+    unnamed = not all(side["names"] or side["labels"] for side in (first, second))
     if unnamed and first["n_columns"] == second["n_columns"]:  # by position, as in `partial_fit`
         second = {**second, "names": first["names"]}
     return step._merge(first, second)

@@ -5,7 +5,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from skdisc._core.inputs.empty_rows import rows_to_fit
-from skdisc._core.inputs.take import view_frame
+from skdisc._core.inputs.libraries import (
+    view_frame,
+)
 from skdisc._core.layout import suggest
 from skdisc._core.params import check_row_values, check_sample_weight
 from skdisc._fitting.chunks import Chunk, count_rows

@@ -8,9 +8,11 @@ import narwhals.stable.v2 as nw
 import numpy as np
 from scipy import sparse
 
-from skdisc._core.inputs.take import has_large_ids, join_columns, pandas_column, view_frame
-
-LARGEST_EXACT = 2**53  # of the integers that float64 tells apart
+from skdisc._core.inputs.libraries import (
+    library_of,
+    view_frame,
+)
+from skdisc._core.inputs.take import has_large_ids, join_columns, pandas_column
 
 # The cells of one column in one part: a narwhals Series, or a list.
 _Piece = Any
@@ -31,9 +33,9 @@ def stack_tables(parts: Sequence[Any]) -> Any:
         return nw.maybe_reset_index(nw.concat(frames)).to_native()
 
     columns = _align(parts, frames)
-    backends = [frame.implementation for frame in frames if frame is not None]
-    if backends and (backends[0].is_pandas() or _has_names(columns)):
-        stacked = [_stack_column(label, pieces, backends[0]) for label, pieces in columns.items()]
+    first = next((frame for frame in frames if frame is not None), None)
+    if first is not None and (library_of(first) == "pandas" or _has_names(columns)):
+        stacked = [_stack_column(label, pieces, first) for label, pieces in columns.items()]
         if all(column is not None for column in stacked):
             return join_columns(stacked)
     rows = zip(*map(_cells, columns.values()), strict=True)
@@ -45,7 +47,7 @@ def stack_tables(parts: Sequence[Any]) -> Any:
 def _types(frame: Any) -> list[tuple[Any, Any]]:
     """The library's own, which tell more apart than those of narwhals."""
     native = frame.to_native()
-    types = native.schema.types if frame.implementation.is_pyarrow() else native.dtypes
+    types = native.schema.types if library_of(native) == "pyarrow" else native.dtypes
     return list(zip(frame.columns, types, strict=True))
 
 
@@ -106,8 +108,9 @@ def _cells(pieces: list[_Piece]) -> list[Any]:
     return cells
 
 
-def _stack_column(label: Any, pieces: list[_Piece], backend: Any) -> Any:
-    """None if the library cannot hold the cells as they are."""
+def _stack_column(label: Any, pieces: list[_Piece], like: Any) -> Any:
+    """In the library of the frame `like`; None if that cannot hold the cells as they are."""
+    library, backend = library_of(like), like.implementation
     series = [piece for piece in pieces if isinstance(piece, nw.Series)]
     if len(series) == len(pieces) and all(own.implementation is backend for own in series):
         frames = [own.to_frame() for own in series]
@@ -116,7 +119,7 @@ def _stack_column(label: Any, pieces: list[_Piece], backend: Any) -> Any:
     # The libraries' own promotions turn numbers to text, merge large ids and drop categories.
     cells, types = _cells(pieces), {own.dtype for own in series if not own.is_null().all()}
     categorical = any(own in (nw.Categorical, nw.Enum) for own in types)
-    if backend.is_pandas():
+    if library == "pandas":
         return pandas_column(label, cells, categorical)
     items = list(chain.from_iterable(c if type(c) is list else [c] for c in cells))
     kinds = set(map(type, items)) - {type(None)}
@@ -129,6 +132,6 @@ def _stack_column(label: Any, pieces: list[_Piece], backend: Any) -> Any:
         column = nw.new_series(label, cells, dtype, backend=backend)
     except (TypeError, ValueError, OverflowError):
         return None
-    if categorical and backend.is_pyarrow():  # a cast would make text of integers
+    if categorical and library == "pyarrow":  # a cast would make text of integers
         return nw.from_native(column.to_native().dictionary_encode(), series_only=True).alias(label)
     return column.cast(nw.Categorical) if categorical and kinds == {str} else column

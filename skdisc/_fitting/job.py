@@ -11,11 +11,11 @@ from sklearn.base import clone
 from skdisc._core.inputs.matrix import Matrix
 from skdisc._core.params import draw_seed
 from skdisc._fitting.chunks import Chunk
-from skdisc._fitting.protocols import Trainable
 from skdisc._training import drift
 from skdisc._training.batches import Batch
 from skdisc._training.learner import LocalLearner
 from skdisc._training.loop import History
+from skdisc._training.model import Model
 from skdisc._training.predictor import Task
 from skdisc._training.targets import ClassTotals
 
@@ -33,10 +33,10 @@ class Job:
     totals: np.ndarray | None
 
     def __init__(
-        self, model: Trainable, start: Start, classes: np.ndarray | None, has_offset: bool
+        self, model: Model, start: Start, classes: np.ndarray | None, has_offset: bool
     ) -> None:
         self.start, self.resuming = start, start is not Start.AFRESH
-        self.model: Trainable = copy.copy(model) if self.resuming else clone(model)
+        self.model: Model = copy.copy(model) if self.resuming else clone(model)
         self.classes, self.has_offset = classes, has_offset
         if start is Start.CONTINUED:
             self.has_offset |= model._has_offset
@@ -127,7 +127,7 @@ class Job:
             drift.catch_up(learner, drift.lead_share(before, batch), batch)
         return learner
 
-    def finish(self, learner: LocalLearner, history: History) -> Trainable:
+    def finish(self, learner: LocalLearner, history: History) -> Model:
         self.model._keep(None, self.task, learner, history)
         return self.model
 

@@ -1,4 +1,4 @@
-"""Mends a model whose stream was sorted by a column of X, by training on a shuffled sample.
+"""Corrects a model whose stream was sorted by a column of X, by training on a shuffled sample.
 
 The intercept and the common columns follow the last batches, so such a model is off on the earlier
 rows. So is one that followed drift, and rightly. The last rows tell the two apart: shuffled
@@ -16,7 +16,7 @@ from skdisc._training.learner import LocalLearner
 from skdisc._training.optimizers import AVERAGE
 
 _CHANCE = 4.0  # standard errors; fewer would cost more streams a trial
-_N_PASSES = 3  # more mend a longer stream, and overfit the sample
+_N_PASSES = 3  # more correct a longer stream, and overfit the sample
 _LAST_SHARE = 0.1
 
 

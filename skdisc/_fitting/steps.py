@@ -8,7 +8,6 @@ from sklearn.pipeline import FeatureUnion, Pipeline
 from sklearn.utils.validation import check_is_fitted
 
 from skdisc._additive.table_model import TableModel
-from skdisc._fitting.protocols import Trainable
 from skdisc._training.model import Model
 
 # What `clone` passes on besides the parameters.
@@ -17,7 +16,7 @@ _CONFIGURATION = ("_metadata_request", "_sklearn_output_config", "_skl_callbacks
 
 class Steps(NamedTuple):
     transformers: list[Any]
-    model: Trainable | None
+    model: Model | None
 
     def listed(self) -> list[Any]:
         return self.transformers + ([] if self.model is None else [self.model])

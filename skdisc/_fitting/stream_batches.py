@@ -7,6 +7,9 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from skdisc._core.inputs.libraries import (
+    library_of,
+)
 from skdisc._core.inputs.query_ids import refuse_query_ids
 from skdisc._core.inputs.take import take_rows
 from skdisc._fitting.chunks import Chunk, count_rows
@@ -58,8 +61,8 @@ def digest_rows(rows: Chunk) -> str:
     names = list(getattr(X, "column_names", getattr(X, "columns", ())))
     if sparse.issparse(X):
         X = [X.indptr.tolist(), X.indices.tolist(), X.data.tolist()]
-    elif hasattr(X, "schema"):
-        X = X.rows() if hasattr(X, "rows") else X.to_pylist()
+    elif library_of(X) in ("polars", "pyarrow") and hasattr(X, "schema"):
+        X = X.rows() if library_of(X) == "polars" else X.to_pylist()
     elif not isinstance(X, list):
         X = np.asarray(X).tolist()
     by_row = [rows.y, rows.weights, *([] if rows.offsets is None else [rows.offsets])]

@@ -12,12 +12,12 @@ from tqdm import tqdm
 
 from skdisc._core.inputs.matrix import Matrix
 from skdisc._fitting import replay
+from skdisc._fitting.batch_source import SMALL_SAMPLE
 from skdisc._fitting.checkpoint import Checkpoint, SavedRun
 from skdisc._fitting.chunks import Chunk
 from skdisc._fitting.cross_fitting import CrossFitted, encode
 from skdisc._fitting.job import Job
 from skdisc._fitting.label_order import LabelOrder
-from skdisc._fitting.protocols import SMALL_SAMPLE
 from skdisc._fitting.sample import Sample
 from skdisc._fitting.stream_batches import Stream
 from skdisc._training import loop

@@ -2,24 +2,21 @@
 
 import sys
 from functools import partial
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
-from scipy import sparse
 from sklearn.utils import Tags
 
 from skdisc._columns.category_cells import as_categories, as_first_released
-from skdisc._columns.column import TIME_KINDS, Column, object_array
+from skdisc._columns.column import Column
 from skdisc._columns.from_numpy import read_array
 from skdisc._columns.table import Table, read_table
-from skdisc._core.csr import Csr, allocate_csr, check_dtype, to_scipy
+from skdisc._core.csr import check_dtype, to_scipy
 from skdisc._core.descriptions.blocks import Categories, InputColumn
 from skdisc._core.descriptions.description import Description
-from skdisc._core.estimator import DAMAGED, Columns
+from skdisc._core.estimator import Columns
 from skdisc._core.inputs.empty_rows import rows_to_fit
-from skdisc._core.inputs.ids import join_ranges
 from skdisc._core.inputs.matrix import check_not_empty
-from skdisc._core.inputs.per_column import split_by_column
 from skdisc._core.inputs.row_index import with_index_of
 from skdisc._core.layout import Layout
 from skdisc._core.params import check_choice, check_int
@@ -36,25 +33,24 @@ from skdisc._table.categories import (
     fitted_counts,
     join_counts,
     keep_frequent,
-    lookup_table,
     tidy_counts,
     total_counts,
-    typed_categories,
 )
-from skdisc._table.field_plan import FieldRule, encode_fields, other_spellings
+from skdisc._table.dictionaries import (
+    Dictionary,
+    category_rule,
+    check_plain,
+    check_some_can_match,
+    compile_plan,
+    given_dictionaries,
+    repeat_entries,
+)
+from skdisc._table.field_plan import encode_fields, other_spellings
 from skdisc._table.one_hot import EncodingPlan
 from skdisc._table.rounded_ids import check_exact_ids
-from skdisc._table.spellings import case_warning, spellings_of
+from skdisc._table.spellings import case_warning
 
 _COUNTS_PER_CATEGORY, _MIN_COUNTS = 16, 2**16  # that a summary keeps under max_categories
-
-
-class Learned(NamedTuple):
-    categories: np.ndarray
-    counts: np.ndarray
-    spellings: list[str]
-    n_levels: int
-    is_clean: bool
 
 
 class BatchOneHotEncoder(SummarisingEncoder):
@@ -115,7 +111,6 @@ class BatchOneHotEncoder(SummarisingEncoder):
     _handle_unknown: Any = Deferred()
     _spellings: Any = Deferred()  # each column's untidy texts in `fit`
     _n_levels: Any = Deferred()  # of each column, if it is an ordered categorical
-    _tidies: Any = Deferred()  # False before format 3, when text was matched exactly as it stood
 
     def __init__(
         self,
@@ -157,12 +152,17 @@ class BatchOneHotEncoder(SummarisingEncoder):
         check_not_empty(table.shape)
         columns = _read_columns(table)
         n_threads = max_threads(self.n_jobs, table.shape[0] * table.shape[1])
-        learning = self.values is None
         for position, column in enumerate(columns):
             check_exact_ids(column, None, table.where(position))
-        learned = map_in_threads(self._learn, columns, n_threads) if learning else []
-        _warn_of_cases(learned, table)
-        self._adopt(table, learned, tidies=True)
+        if self.values is None:
+            dictionaries = map_in_threads(self._learn, columns, n_threads)
+        else:
+            dictionaries = given_dictionaries(self.values, self.lengths, len(columns))
+        for position, own in enumerate(dictionaries):
+            if not own.is_clean and (text := case_warning(own.categories, table.where(position))):
+                warn_user(text)
+        self._adopt(table, dictionaries)
+        self._float32_inputs = None if self.values is None else _float32_positions(columns)
         self._summary = None
         return self
 
@@ -202,38 +202,17 @@ class BatchOneHotEncoder(SummarisingEncoder):
             raise ValueError("lengths splits values, which is None; give both or neither.")
 
     def _migrated(self, state: dict[str, Any], version: int) -> dict[str, Any]:
-        if "categories_" not in state:
-            return state
-        n_columns, summary = len(state["categories_"]), state.get("_summary")
-        exact = {"_spellings": [[]] * n_columns, "_n_levels": [0] * n_columns, "_tidies": False}
-        return state | exact | {"_summary": summary and summary | {"tidies": False}}
+        n_columns = len(state.get("categories_", ()))
+        added = {"_spellings": [[]] * n_columns, "_n_levels": [0] * n_columns}
+        return super()._migrated(state, version) | added
 
-    def _adopt(self, table: Columns, learned: list[Learned], tidies: bool) -> None:
-        if self.values is None:
-            categories, counts = (
-                [own.categories for own in learned],
-                [own.counts for own in learned],
-            )
-            spellings, n_levels = (
-                [own.spellings for own in learned],
-                [own.n_levels for own in learned],
-            )
-        else:
-            given = split_by_column("values", self.values, self.lengths, table.shape[1])
-            categories, counts = [_given(values, i) for i, values in enumerate(given)], None
-            spellings, n_levels = [[] for _ in given], [0] * len(given)
+    def _adopt(self, table: Columns, dictionaries: list[Dictionary]) -> None:
+        categories, counts, spellings, n_levels, _ = map(list, zip(*dictionaries, strict=True))
         sizes = [len(values) + (self.handle_unknown == "bucket") for values in categories]
-        layout = Layout.of_blocks(table.names, sizes)
-
-        self.categories_ = categories
-        self._category_counts = counts  # None for given values
-        self._handle_unknown = self.handle_unknown
-        self._spellings, self._n_levels, self._tidies = spellings, n_levels, tidies
-        self._layout_state = layout.state()
-        self._float32_inputs = None  # a summary does not tell
-        if counts is None and isinstance(table, Table):
-            columns = enumerate(_read_columns(table))
-            self._float32_inputs = tuple(i for i, column in columns if column.is_float32)
+        self._layout_state = Layout.of_blocks(table.names, sizes).state()
+        self.categories_, self._handle_unknown = categories, self.handle_unknown
+        self._category_counts = counts if self.values is None else None
+        self._spellings, self._n_levels = spellings, n_levels
         self._remember_columns(table)
 
     def _summarise(self, X: Any, sample_weight: Any = None) -> Summary:
@@ -245,15 +224,14 @@ class BatchOneHotEncoder(SummarisingEncoder):
         columns = _read_columns(table) if table.shape[0] else []
         n_threads = max_threads(self.n_jobs, table.shape[0] * table.shape[1])
         counted = map_in_threads(self._count_column, columns, n_threads)
-        return {**described, "columns": counted, "tidies": True}
+        return {**described, "columns": counted}
 
     def _count_column(self, column: Column) -> Summary:
         counted = column if self.values is None else Column.of_nulls(0)
-        return self._bounded(
-            "nothing" if column.is_null() else column.kind, count_categories(counted)
-        )
+        return self._bounded(column, count_categories(counted))
 
-    def _bounded(self, kind: str | None, seen: Counts) -> Summary:
+    def _bounded(self, column: Column, seen: Counts) -> Summary:
+        kind = "nothing" if column.is_null() else column.kind
         return {"kind": kind, "counts": keep_frequent(seen, self._max_counts())._asdict()}
 
     def _max_counts(self) -> int:
@@ -270,8 +248,8 @@ class BatchOneHotEncoder(SummarisingEncoder):
                 if counts
                 else count_categories(Column.of_nulls(0))
             )
-            columns.append(self._bounded("nothing" if column.is_null() else column.kind, seen))
-        return {"columns": columns, "tidies": self._tidies}
+            columns.append(self._bounded(column, seen))
+        return {"columns": columns}
 
     def _merge_learned(self, first: Summary, second: Summary) -> Summary:
         described, pairs = pair_columns(
@@ -293,29 +271,34 @@ class BatchOneHotEncoder(SummarisingEncoder):
         return self.values is None
 
     def _adopt_summary(self, summary: Summary, seen: SeenColumns) -> None:
-        most, tidies = self._max_counts(), summary["tidies"]
-        learned = [
-            self._choose(total_counts(column["counts"], most), column["kind"], tidies)
-            for column in summary["columns"]
-        ]
-        self._adopt(seen, learned, tidies)
+        if self.values is None:
+            limit, tidies = self._max_counts(), summary["input_format"] >= 3
+            dictionaries = [
+                self._choose(total_counts(column["counts"], limit), column["kind"], tidies)
+                for column in summary["columns"]
+            ]
+        else:
+            dictionaries = given_dictionaries(self.values, self.lengths, seen.shape[1])
+        self._adopt(seen, dictionaries)
+        self._float32_inputs = None  # a summary does not tell
 
     def _read_like_fit(self, X: Any) -> Table:
         table = read_table(X, self.n_jobs, self._fitted_names(), self._column_labels, flatten=True)
         if isinstance(X, list | tuple) and not X:
             table = Table((0, self.n_features_in_), table.names, lambda *_: Column.of_nulls(0))
         self._check_columns(table, X)
-        if not self._exact_values:
+        if self._input_format == 1:
             return table.changed(lambda _, column: as_first_released(column, True, False))
         return table
 
-    def _learn(self, column: Column) -> Learned:
+    def _learn(self, column: Column) -> Dictionary:
         return self._choose(count_categories(column), column.kind, tidies=True)
 
-    def _choose(self, seen: Counts, kind: str, tidies: bool) -> Learned:
+    def _choose(self, seen: Counts, kind: str, tidies: bool) -> Dictionary:
         seen, spellings = tidy_counts(seen, kind, spells_numbers=False) if tidies else (seen, [])
         categories, counts = choose_categories(seen, kind, self.min_frequency, self.max_categories)
-        return Learned(categories, counts, spellings, count_levels(categories, seen), seen.is_clean)
+        n_levels = count_levels(categories, seen)
+        return Dictionary(categories, counts, spellings, n_levels, seen.is_clean)
 
     def transform(self, X: Any) -> Any:
         """Encode X.
@@ -331,44 +314,25 @@ class BatchOneHotEncoder(SummarisingEncoder):
         """
         self._require_fitted()
         dtype, table = check_dtype(self.dtype), self._read_like_fit(X)
-        columns = _read_columns(table)
+        columns, tidies = _read_columns(table), self._input_format >= 3
         for position, (column, values) in enumerate(zip(columns, self.categories_, strict=False)):
-            _check_some_can_match(column, values, table.where(position), self._tidies)
-            check_exact_ids(column, values, table.where(position), self._tidies)
-        given = self._category_counts is None
-        rounded = tuple(i for i, column in enumerate(columns) if given and column.is_float32)
-        plan, copies = self._derived(
-            f"plan {rounded}", lambda: self._compile(rounded), self._layout_state, *self.categories_
-        )
+            check_some_can_match(column, values, table.where(position), tidies)
+            check_exact_ids(column, values, table.where(position), tidies)
+        rounded = _float32_positions(columns) if self._category_counts is None else ()
+
+        def build() -> tuple[EncodingPlan, Any]:
+            layout, unknown = self._output_layout(), self._handle_unknown
+            return compile_plan(self.categories_, rounded, layout, unknown, tidies)
+
+        sources = self._layout_state, *self.categories_
+        plan, copies = self._derived(f"plan {rounded}", build, *sources)
         inputs = [
             as_categories(*pair).cells for pair in zip(columns, self.categories_, strict=False)
         ]
         csr = encode_fields(plan, inputs, table.shape[0], table.where, dtype, self.n_jobs)
         if copies is not None:
-            csr = _fire_copies(csr, copies, dtype)
+            csr = repeat_entries(csr, copies, dtype)
         return with_index_of(X, to_scipy(csr, dtype, self._carried_layout()))
-
-    def _compile(self, rounded: tuple[int, ...]) -> tuple[EncodingPlan, Any]:
-        """A plan for the distinct values; if some repeat, also their map to output columns."""
-        categories = list(self.categories_)
-        for position in rounded:
-            categories[position] = round_categories(categories[position])
-        bucket, layout = self._handle_unknown == "bucket", self._output_layout()
-        width = sum(len(values) + bucket for values in categories)
-        if width != layout.n_columns or len(categories) != layout.n_fields:
-            raise ValueError(DAMAGED)
-        plan = EncodingPlan(
-            _rule(values, self._handle_unknown, self._tidies) for values in categories
-        )
-        if plan.width == width:
-            return plan, None
-        sources, start = [], 0
-        for field, values in enumerate(categories):
-            sources.append(start + plan.positions(field, read_array(values, "values").cells, 1))
-            start += plan.fields[field].width
-            sources.append(np.full(int(bucket), start - 1))
-        entries = np.ones(width), (np.concatenate(sources), np.arange(width))
-        return plan, sparse.csr_array(entries, shape=(plan.width, width))
 
     def _replaceable_state(self) -> list[Any]:
         return self.categories_
@@ -376,13 +340,11 @@ class BatchOneHotEncoder(SummarisingEncoder):
     def _description(self) -> Description:
         layout, categories = self._output_layout(), list(self.categories_)
         unknown, given = self._handle_unknown, self._category_counts is None
-
-        tidies, seen, n_levels = self._tidies, self._spellings, self._n_levels
+        tidies, seen, n_levels = self._input_format >= 3, self._spellings, self._n_levels
 
         def spellings(field: int) -> dict[str, str | None]:
-            return other_spellings(
-                _rule(categories[field], unknown, tidies), categories[field], seen[field]
-            )
+            rule = category_rule(categories[field], unknown, tidies)
+            return other_spellings(rule, categories[field], seen[field])
 
         def field_block(field: int) -> Categories:
             source = InputColumn(field, kind=None, tidies=tidies)
@@ -404,80 +366,9 @@ class BatchOneHotEncoder(SummarisingEncoder):
         return tags
 
 
-def _rule(categories: Any, handle_unknown: str, tidies: bool) -> FieldRule:
-    table = lookup_table(categories)
-    has_text = tidies and np.asarray(categories).dtype.kind in "OU"
-    spellings = spellings_of(table, blank_is_missing=False) if has_text else None
-    width = len(table) + (handle_unknown == "bucket")
-    return FieldRule("categorical", width, "", 0, table, handle_unknown, spellings=spellings)
-
-
-def _warn_of_cases(learned: list[Learned], table: Table) -> None:
-    for position, own in enumerate(learned):
-        if not own.is_clean and (message := case_warning(own.categories, table.where(position))):
-            warn_user(message)
-
-
-def _check_plain(column: Column, where: str) -> Column:
-    if column.kind in TIME_KINDS and column.storage is not None:
-        column = column.storage()  # Arrow numbers its periods
-    if column.starts is not None or column.kind in TIME_KINDS:
-        raise TypeError(
-            f"BatchOneHotEncoder takes numbers, booleans and strings, but {where} holds "
-            f"{column.kind if column.starts is None else 'lists'}. Use TableEncoder for those."
-        )
-    return column
-
-
 def _read_columns(table: Table) -> list[Column]:
-    return [_check_plain(table.column(i), table.where(i)) for i in range(table.shape[1])]
+    return [check_plain(table.column(i), table.where(i)) for i in range(table.shape[1])]
 
 
-def _check_some_can_match(column: Column, categories: Any, where: str, is_error: bool) -> None:
-    """Numbers sort before strings, so the ends of a dictionary usually settle this."""
-    if column.kind not in ("text", "numbers") or column.exact or column.is_null():
-        return
-    is_text, known = column.kind == "text", False
-    for value in reversed(categories) if is_text else categories:
-        if value is not None and value == value:
-            if isinstance(value, str) == is_text:
-                return
-            known = True
-    if known:
-        example = column.cells.value(column.cells.first_present())
-        message = (
-            f"The categories of {where} are {'numbers' if is_text else 'text'}, but it now holds "
-            f"{column.kind}, such as {example!r:.60}, so every value is unknown. Convert it to "
-            "the type of its categories."
-        )
-        if is_error:
-            raise TypeError(message)
-        warn_user(message)
-
-
-def _given(values: list[Any], position: int) -> np.ndarray:
-    where = f"the values given for column {position}"
-    column = as_categories(_check_plain(read_array(object_array(values), where), where), ())
-    return typed_categories(object_array(column.cells.to_list()), column.kind)
-
-
-def round_categories(values: np.ndarray) -> np.ndarray:
-    """Integers stay exact, and a value beyond float32's range stays finite."""
-
-    def rounded(value: Any) -> Any:
-        if not isinstance(value, float) or (value.is_integer() and abs(value) < 2**64):
-            return value
-        return float(np.float32(value)) if abs(value) <= float(np.finfo("f").max) else value
-
-    return object_array([rounded(value) for value in np.asarray(values).tolist()])
-
-
-def _fire_copies(distinct: Csr, copies: Any, dtype: Any) -> Csr:
-    """Replace each entry by one for every output column that lists its value."""
-    ids = distinct.indices[: distinct.nnz]
-    repeats = np.diff(copies.indptr)[ids]
-    starts = np.r_[0, np.cumsum(repeats, dtype=np.int64)]
-    csr = allocate_csr((distinct.shape[0], copies.shape[1]), int(starts[-1]), dtype)
-    listed = join_ranges(copies.indptr[ids], repeats)
-    csr.data[:], csr.indices[:], csr.indptr[:] = 1, copies.indices[listed], starts[distinct.indptr]
-    return csr
+def _float32_positions(columns: list[Column]) -> tuple[int, ...]:
+    return tuple(i for i, column in enumerate(columns) if column.is_float32)

@@ -19,7 +19,9 @@ from skdisc._core.entries import Entries
 from skdisc._core.memory import check_memory
 from skdisc._core.threads import instruction_set, thread_count
 from skdisc._table.field_plan import encode_fields, unknown_error
-from skdisc._table.fit import CALENDAR_WIDTHS, FieldState, layout_of
+from skdisc._table.field_state import CALENDAR_WIDTHS, FieldState
+from skdisc._table.fit import layout_of
+from skdisc._table.fit_table import fit_fields
 from skdisc._table.one_hot import EncodingPlan
 from skdisc._table.table_encoder import TableEncoder
 from skdisc._table.transform import conformed, field_inputs, plan_of
@@ -30,13 +32,13 @@ _ONE_HOT = ("numeric", "categorical", "hashed", *CALENDAR_WIDTHS)
 def fit_coded(encoder: TableEncoder, X: Any, y: Any, rows: np.ndarray | None) -> list[Entries]:
     """Fit on `rows` and encode them. `y`, for the transformers, is None or has every row of X."""
     dtype = check_dtype(encoder.dtype)
+    table = read_table(X, encoder.n_jobs, rows=rows)
+    if rows is None or table.shape[0] * table.shape[1] <= CELLS_AT_ONCE:
+        table = table.cached()  # else the columns would add up to a copy of a large table
+    if rows is not None and y is not None:
+        y = _safe_indexing(y, rows)
     with _numbered_among(rows):
-        table = read_table(X, encoder.n_jobs, rows=rows)
-        if rows is None or table.shape[0] * table.shape[1] <= CELLS_AT_ONCE:
-            table = table.cached()  # else the columns would add up to a copy of a large table
-        if rows is not None and y is not None:
-            y = _safe_indexing(y, rows)
-        fields, ready = encoder._fit_fields(table, y)
+        fields, ready = fit_fields(table, encoder._settings, y, encoder.n_jobs)
         layout = layout_of(fields, table)
         plan, read = plan_of(fields, layout, for_fit=True), conformed(table, fields)
         entries = _code(plan, fields, read, ready, dtype, encoder.n_jobs)
@@ -49,8 +51,8 @@ def coded(encoder: TableEncoder, X: Any, rows: np.ndarray | None) -> list[Entrie
     encoder._require_fitted()
     plan, _, dtype = encoder._compile()
     fields = encoder._field_states
+    table = conformed(encoder._read_like_fit(X, rows), fields)
     with _numbered_among(rows):
-        table = conformed(encoder._read_like_fit(X, rows), fields)
         return _code(plan, fields, table, {}, dtype, encoder.n_jobs)
 
 
@@ -59,8 +61,8 @@ def _numbered_among(rows: np.ndarray | None) -> Iterator[None]:
     try:
         yield
     except (TypeError, ValueError) as error:
-        if rows is not None and " in row " in f" {error}".lower():
-            error.add_note("Rows that have no weight are not counted in this row number.")
+        if rows is not None:
+            error.add_note("Rows that have no weight were left out, and no row number counts them.")
         raise
 
 

@@ -4,7 +4,6 @@ from functools import partial
 
 import numpy as np
 
-from skdisc._binning.calibration import guess_above
 from skdisc._columns.cells import Cells
 from skdisc._columns.column import object_array
 from skdisc._columns.zones import find_zone
@@ -14,7 +13,7 @@ from skdisc._core.descriptions.labels import HashedContents, Labeller
 from skdisc._core.descriptions.value_labels import category_labels
 from skdisc._core.layout import Layout
 from skdisc._table.field_plan import other_spellings
-from skdisc._table.fit import FieldState
+from skdisc._table.field_state import FieldState
 from skdisc._table.one_hot import EncodingPlan
 from skdisc._table.transform import field_rule
 
@@ -28,7 +27,7 @@ def describe(fields: list[FieldState], layout: Layout) -> Description:
 
 
 def _block(field: FieldState, columns: range) -> blocks.Block | None:
-    zone = find_zone(name) if (name := field.get("zone")) else None
+    zone, sizes = find_zone(field["zone"]) if field["zone"] else None, field["float_sizes"]
     kind = None if field["kind"] == "nothing" else field["kind"]
     source = blocks.InputColumn(
         field["column"],
@@ -45,13 +44,8 @@ def _block(field: FieldState, columns: range) -> blocks.Block | None:
         case "numeric":
             special = field["special_values"]
             n_bins = field["width"] - 1 - len(special)
-            edges, above = field["edges"], field.get("above")
-            if above is None:
-                above = guess_above(edges, field["counts"], field["typical"])
-            float_sizes = field.get("float_sizes", 0)
-            return blocks.Bins(
-                columns, source, edges, n_bins, special, above, float_sizes, field["typical"]
-            )
+            edges, above, typical = field["edges"], field["above"], field["typical"]
+            return blocks.Bins(columns, source, edges, n_bins, special, above, sizes, typical)
         case "categorical":
             return blocks.Categories(
                 columns,
@@ -66,9 +60,9 @@ def _block(field: FieldState, columns: range) -> blocks.Block | None:
         case "passthrough":
             return blocks.Passthrough(columns, source)
         case "linear":
-            special, float_sizes = field["special_values"], field["float_sizes"]
+            special = field["special_values"]
             return blocks.Standardised(
-                columns, source, field["centre"], field["scale"], special, float_sizes
+                columns, source, field["centre"], field["scale"], special, sizes
             )
         case "transformer":
             return blocks.Transformed(columns, source, field["transformer"])

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,11 +13,9 @@ from skdisc._columns.column import Column
 from skdisc._columns.table import Table
 from skdisc._core.csr import Csr
 from skdisc._core.user_warnings import warn_user
+from skdisc._table.field_state import FieldState
 from skdisc._table.one_hot import EncodingPlan
 from skdisc._table.tallies import count_missing, suspect_fields
-
-if TYPE_CHECKING:
-    from skdisc._table.fit import FieldState
 
 MIN_ROWS = 50
 
@@ -65,7 +63,7 @@ class Share(NamedTuple):
 class Familiarity:
     """What `fit` leads one to expect of the input columns, whose `fields` these are."""
 
-    def __init__(self, fields: list["FieldState"], plan: EncodingPlan) -> None:
+    def __init__(self, fields: list[FieldState], plan: EncodingPlan) -> None:
         self.plan, self.usual, self.unscreened = plan, [], []
         self.categories = [field.get("categories") for field in fields]
         columns, limits, start, null = [], [], 0, Column.of_nulls(1).cells
@@ -159,24 +157,3 @@ def sample_rows(length: int) -> np.ndarray:
     if length <= len(_PLACES):
         return np.arange(length, dtype=np.int64)
     return (_PLACES * length).astype(np.int64)
-
-
-def with_tallies(fields: list["FieldState"], min_frequency: int) -> list["FieldState"]:
-    """The fields of an older file, with what their counts tell, or else a cautious guess."""
-    totals = [round(float(np.sum(field.get("counts", 0)))) for field in fields]
-    rowwise = [(field, n) for field, n in zip(fields, totals, strict=True) if not field["lists"]]
-    exact = [n for field, n in rowwise if "categories" in field and min_frequency == 1]
-    # Supposing that three quarters went uncounted leaves a warning for a wholly changed column.
-    n_rows = max(exact, default=4 * max((n for _, n in rowwise), default=0))
-    completed = []
-    for field, total in zip(fields, totals, strict=True):
-        field = field.copy()
-        field["n_rows"] = n_rows if "counts" in field and not field["lists"] else 0
-        field["n_missing"] = max(field["n_rows"] - total, 0)
-        if "categories" in field:
-            counts, last = field["counts"], field["categories"][-1:].tolist()
-            field["n_cut"] = 3 * total * (min_frequency > 1) if field["lists"] else n_rows - total
-            field["n_rare"] = field["n_cut"] + int(counts[counts <= min_frequency].sum())
-            field["n_missing"] += sum(int(counts[-1]) for v in last if v is None or v != v)
-        completed.append(field)
-    return completed

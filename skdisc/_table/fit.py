@@ -1,7 +1,5 @@
 """Chooses and fits the encoding of each column of a table."""
 
-from typing import Any, NotRequired, TypedDict
-
 import numpy as np
 
 from skdisc._binning.calibration import Bins, calibrate_segments
@@ -19,47 +17,13 @@ from skdisc._table.categories import (
     tidy_counts,
 )
 from skdisc._table.familiarity import missing_share
+from skdisc._table.field_state import CALENDAR_WIDTHS, FieldState
 from skdisc._table.given_bins import bins_between, check_kind, seconds_warning
 from skdisc._table.moments import Moments, moments_of, scale_of
 from skdisc._table.readings import WORDS, is_open, judge, listed_reading, read_as
 from skdisc._table.rounded_ids import check_exact_ids
 from skdisc._table.settings import OF_NUMBERS, ColumnSettings
 from skdisc._table.spellings import case_warning
-
-CALENDAR_WIDTHS = {"month": 12, "weekday": 7, "hour": 24}
-
-
-class FieldState(TypedDict):
-    """One output field as it is saved: plain values only."""
-
-    method: str  # one of ENCODINGS or CALENDAR_WIDTHS, or "transformer"
-    column: int  # in the input
-    width: int
-    kind: str  # of the column in `fit`
-    lists: bool
-    reading: str | None  # what the column's text was read as in `fit`; see readings.py
-    strays: tuple[str, ...]  # the words that counted as missing there
-    tidies: bool  # False before format 3, when text was matched exactly as it stood
-    zone: NotRequired[str | None]
-    edges: NotRequired[np.ndarray]
-    special_values: NotRequired[np.ndarray]
-    float_sizes: NotRequired[int]  # of the column in `fit`; see _binning/special_values.py
-    typical: NotRequired[np.ndarray]  # a training value of each bin
-    above: NotRequired[np.ndarray]  # as in `Bins`; older files lack it
-    centre: NotRequired[float]
-    scale: NotRequired[float]
-    moments: NotRequired[Moments]  # which those two come from
-    categories: NotRequired[np.ndarray]
-    n_levels: NotRequired[int]  # the first categories are those of an ordered categorical
-    spellings: NotRequired[list[str]]  # the untidy texts of `fit`
-    counts: NotRequired[np.ndarray]  # of each bin or category
-    handle_unknown: NotRequired[str]
-    transformer: NotRequired[Any]
-    # What later rows are compared with; see familiarity.py. Calendar fields have none.
-    n_rows: NotRequired[int]
-    n_missing: NotRequired[float]  # of those, going by a sample
-    n_cut: NotRequired[int]  # cells whose value got no category
-    n_rare: NotRequired[int]  # those, and the cells whose value only just got one
 
 
 def fit_column(
@@ -181,6 +145,8 @@ def start_field(
         reading=None,
         strays=(),
         tidies=True,
+        zone=None,
+        float_sizes=0,
         n_rows=0,
         n_missing=0.0,
     )
@@ -242,6 +208,7 @@ def calendar_fields(field: FieldState) -> list[FieldState]:
             strays=field["strays"],
             tidies=field["tidies"],
             zone=field["zone"],
+            float_sizes=0,
         )
         for part in parts.get(field["kind"], ())
     ]

@@ -10,7 +10,7 @@ from skdisc._columns.column import TIME_KINDS, object_array
 from skdisc._columns.from_numpy import read_array
 from skdisc._core.descriptions.blocks import DATE_KINDS
 
-_LARGEST = np.finfo(np.float64).max
+_MAX_FLOAT = np.finfo(np.float64).max
 
 
 class GivenEdges(NamedTuple):
@@ -106,5 +106,5 @@ def _middles(edges: np.ndarray) -> np.ndarray:
     halves = np.diff(edges / 2)
     first, last = halves[[0, -1]] if len(halves) else [abs(edges[0]) / 2 or 0.5] * 2
     with np.errstate(over="ignore"):
-        middles = np.r_[edges[0] - first, edges + np.r_[halves, last]].clip(-_LARGEST, _LARGEST)
-        return np.minimum(middles, np.r_[np.nextafter(edges, -np.inf), _LARGEST])
+        middles = np.r_[edges[0] - first, edges + np.r_[halves, last]].clip(-_MAX_FLOAT, _MAX_FLOAT)
+        return np.minimum(middles, np.r_[np.nextafter(edges, -np.inf), _MAX_FLOAT])

@@ -1,12 +1,13 @@
 """Signs in a table's column names that its file was read with the wrong options."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 
 import numpy as np
 
 from skdisc._columns.text_forms import Form, form_of
-from skdisc._table.fit import FieldState
+from skdisc._core.user_warnings import warn_user
+from skdisc._table.field_state import FieldState
 from skdisc._table.readings import KEEP
 
 _BLANK_NAME = re.compile(r"\s*|Unnamed: \d+|_duplicated_\d+")  # or the stand-ins of readers
@@ -42,18 +43,18 @@ def check_header(fields: Mapping[str, FieldState]) -> None:
             )
 
 
-def name_warnings(columns: Mapping[str, np.ndarray | None]) -> Iterator[str]:
+def warn_of_names(columns: Mapping[str, np.ndarray | None]) -> None:
     """From each column's name to the distinct texts that it holds, if any."""
     for name in columns:
         if _BLANK_NAME.fullmatch(name):
-            yield (
+            warn_user(
                 f"Column {name!r} had no name in its file. That comes from a saved index, a "
                 "separator at the end of each line, or a title above the header. Drop the column "
                 f"or skip the title. {KEEP}"
             )
             break
         if not name.isprintable() or _ODD_NAME.search(name):
-            yield (
+            warn_user(
                 f"The column name {name!a:.80} holds an invisible character or a whole line. Read "
                 'the file with its own separator, line ends and encoding ("utf-8-sig" drops a '
                 f"byte-order mark), or strip or rename it. {KEEP}"
@@ -65,7 +66,7 @@ def name_warnings(columns: Mapping[str, np.ndarray | None]) -> Iterator[str]:
     labels = [float(name) for name in numbers]
     ordered = sorted(labels) in (labels, labels[::-1]) or all(map(float.is_integer, labels))
     if len({*echoed, *numbers}) >= max(2, len(columns) / 2) and (echoed or not ordered):
-        yield (
+        warn_user(
             f"The column names, such as {(echoed or numbers)[0]!r:.60}, look like a row of data. "
             "If the file has no header, tell the reader (in pandas: header=None). If it repeats "
             "its header, drop those rows."

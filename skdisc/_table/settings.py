@@ -30,17 +30,9 @@ class ColumnSettings(NamedTuple):
     edges: GivenEdges | None = None  # those of `encoding`, checked
 
 
-def column_settings(
-    table: Table,
-    *,
-    encodings: Any,
-    n_bins: Any,
-    hash_bits: Any,
-    special_values: Any,
-    min_frequency: Any,
-    handle_unknown: Any,
-    hash_above: Any,
-) -> list[ColumnSettings]:
+def column_settings(table: Table, given: Mapping[str, Any]) -> list[ColumnSettings]:
+    """From the encoder's parameters, by name."""
+    encodings = given["encodings"]
     if isinstance(encodings, str):
         check_choice("encodings, unless a mapping,", encodings, ENCODINGS)
     elif not isinstance(encodings, Mapping | None):
@@ -49,15 +41,15 @@ def column_settings(
             f"string for every column; got {encodings!r:.80}."
         )
     shared = (
-        check_int("min_frequency", min_frequency, 1),
-        check_choice("handle_unknown", handle_unknown, HANDLE_UNKNOWN),
-        check_int("hash_above", hash_above, 0),
+        check_int("min_frequency", given["min_frequency"], 1),
+        check_choice("handle_unknown", given["handle_unknown"], HANDLE_UNKNOWN),
+        check_int("hash_above", given["hash_above"], 0),
     )
     each = zip(
         _by_column("encodings", encodings, None, table),
-        _by_column("n_bins", n_bins, DEFAULT_BINS, table),
-        _by_column("hash_bits", hash_bits, DEFAULT_HASH_BITS, table),
-        _by_column("special_values", special_values, (), table),
+        _by_column("n_bins", given["n_bins"], DEFAULT_BINS, table),
+        _by_column("hash_bits", given["hash_bits"], DEFAULT_HASH_BITS, table),
+        _by_column("special_values", given["special_values"], (), table),
         strict=True,
     )
     return [_with_edges(ColumnSettings(*own, *shared)) for own in each]

@@ -22,9 +22,8 @@ from skdisc._table.categories import (
     join_counts,
     total_counts,
 )
+from skdisc._table.field_state import FieldState
 from skdisc._table.fit import (
-    ColumnSettings,
-    FieldState,
     ordinary_values,
     read_column,
     set_bins,
@@ -38,11 +37,14 @@ from skdisc._table.given_bins import bins_between, seconds_warning
 from skdisc._table.moments import merge_moments, moments_of
 from skdisc._table.readings import DATES, NUMBERS, WORDS, is_open, judge
 from skdisc._table.rounded_ids import check_exact_ids
+from skdisc._table.settings import ColumnSettings
 
 # A column's summary has its "kind", "lists", "zone" and "method", and what that method learns from:
 # a "sketch", "counts" or "moments". Nulls and booleans have the first two, as later chunks may show
 # them to be numbers. Text is counted as it stands until all the chunks can tell its "reading".
-# Older files lack its other keys: these tallies, "plain", and a hashed column's "warning".
+# Every summary also has the keys of DEFAULTS.
+DEFAULTS: Summary = {"n_rows": 0, "n_missing": 0, "n_cut": 0, "float_sizes": 0, "plain": False}
+DEFAULTS |= {"warning": None, "reading": None, "strays": (), "tidies": True}
 _TALLIES = ("n_rows", "n_missing", "n_cut")
 _READING = ("reading", "strays", "tidies")
 
@@ -50,7 +52,7 @@ _READING = ("reading", "strays", "tidies")
 def null_summary(n_rows: int, lists: bool = False) -> Summary:
     return {
         **{"kind": "nothing", "lists": lists, "zone": None, "method": "categorical"},
-        **{"n_rows": n_rows, "n_missing": n_rows, "reading": None, "strays": (), "tidies": True},
+        **(DEFAULTS | {"n_rows": n_rows, "n_missing": n_rows}),
         "sketch": _sketch(np.empty(0), 1, np.empty(0)),
         "moments": moments_of(np.empty(0)),
         "counts": count_categories(Column.of_nulls(0 if lists else n_rows))._asdict(),
@@ -89,9 +91,8 @@ def summarise_field(field: FieldState) -> Summary:
     summary = _summary_of(field)
     if field["method"] == "numeric":
         summary["sketch"] = _sketch_of_points(field["typical"], field["counts"])
-        summary["float_sizes"] = field.get("float_sizes", 0)
     elif field["method"] == "linear":
-        summary["moments"], summary["float_sizes"] = field["moments"], field["float_sizes"]
+        summary["moments"] = field["moments"]
     elif field["method"] == "categorical":
         summary["counts"] = fitted_counts(
             field["categories"], field["counts"], field["n_levels"]
@@ -112,26 +113,26 @@ def merge_columns(first: Summary, second: Summary, settings: ColumnSettings, whe
     if kind is None or len(lists) > 1:
         raise _changed_type(first, second, where, "Give it one type in every chunk.")
     merged: Summary = {"kind": kind, "lists": lists.pop(), "zone": (known or [first])[0]["zone"]}
-    merged |= {key: first.get(key, 0) + second.get(key, 0) for key in _TALLIES}
-    merged["plain"] = all(side.get("plain") for side in known)
+    merged |= {key: first[key] + second[key] for key in _TALLIES} | {"float_sizes": 0}
+    merged["plain"] = all(side["plain"] for side in known)
     merged["reading"] = first["reading"] or second["reading"]
     merged["strays"] = tuple(sorted({*first["strays"], *second["strays"]}))
     merged["tidies"] = first["tidies"] and second["tidies"]
-    merged["warning"] = first.get("warning") or second.get("warning")
+    merged["warning"] = first["warning"] or second["warning"]
     first, second = (
         side if side["lists"] == merged["lists"] else null_summary(0, merged["lists"])
         for side in (first, second)
     )
     if "sketch" in first and "sketch" in second:
         merged["sketch"] = merge_sketches(first["sketch"], second["sketch"], settings.n_bins, 1)
-        merged["float_sizes"] = first.get("float_sizes", 0) | second.get("float_sizes", 0)
+        merged["float_sizes"] = first["float_sizes"] | second["float_sizes"]
     methods = {side["method"] for side in known or (first, second)}
     if settings.encoding == "passthrough":
         merged["method"] = "passthrough"
     elif settings.encoding == "linear" and "moments" in first and "moments" in second:
         merged["method"] = "linear"
         merged["moments"] = merge_moments(first["moments"], second["moments"])
-        merged["float_sizes"] = first.get("float_sizes", 0) | second.get("float_sizes", 0)
+        merged["float_sizes"] = first["float_sizes"] | second["float_sizes"]
     elif "numeric" in methods and "sketch" in merged:
         merged["method"] = "numeric"
     elif "hashed" in methods and methods <= {"hashed", "categorical"}:
@@ -153,11 +154,11 @@ def merge_columns(first: Summary, second: Summary, settings: ColumnSettings, whe
 
 def field_of(summary: Summary, position: int, settings: ColumnSettings) -> FieldState:
     field = start_field(summary["method"], position, summary["kind"], summary["lists"], settings)
-    field["n_rows"], field["n_missing"] = summary.get("n_rows", 0), summary.get("n_missing", 0)
+    field["n_rows"], field["n_missing"] = summary["n_rows"], summary["n_missing"]
     field["reading"], field["strays"], field["tidies"] = map(summary.__getitem__, _READING)
     if field["method"] == "numeric":
         special = special_values_of(field, settings)
-        field["float_sizes"] = summary.get("float_sizes", 0)
+        field["float_sizes"] = summary["float_sizes"]
         sketch = restore_sketch_codes(summary["sketch"], special, np.array([field["float_sizes"]]))
         if settings.edges is None:
             bins = calibrate_sketch(sketch, settings.n_bins, special, 1).column(0)
@@ -170,7 +171,7 @@ def field_of(summary: Summary, position: int, settings: ColumnSettings) -> Field
         field["float_sizes"] = summary["float_sizes"]
         set_moments(field, summary["moments"], summary["zone"], settings)
     elif field["method"] == "categorical":
-        set_categories(field, total_counts(summary["counts"]), settings, summary.get("n_cut", 0))
+        set_categories(field, total_counts(summary["counts"]), settings, summary["n_cut"])
     return field
 
 
@@ -181,7 +182,7 @@ def settle(summary: Summary, settings: ColumnSettings, where: str) -> Summary:
         return summary | {
             "warning": seconds_warning(settings.edges, summary["kind"], values, where)
         }
-    if not _is_unread(summary, settings) or not summary.get("plain"):
+    if not _is_unread(summary, settings) or not summary["plain"]:
         return summary
     reading, warning = judge(total_counts(summary["counts"]), 0, where)
     if reading is None:
@@ -232,8 +233,8 @@ def _read_as(reading: str, summary: Summary, settings: ColumnSettings, where: st
 
 
 def _summary_of(field: FieldState) -> Summary:
-    keys = ("kind", "lists", "method", *_READING, *_TALLIES)
-    return {"zone": field.get("zone")} | {key: field.get(key, 0) for key in keys}
+    keys = ("kind", "lists", "method", "zone", *DEFAULTS)
+    return DEFAULTS | {key: value for key, value in field.items() if key in keys}
 
 
 def _sketch(

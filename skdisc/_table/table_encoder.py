@@ -7,22 +7,22 @@ from typing import Any, Self
 import numpy as np
 
 from skdisc._columns.category_cells import as_categories, as_first_released
-from skdisc._columns.column import Column, object_array
+from skdisc._columns.column import Column
 from skdisc._columns.table import Table, read_table
-from skdisc._core.csr import LAYOUT_ATTRIBUTE, Csr, allocate_csr, check_dtype, to_scipy
+from skdisc._core.csr import LAYOUT_ATTRIBUTE, allocate_csr, check_dtype, to_scipy
 from skdisc._core.descriptions.description import Description
 from skdisc._core.descriptions.labels import HashedContents, Labeller
 from skdisc._core.inputs.empty_rows import find_empty_rows, rows_to_fit, with_empty_rows
-from skdisc._core.inputs.matrix import check_not_empty
 from skdisc._core.inputs.row_index import with_index_of
 from skdisc._core.layout import Layout
 from skdisc._core.summaries import Deferred, SeenColumns, SummarisingEncoder, Summary, pair_columns
-from skdisc._core.threads import map_in_threads, max_threads
-from skdisc._core.user_warnings import warn_user
 from skdisc._table.description import describe, hashed_values
-from skdisc._table.familiarity import MIN_ROWS, Familiarity, with_tallies
-from skdisc._table.fit import FieldState, calendar_fields, fit_column, layout_of
-from skdisc._table.name_warnings import check_header, check_is_split, name_warnings
+from skdisc._table.familiarity import MIN_ROWS, Familiarity
+from skdisc._table.field_state import FieldState
+from skdisc._table.fit import calendar_fields, layout_of
+from skdisc._table.fit_table import check_summaries, fit_fields, summarise_columns
+from skdisc._table.migration import migrated_column, migrated_field, with_tallies
+from skdisc._table.name_warnings import warn_of_names
 from skdisc._table.one_hot import EncodingPlan
 from skdisc._table.settings import (
     DEFAULT_BINS,
@@ -31,17 +31,14 @@ from skdisc._table.settings import (
     column_settings,
     is_position,
 )
-from skdisc._table.spellings import case_warning
 from skdisc._table.summary import (
     field_of,
     merge_columns,
     null_summary,
     settle,
-    summarise_column,
     summarise_field,
 )
 from skdisc._table.transform import conformed, encode_table, plan_of
-from skdisc._table.transformers import fit_transformer
 
 
 class TableEncoder(SummarisingEncoder):
@@ -161,7 +158,10 @@ class TableEncoder(SummarisingEncoder):
             The fitted encoder.
         """
         X, y = rows_to_fit(X, y)
-        self._fit(X, y, encode=False)
+        check_dtype(self.dtype)
+        table = read_table(X, self.n_jobs).cached()
+        fields, _ = fit_fields(table, self._settings, y, self.n_jobs)
+        self._adopt_fields(fields, layout_of(fields, table), table)
         return self
 
     def partial_fit(self, X: Any, y: Any = None) -> Self:
@@ -205,9 +205,17 @@ class TableEncoder(SummarisingEncoder):
         -------
         CSR matrix of shape (n_rows, n_output_columns)
         """
-        table, labels = rows_to_fit(X, y)
-        encoded = self._fit(table, labels, encode=True)
-        empty = None if table is X else find_empty_rows(X, y)
+        kept, labels = rows_to_fit(X, y)
+        dtype, table = check_dtype(self.dtype), read_table(kept, self.n_jobs).cached()
+        fields, ready = fit_fields(table, self._settings, labels, self.n_jobs)
+        layout = layout_of(fields, table)
+        plan = plan_of(fields, layout, for_fit=True)
+        columns = _kept_columns(conformed(table, fields), fields)
+        csr = encode_table(plan, fields, table, columns, ready, dtype, self.n_jobs)
+        encoded = to_scipy(csr, dtype)
+        self._adopt_fields(fields, layout, table)
+        setattr(encoded, LAYOUT_ATTRIBUTE, self._carried_layout())
+        empty = None if kept is X else find_empty_rows(X, y)
         return with_index_of(X, with_empty_rows(encoded, empty))
 
     def transform(self, X: Any) -> Any:
@@ -250,68 +258,18 @@ class TableEncoder(SummarisingEncoder):
         return self._derived("familiarity", lambda: Familiarity(fields, plan), plan)
 
     def _migrated(self, state: dict[str, Any], version: int) -> dict[str, Any]:
-        if "_field_states" not in state:
-            return state
-        exact = {"reading": None, "strays": (), "tidies": False}
-        fields = [
-            field | exact | ({"n_levels": 0, "spellings": []} if "categories" in field else {})
-            for field in state["_field_states"]
-        ]
-        if version == 1:
-            fields = with_tallies(fields, state["min_frequency"])
+        state = super()._migrated(state, version)
+        if "_field_states" in state:
+            fields = list(map(migrated_field, state["_field_states"]))
+            state["_field_states"] = (
+                with_tallies(fields, state["min_frequency"]) if version == 1 else fields
+            )
         if summary := state.get("_summary"):
-            summary = summary | {"columns": [column | exact for column in summary["columns"]]}
-        return state | {"_field_states": fields, "_summary": summary}
+            summary["columns"] = list(map(migrated_column, summary["columns"]))
+        return state
 
     def _settings(self, table: Table) -> list[ColumnSettings]:
-        return column_settings(
-            table,
-            encodings=self.encodings,
-            n_bins=self.n_bins,
-            hash_bits=self.hash_bits,
-            special_values=self.special_values,
-            min_frequency=self.min_frequency,
-            handle_unknown=self.handle_unknown,
-            hash_above=self.hash_above,
-        )
-
-    def _fit(self, X: Any, y: Any, encode: bool) -> Any:
-        dtype = check_dtype(self.dtype)
-        table = read_table(X, self.n_jobs).cached()
-        fields, ready = self._fit_fields(table, y)
-        layout, result = layout_of(fields, table), None
-        if encode:
-            plan = plan_of(fields, layout, for_fit=True)
-            columns = _kept_columns(conformed(table, fields), fields)
-            csr = encode_table(plan, fields, table, columns, ready, dtype, self.n_jobs)
-            result = to_scipy(csr, dtype)
-
-        self._adopt_fields(fields, layout, table)
-        if encode:
-            setattr(result, LAYOUT_ATTRIBUTE, self._carried_layout())
-        return result
-
-    def _fit_fields(self, table: Table, y: Any) -> tuple[list[FieldState], dict[int, Csr]]:
-        """The fields, and what the transformers among them gave for these rows."""
-        if not table.shape[0]:  # the whole file may have been read as its header
-            _warn_of_names(table.names)
-        check_not_empty(table.shape)
-        settings, fitted = self._settings(table), []
-        n_threads = max_threads(self.n_jobs, table.shape[0] * table.shape[1])
-        for batch in table.batches(n_threads):
-            fitted += map_in_threads(
-                lambda job: fit_column(*job),
-                [(_read_kept(table, i, settings), i, settings[i], table.where(i)) for i in batch],
-                n_threads,
-            )
-        fields, ready = [field for field, _ in fitted], {}
-        _check_fields(table, settings, fields, [warning for _, warning in fitted])
-        for i, field in enumerate(fields[:]):
-            if field["method"] == "transformer":
-                transformer, column, where = settings[i].encoding, table.column(i), table.where(i)
-                ready[i] = fit_transformer(field, transformer, column, y, where, self.n_jobs)
-            fields += calendar_fields(field)
-        return fields, ready
+        return column_settings(table, vars(self))
 
     def _adopt_fields(self, fields: list[FieldState], layout: Layout, table: Table) -> None:
         self._field_states = fields
@@ -339,13 +297,7 @@ class TableEncoder(SummarisingEncoder):
         settings = self._settings(
             replace(table, names=described["names"], labels=described["labels"])
         )
-        columns = [_read_kept(table, i, settings) for i in range(len(settings))]
-        summaries = map_in_threads(
-            lambda i: summarise_column(columns[i], settings[i], table.where(i)),
-            range(len(columns)),
-            max_threads(self.n_jobs, table.shape[0] * table.shape[1]),
-        )
-        return {**described, "columns": summaries}
+        return {**described, "columns": summarise_columns(table, settings, self.n_jobs)}
 
     def _summarise_fit(self) -> Summary:
         fields = self._field_states[: self.n_features_in_]
@@ -358,7 +310,7 @@ class TableEncoder(SummarisingEncoder):
         # A position would have meant another column in a chunk of another order.
         mappings = (self.encodings, self.n_bins, self.hash_bits, self.special_values)
         keys = [key for mapping in mappings if isinstance(mapping, Mapping) for key in mapping]
-        by_name = not any(is_position(key, first.get("labels")) for key in keys)
+        by_name = not any(is_position(key, first["labels"]) for key in keys)
         described, pairs = pair_columns(first, second, null_summary, any_order=by_name)
         settings = self._settings_of({**first, **described})
         columns = [
@@ -374,12 +326,7 @@ class TableEncoder(SummarisingEncoder):
             columns = [settle(column, settings[i], header.where(i)) for i, column in listed]
             summary = summary | {"columns": columns}
             if not self.__sklearn_is_fitted__():
-                fields = [field_of(columns[i], i, own) for i, own in enumerate(settings)]
-                found = [
-                    column.get("warning") or case_warning(field.get("categories"), header.where(i))
-                    for i, (column, field) in enumerate(zip(columns, fields, strict=True))
-                ]
-                _check_fields(header, settings, fields, found)
+                check_summaries(header, settings, columns)
         return super()._fit_summary(summary)
 
     def _can_defer(self, summary: Summary, earlier: Summary) -> bool:
@@ -410,33 +357,19 @@ class TableEncoder(SummarisingEncoder):
             numbers, hashed = field["kind"] == "numbers", field["method"] == "hashed"
             return replace(as_first_released(column, numbers, hashed), float_sizes=0)
 
-        table = self._read_in_order(X, rows, is_learning)
-        return table if self._exact_values else table.changed(as_fitted)
-
-    def _read_in_order(self, X: Any, rows: np.ndarray | None, is_learning: bool) -> Table:
-        names, labels = self._fitted_names(), self._column_labels
         needed = None
         if not is_learning:  # or each chunk would build the deferred fields
             inputs = enumerate(self._field_states[: self.n_features_in_])
             needed = [i for i, field in inputs if field["method"] != "drop"]
-        if isinstance(X, list | tuple):
+        names, labels = self._fitted_names(), self._column_labels
+        if is_list := isinstance(X, list | tuple):
             keys = names or [f"x{i}" for i in range(self.n_features_in_)]
             table = read_table(X, self.n_jobs, keys, labels, rows=rows, needed=needed)
-            if table.names is not None:
-                return table  # dicts, whose keys are checked as they are read
         else:
-            table = read_table(X, self.n_jobs, rows=rows)
-            known, given = names or labels, table.names or table.labels
-            if known and given and given != known:
-                if set(given) == set(known) or (
-                    needed is not None and set(given).issuperset(known[i] for i in needed)
-                ):
-                    table = table.selected(known)
-                elif table.names:  # the error that follows would hide what is odd
-                    _warn_of_names([name for name in table.names if name not in known])
-            table = table.matched(labels)
-        self._check_columns(table, X)
-        return table
+            table = _in_order(read_table(X, self.n_jobs, rows=rows), names or labels, needed)
+        if not is_list or table.names is None:  # the keys of dicts are checked as they are read
+            self._check_columns(table, X)
+        return table.changed(as_fitted) if self._input_format == 1 else table
 
     def _description(self) -> Description:
         return describe(self._field_states, self._output_layout())
@@ -454,7 +387,7 @@ class TableEncoder(SummarisingEncoder):
 
 def _header_of(summary: Summary) -> Table:
     table = Table((0, summary["n_columns"]), summary["names"], lambda *_: Column.of_nulls(0))
-    return replace(table, labels=summary.get("labels"))
+    return replace(table, labels=summary["labels"])
 
 
 def _kept_columns(table: Table, fields: list[FieldState]) -> list[Column | None]:
@@ -462,31 +395,13 @@ def _kept_columns(table: Table, fields: list[FieldState]) -> list[Column | None]
     return [None if field["method"] == "drop" else table.column(i) for i, field in inputs]
 
 
-def _texts_of(field: FieldState) -> np.ndarray | None:
-    if field["kind"] == "text" and field["reading"] is None:
-        return field.get("categories")
-    return object_array(list(field["strays"])) if field["strays"] else None
-
-
-def _check_fields(
-    table: Table, settings: list[ColumnSettings], fields: list[FieldState], found: list[str | None]
-) -> None:
-    """Look for signs of a misread file. Some columns were `found` to need a warning already."""
-    named = zip(table.names or (), settings, fields, strict=False)
-    unlisted = {name: _texts_of(field) for name, own, field in named if own.encoding is None}
-    for name, texts in unlisted.items() if len(fields) == 1 else ():
-        if texts is not None:
-            check_is_split(name, texts)
-    inputs = zip(table.names or (), fields, strict=False)
-    check_header({name: field for name, field in inputs if name in unlisted})
-    for message in filter(None, [*name_warnings(unlisted), *found]):
-        warn_user(message)
-
-
-def _warn_of_names(names: list[str] | None) -> None:
-    for message in name_warnings(dict.fromkeys(names or ())):
-        warn_user(message)
-
-
-def _read_kept(table: Table, position: int, settings: list[ColumnSettings]) -> Column | None:
-    return None if settings[position].encoding == "drop" else table.column(position)
+def _in_order(table: Table, known: list[Any] | None, needed: list[int] | None) -> Table:
+    """The columns that `fit` knew, if the table has them all, or those at the places `needed`."""
+    given = table.names or table.labels
+    if not known or not given or given == known:
+        return table
+    if set(given) == set(known) or (needed is not None and {known[i] for i in needed} <= {*given}):
+        return table.selected(known)
+    # The error that follows would hide what is odd.
+    warn_of_names(dict.fromkeys(name for name in table.names or () if name not in known))
+    return table

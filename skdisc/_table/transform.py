@@ -20,7 +20,8 @@ from skdisc._core.csr import Csr
 from skdisc._core.layout import Layout
 from skdisc._table.categories import lookup_table
 from skdisc._table.field_plan import FieldRule, check_width, encode_bags, encode_fields
-from skdisc._table.fit import FieldState, example_text
+from skdisc._table.field_state import FieldState
+from skdisc._table.fit import example_text
 from skdisc._table.one_hot import EncodingPlan
 from skdisc._table.readings import WORDS
 from skdisc._table.rounded_ids import check_exact_ids
@@ -58,7 +59,7 @@ def field_rule(field: FieldState, column_name: str, for_fit: bool = False) -> Fi
             table=table, handle_unknown=field["handle_unknown"], spellings=spellings
         )
     if method in ("numeric", "linear"):
-        special, sizes = np.array(field["special_values"], float), field.get("float_sizes", 0)
+        special, sizes = np.array(field["special_values"], float), field["float_sizes"]
         if has_clashes(special, sizes):
             rule = rule._replace(kinds=0)  # dicts go through `_with_exact_codes` too
         forms = with_rounded_forms(special, sizes)
@@ -66,8 +67,7 @@ def field_rule(field: FieldState, column_name: str, for_fit: bool = False) -> Fi
         if method == "linear":
             return rule._replace(centre=field["centre"], scale=field["scale"])
         return rule._replace(edges=np.array(field["edges"], float))
-    zone = field.get("zone")
-    return rule._replace(zone=find_zone(zone)) if zone else rule
+    return rule._replace(zone=find_zone(field["zone"])) if field["zone"] else rule
 
 
 def _holds_text(field: FieldState) -> bool:
@@ -186,7 +186,7 @@ def field_inputs(
 
 def _with_exact_codes(column: Column, field: FieldState) -> Cells:
     """The plan knows the codes as the floats of `fit` round them; others are restored here."""
-    special, fitted = field.get("special_values"), field.get("float_sizes", 0)
+    special, fitted = field.get("special_values"), field["float_sizes"]
     if special is None or not len(special):
         return column.cells
     sizes = column.float_sizes | fitted

@@ -12,10 +12,12 @@ from sklearn.utils import get_tags
 
 from skdisc._columns.column import Column
 from skdisc._core.csr import Csr
+from skdisc._core.inputs.libraries import (
+    library_of,
+)
 from skdisc._core.inputs.matrix import read_csr
 from skdisc._core.inputs.row_arrays import exact_array
-from skdisc._core.inputs.series import library_of
-from skdisc._table.fit import FieldState
+from skdisc._table.field_state import FieldState
 
 
 def fit_transformer(

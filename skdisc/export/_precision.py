@@ -7,7 +7,7 @@ from skdisc._core.descriptions import blocks
 from skdisc._core.descriptions.description import Description
 from skdisc._core.encoder import Encoder
 from skdisc._core.user_warnings import warn_user
-from skdisc._table.batch_one_hot import round_categories
+from skdisc._table.dictionaries import round_categories
 
 
 def description_as_fitted(encoder: Encoder) -> Description:

@@ -226,7 +226,7 @@ def test_known_decimals_and_intervals_do_not_count_as_unseen():
 def test_an_older_encoder_reads_values_as_it_learned_them():
     def older(table, method):
         encoder = TableEncoder(encodings={0: method}).fit(table)
-        del encoder._exact_values
+        encoder._input_format = 1
         return pickle.loads(pickle.dumps(encoder))
 
     floats = BANDS.astype("interval[float64]")

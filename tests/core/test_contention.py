@@ -8,7 +8,7 @@ from sklearn.pipeline import make_pipeline
 
 import skdisc
 from skdisc._core import contention, runtime, threads
-from skdisc._core.contention import ENTRIES_PER_TRIAL, LONGEST_PAUSE, Backoff
+from skdisc._core.contention import ENTRIES_PER_TRIAL, MAX_PAUSE, Backoff
 from skdisc._newton import solver
 
 QUICK, SLICE = 2e-6, 6e-3
@@ -54,7 +54,7 @@ def test_busy_cores_are_given_up_and_retries_cost_little(wanted, n_free, kept):
 def test_pauses_grow_up_to_a_limit():
     times, _, delays = simulate(Backoff(), 2, with_free_cores(1), 0, 6)
     first = contention.PAUSE_PER_STALL * SLICE
-    expected = [first, contention.GROWTH * first, LONGEST_PAUSE, LONGEST_PAUSE]
+    expected = [first, contention.GROWTH * first, MAX_PAUSE, MAX_PAUSE]
     np.testing.assert_allclose(np.diff(times[delays > 0]), expected, atol=2 * SLICE)
 
 
@@ -62,7 +62,7 @@ def test_threads_return_when_the_cores_are_free():
     backoff = Backoff()
     simulate(backoff, 4, with_free_cores(1), 0, 5)
     times, counts, _ = simulate(backoff, 4, with_free_cores(4), 5, 9)
-    assert set(counts[times > 5 + LONGEST_PAUSE]) == {4}
+    assert set(counts[times > 5 + MAX_PAUSE]) == {4}
 
 
 def test_stray_stalls_take_no_threads():
@@ -85,7 +85,7 @@ def test_idle_time_neither_excuses_a_stall_nor_earns_a_retry():
 def test_a_suspended_process_pauses_no_longer_than_any_other():
     backoff = Backoff(entries_left=0)
     backoff.record(2, 3600, 3600)
-    assert backoff.grant(2, ENTRIES_PER_TRIAL, 3600 + LONGEST_PAUSE) == 2
+    assert backoff.grant(2, ENTRIES_PER_TRIAL, 3600 + MAX_PAUSE) == 2
 
 
 @pytest.fixture

@@ -153,7 +153,7 @@ def test_older_files_are_checked_by_names_and_widths_alone():
     unmarked = other.copy()
     unmarked._skdisc_layout = older
     assert_array_equal(model.predict(unmarked), expected)
-    del model._input_digests
+    model._input_digests = ()
     assert_array_equal(model.predict(other), expected)
     with pytest.raises(ValueError, match="another layout"):
         model.predict(TableEncoder().fit_transform(day().rename(columns={"x": "z"})))

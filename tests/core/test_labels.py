@@ -1,6 +1,5 @@
 """Every training value lies in the interval that its column's name gives."""
 
-import pickle
 import re
 from decimal import Decimal
 
@@ -115,12 +114,13 @@ def test_a_sketch_rounds_its_edges_only_once_it_has_dropped_values():
 def test_files_saved_without_the_values_next_to_the_edges(encoder):
     for seed in range(20):
         X = crowded_numbers(seed, np.float64)
-        old = encoder(16).fit(X)
+        state, old = encoder(16).fit(X).__getstate__(), encoder.__new__(encoder)
         if encoder is TableEncoder:
-            del old._field_states[0]["above"]
+            del state["_field_states"][0]["above"]
         else:
-            del old._smallest
-        assert not misfits(pickle.loads(pickle.dumps(old)), X), seed
+            del state["_smallest"]
+        old.__setstate__(state | {"_format_version": 1})
+        assert not misfits(old, X), seed
 
 
 @pytest.mark.parametrize("fit", [lambda e, X: e.fit(X), in_chunks, continued])

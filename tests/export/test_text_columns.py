@@ -64,7 +64,7 @@ def test_onnx_matches_spellings(encoder):
 @on()
 def test_a_model_of_an_older_format_matches_text_exactly(database):
     model = fitted(["a", "b"], skdisc.BatchOneHotEncoder(values=[["a", "b   "]]))
-    model[0]._tidies = False
+    model[0]._input_format = 2
     model = pickle.loads(pickle.dumps(model))  # without what it had derived
     check(model, database, ["a", "a ", "A", "b", "b   "])
     if database.dialect == "postgres":

@@ -14,6 +14,7 @@ from sklearn.preprocessing import FunctionTransformer
 
 import skdisc
 import skdisc.dask
+from skdisc._fitting import dask_collections
 
 N = 600
 ROWS = pd.DataFrame(
@@ -82,6 +83,30 @@ def test_columns_of_one_frame(parquet, made):
     frame = MADE[made](parquet)
     assert_paired(frame[FEATURES], frame.y + 0, sample_weight=frame.w, offset=frame.o)
     assert_paired(frame, "y", sample_weight="w", offset=frame.o)
+
+
+# Dask has no public way to ask whether rows were reordered, so its tasks are known by their names.
+REORDERINGS = {
+    "diskshuffle-": lambda frame: frame.shuffle("key", shuffle_method="disk"),
+    "p2pshuffle-": lambda frame: frame.shuffle("key", shuffle_method="p2p"),
+    "simpleshuffle-": lambda frame: frame.shuffle("key", shuffle_method="simple"),
+    "taskshuffle-": lambda frame: frame.shuffle("key", shuffle_method="tasks", max_branch=2),
+    "hashjoinp2p-": lambda frame: frame.merge(keys(3), shuffle_method="p2p", broadcast=False),
+    "inter-broadcastjoin-": lambda frame: frame.merge(
+        keys(3), shuffle_method="tasks", broadcast=True
+    ),
+}
+
+
+@pytest.mark.parametrize("prefix", dask_collections._REORDERING)
+def test_dask_still_names_its_shuffles_and_joins_as_expected(prefix):
+    frame = dd.from_pandas(ROWS, npartitions=6)
+    plain, reordered = (
+        dask_collections.read_together({"X": X}, keep_partitions=False)["X"].reorderings
+        for X in (frame, REORDERINGS[prefix](frame))
+    )
+    assert not plain
+    assert any(name.startswith(prefix) for name in reordered)
 
 
 def test_each_filtered_apart_after_a_shuffle(parquet):

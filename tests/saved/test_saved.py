@@ -17,7 +17,8 @@ from sklearn.pipeline import make_pipeline
 
 import skdisc
 from skdisc import nn
-from skdisc._core.estimator import FORMAT_VERSION
+from skdisc._core.estimator import FORMAT_VERSION, Estimator
+from skdisc._table.migration import with_tallies
 
 HERE = Path(__file__).parent
 MODELS, CHECKPOINTS = sorted(HERE.glob("v*/*.pkl")), sorted(HERE.glob("v*/*.checkpoint"))
@@ -85,6 +86,33 @@ def test_a_saved_model_predicts_and_goes_on_training(path, route, tmp_path):
     if "continued" in saved:
         steps[-1].partial_fit(output(steps[:-1], X), saved["y"])
         assert_close(output(steps, X), saved["continued"])
+
+
+@pytest.mark.parametrize("path", sorted(HERE.glob("v1/*.pkl")), ids=label)
+def test_a_model_of_format_1_that_was_saved_again_in_format_2(path, monkeypatch, tmp_path):
+    set_state = Estimator.__setstate__
+
+    def relabel(estimator, state):
+        """Format 2 added the tallies to a table's fields on loading them, and nothing else."""
+        if "_field_states" in state:
+            state["_field_states"] = with_tallies(state["_field_states"], state["min_frequency"])
+        set_state(estimator, state | {"_format_version": 2})
+
+    monkeypatch.setattr(Estimator, "__setstate__", relabel)
+    test_a_saved_model_predicts_and_goes_on_training(path, as_loaded, tmp_path)
+
+
+@pytest.mark.parametrize("version", [1, 2])
+@pytest.mark.parametrize("name", ["table", "percentile", "batch_one_hot"])
+@pytest.mark.parametrize("suffix", ["", "_partial"])
+def test_an_encoder_keeps_the_rules_of_its_format_until_the_next_fit(version, name, suffix):
+    saved = load(HERE / f"v{version}" / f"{name}{suffix}.pkl")
+    (encoder,), X = saved["steps"], saved["X"]
+    if encoder._can_summarise():
+        encoder.partial_fit(X)
+    encoder = pickle.loads(pickle.dumps(encoder))
+    assert encoder._input_format == version
+    assert encoder.fit(X, saved.get("y"))._input_format == FORMAT_VERSION
 
 
 @pytest.mark.parametrize("path", CHECKPOINTS, ids=label)

@@ -126,6 +126,9 @@ def test_errors_and_warnings(eager_threads):
         coded(encoder, later, None)
     with pytest.raises(ValueError, match=r"(?s)row 0 of column 'a'.*no weight"):
         coded(encoder, later, np.array([601]))
+    with pytest.raises(TypeError, match="row 1 is not") as caught:  # which counts every row
+        coded(encoder, [later[0], 3], np.array([1]))
+    assert not hasattr(caught.value, "__notes__")
     with pytest.raises(TypeError, match="In fit, column 'b' held text"):
         coded(encoder, [{"a": "id1", "b": 3}], None)
     with pytest.raises(ValueError, match="fewer bits"):

@@ -8,11 +8,9 @@ import numpy as np
 from scipy import sparse
 
 from skdisc._core.csr import Csr
-from skdisc._core.inputs.dense_input import (
-    as_array,
-    as_floats,
+from skdisc._core.inputs.dense_input import as_array, as_floats, check_two_dimensional
+from skdisc._core.inputs.libraries import (
     as_frame,
-    check_two_dimensional,
     labels_of,
 )
 from skdisc._core.inputs.matrix import Matrix, read_matrix

@@ -8,7 +8,11 @@ import numpy as np
 
 from skdisc._columns.column import object_array
 from skdisc._core.inputs.dense_input import as_array, as_floats
-from skdisc._core.inputs.series import library_of, series_array
+from skdisc._core.inputs.libraries import (
+    is_null,
+    library_of,
+)
+from skdisc._core.inputs.series import series_array
 
 # From flat float32 or float64 values to as many int64 values.
 Mapper = Callable[[np.ndarray], np.ndarray]
@@ -55,17 +59,14 @@ def map_ragged(X: Any, mapper: Mapper) -> Any:
     return type(X)(mapped, index=X.index, name=X.name)
 
 
-def _is_missing(item: Any) -> bool:
-    is_nan = isinstance(item, float) and np.isnan(item)
-    return item is None or is_nan or type(item).__name__ == "NAType"
-
-
 def _map_lists(lists: list[Any], mapper: Mapper, row_of: Callable[[int], int]) -> list[Any]:
     """One level of nesting. `row_of` gives the row of X that holds each of the lists."""
     present = [i for i, item in enumerate(lists) if _is_list(item)]
     if len(present) < len(lists):
         for i, item in enumerate(lists):
-            if not (_is_list(item) or _is_missing(item)):
+            if not (
+                _is_list(item) or is_null(item) or (isinstance(item, float) and np.isnan(item))
+            ):
                 raise ValueError(
                     f"X mixes lists and single values: row {row_of(i)} has {item!r:.60} where a "
                     "list belongs. Nest every value equally deep."

@@ -24,7 +24,9 @@ def spell_exactly(value: float) -> str:
 def spell_numbers(edges: np.ndarray, above: np.ndarray) -> list[str]:
     values = edges.tolist()
     n_distinct = len(set(values))
-    fewest = next(d for d in _DIGITS if len({_spell(value, d) for value in values}) == n_distinct)
+    min_digits = next(
+        d for d in _DIGITS if len({_spell(value, d) for value in values}) == n_distinct
+    )
     with np.errstate(all="ignore"):
         low, high = edges - (above - edges), above
         is_float32 = (above.astype(np.float32) == above).all() and not _are_counts(above)
@@ -34,8 +36,8 @@ def spell_numbers(edges: np.ndarray, above: np.ndarray) -> list[str]:
         low = low + np.spacing(np.maximum(np.abs(low), np.abs(high)))  # halving rounds
     low = np.where(edges < above, low, np.inf)
     return [
-        _spell_between(edge, least, most, fewest)
-        for edge, least, most in zip(values, low.tolist(), high.tolist(), strict=True)
+        _spell_between(edge, lowest, highest, min_digits)
+        for edge, lowest, highest in zip(values, low.tolist(), high.tolist(), strict=True)
     ]
 
 
@@ -44,10 +46,10 @@ def _are_counts(values: np.ndarray) -> bool:
     return bool(((values % 1 == 0) & (np.abs(values) <= 2**24)).all())
 
 
-def _spell_between(edge: float, low: float, high: float, fewest: int) -> str:
+def _spell_between(edge: float, low: float, high: float, min_digits: int) -> str:
     if not low < high:
         return spell_exactly(edge)
-    for digits in range(fewest, _DIGITS.stop):
+    for digits in range(min_digits, _DIGITS.stop):
         if low < (short := float(text := _spell(edge, digits))) <= high or short == edge:
             return text
         # Rounding went down to the lower value, or past it.

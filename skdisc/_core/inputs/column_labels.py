@@ -7,6 +7,11 @@ from typing import Any
 
 import numpy as np
 
+from skdisc._core.inputs.libraries import (
+    has_index,
+    is_null,
+)
+
 _MAX_LISTED = 5
 
 
@@ -24,7 +29,7 @@ def plain_label(label: Any) -> Any:
         return tuple(map(plain_label, label))
     if isinstance(label, Integral):
         return int(label)
-    if type(label).__name__ == "NAType" or label != label:
+    if is_null(label) or label != label:
         return None
     if isinstance(label, Real):
         return float(label)
@@ -51,10 +56,8 @@ def is_reordering(labels: list[Any], known: list[Any]) -> bool:
 
 def row_labels(X: Any) -> list[Any]:
     """Those of a list of named tuples or of pandas series, which are read by position."""
-    row = X[0] if isinstance(X, list | tuple) and X else None
-    return list(
-        map(plain_label, row.index if hasattr(row, "iloc") else getattr(row, "_fields", ()))
-    )
+    row: Any = X[0] if isinstance(X, list | tuple) and X else None
+    return list(map(plain_label, row.index if has_index(row) else getattr(row, "_fields", ())))
 
 
 def other_labels_message(labels: list[Any], known: list[Any]) -> str:

@@ -1,45 +1,14 @@
 """Reads arrays, lists of rows and frames as a two-dimensional array of floats."""
 
-from collections import Counter
 from typing import Any
 
-import narwhals.stable.v2 as nw
 import numpy as np
-from narwhals import dependencies as libraries
 
 from skdisc._core.inputs.column_labels import split_labels
+from skdisc._core.inputs.libraries import as_frame, is_null, library_of
 from skdisc._core.inputs.series import series_array
 
 _USE_TABLE_ENCODER = "Encode the table with TableEncoder first, or convert it to numbers."
-
-
-def as_frame(X: Any) -> Any:
-    """A narwhals view of a pandas, polars or pyarrow table; None for anything else."""
-    if isinstance(X, np.ndarray | list | tuple):
-        return None
-    labels = getattr(X, "column_names", None) if not hasattr(X, "iloc") else None
-    if labels is None:
-        labels = X.columns if hasattr(X, "iloc") and X.ndim == 2 else ()
-    repeated = [label for label, count in Counter(labels).items() if count > 1]
-    if repeated:
-        raise ValueError(
-            f"X has duplicate column names ({repeated[0]!r}); rename or drop one. If the file has "
-            "no header or starts with a title, tell the reader so."
-        )
-    pyarrow = libraries.get_pyarrow()
-    if pyarrow is not None and isinstance(X, pyarrow.RecordBatch):
-        X = pyarrow.Table.from_batches([X])
-    frame = nw.from_native(X, pass_through=True)
-    if isinstance(frame, nw.LazyFrame):
-        raise TypeError("X is a lazy frame; collect it first.")
-    return frame if isinstance(frame, nw.DataFrame) else None
-
-
-def labels_of(X: Any) -> list[Any] | None:
-    """The labels of the columns of a frame or a structured array; None for anything else."""
-    if isinstance(X, np.ndarray):
-        return list(X.dtype.names) if X.dtype.names else None
-    return None if (frame := as_frame(X)) is None else list(frame.columns)
 
 
 def _names_or_labels(labels: list[Any]) -> tuple[list[str] | None, list[Any] | None]:
@@ -119,8 +88,7 @@ def _parse_objects(array: np.ndarray, where: str) -> np.ndarray:
     def number(cell: Any) -> float:
         if isinstance(cell, str | bytes):  # float() would parse "1_0" or "nan" unasked
             raise ValueError(f"could not convert string to float: {str(cell)!r}")
-        missing = cell is None or cell is np.ma.masked or type(cell).__name__ == "NAType"
-        return np.nan if missing else float(cell)
+        return np.nan if is_null(cell) else float(cell)
 
     floats = np.empty(array.size)
     for position, cell in enumerate(array.flat):
@@ -136,7 +104,7 @@ def _parse_objects(array: np.ndarray, where: str) -> np.ndarray:
 
 def _frame_values(frame: Any, name: str) -> np.ndarray:
     native = frame.to_native()
-    if frame.implementation.is_pandas() and len(types := set(native.dtypes)) == 1:
+    if library_of(native) == "pandas" and len(types := set(native.dtypes)) == 1:
         only = types.pop()
         if isinstance(only, np.dtype) and only.kind in "biuf":
             return as_floats(native.to_numpy(), name)  # usually a view

@@ -7,7 +7,10 @@ import numpy as np
 from scipy import sparse
 
 from skdisc._core.csr import LAYOUT_ATTRIBUTE, wrap_arrays
-from skdisc._core.inputs.dense_input import as_array, as_frame
+from skdisc._core.inputs.dense_input import as_array
+from skdisc._core.inputs.libraries import (
+    as_frame,
+)
 from skdisc._core.inputs.matrix import carried_layout
 from skdisc._core.inputs.row_arrays import EXACT_FLOATS, blank_cells, exact_array
 from skdisc._core.inputs.row_index import check_row_order

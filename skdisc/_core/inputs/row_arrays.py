@@ -5,7 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from skdisc._core.inputs.dense_input import as_array, as_frame
+from skdisc._core.inputs.dense_input import as_array
+from skdisc._core.inputs.libraries import (
+    as_frame,
+    as_list,
+    is_null,
+)
 
 EXACT_FLOATS = 2**53  # above it, two integers may share a float
 _NEVER_MISSING = (str, bytes, int, np.integer, np.bool_)
@@ -25,7 +30,7 @@ def missing_cells(array: np.ndarray) -> np.ndarray:
     cells = array.ravel().tolist()
     if all(issubclass(kind, _NEVER_MISSING) for kind in set(map(type, cells))):
         return np.zeros(array.shape, bool)
-    return np.array(list(map(_is_missing, cells)), bool).reshape(array.shape)
+    return np.array(list(map(is_missing, cells)), bool).reshape(array.shape)
 
 
 def blank_cells(array: np.ndarray) -> np.ndarray:
@@ -35,14 +40,12 @@ def blank_cells(array: np.ndarray) -> np.ndarray:
     cells = array.ravel().tolist()
     if set(map(type, cells)) == {str} and all(map(str.strip, set(cells))):
         return np.zeros(array.shape, bool)
-    blank = [not cell.strip() if isinstance(cell, str) else _is_missing(cell) for cell in cells]
+    blank = [not cell.strip() if isinstance(cell, str) else is_missing(cell) for cell in cells]
     return np.array(blank, bool).reshape(array.shape)
 
 
-def _is_missing(cell: Any) -> bool:
-    if cell is None or cell is np.ma.masked or type(cell).__name__ == "NAType":
-        return True
-    return not isinstance(cell, np.ndarray) and bool(cell != cell)
+def is_missing(cell: Any) -> bool:
+    return is_null(cell) or (not isinstance(cell, np.ndarray) and bool(cell != cell))
 
 
 def _may_have_changed(values: Any, array: np.ndarray) -> bool:
@@ -55,9 +58,7 @@ def _may_have_changed(values: Any, array: np.ndarray) -> bool:
 def _python_values(values: Any) -> Any:
     if (frame := as_frame(values)) is not None:
         return list(zip(*(column.to_list() for column in frame.iter_columns()), strict=True))
-    if hasattr(values, "to_pylist"):
-        return values.to_pylist()
-    return values.to_list() if hasattr(values, "to_list") else values
+    return as_list(values)
 
 
 def _narrowed(array: np.ndarray) -> np.ndarray:

@@ -3,8 +3,11 @@
 from typing import Any, TypeVar
 
 import numpy as np
-from narwhals import dependencies as libraries
 from scipy import sparse
+
+from skdisc._core.inputs.libraries import (
+    has_index,
+)
 
 _INDEX_ATTRIBUTE = "_skdisc_index"
 
@@ -19,8 +22,7 @@ class _Unsaved(tuple[Any, ...]):
 
 
 def _index_of(values: Any) -> Any:
-    pandas = libraries.get_pandas()
-    if pandas is not None and isinstance(values, pandas.DataFrame | pandas.Series):
+    if has_index(values):
         return values.index
     return next(iter(getattr(values, _INDEX_ATTRIBUTE, ())), None)
 

@@ -6,21 +6,23 @@ import narwhals.stable.v2 as nw
 import numpy as np
 from narwhals import dependencies as libraries
 
-
-def library_of(X: Any) -> str:
-    return type(X).__module__.partition(".")[0]
+from skdisc._core.inputs.libraries import (
+    has_index,
+    library_of,
+)
 
 
 def series_array(series: Any) -> np.ndarray:
     """Anything else is left to NumPy."""
-    if library_of(series) == "pyarrow" and hasattr(series, "null_count"):
+    library = library_of(series)
+    if library == "pyarrow" and hasattr(series, "null_count"):
         return _from_pyarrow(series)
-    if libraries.is_polars_series(series):
+    if library == "polars" and hasattr(series, "dtype"):
         return _from_polars(series)
     dtype = getattr(series, "dtype", None)
     if hasattr(dtype, "pyarrow_dtype"):
         return _from_pyarrow(getattr(series, "array", series).__arrow_array__())
-    if not isinstance(dtype, np.dtype) and libraries.is_pandas_like_series(series):
+    if has_index(series) and series.ndim == 1 and not isinstance(dtype, np.dtype):
         return nw.from_native(series, series_only=True).to_numpy()
     return np.asarray(series)
 

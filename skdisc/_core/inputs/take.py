@@ -9,7 +9,10 @@ from narwhals import dependencies as libraries
 from scipy import sparse
 
 from skdisc._core.csr import LAYOUT_ATTRIBUTE
-from skdisc._core.inputs.dense_input import as_frame
+from skdisc._core.inputs.libraries import (
+    library_of,
+    view_frame,
+)
 from skdisc._core.inputs.matrix import carried_layout
 from skdisc._core.inputs.row_arrays import EXACT_FLOATS
 from skdisc._core.inputs.sparse_input import read_sparse
@@ -21,7 +24,7 @@ def take_rows(X: Any, rows: np.ndarray) -> Any:
         return with_fields_of(X, checked_csr(X)[rows])
     if isinstance(X, list | tuple):
         return [X[row] for row in rows.tolist()]
-    if libraries.get_pandas() is not None and isinstance(X, libraries.get_pandas().Categorical):
+    if library_of(X) == "pandas" and isinstance(X, libraries.get_pandas().Categorical):
         return X[rows]
     frame = view_frame(X)
     return np.asanyarray(X)[rows] if frame is None else take_frame(frame, rows)
@@ -39,16 +42,6 @@ def with_fields_of(source: Any, matrix: Any) -> Any:
     return matrix
 
 
-def view_frame(X: Any) -> Any:
-    """A narwhals view of a frame or of a series; None for anything else."""
-    arrow = libraries.get_pyarrow()
-    if arrow is not None and isinstance(X, arrow.RecordBatch):
-        X = arrow.Table.from_batches([X])
-    elif arrow is not None and isinstance(X, arrow.Array):
-        X = arrow.chunked_array([X])
-    return nw.from_native(X, series_only=True) if libraries.is_into_series(X) else as_frame(X)
-
-
 def take_frame(frame: Any, rows: np.ndarray) -> Any:
     with suppress(NotImplementedError, ValueError):
         return frame[rows].to_native()
@@ -56,7 +49,7 @@ def take_frame(frame: Any, rows: np.ndarray) -> Any:
     if isinstance(frame, nw.Series):
         taken = take_frame(frame.alias("cells").to_frame(), rows)
         return view_frame(taken)["cells"].to_native()
-    if frame.implementation.is_pandas():
+    if library_of(frame) == "pandas":
         return join_columns([_take_column(column, rows) for column in frame.iter_columns()])
     table, arrow = frame.to_native(), libraries.get_pyarrow()
     columns = [_take_arrow(column, rows) for column in table.columns]

@@ -1,0 +1,46 @@
+"""What the driver needs of a source of rows."""
+
+from collections.abc import Callable
+from typing import Any, Protocol, TypeVar
+
+from skdisc._core.inputs.matrix import Matrix
+from skdisc._fitting.chunks import Chunk
+from skdisc._fitting.cross_fitting import CrossFitted
+from skdisc._fitting.job import Job
+from skdisc._training.learner import LocalLearner
+from skdisc._training.loop import History
+from skdisc._training.targets import ClassTotals
+
+T = TypeVar("T")
+
+SMALL_SAMPLE = 4096  # rows: enough to tell a poor fit, at little cost
+
+
+class BatchSource(Protocol):
+    """Rows that come a chunk at a time, through the fitted steps that were added so far."""
+
+    is_local: bool  # functions run in this process, on one chunk after another
+    has_offset: bool
+
+    def begin(self, job: Job | None, needs_sample: bool) -> None:
+        """Say what will be asked for, so that one pass can serve several needs."""
+
+    def add_step(self, transformer: Any) -> None: ...
+
+    def add_cross_fitted(self, fit: Callable[[Chunk], tuple[Any, CrossFitted | None]]) -> Any:
+        """Fit a step on the sample, add it with its output for those rows, and return it."""
+
+    def reduce(self, label: str, summarise: Callable[[Chunk], T], merge: Callable[[T, T], T]) -> T:
+        """Summarise each chunk, and merge neighbouring summaries. `label` is for progress bars."""
+
+    def on_sample(self, function: Callable[[Chunk], T]) -> T:
+        """The function's result for a uniform sample of the rows."""
+
+    def on_small_sample(self, function: Callable[[Chunk], T]) -> T:
+        """The same for at most `SMALL_SAMPLE` rows. After `train`, it costs no pass."""
+
+    def survey(self, job: Job) -> tuple[Matrix, ClassTotals | None]:
+        """The columns that reach the model, and what `job.count` gives for all the rows."""
+
+    def train(self, job: Job, learner: LocalLearner) -> tuple[LocalLearner, History]:
+        """Run the training loop. The trained learner may be a copy."""

@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 CYTHON := $(shell find skdisc -name '*.pyx' -o -name '*.pxd')
 KERNELS := $(CYTHON) $(shell find skdisc -name '*.h')
 
-.PHONY: build demo test test-servers test-warehouses lint docs sanitize bench clean
+.PHONY: build demo test test-servers test-warehouses test-optbinning lint docs sanitize bench clean
 
 build: $(VENV)/.built
 
@@ -22,6 +22,9 @@ test-servers: build $(VENV)/.extra-test $(VENV)/.extra-servers
 test-warehouses: build $(VENV)/.extra-test $(VENV)/.extra-warehouses
 	SKDISC_ENGINES=spark,clickhouse SPARK_LOCAL_IP=127.0.0.1 \
 		$(BIN)/python -m pytest -q tests/export -m database
+
+test-optbinning: build $(VENV)/.extra-test
+	.ci/with-optbinning $(BIN)/python -m pytest -q tests/inspection/test_against_optbinning.py
 
 lint: $(VENV)/.extra-lint
 	$(BIN)/ruff check .

@@ -1,9 +1,11 @@
-"""Every call that a release accepted still means the same, but for the documented breaks.
+"""A program that follows a release's docs keeps working, unless the changelog has its upgrade step.
 
 tests/released has a snapshot of each release. If a test here fails, mend the code, not the file.
+A break that users gain from goes into DOCUMENTED_BREAKS instead, and its step into CHANGELOG.md.
 """
 
 import ast
+import re
 from pathlib import Path
 
 import pytest
@@ -12,9 +14,10 @@ from tests.released.record import public_api
 
 SNAPSHOTS = sorted(Path(__file__).with_name("released").glob("*.txt"))
 REQUIRED = "required"
-# Each has its upgrade step in the changelog.
+CHANGELOG = Path(__file__).parents[1] / "CHANGELOG.md"
+# Each break as `breaks` words it, and the words by which the changelog names it.
 DOCUMENTED_BREAKS = {
-    f"skdisc.{name}: the default of optimizer, 'adagrad', became 'auto'"
+    f"skdisc.{name}: the default of optimizer, 'adagrad', became 'auto'": 'to `optimizer="auto"`'
     for name in ("SparseLinearClassifier", "SparseLinearRegressor")
 }
 
@@ -75,7 +78,15 @@ def current_api():
 def test_the_released_api_holds(snapshot, current_api):
     released = snapshot.read_text("utf-8").splitlines()
     assert released
-    assert set(breaks(released, current_api)) - DOCUMENTED_BREAKS == set()
+    assert set(breaks(released, current_api)) - DOCUMENTED_BREAKS.keys() == set()
+
+
+@pytest.mark.parametrize("documented", DOCUMENTED_BREAKS)
+def test_a_documented_break_is_real_and_has_an_upgrade_step(documented, current_api):
+    releases = (path.read_text("utf-8").splitlines() for path in SNAPSHOTS)
+    assert any(documented in breaks(released, current_api) for released in releases)
+    rows = re.findall(r"^\| (.+) \| (.+) \|$", CHANGELOG.read_text("utf-8"), re.M)
+    assert any(DOCUMENTED_BREAKS[documented] in change and step.strip() for change, step in rows)
 
 
 @pytest.mark.parametrize(

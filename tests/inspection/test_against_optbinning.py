@@ -1,4 +1,4 @@
-"""optbinning brings its own solvers, so it is no test dependency; install it to run these."""
+"""`make test-optbinning` runs these, in an environment of their own for optbinning's pins."""
 
 import numpy as np
 import pandas as pd

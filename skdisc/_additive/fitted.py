@@ -1,6 +1,6 @@
 """What the two additive estimators share: from a table to the engine, and to saved state."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -12,26 +12,16 @@ from skdisc._additive.encoding import (
     stepped_encoder,
 )
 from skdisc._additive.exposure import plain_exposure, read_exposure, without_exposure
-from skdisc._additive.lookup import Lookup
 from skdisc._additive.problem import Problem, reserving_fit
-from skdisc._additive.purification import purify
-from skdisc._additive.saved_terms import TermWriter, saved_terms
 from skdisc._additive.step_edges import place_steps
 from skdisc._additive.table_model import TableModel, TableRows
-from skdisc._additive.task import FittedEffects
-from skdisc._cross_search.term_table import TermTable
+from skdisc._effects.lookup import Lookup
+from skdisc._effects.model import Effects
+from skdisc._effects.purification import purify
+from skdisc._effects.state import from_format_2, from_state, to_state
 from skdisc._table.table_encoder import TableEncoder
 from skdisc._training.predictor import Task
 from skdisc._training.row_losses import EXP
-
-
-class Parts(NamedTuple):
-    """The scores are `terms.transform(encoder.transform(X)) @ coef + intercept`."""
-
-    encoder: TableEncoder
-    terms: TermWriter
-    coef: np.ndarray  # columns x outputs
-    intercept: np.ndarray
 
 
 class AdditiveEstimator(TableModel):
@@ -45,10 +35,12 @@ class AdditiveEstimator(TableModel):
     intercept_: np.ndarray
 
     def _fit_tables(self, task: Task, training: TableRows, validation: TableRows | None) -> None:
-        problem = self._pose(task, training, validation)
+        problem = self._encode_problem(task, training, validation)
         self._keep_effects(problem, problem.solve())
 
-    def _pose(self, task: Task, training: TableRows, validation: TableRows | None) -> Problem:
+    def _encode_problem(
+        self, task: Task, training: TableRows, validation: TableRows | None
+    ) -> Problem:
         """Check the settings and encode the rows."""
         table, loss, weights = training.table, task.loss, training.sample_weights
         signs = read_monotonic(self.monotonic_cst, table, loss.n_outputs)
@@ -71,11 +63,11 @@ class AdditiveEstimator(TableModel):
             held = validation.examples(encode_validation(encoder, validation))
         return Problem(encoder, encoder._description(), examples, held, loss, controls, weights)
 
-    def _keep_effects(self, problem: Problem, fitted: FittedEffects) -> None:
+    def _keep_effects(self, problem: Problem, fitted: Effects) -> None:
         description, examples = problem.description, problem.training
         with reserving_fit(description, len(examples.y), problem.loss):
             pure = purify(fitted, description, examples.entries, problem.sample_weights)
-            self._term_state, self._coef = saved_terms(pure, description.layout)
+        self._effects_state = to_state(pure)
         # A fitted encoder needs no settings, and the user may go on to change their own.
         unset = {"encodings": None, "special_values": ()}
         self._encoder_state = problem.encoder.__getstate__() | unset
@@ -91,24 +83,25 @@ class AdditiveEstimator(TableModel):
 
         return self._derived("encoder", build, self._encoder_state, self.n_jobs)
 
-    def _table(self) -> TermTable:
-        state, n_columns = self._term_state, self._encoder()._output_layout().n_columns
-        return self._derived("table", lambda: TermTable(state, n_columns), state)
-
-    def _parts(self) -> Parts:
-        """The model as a pipeline, which inspection reads by its descriptions."""
+    def _effects(self) -> Effects:
+        """The fitted model, checked, with the present `intercept_`."""
         self._require_fitted()
-        encoder = self._encoder()
-        terms = TermWriter(self._table(), encoder._output_layout(), self.crosses_, self.n_jobs)
-        return Parts(encoder, terms, self._coef, np.array(self.intercept_, np.float64, ndmin=1))
+        return from_state(self._effects_state, self.intercept_, self._encoder()._output_layout())
+
+    def _migrated(self, state: dict[str, Any], version: int) -> dict[str, Any]:
+        state = dict(super()._migrated(state, version))
+        if "n_features_in_" in state:  # it was fitted
+            state["_effects_state"] = to_state(from_format_2(state))
+            del state["_term_state"], state["_coef"]
+        return state
 
     def _lookup(self) -> Lookup:
-        state = self._encoder_state, self._term_state, self._coef, self.n_jobs
+        state = self._encoder_state, self._effects_state, self.n_jobs
         # By value, as a user may shift the intercept in place, to suit another base rate.
         lookups: dict[bytes, Lookup] = self._derived("lookups", dict, *state)
         key = np.asarray(self.intercept_, np.float64).tobytes()
         if (lookup := lookups.get(key)) is None:
-            lookup = Lookup(self._encoder(), self._table(), self._coef, self.intercept_)
+            lookup = Lookup(self._encoder(), self._effects())
             lookups.clear()
             lookups[key] = lookup
         return lookup

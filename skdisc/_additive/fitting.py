@@ -10,7 +10,7 @@ from skdisc._additive.rows.balance import check_balance, may_lag
 from skdisc._additive.rows.training_rows import TrainingRows
 from skdisc._additive.search.rounds import Limits, Search, progress_bar
 from skdisc._additive.search.stages import run_search
-from skdisc._additive.task import Controls, Examples, FittedEffects
+from skdisc._additive.task import Controls, Examples
 from skdisc._additive.terms.curve import Curve
 from skdisc._additive.terms.model import AdditiveModel
 from skdisc._additive.terms.numeric_effects import NumericEffects
@@ -18,6 +18,7 @@ from skdisc._binning.code_bins import code_bins
 from skdisc._core.blas import one_blas_thread
 from skdisc._core.descriptions import blocks
 from skdisc._core.descriptions.description import Description
+from skdisc._effects.model import Effects
 from skdisc._training.losses import Loss
 
 
@@ -27,7 +28,7 @@ def fit_effects(
     validation: Examples | None,
     loss: Loss,
     controls: Controls,
-) -> FittedEffects:
+) -> Effects:
     with one_blas_thread(), progress_bar(controls.verbose) as bar:
         fit = AdditiveFit(description, training, validation, loss, controls, bar)
         fit.search()

@@ -1,49 +1,56 @@
 """Turns the terms of a finished fit into its effects."""
 
 from collections import defaultdict
+from functools import cache
 
 import numpy as np
 
-from skdisc._additive.rows.fields import Views
-from skdisc._additive.task import FittedCross, FittedEffects, Grid
 from skdisc._additive.terms.model import AdditiveModel
 from skdisc._additive.terms.term import Term
-from skdisc._core.descriptions import blocks
+from skdisc._core.descriptions.blocks import Resolution
 from skdisc._core.layout import Layout
+from skdisc._effects.grid import Grid
+from skdisc._effects.model import CrossEffect, Effects, FieldEffect
 
 
-def fitted_effects(model: AdditiveModel, layout: Layout) -> FittedEffects:
-    numeric = model.numeric
+def fitted_effects(model: AdditiveModel, layout: Layout) -> Effects:
+    """In the units of the data, and neither centred nor purified."""
+    views, numeric, unit = model.rows.views, model.numeric, model.rows.loss.score_unit
     assert numeric is not None
-    views, unit = model.rows.views, model.rows.loss.score_unit
-    effects = [np.zeros((len(layout.block(n)), model.n_outputs)) for n in range(layout.n_fields)]
-    intercept = model.rows.intercept * unit
+
+    @cache
+    def axis(view: int) -> Resolution:
+        field = views.fields[views.field_of[view]]
+        return Resolution(field.number, views.size_of[view], views.groups_of(view), field.centre)
+
+    def grid(term: Term) -> Grid:
+        seen = np.flatnonzero(term.seen())
+        seen = seen[np.argsort(term.cells.keys[seen])]
+        scale = np.divide.reduce([unit, *(field.unit for field in views.fields_of(term.views))])
+        weights = term.weights[term.cells.first + seen].astype(np.float64) * scale
+        return Grid(tuple(map(axis, term.views)), weights, term.cells.keys[seen].astype(np.int64))
+
+    weights = [np.zeros((len(layout.block(n)), model.n_outputs)) for n in range(layout.n_fields)]
     for place, curve in numeric.curves.items():
-        effects[views.fields[place].number] = curve.effects(views.fields[place].width) * unit
+        weights[views.fields[place].number][:] = curve.effects(views.fields[place].width) * unit
     for (place, position), slope in numeric.slopes().items():
-        field = views.fields[place]
-        effects[field.number][position] = slope * unit / field.unit
-        intercept -= effects[field.number][position] * field.centre
-    grids: dict[tuple[int, ...], list[Term]] = defaultdict(list)
+        weights[views.fields[place].number][position] = slope * unit / views.fields[place].unit
+    crossed: dict[tuple[int, ...], list[Term]] = defaultdict(list)
     for term in model.terms:
-        grids[tuple(field.number for field in views.fields_of(term.views))].append(term)
-    crosses = []
-    for numbers, terms in grids.items():
-        listed = [_grid(views, term, unit) for term in terms]
+        numbers = tuple(field.number for field in views.fields_of(term.views))
         if len(numbers) > 1:
-            crosses.append(FittedCross(numbers, sum(term.gain for term in terms), listed))
+            crossed[numbers].append(term)
         else:
-            effects[numbers[0]][listed[0].keys] = listed[0].weights
-            intercept -= listed[0].weights.sum(axis=0) * listed[0].members[0].centre
-    return FittedEffects(intercept, effects, sorted(crosses, key=lambda cross: -cross.gain))
+            own = grid(term)
+            weights[numbers[0]][own.keys] = own.weights
+    centred = (weights[field.number][0] * field.centre for field in views.fields if field.centre)
+    intercept = model.rows.intercept * unit - sum(centred)
 
-
-def _grid(views: Views, term: Term, unit: float) -> Grid:
-    members = []
-    for view, field in zip(term.views, views.fields_of(term.views), strict=True):
-        size, groups = views.size_of[view], views.groups_of(view)
-        members.append(blocks.Resolution(field.number, size, groups, field.centre))
-        unit /= field.unit
-    seen = np.flatnonzero(term.seen())
-    seen = seen[np.argsort(term.cells.keys[seen])]
-    return Grid(tuple(members), term.cells.keys[seen], term.weights[term.cells.first + seen] * unit)
+    gains = {numbers: float(sum(t.gain for t in terms)) for numbers, terms in crossed.items()}
+    order = sorted(crossed, key=lambda numbers: -gains[numbers])
+    names = layout.unused_names("^".join(map(layout.name, numbers)) for numbers in order)
+    zeros, crosses = np.zeros(model.n_outputs), []
+    for name, numbers in zip(names, order, strict=True):
+        grids = tuple(grid(term).compact() for term in crossed[numbers])
+        crosses.append(CrossEffect(name, numbers, gains[numbers], grids, zeros))
+    return Effects(intercept, tuple(FieldEffect(own, zeros) for own in weights), tuple(crosses))

@@ -1,4 +1,4 @@
-"""What an additive fit is given, and what it returns. Fields are numbered as in the encoder."""
+"""What an additive fit is given. Fields are numbered as in the encoder."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from skdisc._core.descriptions.blocks import Resolution
 from skdisc._core.entries import Entries
 
 
@@ -54,28 +53,3 @@ class Controls:
     smoothing: Mapping[int, float] = field(default_factory=dict)  # 1 if not listed
     n_jobs: int | None = None
     verbose: int = 0
-
-
-@dataclass(frozen=True)
-class Grid:
-    """A term of a cross. A cell that is not listed adds nothing."""
-
-    members: tuple[Resolution, ...]
-    keys: np.ndarray  # sorted; as in `blocks.Term`
-    weights: np.ndarray  # keys x outputs; each multiplies the product of the members' values
-
-
-@dataclass(frozen=True)
-class FittedCross:
-    fields: tuple[int, ...]
-    gain: float
-    grids: list[Grid]
-
-
-@dataclass(frozen=True)
-class FittedEffects:
-    """The parts of the score, in its own unit, neither centred nor purified."""
-
-    intercept: np.ndarray
-    effects: list[np.ndarray]  # of each field: its columns x outputs
-    crosses: list[FittedCross]  # best first

@@ -97,8 +97,7 @@ class TermTable:
     """Checks a `term_state`, and applies it.
 
     The input's columns come first, each stretch times its scale. Term t then owns the columns
-    from `terms[t, FIRST_COLUMN]`: one per key, or one per listed key in the order of `keys`. A
-    term without members is a constant: it has one column, and an entry there in every row.
+    from `terms[t, FIRST_COLUMN]`: one per key, or one per listed key in the order of `keys`.
     """
 
     def __init__(self, state: dict[str, Any], n_columns: int) -> None:

@@ -59,7 +59,7 @@ class WideDeepEstimator(TableModel):
         sizes, verbose = _check_sizes(self.hidden_layer_sizes), check_verbose(self.verbose)
         rng = np.random.default_rng(seed := draw_seed(self.random_state))
         wide = wide_model(self, self._wide_class, training.table, seed)
-        problem = wide._pose(task, training, validation)
+        problem = wide._encode_problem(task, training, validation)
         folds = None
         if validation is None:
             folds = blend_folds(training.targets, task.classes is not None, n_networks, rng)

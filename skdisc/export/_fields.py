@@ -13,7 +13,7 @@ from skdisc._binning.special_values import stand_ins
 from skdisc._core.descriptions import blocks
 from skdisc._core.encoder import Encoder
 from skdisc.export._precision import description_as_fitted
-from skdisc.inspection._chain import push
+from skdisc.inspection._steps import push
 
 # Each input column is named in the export, so a matrix of hashed ids would never be written out.
 _MAX_INPUTS = 100_000

@@ -1,4 +1,4 @@
-"""Follows a linear model's weights back through its crosses, to tables on the first fields."""
+"""Follows a linear model's weights back through its crosses, to grids on the first fields."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -6,11 +6,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from skdisc._core.descriptions import blocks
+from skdisc._core.descriptions.blocks import Resolution
 from skdisc._core.descriptions.description import Description
 from skdisc._core.encoder import Encoder
 from skdisc._core.layout import Layout
+from skdisc._effects.grid import Axes, Grid, n_cells
 from skdisc.export._fields import Code, Field, Number, moved_columns, refusal
-from skdisc.export._tables import Axis, Factor, Table
 
 _ONE_CROSSING = "Cross the fields in one step."
 
@@ -117,9 +118,7 @@ class Crossing:
         self, products: Products, place: int, term: blocks.Term, positions: np.ndarray
     ) -> Products:
         keys = positions if term.keys is None else term.keys[positions]
-        cells = np.empty((len(keys), len(term.members)), np.int64)
-        if term.members:
-            cells[:] = np.transpose(np.unravel_index(keys, [own.size for own in term.members]))
+        cells = np.column_stack(np.unravel_index(keys, [own.size for own in term.members]))
         members: list[Merged | None] = []
         real = np.ones(len(keys), bool)
         for number, member in enumerate(term.members):
@@ -161,7 +160,7 @@ def join(left: np.ndarray, right: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 class Sources:
-    """The first encoder's fields. `tables` turns products of its output into tables on them."""
+    """The first encoder's fields. `grids` turns products of its output into grids on them."""
 
     def __init__(self, fields: list[Field]) -> None:
         self.fields = fields
@@ -171,56 +170,52 @@ class Sources:
         order = np.argsort(columns, kind="stable")[np.count_nonzero(columns < 0) :]
         self.columns, self._owners = columns[order], owners[order]
 
-    def tables(self, products: Products) -> Iterator[Table]:
-        return self._tables(products, (), ())
-
-    def _tables(
-        self, products: Products, axes: tuple[Axis, ...], factors: tuple[Factor, ...]
-    ) -> Iterator[Table]:
-        """The first members have become `axes` or `factors`, and their cells are digits."""
+    def grids(self, products: Products, axes: Axes = ()) -> Iterator[Grid]:
+        """The first members have already become `axes`, and their cells are groups of those."""
         place = len(axes)
         if not len(products.cells):
             return
         if place == len(products.members):
-            cells, same = np.unique(products.cells, axis=0, return_inverse=True)
-            weights = np.zeros((len(cells), products.weights.shape[1]))
-            np.add.at(weights, same.ravel(), products.weights)
-            yield Table(axes, factors, cells, weights)
+            strides = [n_cells(axes[after:]) for after in range(1, place + 1)]
+            keys, same = np.unique(products.cells @ np.array(strides, int), return_inverse=True)
+            weights = np.zeros((len(keys), products.weights.shape[1]))
+            np.add.at(weights, same, products.weights)
+            yield Grid(axes, weights, keys)
             return
         member, wanted = products.members[place], products.cells[:, place]
         if member is None:
             member = Merged(distinct := np.unique(wanted), distinct, 0.0)
         owners = np.unique(self._owners[join(member.columns, self.columns)[1]])
         centre = member.centre
-        for field in (self.fields[owner] for owner in owners.tolist()):
-            if isinstance(field, Number):
+        for owner in owners.tolist():
+            if isinstance(field := self.fields[owner], Number):
                 group = member.groups[member.columns.searchsorted(field.column)]
-                rest = _without(products.taking(np.flatnonzero(wanted == group)), place)
-                yield from self._tables(rest, axes, (*factors, Factor(field, centre)))
+                own = products.taking(np.flatnonzero(wanted == group))
+                own = own.replacing(place, (None,), np.zeros((len(own.cells), 1), np.int64))
+                yield from self.grids(own, (*axes, Resolution(owner, 1, None, centre)))
                 centre = 0.0
             else:
-                axis, coded = _coded(products, place, member, field)
-                yield from self._tables(coded, (*axes, axis), factors)
+                groups, coded = _coded(products, place, member, field)
+                axis = Resolution(owner, int(groups.max()) + 1, groups)
+                yield from self.grids(coded, (*axes, axis))
         if centre:
-            rest = _without(replace(products, weights=-centre * products.weights), place)
-            yield from self._tables(rest, axes, factors)
+            rest = replace(products, weights=-centre * products.weights)
+            yield from self.grids(rest.replacing(place, (), rest.cells[:, :0]), axes)
 
 
-def _without(products: Products, place: int) -> Products:
-    return products.replacing(place, (), products.cells[:, :0])
-
-
-def _coded(products: Products, place: int, member: Merged, code: Code) -> tuple[Axis, Products]:
-    """A digit for each pair of a group and a value that some cell needs, and one for the rest."""
+def _coded(
+    products: Products, place: int, member: Merged, code: Code
+) -> tuple[np.ndarray, Products]:
+    """Numbers the code's positions by the pairs of a group and a value that some cell needs."""
     at = member.columns.searchsorted(code.columns).clip(max=len(member.columns) - 1)
     groups, wanted = member.groups[at], products.cells[:, place]
     needed = (member.columns[at] == code.columns) & np.isin(groups, wanted)
     values = np.ones(len(at)) if code.values is None else code.values
     levels, level = np.unique(values[needed], return_inverse=True)
     pairs, own = np.unique(groups[needed] * len(levels) + level, return_inverse=True)
-    digits = np.full(len(at), len(pairs))
+    digits = np.full(len(at), -1)
     digits[needed] = own
     group_of, level_of = np.divmod(pairs, max(len(levels), 1))
     cells, found = join(wanted, group_of)
     coded = products.taking(cells, levels[level_of[found]])
-    return Axis(code, digits, len(pairs) + 1), coded.replacing(place, (None,), found[:, None])
+    return digits, coded.replacing(place, (None,), found[:, None])

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from skdisc._core.params import check_int
-from skdisc.export._plan import make_plan
+from skdisc.export._formula import make_formula
 
 
 def to_sql(
@@ -77,7 +77,7 @@ def to_sql(
         raise ValueError(f"keep lists {repeated[0]!r} more than once. List each column once.")
     if max_bytes is not None:
         check_int("max_bytes", max_bytes, 1)
-    return write_query(make_plan(model, offset), parts, dialect, kept, max_bytes)
+    return write_query(make_formula(model, offset), parts, dialect, kept, max_bytes)
 
 
 def _names(argument: str, given: Any) -> list[str]:

@@ -27,7 +27,7 @@ def landmarks(block: Bins) -> np.ndarray:
     edges, above, medians = block.edges, block.above, block.typical
     with np.errstate(over="ignore", invalid="ignore"):
         below = edges - (above - edges)
-        # The two sides of a narrow gap would pass for a dense stretch, so its edge stands for both.
+        # The two sides of a narrow gap would look dense, so its edge stands for both.
         wide = above - edges > np.diff(medians) / 8
         rounding = 4 * np.spacing(np.maximum(np.abs(edges), np.abs(above)))
         distinct = np.abs(below - medians[:-1]) > rounding
@@ -54,7 +54,7 @@ def find_bulk(values: np.ndarray, *, logarithmic: bool) -> Bulk:
 
 
 def _connected(values: np.ndarray) -> np.ndarray:
-    """Grows the densest stretch until the gap on each side is wider than the stretch itself."""
+    """Grows the densest interval until the gap on each side is wider than the interval itself."""
     points, size = values.tolist(), max(2, round(_CORE * len(values)))
     first = min(range(len(points) - size + 1), key=lambda i: points[i + size - 1] - points[i])
     last = first + size - 1

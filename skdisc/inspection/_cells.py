@@ -1,138 +1,135 @@
-"""An additive model's crosses as a reader wants them: one effect for each cell."""
+"""An additive model's crosses and constants as columns, one for each cell."""
 
 import math
-from collections import defaultdict
-from collections.abc import Sequence
-from functools import cache, cached_property
+from collections.abc import Iterator
+from functools import cache
+from itertools import count
+from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import sparse
 
-from skdisc._additive.cells import filled_cells, first_positions, grid_values, groups_at
-from skdisc._additive.task import Grid
-from skdisc._core.descriptions.blocks import CalendarPart, Categories, Resolution, Term
+from skdisc._core.descriptions.blocks import CalendarPart, Categories, Resolution
+from skdisc._core.descriptions.description import Description
 from skdisc._core.descriptions.labels import Labeller, group_labels
-from skdisc.inspection._chain import Chain
-from skdisc.inspection._labels import source_labeller
+from skdisc._core.entries import Entries
+from skdisc._core.layout import Layout
+from skdisc._core.memory import check_memory
+from skdisc._effects.cells import cells_of_rows, grid_entries
+from skdisc._effects.grid import Axes, Grid, groups_at
+from skdisc._effects.model import CrossEffect, Effects, constant_grid
 
 _MAX_LISTED_CELLS = 20_000  # beyond this most would be empty, and the terms are the shorter list
 _NO_ENTRY = {Categories: "unknown", CalendarPart: "missing"}
+_BYTES_PER_ENTRY = 48  # with its copies
 
 
-class CrossCells:
-    """Sums the grids, the shifts and the constant of each purified cross.
+class CellBlock(NamedTuple):
+    """Columns of one field or cross: the cells of a purified cross, or those of one term."""
 
-    A cross is known by its field's number. Cells are members x cells, and hold groups at the
-    resolution of the shifts, or -1 where a row has no entry.
+    field: int
+    axes: Axes
+    cells: np.ndarray  # axes x columns: groups, or -1 for no entry
+    weights: np.ndarray  # columns x scores
+    matches: Any  # rows x columns
+    term: int | None = None  # its number, if a row gets the sum of several such blocks
+
+
+class CellColumns:
+    """They follow the encoder's columns, which have the fields' own weights.
+
+    A purified cross has a column for each cell that the `encoded` rows fill. With `every_cell` it
+    has one for each that any row could fill, if those are few. Other crosses go by their terms.
     """
 
-    def __init__(self, chain: Chain) -> None:
-        self.chain = chain
-        owned: dict[int, list[Term]] = defaultdict(list)
-        if chain.is_additive:
-            terms = [block for block in chain.crossings[0].blocks if isinstance(block, Term)]
-            firsts = np.array([term.columns.start for term in terms], np.int64)
-            terms_and_owners = zip(terms, chain.layout.locate(firsts)[0].tolist(), strict=True)
-            for term, owner in terms_and_owners:
-                if term.columns:
-                    owned[owner].append(term)
-        self.terms = owned
-        shifts = {f: [t.members[0] for t in own if len(t.members) == 1] for f, own in owned.items()}
-        self.members = {field: members for field, members in shifts.items() if members}
-        self._positions = cache(self._read_positions)
-        self._names = cache(self._read_names)
+    def __init__(
+        self, effects: Effects, source: Description, encoded: Any, every_cell: bool
+    ) -> None:
+        self.source, self.encoded, fields = source, encoded, source.layout
+        self.crosses = dict(enumerate(effects.crosses, fields.n_fields))
+        self._entries = cache(self._read_entries)
+        self.blocks, numbers = [], count()
+        for field, effect in enumerate(effects.fields):
+            for grid in constant_grid(effect.constant):
+                self.blocks.append(self._term(field, grid, next(numbers)))
+        for field, cross in self.crosses.items():
+            terms = list(zip(cross.terms(), numbers, strict=False))
+            if cross.axes and (block := self._cells(field, cross, every_cell)):
+                self.blocks.append(block)
+            else:
+                self.blocks += [self._term(field, grid, number) for grid, number in terms]
 
-    def __contains__(self, field: int) -> bool:
-        return field in self.members
+        self.starts = np.cumsum([fields.n_columns, *(len(b.weights) for b in self.blocks)])
+        runs = [(*self.starts[i : i + 2], b.field, 0, 0) for i, b in enumerate(self.blocks)]
+        names = [*fields.names, *(cross.name for cross in effects.crosses)]
+        self.layout = Layout(self.starts[-1], [*fields.runs, *runs], fields.n_numbered, names)
 
     def constants(self) -> list[int]:
         """The columns that every row has, which centre a field or a cross."""
-        return [t.columns.start for own in self.terms.values() for t in own if not t.members]
+        return [int(at) for at, b in zip(self.starts, self.blocks, strict=False) if not b.axes]
 
-    def every_cell(self, field: int) -> np.ndarray | None:
-        """All that a row could fill, in order; None if they are too many."""
-        sides = [
-            np.r_[: member.size, -1] if self._no_entry(member) else np.arange(member.size)
-            for member in self.members[field]
-        ]
-        if math.prod(map(len, sides)) > _MAX_LISTED_CELLS:
+    def by_block(self, columns: np.ndarray) -> Iterator[tuple[CellBlock, np.ndarray, np.ndarray]]:
+        """Each block among sorted `columns`, its places in them, and their cells."""
+        bounds = columns.searchsorted(self.starts)
+        for number in np.flatnonzero(np.diff(bounds)).tolist():
+            block, places = self.blocks[number], np.arange(*bounds[number : number + 2])
+            yield block, places, block.cells[:, columns[places] - self.starts[number]]
+
+    def labels(
+        self, block: CellBlock, cells: np.ndarray, inputs: Labeller, omit: str | None
+    ) -> Any:
+        """Such as `age in [25, 40) ^ job=cook`, or `[25, 40) ^ cook` without the cross's name."""
+        owner = self.layout.name(block.field)
+        is_short, labels = omit == owner, None
+        if not block.axes:
+            return "(every row)" if is_short else f"{owner} (every row)"
+        for axis, groups in zip(block.axes, cells, strict=True):
+            name, word, known = self.layout.name(axis.field), self._no_entry(axis), groups >= 0
+            part = np.full(len(groups), f"({word})" if is_short else f"{name} is {word}", object)
+            omitted = name if is_short else None
+            part[known] = group_labels(self.source.layout, axis, groups[known], inputs, omitted)
+            labels = part if labels is None else labels + " ^ " + part
+        assert labels is not None
+        is_plain = block.term is None or (is_short and len(block.axes) > 1)
+        return labels if is_plain else labels + f" (term {block.term})"
+
+    def _no_entry(self, axis: Resolution) -> str | None:
+        return _NO_ENTRY.get(type(self.source.field_block(axis.field)))
+
+    def _cells(self, field: int, cross: CrossEffect, every_cell: bool) -> CellBlock | None:
+        axes, n_rows = cross.axes, self.encoded.shape[0]
+        sides = [np.r_[: a.size, -1] if self._no_entry(a) else np.arange(a.size) for a in axes]
+        if every_cell and math.prod(map(len, sides)) > _MAX_LISTED_CELLS:
             return None
-        return np.array(np.meshgrid(*sides, indexing="ij")).reshape(len(sides), -1)
+        positions = [self._entries(axis.field).positions for axis in axes]
+        if every_cell:
+            cells = np.array(np.meshgrid(*sides, indexing="ij")).reshape(len(sides), -1)
+            groups = list(map(groups_at, axes, positions))
+            places = np.ravel_multi_index(groups, [*map(len, sides)], mode="wrap")
+        else:
+            cells, places = cells_of_rows(axes, positions)
+        ones = np.ones(n_rows), places, np.arange(n_rows + 1)
+        matches = sparse.csr_array(ones, (n_rows, cells.shape[1]))
+        return CellBlock(field, axes, cells, cross.in_cells(axes, cells), matches)
 
-    def filled(
-        self, field: int, weights: np.ndarray | None = None
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """The cells of the chain's rows, and how many each has, or their weight."""
-        members = self.members[field]
-        cells, counts = filled_cells(members, [self._positions(m.field) for m in members], weights)
-        return cells, counts.astype(np.int64) if weights is None else counts
+    def _term(self, field: int, grid: Grid, number: int) -> CellBlock:
+        n_rows, entries = self.encoded.shape[0], [self._entries(a.field) for a in grid.axes]
+        if grid.axes:
+            n_entries = np.prod([own.lengths() for own in entries], axis=0, dtype=float).sum()
+            what = f"Reading {n_entries:,.0f} combinations of a cross"
+            check_memory(_BYTES_PER_ENTRY * n_entries, what, "Pass fewer rows or shorter lists.")
+            rows, places, values = map(np.hstack, zip(*grid_entries(grid, entries), strict=True))
+            matches = sparse.csr_array((values, (rows, places)), (n_rows, len(grid.weights)))
+            matches.eliminate_zeros()
+        else:
+            matches = sparse.csr_array(np.ones((n_rows, 1)))
+        return CellBlock(field, grid.axes, grid.cells(), grid.weights, matches, number)
 
-    def of_rows(self, field: int) -> np.ndarray:
-        """The cell of each of the chain's rows."""
-        return np.array([groups_at(m, self._positions(m.field)) for m in self.members[field]])
-
-    def counts(self, field: int, cells: np.ndarray) -> np.ndarray:
-        """The chain's rows in each of `every_cell`."""
-        table = np.zeros([member.size + 1 for member in self.members[field]], np.int64)
-        filled, counts = self.filled(field)
-        table[tuple(filled)] = counts
-        return table[tuple(cells)]
-
-    def effects(self, field: int, cells: np.ndarray) -> np.ndarray:
-        """Cells x scores."""
-        groups = zip(self.members[field], cells, strict=True)
-        return self.effects_at(field, {m.field: first_positions(m)[own] for m, own in groups})
-
-    def effects_at(self, field: int, positions: dict[int, np.ndarray]) -> np.ndarray:
-        """The same for positions among each member's own columns."""
-        total = np.zeros((len(next(iter(positions.values()))), self.chain.coef.shape[1]))
-        for term in self.terms[field]:
-            weights = self.chain.coef[term.columns.start : term.columns.stop]
-            grid = Grid(
-                term.members, np.arange(len(weights)) if term.keys is None else term.keys, weights
-            )
-            own = [positions[member.field] for member in term.members]
-            total += grid_values(grid, own) if own else weights
-        return total
-
-    def labels(self, field: int, cells: np.ndarray, *, short: bool = False) -> np.ndarray:
-        """Such as `age in [25, 40) ^ job=cook`, or if `short`, `[25, 40) ^ cook`."""
-        assert self.chain.source is not None
-        layout, parts = self.chain.source.layout, []
-        for member, groups in zip(self.members[field], cells, strict=True):
-            name, word = layout.name(member.field), self._no_entry(member)
-            part = np.full(len(groups), f"({word})" if short else f"{name} is {word}", object)
-            known = groups >= 0
-            omit = name if short else None
-            part[known] = group_labels(layout, member, groups[known], self._inputs, omit)
-            parts.append(part)
-        return _joined(parts)
-
-    def _no_entry(self, member: Resolution) -> str | None:
-        assert self.chain.source is not None
-        return _NO_ENTRY.get(type(self.chain.source.field_block(member.field)))
-
-    def _inputs(self, columns: np.ndarray, omit: str | None = None) -> np.ndarray:
-        """Many crosses share a field, whose edges are slow to spell."""
-        return self._names(columns.astype(np.int64).tobytes(), omit)
-
-    def _read_names(self, columns: bytes, omit: str | None) -> np.ndarray:
-        return self._labeller(np.frombuffer(columns, np.int64), omit)
-
-    @cached_property
-    def _labeller(self) -> Labeller:
-        return source_labeller(self.chain)
-
-    def _read_positions(self, field: int) -> np.ndarray:
-        assert self.chain.source is not None
-        own = self.chain.source.layout.block(field)
-        entries = self.chain.source_rows[:, own.start : own.stop]
-        positions = np.full(entries.shape[0], -1, np.int32)
-        positions[np.diff(entries.indptr) > 0] = entries.indices
-        return positions
-
-
-def _joined(parts: Sequence[np.ndarray]) -> np.ndarray:
-    labels = parts[0]
-    for part in parts[1:]:
-        labels = labels + " ^ " + part
-    return labels
+    def _read_entries(self, field: int) -> Entries:
+        columns = self.source.layout.block(field)
+        own = self.encoded[:, columns.start : columns.stop]
+        if (own.data != 1).any() or (np.diff(own.indptr) > 1).any():
+            return Entries(own.indices, own.indptr, own.data)
+        positions = np.full(own.shape[0], -1, np.int32)
+        positions[np.diff(own.indptr) > 0] = own.indices
+        return Entries(positions)

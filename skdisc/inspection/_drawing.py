@@ -219,13 +219,13 @@ def _curve(ax: Any, panel: Bunch, classes: list[Any] | None) -> str:
 
 
 def _other_values(ax: Any, others: dict[str, np.ndarray], styles: list[dict[str, Any]]) -> None:
-    """Dotted lines for missing and special values, each named in its own stretch of the width."""
-    n_stretches = min(max(len(others), 3), 6)
-    names, style = fit_texts([*others], size_in_points(ax)[0] / n_stretches, 10, _SIZES[1:])
+    """Dotted lines for missing and special values, each named in its own part of the width."""
+    n_slots = min(max(len(others), 3), 6)
+    names, style = fit_texts([*others], size_in_points(ax)[0] / n_slots, 10, _SIZES[1:])
     style |= {"ha": "right", "va": "bottom", "color": BLUE if len(styles) == 1 else "black"}
     for number, (name, effects) in enumerate(zip(names, others.values(), strict=True)):
-        right = 1 - number % n_stretches / n_stretches
-        ends = (0, 1) if len(styles) == 1 else (right - 0.8 / n_stretches, right)
+        right = 1 - number % n_slots / n_slots
+        ends = (0, 1) if len(styles) == 1 else (right - 0.8 / n_slots, right)
         for effect, look in zip(effects, styles, strict=True):
             ax.axhline(effect, *ends, linestyle=":", linewidth=1, **look)
         ax.text(right, effects.max(), name, transform=ax.get_yaxis_transform(), **style)

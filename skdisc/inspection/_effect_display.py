@@ -9,8 +9,8 @@ from skdisc._core.layout import suggest
 from skdisc._core.params import check_int
 from skdisc.inspection._chain import OTHER, Chain
 from skdisc.inspection._drawing import draw_effects, panel_inches, pyplot
-from skdisc.inspection._effects import Effects
 from skdisc.inspection._explain import chain_with_rows, importances
+from skdisc.inspection._panels import Panels
 
 _DEFAULT_PANELS = 6
 
@@ -107,9 +107,9 @@ class FieldEffectDisplay:
         if not len(numbers):
             raise ValueError("fields is empty; name a field, or pass None for the most important.")
         scores = _scores(chain, target)
-        effects = Effects(chain, scores, max_categories)
+        panels = Panels(chain, scores, max_categories)
         classes = None if chain.classes is None else chain.classes[scores].tolist()
-        display = cls([effects.of(number) for number in numbers.tolist()], classes=classes)
+        display = cls([panels.of(number) for number in numbers.tolist()], classes=classes)
         return display.plot(n_cols=n_cols, ax=ax)
 
     def plot(self, *, n_cols: int = 3, ax: Any = None) -> Self:

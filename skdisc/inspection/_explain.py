@@ -67,10 +67,10 @@ def explain(pipeline: Any, X: Any) -> Bunch:
     )
 
 
-def chain_with_rows(pipeline: Any, X: Any, takes_deep: bool = False) -> Chain:
+def chain_with_rows(pipeline: Any, X: Any, **options: Any) -> Chain:
     if X is None:
         raise TypeError("X must hold rows, as for predict; got None.")
-    return Chain(pipeline, X, takes_deep)
+    return Chain(pipeline, X, **options)
 
 
 def contribution_chunks(chain: Chain) -> Iterator[tuple[slice, np.ndarray]]:

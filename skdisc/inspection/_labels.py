@@ -1,5 +1,6 @@
 """Names for the model's columns. A hashed one is named after what some rows put into it."""
 
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,7 @@ from skdisc._core.descriptions.blocks import Standardised
 from skdisc._core.descriptions.description import Description
 from skdisc._core.descriptions.labels import HashedContents, Labeller, output_labels
 from skdisc._core.encoder import Encoder
+from skdisc.inspection._cells import CellColumns
 from skdisc.inspection._chain import Chain
 
 _MAX_NAMES = 3  # for one column
@@ -15,22 +17,33 @@ _MAX_NAMES = 3  # for one column
 
 def output_labeller(chain: Chain, *, formulas: bool = False) -> Labeller:
     """With `formulas`, `(age - 41.5) / 12.25` stands for `age (standardised)`."""
-    return _labeller_after(chain, len(chain.encoders), formulas)
-
-
-def source_labeller(chain: Chain) -> Labeller:
-    """Names the columns that the crossers are given."""
-    return _labeller_after(chain, len(chain.encoders) - len(chain.crossers))
-
-
-def _labeller_after(chain: Chain, n_steps: int, formulas: bool = False) -> Labeller:
-    labeller = chain.input_labeller()
-    for number, step in enumerate(chain.encoders[:n_steps]):
+    steps = chain.steps
+    labeller = steps.input_labeller()
+    for number, description in enumerate(steps.descriptions):
         X = chain.stages[number] if chain.stages else None
-        labeller = _step_labeller(step, chain.descriptions[number], X, labeller)
-        if formulas and chain.descriptions[number] is chain.source:
-            labeller = _with_formulas(chain.descriptions[number], labeller)
-    return labeller
+        labeller = _step_labeller(steps.encoders[number], description, X, labeller)
+        if formulas and description is chain.source:
+            labeller = _with_formulas(description, labeller)
+    return labeller if chain.cells is None else _with_cells(chain.cells, labeller)
+
+
+def _with_cells(cells: CellColumns, encoded: Labeller) -> Labeller:
+    @cache  # many crosses share a field, whose edges are slow to spell
+    def spelt(columns: bytes, omit: str | None) -> np.ndarray:
+        return encoded(np.frombuffer(columns, np.int64), omit)
+
+    def inputs(columns: np.ndarray, omit: str | None = None) -> np.ndarray:
+        return spelt(columns.astype(np.int64).tobytes(), omit)
+
+    def labels(columns: np.ndarray, omit: str | None = None) -> np.ndarray:
+        distinct, inverse = np.unique(columns, return_inverse=True)
+        names, own = np.empty(len(distinct), object), distinct < cells.starts[0]
+        names[own] = encoded(distinct[own], omit)
+        for block, places, groups in cells.by_block(distinct):
+            names[places] = cells.labels(block, groups, inputs, omit)
+        return names[inverse]
+
+    return labels
 
 
 def _with_formulas(description: Description, plain: Labeller) -> Labeller:

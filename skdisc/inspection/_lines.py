@@ -1,6 +1,6 @@
 """A model as a list of lines, one for each bin, category or cell, and the rows that match each."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -8,9 +8,9 @@ from skdisc._core.descriptions.blocks import Term
 from skdisc._core.descriptions.description import Description
 from skdisc._core.encoder import Encoder
 from skdisc._core.memory import reserving
-from skdisc.inspection._cells import CrossCells
-from skdisc.inspection._chain import Chain, push
+from skdisc.inspection._chain import Chain
 from skdisc.inspection._labels import output_labeller
+from skdisc.inspection._steps import push
 
 _BYTES_PER_LINE = 200
 
@@ -22,71 +22,38 @@ class Lines(NamedTuple):
     upper: np.ndarray
     effects: np.ndarray  # lines x scores
     counts: np.ndarray
-    columns: np.ndarray  # of the model's input; -1 for a cell that sums several
+    columns: np.ndarray  # of the chain
 
     def take(self, places: np.ndarray) -> "Lines":
         return Lines(*(each[places] for each in self))
 
-
-class Listing:
-    """`lines` are in the order of the fields. `cells` has those of the crosses listed by cell.
-
-    With `formulas`, the label of a "linear" field spells out how it is standardised.
-    """
-
-    def __init__(self, chain: Chain, *, formulas: bool = False) -> None:
-        self.chain, self.crosses = chain, CrossCells(chain)
-        columns, effects, counts = listed_columns(chain)
-        every = {field: self.crosses.every_cell(field) for field in self.crosses.members}
-        self.cells = {field: cells for field, cells in every.items() if cells is not None}
-        fields = chain.layout.locate(columns)[0]
-        alone = ~np.isin(fields, list(self.cells))
-        columns, effects, counts, fields = (a[alone] for a in (columns, effects, counts, fields))
-        size = effects.size + effects.shape[1] * sum(own.shape[1] for own in self.cells.values())
-        remedy = "Use fewer bits or crosses, or an L1 penalty (l1_ratio) that makes most weights 0."
-        with reserving(size * _BYTES_PER_LINE, f"Listing {size:,} weights", remedy):
-            lower, upper = bounds(chain, columns)
-            labels = output_labeller(chain, formulas=formulas)(columns)
-            lines = Lines(fields, labels, lower, upper, effects, counts, columns)
-            parts = [lines.take(~_unused_bins(chain, columns, fields, lower))]
-            for field, cells in self.cells.items():
-                lines = _cell_lines(self.crosses, field, cells)
-                kept = lines.effects.any(axis=1) | (lines.counts > 0)
-                parts.append(lines.take(kept))
-                self.cells[field] = cells[:, kept]
-            lines = Lines(*map(np.concatenate, zip(*parts, strict=True)))
-            self.lines = lines.take(np.lexsort([lines.fields, lines.fields < 0]))
-
-    def totals(self, values: np.ndarray) -> np.ndarray:
-        """Lines x k: the sums of `values`, rows x k, over the rows that match each line."""
-        lines, rows = self.lines, self.chain.rows
-        totals, own = np.zeros((len(lines.fields), values.shape[1])), lines.columns >= 0
-        for total, value in zip(totals.T, values.T, strict=True):
-            by_column = np.bincount(rows.indices, value.repeat(np.diff(rows.indptr)), rows.shape[1])
-            total[own] = by_column[lines.columns[own]]
-        for field, cells in self.cells.items():
-            numbers = np.zeros([member.size + 1 for member in self.crosses.members[field]], np.intp)
-            numbers[tuple(cells)] = np.arange(cells.shape[1])
-            matched = numbers[tuple(self.crosses.of_rows(field))]
-            sums = [np.bincount(matched, value, cells.shape[1]) for value in values.T]
-            totals[lines.fields == field] = np.column_stack(sums)
-        return totals
+    def totals(self, rows: Any, values: np.ndarray) -> np.ndarray:
+        """Lines x k: the sums of `values`, rows x k, over the chain's rows that match each line."""
+        lengths = np.diff(rows.indptr)
+        sums = [np.bincount(rows.indices, own.repeat(lengths), rows.shape[1]) for own in values.T]
+        return np.column_stack([own[self.columns] for own in sums]).astype(np.float64)
 
 
-def _cell_lines(crosses: CrossCells, field: int, cells: np.ndarray) -> Lines:
-    effects, counts = crosses.effects(field, cells), np.zeros(cells.shape[1], np.int64)
-    if crosses.chain.rows is not None:
-        counts = crosses.counts(field, cells)
-    edges, columns = np.full(len(counts), np.nan), np.full(len(counts), -1)
-    labels = crosses.labels(field, cells)
-    return Lines(np.full(len(counts), field), labels, edges, edges, effects, counts, columns)
+def list_lines(chain: Chain, *, formulas: bool = False) -> Lines:
+    """In the order of the fields. `formulas` spells out how a "linear" field is standardised."""
+    columns, effects, counts = listed_columns(chain)
+    fields, size = chain.layout.locate(columns)[0], effects.size
+    remedy = "Use fewer bits or crosses, or an L1 penalty (l1_ratio) that makes most weights 0."
+    with reserving(size * _BYTES_PER_LINE, f"Listing {size:,} weights", remedy):
+        lower, upper = bounds(chain, columns)
+        labels = output_labeller(chain, formulas=formulas)(columns)
+        lines = Lines(fields, labels, lower, upper, effects, counts, columns)
+        lines = lines.take(~_unused_bins(chain, columns, fields, lower))
+        return lines.take(np.lexsort([lines.fields, lines.fields < 0]))
 
 
 def listed_columns(chain: Chain) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The columns worth listing, the effect of each on each score, and the rows that reach it."""
     effects, width = np.array(chain.coef, np.float64, order="C"), len(chain.coef)
     folded = np.zeros(width, bool)
-    for step, description in zip(chain.crossers[::-1], chain.crossings[::-1], strict=True):
+    for step, description in zip(
+        chain.steps.crossers[::-1], chain.steps.crossings[::-1], strict=True
+    ):
         if description.copied is None:
             break
         folded[_fold(step, description, effects)] = True
@@ -109,14 +76,12 @@ def _fold(step: Encoder, description: Description, effects: np.ndarray) -> np.nd
         term.columns for term in terms if len(term.members) == 1 and not term.members[0].centre
     ]
     coarse = np.concatenate([np.arange(own.start, own.stop) for own in [range(0), *merged]])
-    first_cross = layout.n_fields - len(description.crosses or ())
-    coarse = coarse[layout.locate(coarse)[0] < first_cross]  # a cross keeps its shifts
     inputs = np.arange(len(copied.columns))
     fine = np.flatnonzero(np.isin(layout.locate(inputs)[0], layout.locate(coarse)[0]))
     single = np.r_[inputs, coarse]  # a cross with a centred column has an entry even for its zero
     summed = push([step], fine[:, None])[:, single] @ effects[single] if len(fine) else 0
-    stretches = np.searchsorted(copied.starts, inputs, side="right") - 1
-    effects[: len(inputs)] *= copied.scales[stretches, None]
+    runs = np.searchsorted(copied.starts, inputs, side="right") - 1
+    effects[: len(inputs)] *= copied.scales[runs, None]
     for term in terms:
         effects[term.columns.start : term.columns.stop] *= term.scale
     effects[fine] = summed

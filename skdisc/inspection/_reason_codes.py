@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 from skdisc._core.params import check_int
-from skdisc.inspection._cells import CrossCells
 from skdisc.inspection._chain import Chain
 from skdisc.inspection._events import event_sign
 from skdisc.inspection._explain import chain_with_rows, contribution_chunks, mean_contributions
@@ -97,12 +96,10 @@ def reason_codes(
 
 def _averages(model: Any, chain: Chain, X_reference: Any) -> Any:
     if X_reference is not None:
-        reference = Chain(model, X_reference)
-        reference.layout = chain.layout  # a bare model has the fields that a matrix carries
-        return mean_contributions(reference, "_reference")[:, 0]
+        return mean_contributions(Chain(model, X_reference, like=chain), "_reference")[:, 0]
     n_rows = chain.rows.shape[0]
-    if chain.is_additive or not n_rows:
-        return 0.0  # its effects are centred
+    if chain.cells is not None or not n_rows:
+        return 0.0  # an additive model's effects are centred
     if n_rows < _MIN_ROWS:
         raise ValueError(
             f"Reasons compare each field with its average, which this model does not know, and X "
@@ -140,30 +137,19 @@ def _without_endless_bins(labels: np.ndarray) -> np.ndarray:
 
 def _labels(chain: Chain, rows: np.ndarray, places: np.ndarray, sign: int) -> np.ndarray:
     """For these rows, in the fields at these places of `chain.fields`."""
-    crosses, fields, labels = CrossCells(chain), chain.fields[places], np.empty(len(rows), object)
-    in_cells = np.isin(fields, list(crosses.members))
-    for field in np.unique(fields[in_cells]).tolist():
-        own = fields == field
-        cells, inverse = np.unique(
-            crosses.of_rows(field)[:, rows[own]], axis=1, return_inverse=True
-        )
-        labels[own] = crosses.labels(field, cells)[inverse.ravel()]
-    columns = np.full(len(rows), -1)
-    columns[~in_cells] = _strongest_columns(crosses, rows[~in_cells], places[~in_cells], sign)
+    fields, labels = chain.fields[places], np.empty(len(rows), object)
+    columns = _strongest_columns(chain, rows, places, sign)
     labels[columns >= 0] = output_labeller(chain, formulas=True)(columns[columns >= 0])
-    unmatched = ~in_cells & (columns < 0)
+    unmatched = columns < 0
     distinct, inverse = np.unique(fields[unmatched], return_inverse=True)
     names = [unmatched_label(chain, field)[0] for field in distinct.tolist()]
     labels[unmatched] = np.array(names, object)[inverse]
     return labels
 
 
-def _strongest_columns(
-    crosses: CrossCells, rows: np.ndarray, places: np.ndarray, sign: int
-) -> np.ndarray:
+def _strongest_columns(chain: Chain, rows: np.ndarray, places: np.ndarray, sign: int) -> np.ndarray:
     """Of each row's entries in its field, the column of the one that adds most; -1 for none."""
-    chain = crosses.chain
-    entries, owners, fields = field_entries(chain, crosses.constants())
+    entries, owners, fields = field_entries(chain)
     wanted, keys = rows * len(chain.fields) + places, owners * len(chain.fields) + fields
     kept = np.isin(keys, wanted)
     entries, keys = entries[kept], keys[kept]

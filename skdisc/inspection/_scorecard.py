@@ -13,7 +13,7 @@ from skdisc.inspection._chain import Chain
 from skdisc.inspection._divergence import divergence
 from skdisc.inspection._events import event_sign
 from skdisc.inspection._explain import chain_with_rows
-from skdisc.inspection._lines import Listing
+from skdisc.inspection._lines import list_lines
 from skdisc.inspection._unmatched import unmatched_label, unmatched_totals
 
 BASE = "(base)"
@@ -97,7 +97,7 @@ def scorecard(
     factor = check_real("pdo", pdo, 0, open_low=True) / math.log(2)
     base_points = check_real("base_points", base_points, -math.inf, open_low=True)
     base_odds = check_real("base_odds", base_odds, 0, open_low=True)
-    chain = chain_with_rows(model, X)
+    chain = chain_with_rows(model, X, every_cell=True)
     _require_odds(chain.model)
     sign = event_sign(chain, pos_label, "scorecard")
     outcomes = _outcomes(chain, y, sample_weight, sign)
@@ -141,16 +141,16 @@ def _lines(
     chain: Chain, outcomes: np.ndarray
 ) -> tuple[dict[str, np.ndarray], np.ndarray, np.ndarray]:
     """The card's first four columns, and each line's sums of `outcomes` and effect on the score."""
-    listing = Listing(chain, formulas=True)
-    constants = listing.crosses.constants()
-    constant = np.isin(listing.lines.columns, constants)
-    base = chain.intercept[0] + listing.lines.effects[constant].sum()
-    lines, totals = listing.lines.take(~constant), listing.totals(outcomes)[~constant]
+    lines = list_lines(chain, formulas=True)
+    is_constant = np.isin(lines.columns, chain.constants())
+    base = chain.intercept[0] + lines.effects[is_constant].sum()
+    lines = lines.take(~is_constant)
+    totals = lines.totals(chain.rows, outcomes)
 
-    unmatched, others = unmatched_totals(chain, constants, outcomes), {}
+    unmatched, others = unmatched_totals(chain, outcomes), {}
     for place in np.flatnonzero(unmatched.any(axis=1)).tolist():
         field = int(chain.fields[place])
-        if field not in listing.cells and not chain.is_dropped(field):
+        if not chain.is_dropped(field):
             label, column = unmatched_label(chain, field)
             if column >= 0:
                 totals[lines.columns == column] += unmatched[place]

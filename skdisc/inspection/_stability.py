@@ -71,9 +71,8 @@ def stability(
     """
     n_bins = check_int("n_bins", n_bins, 2)
     chain, before = _sample(model, X_reference, sample_weight_reference, "_reference")
-    later, after = _sample(model, X, sample_weight, "")
+    later, after = _sample(model, X, sample_weight, "", chain)
     require_one_score(chain, "stability")
-    later.layout = chain.layout  # a bare model has the fields that a matrix happens to carry
     groups = ShiftGroups([chain, later], [before, after], n_bins)
     contributions = [_contributions(chain), _contributions(later)]
     shares, fields = [], []
@@ -89,11 +88,13 @@ def stability(
     }
 
 
-def _sample(model: Any, X: Any, sample_weight: Any, suffix: str) -> tuple[Chain, np.ndarray]:
+def _sample(
+    model: Any, X: Any, sample_weight: Any, suffix: str, like: Chain | None = None
+) -> tuple[Chain, np.ndarray]:
     """Its rows, and their weights."""
     if X is None:
         raise TypeError(f"X{suffix} must hold rows, as for predict; got None.")
-    chain = Chain(model, X)
+    chain = Chain(model, X, like=like)
     if not chain.rows.shape[0]:
         raise ValueError(f"X{suffix} has no rows; stability compares two samples.")
     return chain, chain.row_shares(sample_weight, suffix)

@@ -8,7 +8,7 @@ from skdisc.inspection._chain import OTHER, Chain
 from skdisc.inspection._labels import output_labeller
 
 
-def field_entries(chain: Chain, constants: list[int]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def field_entries(chain: Chain) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The places of the rows' entries, without the constants; their rows; and their fields.
 
     A field is known here by its place in `chain.fields`.
@@ -17,15 +17,15 @@ def field_entries(chain: Chain, constants: list[int]) -> tuple[np.ndarray, np.nd
     fields = chain.layout.locate(np.arange(rows.shape[1]))[0]
     fields = np.where(fields < 0, len(named), np.searchsorted(named, fields))
     varies = np.ones(rows.shape[1], bool)
-    varies[constants] = False
+    varies[chain.constants()] = False
     places = np.flatnonzero(varies[rows.indices])
     owners = np.repeat(np.arange(rows.shape[0]), np.diff(rows.indptr))[places]
     return places, owners, fields[rows.indices[places]]
 
 
-def unmatched_totals(chain: Chain, constants: list[int], values: np.ndarray) -> np.ndarray:
+def unmatched_totals(chain: Chain, values: np.ndarray) -> np.ndarray:
     """Fields x k: the sums of `values`, rows x k, over the rows without an entry in each field."""
-    _, owners, fields = field_entries(chain, constants)
+    _, owners, fields = field_entries(chain)
     shape = len(chain.fields), len(values)
     matched = sparse.coo_array((np.ones(len(owners), bool), (fields, owners)), shape).tocsr()
     # Counts are exact, so they tell an empty remainder from a rounding error.

@@ -63,8 +63,8 @@ def category_items(
 
 
 def _read_column(chain: Chain, block: Categories | Hashed) -> Column:
-    step = len(chain.encoders) - len(chain.crossers) - 1
-    encoder: Any = chain.encoders[step]
+    step = len(chain.steps.encoders) - len(chain.steps.crossers) - 1
+    encoder: Any = chain.steps.encoders[step]
     table = encoder._read_like_fit(chain.stages[step])
     if isinstance(encoder, TableEncoder):
         table = conformed(table, encoder._field_states)

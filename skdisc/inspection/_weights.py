@@ -7,7 +7,7 @@ import numpy as np
 from skdisc._core.params import check_bool
 from skdisc.inspection._cell_edges import member_edges
 from skdisc.inspection._chain import Chain
-from skdisc.inspection._lines import Listing
+from skdisc.inspection._lines import list_lines
 
 
 def weights(
@@ -71,11 +71,10 @@ def weights(
     check_bool("cell_edges", cell_edges)
     if sample_weight is not None and X is None:
         raise ValueError("sample_weight is the weight of the rows of X; pass X too.")
-    chain = Chain(pipeline, X)
+    chain = Chain(pipeline, X, every_cell=True)
     if X is not None:
         sample_weight = chain.row_weights(sample_weight)
-    listing = Listing(chain)
-    lines, n_scores = listing.lines, len(chain.intercept)
+    lines, n_scores = list_lines(chain), len(chain.intercept)
     table = {"field": chain.field_names(lines.fields), "label": lines.labels}
     table |= {"lower": lines.lower, "upper": lines.upper}
     table = {key: values.repeat(n_scores) for key, values in table.items()}
@@ -84,8 +83,8 @@ def weights(
     table["weight"] = lines.effects.ravel()
     more = {} if X is None else {"count": lines.counts}
     if sample_weight is not None:
-        more["exposure"] = listing.totals(sample_weight[:, None])[:, 0]
+        more["exposure"] = lines.totals(chain.rows, sample_weight[:, None])[:, 0]
     if cell_edges:
-        for number, (lower, upper) in enumerate(member_edges(listing)):
+        for number, (lower, upper) in enumerate(member_edges(chain, lines)):
             more |= {f"lower_{number}": lower, f"upper_{number}": upper}
     return table | {key: values.repeat(n_scores) for key, values in more.items()}

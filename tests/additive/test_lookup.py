@@ -3,6 +3,7 @@
 import signal
 import warnings
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -12,12 +13,15 @@ from scipy.special import expit, softmax
 from sklearn.feature_extraction.text import TfidfVectorizer
 
 import skdisc
-from skdisc._additive import lookup as lookup_module
-from skdisc._additive import lookup_tables
-from skdisc._additive.lookup import Lookup
 from skdisc._core import memory
-from skdisc._core.inputs.matrix import read_csr
-from skdisc._cross_search.term_table import TermTable
+from skdisc._core.descriptions.blocks import Resolution
+from skdisc._effects import lookup as lookup_module
+from skdisc._effects import lookup_tables
+from skdisc._effects.grid import Grid, n_cells
+from skdisc._effects.lookup import Lookup
+from skdisc._effects.model import CrossEffect, Effects, FieldEffect
+from skdisc._effects.state import from_state, to_state
+from skdisc._table.coded import coded
 from skdisc._training.row_losses import EXP, IDENTITY, MANY_CLASSES, SIGMOID, TWO_CLASSES
 
 ENCODINGS = {"id": "hashed", "raw": "passthrough", "line": "linear", "junk": "drop"}
@@ -52,56 +56,48 @@ def fitted_encoder(X, **settings):
     return skdisc.TableEncoder(12, encodings=encodings, **settings).fit(X)
 
 
-def random_terms(rng, encoder, n_terms, crosses=None):
-    """Terms of up to three fields, at any resolution, with all their cells or only some."""
-    widths = np.array([len(columns) for columns in encoder.fields_.values()])
-    fields = np.flatnonzero(widths)
-    views, merges = [], [np.empty(0, np.int32)]
-    for source, width in enumerate(widths[fields]):
-        views.append((source, width, -1))
-        for size in rng.integers(1, 7, 2):
-            views.append((source, size, sum(map(len, merges))))
-            merges.append(rng.integers(size, size=width, dtype=np.int32))
-    if crosses is None:
-        orders = rng.integers(4, size=n_terms // 2 + 1).clip(max=len(fields))
-        crosses = [np.sort(rng.choice(len(fields), order, replace=False)) for order in orders]
-    terms, members, keys, column, first_key = [], [], [np.empty(0, np.int64)], widths.sum(), 0
-    for _ in range(n_terms):
-        chosen = [3 * source + rng.integers(3) for source in crosses[rng.integers(len(crosses))]]
-        width = n_keys = np.prod([views[view][1] for view in chosen], dtype=np.int64)
-        listed = rng.random() < 0.5
-        terms.append((len(members), column, first_key if listed else -1))
-        if listed:
-            keys.append(first_key + np.flatnonzero(rng.random(n_keys) < rng.choice([0.1, 0.7])))
-            width, first_key = len(keys[-1]), first_key + n_keys
-        members, column = members + chosen, column + width
-    starts = (np.cumsum(widths) - widths)[fields]
-    state = {
-        "fields": fields,
-        "centres": (widths[fields] == 1) * rng.choice([0, 0.7], len(fields)),
-        "views": np.array(views),
-        "merges": np.concatenate(merges),
-        "stretches": np.column_stack([starts, np.arange(len(fields)), 0 * fields]),
-        "stretch_scales": rng.uniform(0.5, 2, len(fields)),
-        "terms": np.array([*terms, (len(members), column, -1)]),
-        "term_scales": rng.uniform(0.5, 2, n_terms),
-        "members": np.array(members, np.int64),
-        "keys": np.concatenate(keys),
-    }
-    return TermTable(state, int(widths.sum()))
+def random_model(rng, encoder, n_outputs=1, n_grids=12, crossed=None):
+    """Grids of up to three fields, at any resolution, with all their cells or only some."""
+    widths = [len(columns) for columns in encoder.fields_.values()]
+    axes = {}
+    for field in np.flatnonzero(widths).tolist():
+        width = widths[field]
+        axes[field] = [Resolution(field, width, None, (width == 1) * rng.choice([0, 0.7]))]
+        for size in rng.integers(1, 7, 2).clip(max=width).tolist():
+            axes[field].append(Resolution(field, size, rng.integers(size, size=width)))
+    if crossed is None:
+        orders = rng.integers(1, 4, n_grids // 2 + 1).clip(max=len(axes))
+        crossed = [sorted(rng.choice([*axes], order, replace=False).tolist()) for order in orders]
+    crosses = []
+    for _ in range(n_grids):
+        fields = tuple(crossed[rng.integers(len(crossed))])
+        own = tuple(axes[field][rng.integers(3)] for field in fields)
+        keys = np.flatnonzero(rng.random(n_cells(own)) < rng.choice([0.1, 0.7]))
+        grid = Grid(own, rng.normal(size=(len(keys), n_outputs)), keys).compact()
+        crosses.append(CrossEffect("", fields, 0.0, (grid,), rng.normal(size=n_outputs)))
+    drawn = (rng.normal(size=(width + 1, n_outputs)) for width in widths)
+    fields = tuple(FieldEffect(each[1:], each[0]) for each in drawn)
+    return encoder, Effects(rng.normal(size=n_outputs), fields, tuple(crosses))
 
 
-def random_model(rng, encoder, n_outputs=1, n_terms=12):
-    table = random_terms(rng, encoder, n_terms)
-    return encoder, table, rng.normal(size=(table.width, n_outputs)), rng.normal(size=n_outputs)
+def one_field(weights):
+    return Effects(np.zeros(1), (FieldEffect(np.array(weights, float)[:, None], np.zeros(1)),), ())
 
 
 def plain_scores(model, X):
-    encoder, table, coef, intercept = model
-    terms = table.apply(read_csr(encoder.transform(X), 1)[0], np.dtype(np.float64), 1)
-    nnz = terms.nnz
-    matrix = sparse.csr_array((terms.data[:nnz], terms.indices[:nnz], terms.indptr), terms.shape)
-    return matrix @ coef + intercept
+    """Each grid's weights, times the outer product of its axes' values."""
+    encoder, effects = model
+    encoded, columns = encoder.transform(X).toarray().astype(float), [*encoder.fields_.values()]
+    total = np.tile(effects.intercept, (len(encoded), 1))
+    for grid in effects.terms():
+        products = np.ones((len(encoded), 1))
+        for axis in grid.axes:
+            values = encoded[:, columns[axis.field]] - axis.centre
+            if axis.groups is not None:
+                values = values @ np.eye(axis.size)[axis.groups]
+            products = np.hstack([values[:, :0], *(p[:, None] * values for p in products.T)])
+        total += products[:, grid.cell_keys()] @ grid.weights
+    return total
 
 
 def assert_close(actual, expected):
@@ -117,7 +113,7 @@ def rng():
 @pytest.mark.parametrize("seed", range(24))
 def test_scores_match_the_matrices(seed, monkeypatch):
     rng = np.random.default_rng(seed)
-    monkeypatch.setattr(lookup_tables, "_LARGEST_TABLE", [1, 100, 1 << 14][seed % 3])
+    monkeypatch.setattr(lookup_tables, "_MAX_TABLE", [1, 100, 1 << 14][seed % 3])
     encoder = fitted_encoder(
         frame(rng, 200),
         handle_unknown=rng.choice(["ignore", "bucket"]),
@@ -129,16 +125,13 @@ def test_scores_match_the_matrices(seed, monkeypatch):
     assert_close(scores(Lookup(*model), X), plain_scores(model, X))
 
 
-def test_a_fitted_pipeline_gives_its_own_scores(rng):
-    X = frame(rng, 2000).assign(raw=lambda X: X["raw"] + 1000)
-    y = (X["x"] > 0) ^ (X["job"] == "a") ^ (rng.random(len(X)) < 0.1)
-    encoder = fitted_encoder(X)
-    search = skdisc.CrossSearch(dtype=np.float64, random_state=0)
-    terms = search.fit_transform(encoder.transform(X), y)
-    linear = skdisc.SparseLinearClassifier(optimizer="newton", alpha=1e-3).fit(terms, y)
-    assert search.crosses_
-    lookup = Lookup(encoder, search._table(), linear.coef_.T, linear.intercept_)
-    np.testing.assert_allclose(scores(lookup, X, TWO_CLASSES), linear.predict_proba(terms), 1e-9)
+@pytest.mark.parametrize("n_outputs", [1, 3])
+def test_encoded_rows_get_the_scores_of_the_table(rng, n_outputs, monkeypatch):
+    monkeypatch.setattr(lookup_module, "_ENTRIES_PER_BATCH", 1000)
+    X = frame(rng, 300)
+    encoder, effects = random_model(rng, fitted_encoder(X), n_outputs, 30)
+    found = Lookup(encoder, effects).scores_of_entries(coded(encoder, X, None), None)
+    assert_close(found, plain_scores((encoder, effects), X))
 
 
 @pytest.mark.parametrize("n_outputs", [1, 5])
@@ -203,10 +196,9 @@ def test_links_follow_the_offsets(rng, link, n_outputs, function):
 def test_a_rising_effect_never_lowers_a_probability(rng):
     X = rng.normal(size=(5000, 3))
     encoder = skdisc.TableEncoder(256).fit(X)
-    table = random_terms(rng, encoder, 6, crosses=[(1, 2)])
-    coef = rng.normal(size=(table.width, 1))
-    coef[:256, 0] = np.cumsum(rng.integers(0, 3, 256)) * 1e-16
-    lookup = Lookup(encoder, table, coef, [0.1])
+    effects = random_model(rng, encoder, 1, 6, [(1, 2)])[1]
+    effects.fields[0].weights[:256, 0] = np.cumsum(rng.integers(0, 3, 256)) * 1e-16
+    lookup = Lookup(encoder, effects)
     for others in X[:200, 1:]:
         line = np.column_stack([np.linspace(-3, 3, 300), np.tile(others, (300, 1))])
         steps = np.diff(scores(lookup, line, TWO_CLASSES), axis=0)
@@ -215,8 +207,7 @@ def test_a_rising_effect_never_lowers_a_probability(rng):
 
 def test_a_cross_of_small_grids_and_its_shifts_is_one_table(rng):
     encoder = skdisc.TableEncoder(16).fit(rng.normal(size=(500, 3)))
-    table = random_terms(rng, encoder, 20, crosses=[(0, 2), (0,), (2,)])
-    assert len(lookup_tables.compile_tables(table, np.ones((table.width, 1)), [17] * 3)) == 3 + 1
+    assert Lookup(*random_model(rng, encoder, 1, 20, [(0, 2), (0,), (2,)])).n_tables == 3 + 1
 
 
 def outcome(call):
@@ -274,10 +265,9 @@ def test_values_at_and_just_below_the_edges(rng, each_instruction_set):
     edges = encoder._field_states[0]["edges"]
     x = np.r_[edges, np.nextafter(edges, -9), 0.1, np.nextafter(0.1, 1), np.nan, np.inf, -1e300]
     x = rng.permutation(np.tile(x, 2))
-    lookup = Lookup(encoder, random_terms(rng, encoder, 0), np.arange(258)[:, None], [0])
+    lookup = Lookup(encoder, one_field(range(258)))
     bins = np.select([np.isnan(x), x == 0.1], [256, 257], np.searchsorted(edges, x, "right"))
-    scale = scores(lookup, [[np.nan]]) / 256
-    assert_close(scores(lookup, x[:, None]), bins[:, None] * scale)
+    assert_close(scores(lookup, x[:, None]), bins[:, None] * 1.0)
 
 
 @pytest.mark.parametrize("value", [np.nan, np.inf])
@@ -292,7 +282,7 @@ def test_a_value_without_a_score_is_refused(rng, value):
 
 def test_a_score_that_overflows_is_refused(rng):
     encoder = skdisc.TableEncoder(encodings={0: "passthrough"}, dtype=np.float64).fit([[1.0]])
-    lookup = Lookup(encoder, random_terms(rng, encoder, 0), [[1e10]], [0])
+    lookup = Lookup(encoder, one_field([1e10]))
     with pytest.raises(ValueError, match="score of row 1 overflows"):
         scores(lookup, [[1.0], [1e300]])
 
@@ -314,38 +304,51 @@ def test_a_result_too_large_is_refused(rng, monkeypatch):
 
 def test_parts_that_do_not_belong_together_are_refused(rng):
     X = frame(rng, 200)
-    encoder, table, coef, intercept = random_model(rng, fitted_encoder(X))
-    for parts in [
-        (fitted_encoder(X, hash_bits=4), table, coef, intercept),
-        (fitted_encoder(X[X.columns[::-1]]), table, coef, intercept),
-        (encoder, table, coef[1:], intercept),
-        (encoder, table, coef[:, 0], intercept),
-        (encoder, table, coef[:, :0], []),
-        (encoder, table, coef * np.nan, intercept),
-        (encoder, table, coef, [1, 2]),
-        (encoder, table, coef, [np.inf]),
-    ]:
+    encoder, effects = random_model(rng, fitted_encoder(X))
+    state, layout = to_state(effects), encoder._output_layout()
+    weights = state["field_weights"]
+    for other in fitted_encoder(X, hash_bits=4), fitted_encoder(X[X.columns[::-1]]):
         with pytest.raises(ValueError, match="damaged"):
-            Lookup(*parts)
+            Lookup(other, effects)
+        with pytest.raises(ValueError, match="damaged"):
+            from_state(state, [0], other._output_layout())
+    for spoilt in weights[1:], weights[:, 0], weights[:, :0], weights * np.nan, None, "text":
+        with pytest.raises(ValueError, match="damaged"):
+            from_state(state | {"field_weights": spoilt}, [0], layout)
+    for intercept in [], [1, 2], [np.inf]:
+        with pytest.raises(ValueError, match="damaged"):
+            from_state(state, intercept, layout)
 
 
-def test_any_damaged_number_is_refused_or_read_as_the_terms_read_it(rng):
+def damaged(rng, value):
+    """With one of its numbers changed, or one of its arrays cut short."""
+    step = int(rng.choice([-(2**30), -2, -1, 1, 9, 2**30]))
+    if isinstance(value, list | tuple):
+        at = rng.integers(len(value))
+        return [*value[:at], damaged(rng, value[at]), *value[at + 1 :]]
+    if not isinstance(value, np.ndarray):
+        return step + (value or 0)
+    if value.dtype.kind == "f" or rng.random() < 0.2:
+        return value[1:]
+    return value + step * (np.arange(len(value)) == rng.integers(len(value) or 1))
+
+
+def test_any_damaged_number_is_refused_or_read_as_the_effects_have_it(rng):
     X = frame(rng, 40)
-    encoder, table, coef, intercept = random_model(rng, fitted_encoder(X))
+    encoder, effects = random_model(rng, fitted_encoder(X))
     n_refused = 0
     for _ in range(300):
-        state = {key: array.copy() for key, array in table.state.items()}
-        key = rng.choice(["fields", "views", "merges", "stretches", "terms", "members", "keys"])
-        state[key].flat[rng.integers(state[key].size)] += rng.choice(
-            [-(2**30), -2, -1, 1, 9, 2**30]
+        state = to_state(effects)
+        holder, key = (
+            (state, "axes") if rng.random() < 0.5 else (rng.choice(state["crosses"]), "grids")
         )
+        holder[key] = damaged(rng, holder[key])
         try:
-            model = encoder, TermTable(state, table.n_columns), coef, intercept
-            lookup = Lookup(*model)
+            model = encoder, from_state(state, effects.intercept, encoder._output_layout())
         except ValueError:
             n_refused += 1
         else:
-            assert_close(scores(lookup, X), plain_scores(model, X))
+            assert_close(scores(Lookup(*model), X), plain_scores(model, X))
     assert 100 < n_refused < 300
 
 
@@ -364,14 +367,11 @@ def test_threads_share_one_lookup(rng):
 def test_ctrl_c_stops_a_row_with_a_trillion_products(rng):
     X = [{name: list(range(10_000)) for name in "abc"}]
     encoder = skdisc.TableEncoder(min_frequency=1).fit(X)
-    state = random_terms(rng, encoder, 0).state
-    state |= {
-        "terms": np.array([(0, 30_000, 0), (3, 30_001, -1)]),
-        "term_scales": np.ones(1),
-        "members": np.array([0, 3, 6]),
-        "keys": np.array([5]),
-    }
-    lookup = Lookup(encoder, TermTable(state, 30_000), np.ones((30_001, 1)), [0])
+    grid = Grid(
+        tuple(Resolution(i, 10_000, None) for i in range(3)), np.ones((1, 1)), np.array([5])
+    )
+    cross = CrossEffect("a^b^c", (0, 1, 2), 0.0, (grid,), np.zeros(1))
+    lookup = Lookup(encoder, replace(random_model(rng, encoder, 1, 0)[1], crosses=(cross,)))
     before = signal.signal(signal.SIGVTALRM, signal.default_int_handler)
     signal.setitimer(signal.ITIMER_VIRTUAL, 0.1)
     try:

@@ -9,9 +9,11 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from skdisc import AdditiveClassifier, AdditiveRegressor
-from skdisc._additive import cells, problem
-from skdisc._additive.task import FittedCross, FittedEffects, Grid
+from skdisc._additive import problem
 from skdisc._core.descriptions.blocks import Bins, Passthrough, Resolution
+from skdisc._effects import cells
+from skdisc._effects.grid import Grid, groups_at
+from skdisc._effects.model import CrossEffect, Effects, FieldEffect
 from skdisc.inspection import FieldEffectDisplay, explain, weights
 
 N = 1500
@@ -41,13 +43,13 @@ def row_entries(entries, row, centre=0.0):
 def plain_scores(effects, entries, rows):
     scores = np.tile(effects.intercept, (len(rows), 1))
     for score, row in zip(scores, rows, strict=True):
-        for own, field in zip(effects.effects, entries, strict=True):
-            score += sum(own[position] * value for position, value in row_entries(field, row))
+        for own, field in zip(effects.fields, entries, strict=True):
+            score += sum(own.weights[at] * value for at, value in row_entries(field, row))
         for grid in (grid for cross in effects.crosses for grid in cross.grids):
-            bags = [row_entries(entries[m.field], row, m.centre) for m in grid.members]
+            bags = [row_entries(entries[m.field], row, m.centre) for m in grid.axes]
             for combination in itertools.product(*bags):
                 key = 0
-                for member, (position, _) in zip(grid.members, combination, strict=True):
+                for member, (position, _) in zip(grid.axes, combination, strict=True):
                     key *= member.size
                     key += int(position if member.groups is None else member.groups[position])
                 product = math.prod(value for _, value in combination)
@@ -70,10 +72,13 @@ def engine(monkeypatch):
                 members = tuple(random_resolution(rng, field, blocks[field]) for field in fields)
                 n_keys = math.prod(member.size for member in members)
                 keys = np.flatnonzero(rng.random(n_keys) < rng.choice([0.4, 0.9]))
-                grids.append(Grid(members, keys, rng.normal(1, 1, (len(keys), k))))
-            crosses.append(FittedCross(fields, 1.0, grids))
-        effects = [rng.normal(1, 1, (len(block.columns), k)) for block in blocks]
-        made.update(effects=FittedEffects(np.ones(k), effects, crosses), entries=training.entries)
+                grids.append(Grid(members, rng.normal(1, 1, (len(keys), k)), keys))
+            name = "^".join(map(description.layout.name, fields))
+            crosses.append(CrossEffect(name, fields, 1.0, tuple(grids), np.zeros(k)))
+        effects = [
+            FieldEffect(rng.normal(1, 1, (len(block.columns), k)), np.zeros(k)) for block in blocks
+        ]
+        made.update(effects=Effects(np.ones(k), effects, crosses), entries=training.entries)
         return made["effects"]
 
     monkeypatch.setattr(problem, "fit_effects", fit_effects)
@@ -129,8 +134,8 @@ def test_scores_stay_and_effects_become_pure(engine, table, n_classes, weighted)
         values = added[:, parts.names.index("^".join(parts.names[f] for f in cross.fields)), -1]
         for i, field in enumerate(cross.fields):
             positions = engine["entries"][field].positions
-            for member in (grid.members[i] for grid in cross.grids):
-                groups = cells.groups_at(member, positions)
+            for member in (grid.axes[i] for grid in cross.grids):
+                groups = groups_at(member, positions)
                 assert_allclose(group_means(values, groups, w), 0, atol=1e-7)
     values = added[:, parts.names.index("age^job"), 0]
     codes = table["age"].where(~(table["age"] > 0), 0)  # the grids merged missing with -9
@@ -150,7 +155,7 @@ def test_unseen_values_add_nothing_to_their_fields_and_move_no_other(engine, tab
     assert_array_equal(parts.contributions[:, :2], 0)
     assert_allclose(parts.contributions.sum(axis=1) + parts.intercept, model.predict(rows))
     # The city's shift leaves the cross as it enters the field, so the engine's effect is left.
-    effects, entries = engine["effects"].effects, engine["entries"]
+    effects, entries = [field.weights for field in engine["effects"].fields], engine["entries"]
     job, twin = (effects[field][entries[field].positions].mean() for field in (1, 0))
     assert_allclose(model.predict(rows), 1 + job + twin + effects[2][entries[2].positions[:9], 0])
 
@@ -172,14 +177,14 @@ def test_a_cross_of_ids_is_purified_without_a_table_of_all_its_cells(engine, tab
 def test_cells_are_found_where_their_keys_would_overflow():
     positions = [np.array([0, 5, 0, -1], np.int32)] * 4
     found, totals = cells.filled_cells([Resolution(0, 2**30, None)] * 4, positions, None)
-    assert_array_equal(found, [[-1, 0, 5]] * 4)
-    assert_array_equal(totals, [1, 2, 1])
+    assert_array_equal(found, [[0, 5, -1]] * 4)
+    assert_array_equal(totals, [2, 1, 1])
 
 
 def test_an_empty_bin_takes_its_neighbours_shift(engine, table):
     X = pd.DataFrame({"x": np.arange(N) % 2 * 10.0, "job": table["job"]})
     model = fit(X, crosses="x^job", encodings={"x": [2, 4, 6]})
-    moved = weights(model)["weight"][:4] - engine["effects"].effects[0][:4, 0]
+    moved = weights(model)["weight"][:4] - engine["effects"].fields[0].weights[:4, 0]
     assert_allclose(moved[:3], moved[0])
     assert abs(moved[3] - moved[0]) > 0.01
 

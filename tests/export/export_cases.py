@@ -107,7 +107,7 @@ def make_case(seed):
     with warnings.catch_warnings(action="ignore"):
         model.fit(X[columns], y, **{prefix + key: value for key, value in offset.items()})
 
-    first = steps[0]._parts().encoder if len(steps) == 1 else steps[0]
+    first = steps[0]._encoder() if len(steps) == 1 else steps[0]
     edges = np.r_[EDGES, getattr(first._description().field_block(0), "edges", [])]
     edges = rng.permutation(edges)[:40]
     odd = np.r_[edges, np.nextafter(edges, np.inf), np.nextafter(edges, -np.inf)]

@@ -367,7 +367,7 @@ def test_a_cross_that_lists_its_cells():
     X = pd.DataFrame(rng.integers(300, size=(900, 3)).repeat(4, axis=0), columns=[*"abc"])
     model = skdisc.AdditiveRegressor(crosses="a^b,b^c", encodings="categorical", random_state=0)
     model.fit(X, rng.normal(size=900).repeat(4))
-    terms = model._parts().terms._description().blocks[1:]
+    terms = model._effects().terms()
     assert sum(term.keys is not None for term in terms) >= 2
     check(model, pd.concat([X, X.assign(b=X["b"] + 1)]))
 

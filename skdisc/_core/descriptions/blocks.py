@@ -168,7 +168,7 @@ class Term:
     """The product of each combination of one entry from each member, times `scale`.
 
     A combination's key is `np.ravel_multi_index` of its groups, and that is its position. If
-    `keys` lists some, only those have a column. Without members, every row has the one position.
+    `keys` lists some, only those have a column.
     """
 
     columns: range

@@ -158,8 +158,6 @@ def _term_labels(
     assert fields is not None
     owner = layout.name(layout.locate(np.array([term.columns.start]))[0][0])
     short = omit == owner
-    if not term.members:
-        return ["(every row)" if short else f"{owner} (every row)"] * len(positions)
     keys = positions if term.keys is None else term.keys[positions]
     parts = []
     for member, groups in zip(

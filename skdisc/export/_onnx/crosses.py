@@ -24,13 +24,13 @@ class FieldSlots:
 
     def __init__(self, rows: Rows, layout: Layout, fields: Iterable[int]) -> None:
         self.layout, self.widths = layout, {}
-        stretches = []
+        runs = []
         for field in sorted(set(fields)):
             self.widths[field] = 0
             for start, stop in layout.spans(field).tolist():
-                stretches.append((start, stop, field, self.widths[field] - start))
+                runs.append((start, stop, field, self.widths[field] - start))
                 self.widths[field] += stop - start
-        table = np.array(stretches or [(0, 0, -1, 0)], np.int64)
+        table = np.array(runs or [(0, 0, -1, 0)], np.int64)
         self.rows, owners = rows.within(table[:, :2])
         self.positions = self.rows.shifted(table[owners, 3])
         self.slots: dict[int, list[int]] = {field: [] for field in self.widths}
@@ -178,12 +178,9 @@ def xor_crosses(rows: Rows, layout: Layout, block: XorCrosses) -> list[Rows]:
 
 def terms(rows: Rows, layout: Layout, blocks: Sequence[Term]) -> list[Rows]:
     blocks = [block for block in blocks if block.columns]
+    if not blocks:
+        return []
     parts = []
-    if constants := [block for block in blocks if not block.members]:
-        ones = Rows.at(rows.graph, [block.columns.start for block in constants], None)
-        parts.append(ones.times([block.scale for block in constants]))
-    if not (blocks := [block for block in blocks if block.members]):
-        return parts
     groups, slots_of = _resolve(rows, layout, [m for block in blocks for m in block.members])
     for (_, listed), slots, owners in _grouped(
         (

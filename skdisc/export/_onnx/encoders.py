@@ -88,8 +88,8 @@ def _of_whole_rows(
 def _without(rows: Rows, skipped: np.ndarray, cuts: Any = ()) -> Rows:
     """All but the `skipped` columns, with no slot across any of the `cuts`."""
     bounds = np.unique(np.r_[0, skipped, skipped + 1, np.array(cuts, np.int64), 2**63 - 1])
-    stretches = np.column_stack([bounds[:-1], bounds[1:]])
-    return rows.within(stretches[~np.isin(bounds[:-1], skipped)])[0]
+    ranges = np.column_stack([bounds[:-1], bounds[1:]])
+    return rows.within(ranges[~np.isin(bounds[:-1], skipped)])[0]
 
 
 def _copied(rows: Rows, block: blocks.Copied) -> Rows:

@@ -1,5 +1,6 @@
 """A whole model as a graph: its inputs, its scores and its outputs."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,8 @@ from skdisc._networks.model import NetworkModel
 from skdisc._version import __version__
 from skdisc._wide_deep.model import WideDeepEstimator
 from skdisc.export._fields import input_names
+from skdisc.export._formula import Head, _is_plain_linear, read_head, split_model
+from skdisc.export._onnx.effects import effect_scores
 from skdisc.export._onnx.encoders import as_rows, transform
 from skdisc.export._onnx.fields import FieldInputs
 from skdisc.export._onnx.graph import ML_DOMAIN, Chunk, Graph, Tensor, concatenate, describe
@@ -19,8 +22,7 @@ from skdisc.export._onnx.inputs import Inputs
 from skdisc.export._onnx.networks import network_scores
 from skdisc.export._onnx.rows import Rows
 from skdisc.export._onnx.wide_deep import blend_scores
-from skdisc.export._plan import Head, _is_plain_linear, read_head, split_model
-from skdisc.inspection._chain import Chain
+from skdisc.inspection._steps import check_widths, linear_weights
 
 # The oldest that have the bitwise operators and `LabelEncoder` for integers.
 _IR_VERSION, _OPSETS = 8, {"": 18, ML_DOMAIN: 2}
@@ -35,14 +37,19 @@ def write_model(model: Any, offset: Any, input_types: Any) -> onnx.ModelProto:
             "to_onnx needs a fitted model of skdisc, such as AdditiveClassifier, or a pipeline of "
             f"its encoders that ends in one or in a linear model; got {type(last).__name__}."
         )
-    chain = None
-    if not isinstance(last, NetworkModel):
-        chain = Chain(last.wide_ if isinstance(last, WideDeepEstimator) else model)
-        encoders = chain.encoders
-    head = read_head(last, offset)
-    n_scores = last._n_outputs() if chain is None else len(chain.intercept)
-    if head.classes is None and n_scores > 1:
-        raise ValueError("A regressor of several targets cannot be exported. Fit one for each.")
+    additive = last.wide_ if isinstance(last, WideDeepEstimator) else last
+    if isinstance(additive, AdditiveEstimator):
+        effects, encoders = additive._effects(), [additive._encoder()]
+        n_scores = len(effects.intercept)
+        score = partial(effect_scores, effects, encoders[0]._output_layout())
+    elif isinstance(last, NetworkModel):
+        check_widths(encoders, last.n_features_in_)
+        n_scores, score = last._n_outputs(), partial(_network, last)
+    else:
+        coef, intercept = linear_weights(last)
+        check_widths(encoders, len(coef))
+        n_scores, score = len(intercept), partial(_linear, coef, intercept)
+    head = read_head(last, offset, n_scores)
 
     names = input_names(encoders[0] if encoders else last)
     graph = Chunk(Graph.beside([*names, head.offset or ""]))
@@ -54,9 +61,7 @@ def write_model(model: Any, offset: Any, input_types: Any) -> onnx.ModelProto:
     source: FieldInputs = inputs
     for encoder in encoders:
         source = transform(source, encoder)
-    rows = as_rows(source)
-    _check_width(encoders, last.n_features_in_ if chain is None else len(chain.coef))
-    scores = _network(last, rows) if chain is None else _linear(chain, rows)
+    scores = score(as_rows(source))
     if isinstance(last, WideDeepEstimator):
         scores = blend_scores(inputs, last, scores)
     if head.offset is not None:
@@ -64,21 +69,9 @@ def write_model(model: Any, offset: Any, input_types: Any) -> onnx.ModelProto:
     return _finish(inputs, scores, n_scores, head)
 
 
-def _check_width(encoders: list[Any], width: int) -> None:
-    """Steps that were fitted apart may not fit together."""
-    wanted = [*(getattr(step, "n_features_in_", None) for step in encoders[1:]), width]
-    for step, n_columns in zip(encoders, wanted, strict=False):
-        if n_columns not in (None, given := step._output_layout().n_columns):
-            raise ValueError(
-                f"{type(step).__name__} gives {given} columns, but the next step was fitted on "
-                f"{n_columns}. Fit the pipeline again."
-            )
-
-
-def _linear(chain: Chain, rows: Rows) -> Tensor:
-    coef = np.asarray(chain.coef)
+def _linear(coef: np.ndarray, intercept: np.ndarray, rows: Rows) -> Tensor:
     coef = coef if coef.dtype == np.float32 else coef.astype(np.float64)
-    return rows.product(coef, np.float64) + chain.intercept
+    return rows.product(coef, np.float64) + intercept
 
 
 def _network(model: NetworkModel, rows: Rows) -> Tensor:

@@ -76,19 +76,19 @@ class Rows:
             return self
         return Rows(self.columns + shifts, self.values, self.spans + shifts)
 
-    def within(self, stretches: Any) -> tuple["Rows", np.ndarray]:
+    def within(self, ranges: Any) -> tuple["Rows", np.ndarray]:
         """The entries in each (start, stop), and which of those each new slot serves.
 
         If no slot reaches any of them, the one slot is empty and serves the first.
         """
-        stretches = np.asarray(stretches, np.int64).reshape(-1, 2)
+        ranges = np.asarray(ranges, np.int64).reshape(-1, 2)
         lows, highs = self.spans.T
-        found = [np.flatnonzero(np.maximum(lows, a) < np.minimum(highs, b)) for a, b in stretches]
+        found = [np.flatnonzero(np.maximum(lows, a) < np.minimum(highs, b)) for a, b in ranges]
         owners = np.repeat(np.arange(len(found)), [len(slots) for slots in found])
         if not len(owners):
-            return Rows.empty(self.graph).shifted(stretches[0, 0]), np.zeros(1, np.int64)
+            return Rows.empty(self.graph).shifted(ranges[0, 0]), np.zeros(1, np.int64)
         whole = self.take(np.concatenate(found))
-        spans = whole.spans.clip(stretches[owners, :1], stretches[owners, 1:])
+        spans = whole.spans.clip(ranges[owners, :1], ranges[owners, 1:])
         if np.array_equal(spans, whole.spans):
             return whole, owners
         columns = whole.columns.clip(spans[:, :1], spans[:, 1:] - 1)

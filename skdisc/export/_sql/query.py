@@ -1,4 +1,4 @@
-"""A plan as one SELECT: its scores, their link, and the names of its columns."""
+"""A formula as one SELECT: its scores, their link, and the names of its columns."""
 
 import math
 import re
@@ -10,7 +10,7 @@ import numpy as np
 from sqlglot import exp
 
 from skdisc.export._fields import Choices, Code, Input, refusal
-from skdisc.export._plan import Head, Plan
+from skdisc.export._formula import Formula, Head
 from skdisc.export._sql.engines import Engine, find_engine
 from skdisc.export._sql.fields import MAX_SIZE, Fields, check_text
 from skdisc.export._sql.stages import Stages, raw
@@ -26,24 +26,24 @@ from skdisc.export._sql.syntax import (
     is_null,
     real,
 )
-from skdisc.export._sql.tables import Tables
+from skdisc.export._sql.tables import GridTerms
 
 # Outside this range, some engines abort the whole query in EXP.
 _MIN_EXPONENT, _MAX_EXPONENT = -700, math.log(sys.float_info.max)
 
 
 def write_query(
-    plan: Plan, table: list[str], dialect: str, keep: list[str], max_bytes: int | None
+    formula: Formula, table: list[str], dialect: str, keep: list[str], max_bytes: int | None
 ) -> str:
     engine = find_engine(dialect)
-    others = [name for name in (plan.head.offset, plan.head.exposure) if name is not None]
-    columns = dict.fromkeys([*(f.input.name for f in plan.fields), *keep, *others])
+    others = [name for name in (formula.head.offset, formula.head.exposure) if name is not None]
+    columns = dict.fromkeys([*(f.input.name for f in formula.fields), *keep, *others])
     _check_names(columns, engine)
     for part in table:
         _check_name(part, engine, "table name", "Pass another name, such as a view's.")
     stages = Stages(engine, [*columns, *table])
     outputs = [(column, stages.define(raw(column))) for column in keep]
-    predictions = _predictions(plan.head, _scores(plan, Fields(stages)), stages)
+    predictions = _predictions(formula.head, _scores(formula, Fields(stages)), stages)
     for column, _ in predictions:
         _check_name(column, engine, "output column", "Rename that class in y, and fit again.")
     outputs += predictions
@@ -81,18 +81,18 @@ def _check_names(names: Iterable[str], engine: Engine) -> None:
         seen[key] = name
 
 
-def _scores(plan: Plan, fields: Fields) -> list[Node]:
-    terms = [[cast(real(value), "double") for value in plan.intercept]]
-    terms += Tables(fields).terms(plan.tables)
-    for field in plan.fields:  # even without weights, these may refuse a row
+def _scores(formula: Formula, fields: Fields) -> list[Node]:
+    terms = [[cast(real(value), "double") for value in formula.intercept]]
+    terms += GridTerms(fields, formula.fields).terms(formula.grids)
+    for field in formula.fields:  # even without weights, these may refuse a row
         if isinstance(field, Code) and isinstance(field.rule, Choices) and field.rule.strict:
             fields.position(field)
-    if plan.head.offset is not None:
-        offset = fields.double(Input(plan.head.offset, "numbers"))
+    if formula.head.offset is not None:
+        offset = fields.double(Input(formula.head.offset, "numbers"))
         fields.unless_within(offset, MAX_SIZE)
         terms.append([offset])
-    if plan.head.exposure is not None:
-        terms.append([_log_exposure(plan.head.exposure, fields)])
+    if formula.head.exposure is not None:
+        terms.append([_log_exposure(formula.head.exposure, fields)])
     scores = [combine(exp.Add, own) for own in zip(*terms, strict=True)]
     if fields.faults:
         is_sound = apply(exp.EQ, fields.define(combine(exp.Add, fields.faults)), integer(0))

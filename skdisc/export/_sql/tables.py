@@ -1,12 +1,15 @@
-"""What the tables of weights add to a row's scores."""
+"""What the grids of weights add to a row's scores."""
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 from sqlglot import exp
 
-from skdisc.export._fields import Code, Number
+from skdisc._core.descriptions.blocks import Resolution
+from skdisc._effects.grid import Grid
+from skdisc.export._fields import Code, Field, Number
 from skdisc.export._sql.fields import MAX_SIZE, MIN_SIZE, Fields
 from skdisc.export._sql.syntax import (
     Node,
@@ -19,74 +22,82 @@ from skdisc.export._sql.syntax import (
     real,
     search,
 )
-from skdisc.export._tables import Axis, Table
 
 # An empty cell takes a few characters in an array, and a listed one about this many times more.
 _CELLS_PER_WEIGHT = 16
 
 
-class Tables:
+class GridTerms:
     """A look-up is an array's element where the engine has arrays, and otherwise a search."""
 
-    def __init__(self, fields: Fields) -> None:
+    def __init__(self, fields: Fields, listed: Sequence[Field]) -> None:
+        """The grids' axes number the `listed` fields."""
         self.fields, self.engine = fields, fields.engine
-        self._digits: dict[tuple[Code, bytes], Node] = {}
+        self.codes = {i: field for i, field in enumerate(listed) if isinstance(field, Code)}
+        self.numbers = {i: field for i, field in enumerate(listed) if isinstance(field, Number)}
+        self._digits: dict[tuple[int, bytes], Node] = {}
 
-    def terms(self, tables: Sequence[Table]) -> list[list[Node]]:
-        """For each table, one for each score. A row whose sum could overflow gets no score."""
+    def terms(self, grids: Sequence[Grid]) -> list[list[Node]]:
+        """For each grid, one for each score. A row whose sum could overflow gets no score."""
         limits: dict[Number, float] = {}
-        products = [table for table in tables if table.factors]
-        for table in products:
-            room = MAX_SIZE / len(products) / float(np.abs(table.weights).max(initial=1))
-            for factor in table.factors:
-                limit = room ** (1 / len(table.factors)) - abs(factor.centre)
-                limits[factor.number] = min(limit, limits.get(factor.number, limit))
+        products = [(grid, factors) for grid in grids if (factors := self._factors(grid))]
+        for grid, factors in products:
+            room = MAX_SIZE / len(products) / float(np.abs(grid.weights).max(initial=1))
+            for number, centre in factors:
+                limit = room ** (1 / len(factors)) - abs(centre)
+                limits[number] = min(limit, limits.get(number, limit))
         for number, limit in limits.items():
             if not number.rounds or limit < float(np.finfo(np.float32).max):
                 self.fields.fault(exceeds(self.fields.number(number), limit))
-        return list(map(self._terms, tables))
+        return list(map(self._terms, grids))
 
-    def _terms(self, table: Table) -> list[Node]:
-        factors = []
-        for factor in table.factors:
-            value = self.fields.number(factor.number)
-            if factor.centre:
-                value = apply(exp.Sub, value, self.engine.exact(factor.centre))
+    def _factors(self, grid: Grid) -> list[tuple[Number, float]]:
+        """The numbers that multiply the weights, each with its centre."""
+        return [(self.numbers[a.field], a.centre) for a in grid.axes if a.field in self.numbers]
+
+    def _terms(self, grid: Grid) -> list[Node]:
+        factors, values = self._factors(grid), []
+        for number, centre in factors:
+            value = self.fields.number(number)
+            if centre:
+                value = apply(exp.Sub, value, self.engine.exact(centre))
             if self.engine.aborts_on_underflow:
-                smallest = np.abs(table.weights).min(initial=1, where=table.weights != 0)
-                value = flushed(value, (MIN_SIZE / smallest) ** (1 / len(table.factors)))
-            factors.append(value)
-        return [combine(exp.Mul, [weight, *factors]) for weight in self._weights(table)]
+                smallest = np.abs(grid.weights).min(initial=1, where=grid.weights != 0)
+                value = flushed(value, (MIN_SIZE / smallest) ** (1 / len(factors)))
+            values.append(value)
+        coded = replace(grid, axes=tuple(a for a in grid.axes if a.field in self.codes))
+        return [combine(exp.Mul, [weight, *values]) for weight in self._weights(coded)]
 
-    def _weights(self, table: Table) -> list[Node]:
-        if not table.axes:
-            return [cast(real(weight), "double") for weight in table.weights[0]]
-        if len(table.axes) == 1:
-            (axis,) = table.axes
-            position = self.fields.position(axis.code)
-            return [self._element(own, position) for own in table.dense()[axis.digits].T]
-        digits, size = [self._digit(axis) for axis in table.axes], math.prod(table.shape)
-        is_dense = self.engine.has_arrays and size <= _CELLS_PER_WEIGHT * len(table.cells)
+    def _weights(self, grid: Grid) -> list[Node]:
+        if not grid.axes:
+            return [cast(real(weight), "double") for weight in grid.weights[0]]
+        if len(grid.axes) == 1:
+            (axis,) = grid.axes
+            position = self.fields.position(self.codes[axis.field])
+            return [self._element(own, position) for own in grid.dense()[axis.groups].T]
+        digits, cells = [self._digit(axis) for axis in grid.axes], grid.cells().T
+        size = math.prod(shape := [axis.size + 1 for axis in grid.axes])
+        is_dense = self.engine.has_arrays and size <= _CELLS_PER_WEIGHT * len(cells)
         if is_dense or (self.engine.has_maps and size < 2**63):
-            strides = [math.prod(table.shape[i + 1 :]) for i in range(len(digits))]
+            strides = [math.prod(shape[i + 1 :]) for i in range(len(digits))]
             steps = [apply(exp.Mul, d, integer(n)) for d, n in zip(digits, strides, strict=True)]
             key = combine(exp.Add, steps)
             if is_dense:
-                return [self._element(own, key) for own in table.dense().reshape(size, -1).T]
-            return [self.engine.weight(key, table.cells @ strides, own) for own in table.weights.T]
-        order = np.lexsort(table.cells.T[::-1])
-        cells, weights = table.cells[order], table.weights[order]
-        found = [cast(_nested(digits, cells, own), "double") for own in weights.T]
+                return [self._element(own, key) for own in grid.dense().reshape(size, -1).T]
+            return [self.engine.weight(key, cells @ strides, own) for own in grid.weights.T]
+        found = [cast(_nested(digits, cells, own), "double") for own in grid.weights.T]
         # A deep search gets its own column, where the sum around it adds nothing to its depth.
         is_deep = len(digits) > 2 and not self.engine.nests
         return list(map(self.fields.define, found)) if is_deep else found
 
-    def _digit(self, axis: Axis) -> Node:
-        key = axis.code, axis.digits.tobytes()
-        if key not in self._digits:
-            digit = self.fields.position(axis.code)
-            if (axis.digits != np.arange(len(axis.digits))).any():
-                digit = self.fields.define(self._element(axis.digits, digit))
+    def _digit(self, axis: Resolution) -> Node:
+        """The row's group, or the axis's size if it is in none."""
+        assert axis.groups is not None
+        digits = axis.groups % (axis.size + 1)
+        if (key := (axis.field, digits.tobytes())) not in self._digits:
+            digit = self.fields.position(self.codes[axis.field])
+            if (digits != np.arange(len(digits))).any():
+                digit = self.fields.define(self._element(digits, digit))
             self._digits[key] = digit
         return self._digits[key]
 

@@ -11,7 +11,7 @@ from skdisc._core.arrays cimport has_type, pointer
 cnp.import_array()
 
 cdef enum:
-    STRETCH = 2048  # rows whose keys stay in the first cache
+    CHUNK = 2048  # rows whose keys stay in the first cache
 
 
 ctypedef fused position_t:
@@ -32,11 +32,11 @@ def tally(list positions, list steps, const double[::1] weights, double[::1] tot
 
     Position p of a field, which is at least -1, has the step `steps[field][p + 1]`.
     """
-    cdef int64_t keys[STRETCH]
+    cdef int64_t keys[CHUNK]
     cdef int64_t first, n, i, n_rows = len(positions[0])
     cdef const int64_t* own
-    for first in range(0, n_rows, STRETCH):
-        n = min(<int64_t>STRETCH, n_rows - first)
+    for first in range(0, n_rows, CHUNK):
+        n = min(<int64_t>CHUNK, n_rows - first)
         for i in range(n):
             keys[i] = 0
         for field, step in zip(positions, steps):

@@ -18,29 +18,29 @@ from skdisc._core.descriptions.blocks import (
 )
 from skdisc._core.descriptions.labels import Labeller
 from skdisc.inspection._bulk import find_bulk, landmarks
-from skdisc.inspection._cells import CrossCells
-from skdisc.inspection._chain import OTHER, Chain, push
+from skdisc.inspection._chain import OTHER, Chain
 from skdisc.inspection._labels import output_labeller
 from skdisc.inspection._lines import bounds, listed_columns
+from skdisc.inspection._steps import push
 
 _LINE_STEPS = 200
 _MAX_PAIR_CELLS = 2**19
 _CELLS_PER_PUSH = 2**15
 
 
-class Effects:
+class Panels:
     """Finds each field's curve, bars or heat map. Effects have a last axis of `scores`."""
 
     def __init__(self, chain: Chain, scores: np.ndarray, max_categories: int) -> None:
         self.chain, self.scores, self.max_categories = chain, scores, max_categories
-        self.crosses = CrossCells(chain)
+        self.crosses = {} if chain.cells is None else chain.cells.crosses
         columns, effects, counts = listed_columns(chain)
         self.weights, rows = chain.row_weights(), chain.rows
         if self.weights is not None:
             by_entry = self.weights.repeat(np.diff(rows.indptr))
             counts = np.bincount(rows.indices, by_entry, rows.shape[1])[columns]
         self.shares = chain.row_shares()
-        level = np.isin(columns, self.crosses.constants())
+        level = np.isin(columns, chain.constants())
         fields, effects = chain.layout.locate(columns)[0], effects[:, scores]
         # What a field adds to every row, beside its entries.
         self.levels = dict(zip(fields[level].tolist(), effects[level], strict=True))
@@ -57,8 +57,6 @@ class Effects:
         panel = None
         if len(members) == len(set(members) - {None}) == 2:
             panel = self._heat_map(field, members)
-        if panel is None and field in self.crosses:
-            panel = self._cell_bars(field)
         panel = panel or self._curve(field) or self._line(field) or self._bars(field)
         return Bunch(name=name, **panel)
 
@@ -178,29 +176,15 @@ class Effects:
         level = self.levels.get(field, 0) if self._is_calendar(field) else 0
         return {"kind": "bars", "y": axis, "effects": self.effects[places] + level}
 
-    def _cell_bars(self, field: int) -> dict[str, Any]:
-        """The cells of a purified cross that add most to the rows' scores."""
-        cells, counts = self.crosses.filled(field, self.weights)
-        effects = self.crosses.effects(field, cells)[:, self.scores]
-        kept = np.lexsort([-counts, -np.abs(effects).mean(axis=1) * counts])[: self.max_categories]
-        # An unsigned type puts -1, for no entry, last.
-        keys = (
-            cells[::-1, kept].astype(np.uint64) if self._has_order(field) else [-effects[kept, -1]]
-        )
-        kept = kept[np.lexsort(keys)]
-        labels = self.crosses.labels(field, cells[:, kept], short=True).tolist()
-        axis = Bunch(labels=labels, counts=counts[kept], n_reached=len(counts))
-        return {"kind": "bars", "y": axis, "effects": effects[kept]}
-
     def _cell_effects(self, field: int, cells: np.ndarray) -> np.ndarray:
         """What a pair adds to rows that hold a 1 in each of these two columns."""
         if field not in self.crosses:
             parts = np.split(cells, range(_CELLS_PER_PUSH, len(cells), _CELLS_PER_PUSH))
-            pushed = (push(self.chain.crossers, part) for part in parts)
+            pushed = (push(self.chain.steps.crossers, part) for part in parts)
             return np.concatenate([self._cross_effects(field, rows) for rows in pushed])
         located = (self.chain.layout.locate(columns) for columns in cells.T)
         positions = {int(fields[0]): own for fields, own in located}
-        return self.crosses.effects_at(field, positions)[:, self.scores]
+        return self.crosses[field].at(positions)[:, self.scores]
 
     def _cross_effects(self, field: int, rows: Any) -> np.ndarray:
         """One field's contribution to rows of the model's input."""
@@ -215,8 +199,12 @@ class Effects:
         own = self.columns < n_own
         if not own.any() or not all(own[self.fields == member].all() for member in members):
             return None
-        terms = (b for step in self.chain.crossings for b in step.blocks if isinstance(b, Term))
-        centred = any(m.centre and m.field in members for term in terms for m in term.members)
+        terms = (
+            b for step in self.chain.steps.crossings for b in step.blocks if isinstance(b, Term)
+        )
+        axes = [axis for term in terms for axis in term.members]
+        axes += [a for cross in self.crosses.values() for grid in cross.grids for a in grid.axes]
+        centred = any(axis.centre and axis.field in members for axis in axes)
         if centred or any(isinstance(self._block(member), Standardised) for member in members):
             return None  # its weights are slopes, which a row of ones would not show
         rows, sizes = self.chain.source_rows, np.zeros(len(self.columns))

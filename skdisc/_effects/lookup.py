@@ -5,45 +5,40 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from skdisc._additive.lookup_kernel import Scorer
-from skdisc._additive.lookup_tables import MISMATCHED, compile_tables, sum_of_constants
 from skdisc._binning.special_values import stand_ins
 from skdisc._columns.cells import Cells
 from skdisc._columns.table import Table
 from skdisc._core.csr import Csr, allocate_csr
+from skdisc._core.entries import Entries
 from skdisc._core.threads import check_n_jobs, instruction_set, thread_count
-from skdisc._cross_search.term_table import TermTable
+from skdisc._effects.cells import as_bags
+from skdisc._effects.lookup_kernel import Scorer
+from skdisc._effects.lookup_tables import compile_tables
+from skdisc._effects.model import Effects
+from skdisc._effects.state import MISMATCHED
 from skdisc._table.familiarity import MIN_ROWS, sample_rows
 from skdisc._table.field_plan import encode_fields
 from skdisc._table.table_encoder import TableEncoder
 from skdisc._table.transform import field_inputs
 from skdisc._training.predictor import allocate_outputs
+from skdisc._training.row_losses import IDENTITY
 
 # Python's own rows are read this many cells at a time, which bounds the room that they take.
 _CELLS_PER_BATCH = 1 << 15
+_ENTRIES_PER_BATCH = 1 << 21
 
 
 class Lookup:
-    """A fitted encoder, its terms and their weights, compiled. Threads may share one.
+    """A fitted encoder and the effects of its fields, compiled. Threads may share one."""
 
-    The scores are `terms.apply(encoder.transform(X)) @ coef + intercept`, summed as float64.
-    """
-
-    def __init__(
-        self, encoder: TableEncoder, table: TermTable, coef: np.ndarray, intercept: np.ndarray
-    ) -> None:
+    def __init__(self, encoder: TableEncoder, effects: Effects) -> None:
+        """The kernel trusts `effects`, so they must come from the fit or from `from_state`."""
         self.encoder = encoder
         self.plan, _, self.dtype = encoder._compiled()
         self.fields = encoder._field_states
-        try:
-            coef = np.asarray(coef, np.float64)
-            intercept = np.array(intercept, np.float64).reshape(coef.shape[1])
-            tables = compile_tables(table, coef, [rule.width for rule in self.plan.fields])
-            intercept += sum_of_constants(table, coef)
-        except (IndexError, TypeError, ValueError) as error:
-            raise ValueError(MISMATCHED) from error
-        if not np.isfinite(intercept).all():
+        if [rule.width for rule in self.plan.fields] != [len(f.weights) for f in effects.fields]:
             raise ValueError(MISMATCHED)
+        intercept, tables = compile_tables(effects)
         self.scorer = Scorer(self.plan, tables, intercept, self.dtype == np.float32)
         self.n_outputs, self.n_tables = len(intercept), len(tables)
         # Rows without names draw a warning if fit had them, and `tolist` hides a code's rounding.
@@ -66,6 +61,32 @@ class Lookup:
         shifts = offsets(len(records))
         out = self._from_records(records, shifts, link)
         return self._from_table(X, lambda _: shifts, link, n_jobs) if out is None else out
+
+    def scores_of_entries(self, entries: list[Entries], n_jobs: int | None) -> np.ndarray:
+        """Rows x outputs, for rows that the encoder has already encoded."""
+        n_rows, step = len(entries[0].lengths()), _ENTRIES_PER_BATCH // len(entries) + 1
+        out = allocate_outputs(n_rows, self.n_outputs, IDENTITY)
+        for first in range(0, n_rows, step):
+            rows = np.arange(first, min(first + step, n_rows))
+            inputs: list[Cells | Csr | None] = []
+            for rule, own in zip(self.plan.fields, entries, strict=True):
+                starts, positions, values = as_bags(own.take(rows))
+                shape = len(rows), rule.width
+                inputs.append(Csr(values, positions.astype(np.int64), starts, shape))
+            if (row := self._score(inputs, None, IDENTITY, out[first : first + step], n_jobs)) >= 0:
+                raise _overflow(first + row)
+        return out
+
+    def _score(
+        self,
+        inputs: list[Cells | Csr | None],
+        offsets: np.ndarray | None,
+        link: int,
+        out: np.ndarray,
+        n_jobs: int | None,
+    ) -> int:
+        n_threads = thread_count(n_jobs, len(out) * self.n_tables * self.n_outputs)
+        return self.scorer.score(inputs, len(out), offsets, link, out, n_threads, instruction_set())
 
     def _as_records(self, X: Any) -> list[Any] | None:
         """Dicts, or a few rows as lists, which are quicker to read as they are than by columns."""
@@ -114,9 +135,7 @@ class Lookup:
         shifts = offsets(n_rows)
         out = allocate_outputs(n_rows, self.n_outputs, link)
         inputs = field_inputs(self.plan, self.fields, numbers, table, columns, {}, n_jobs)
-        n_threads = thread_count(n_jobs, n_rows * self.n_tables * self.n_outputs)
-        bad_row = self.scorer.score(inputs, n_rows, shifts, link, out, n_threads, instruction_set())
-        if bad_row >= 0:
+        if (bad_row := self._score(inputs, shifts, link, out, n_jobs)) >= 0:
             self._refuse(bad_row, inputs, table, n_jobs)
         if n_rows >= MIN_ROWS:
             rows = sample_rows(n_rows)
@@ -135,9 +154,13 @@ class Lookup:
         entries = slice(*encoded.indptr[row : row + 2])
         spoilt = encoded.indices[entries][~np.isfinite(encoded.data[entries])]
         if not len(spoilt):
-            raise ValueError(f"The score of row {row} overflows. Check the size of its values.")
+            raise _overflow(row)
         field = np.searchsorted(np.cumsum([rule.width for rule in rules]), spoilt[0], "right")
         raise ValueError(
             f"Row {row} of {table.where(self.fields[field]['column'])} gives NaN or infinity, "
             'which has no score. Fill it in, or fit with the encoding "numeric" for that column.'
         )
+
+
+def _overflow(row: int) -> ValueError:
+    return ValueError(f"The score of row {row} overflows. Check the size of its values.")

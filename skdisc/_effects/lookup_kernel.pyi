@@ -1,8 +1,8 @@
 import numpy as np
 
-from skdisc._additive.lookup_tables import CompiledTable
 from skdisc._columns.cells import Cells
 from skdisc._core.csr import Csr
+from skdisc._effects.lookup_tables import CompiledTable
 from skdisc._table.one_hot import EncodingPlan
 
 class Scorer:

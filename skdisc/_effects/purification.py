@@ -4,13 +4,10 @@ This is the purification of Lengerich and others (2020), from crosses to fields 
 row's score changes. A value that `fit` never saw gets its field's average, which is then zero.
 """
 
-from dataclasses import dataclass
+from dataclasses import replace
 
 import numpy as np
 
-from skdisc._additive import margins
-from skdisc._additive.cells import filled_cells, first_positions, grid_total, grid_values
-from skdisc._additive.task import FittedCross, FittedEffects, Grid
 from skdisc._core.descriptions.blocks import (
     Bins,
     Block,
@@ -21,6 +18,10 @@ from skdisc._core.descriptions.blocks import (
 )
 from skdisc._core.descriptions.description import Description
 from skdisc._core.entries import Entries
+from skdisc._effects import margins
+from skdisc._effects.cells import filled_cells, grid_entries
+from skdisc._effects.grid import Grid
+from skdisc._effects.model import CrossEffect, Effects, FieldEffect
 
 _TOLERANCE = 1e-11  # of a cross's averages, as a share of its largest cell; rounding allows 1e-14
 # Only ids that link up into one long chain need more. They keep a little of their fields' effects.
@@ -28,60 +29,50 @@ _MAX_STEPS = 5000
 _ROUNDING = 1e-13  # a mean below this share of the largest weight is not worth a constant
 
 
-@dataclass(frozen=True)
-class PureEffects:
-    """Each field and cross is the sum of its grids, and a field's own columns.
-
-    A grid of one member holds a cross's shifts, and one of none is a constant.
-    """
-
-    intercept: np.ndarray
-    effects: list[np.ndarray]  # of each field: its columns x outputs
-    grids: list[list[Grid]]  # of each field, and then of each cross
-
-
 def purify(
-    fitted: FittedEffects,
-    description: Description,
-    entries: list[Entries],
-    weights: np.ndarray | None,
-) -> PureEffects:
-    """Averages are over the rows of `entries`, whose `weights` are positive."""
+    fitted: Effects, description: Description, entries: list[Entries], weights: np.ndarray | None
+) -> Effects:
+    """Averages are over the rows of `entries`, whose `weights` are positive.
+
+    `fitted` has no constants or shifts yet. A cross with bags or unbinned numbers is only centred.
+    """
     if weights is not None:
         weights = weights / weights.max()
         weights = np.maximum(weights / weights.sum(), 1e-200)  # shares whose inverses are finite
     blocks = [description.field_block(field) for field in range(len(entries))]
-    effects = [np.array(own, np.float64) for own in fitted.effects]
+    effects = [field.weights.copy() for field in fitted.fields]
     intercept, crosses, fields = np.array(fitted.intercept, np.float64), [], []
     for cross in fitted.crosses:
-        grids = list(cross.grids)
-        if grids and all(entries[field].starts is None for field in cross.fields):
-            mean, shifts = _shifts(cross, blocks, entries, weights)
-            for member, shift in shifts:
-                effects[member.field] += shift if member.groups is None else shift[member.groups]
-                grids.append(Grid((member,), np.arange(member.size), -shift))
+        shifts = []
+        if all(entries[field].starts is None for field in cross.fields):
+            mean, moved = _shifts(cross, blocks, entries, weights)
+            for axis, shift in moved:
+                effects[axis.field] += shift if axis.groups is None else shift[axis.groups]
+                shifts.append(Grid((axis,), -shift))
         else:
-            mean = np.zeros(len(intercept))
-            for grid in grids:
-                mean += grid_total(grid, [entries[m.field] for m in grid.members], weights)
-            mean /= 1 if weights is not None else len(entries[cross.fields[0]].lengths())
-        crosses.append([*grids, *_constant(-mean)])
+            mean = _mean(cross, [entries[field] for field in cross.fields], weights)
+        crosses.append(replace(cross, shifts=tuple(shifts), constant=-mean))
         intercept += mean
     for block, own, rows in zip(blocks, effects, entries, strict=True):
         mean, constant = _centre(block, own, rows, weights)
-        fields.append(constant)
+        fields.append(FieldEffect(own, constant))
         intercept += mean
-    return PureEffects(intercept, effects, fields + crosses)
+    return Effects(intercept, tuple(fields), tuple(crosses))
 
 
-def _constant(value: np.ndarray) -> list[Grid]:
-    return [Grid((), np.zeros(1, np.int64), value[None])] if value.any() else []
+def _mean(cross: CrossEffect, entries: list[Entries], weights: np.ndarray | None) -> np.ndarray:
+    mean, n_rows = np.zeros(len(cross.constant)), len(entries[0].lengths())
+    for grid in cross.grids:
+        for rows, places, values in grid_entries(grid, entries):
+            shares = values / n_rows if weights is None else values * weights[rows]
+            mean += np.einsum("i,ij->j", shares, grid.weights[places])
+    return mean
 
 
 def _centre(
     block: Block | None, effects: np.ndarray, entries: Entries, weights: np.ndarray | None
-) -> tuple[np.ndarray, list[Grid]]:
-    """The field's mean. `effects` lose it if every row has one entry; else a constant does."""
+) -> tuple[np.ndarray, np.ndarray]:
+    """The field's mean and constant. If every row has one entry, `effects` lose the mean."""
     positions, starts, values = entries
     totals: np.ndarray
     if starts is None or values is None:
@@ -97,7 +88,7 @@ def _centre(
         mean[np.abs(mean) < _ROUNDING * np.abs(effects).max(axis=0, initial=0)] = 0
         if isinstance(block, Standardised) and not totals[1]:
             effects[1] = mean  # so that a missing value adds nothing
-        return mean, _constant(-mean)
+        return mean, -mean
     known = totals > 0
     if isinstance(block, Bins):
         known[: len(block.edges) + 1] = True
@@ -105,26 +96,23 @@ def _centre(
         known |= effects.any(axis=1)
     effects -= mean
     effects[~known] = 0
-    return mean, []
+    return mean, np.zeros(len(mean))
 
 
 def _shifts(
-    cross: FittedCross,
+    cross: CrossEffect,
     blocks: list[Block | None],
     entries: list[Entries],
     weights: np.ndarray | None,
 ) -> tuple[np.ndarray, list[tuple[Resolution, np.ndarray]]]:
     """The cross's mean, and for each field the groups x outputs that it holds beyond that."""
-    members = [
-        common_resolution([grid.members[i] for grid in cross.grids], blocks[field])
+    members = tuple(
+        _common_resolution([grid.axes[i] for grid in cross.grids], blocks[field])
         for i, field in enumerate(cross.fields)
-    ]
+    )
     cells, shares = filled_cells(members, [entries[f].positions for f in cross.fields], weights)
     shares /= shares.sum()
-    positions = [first_positions(m)[groups] for m, groups in zip(members, cells, strict=True)]
-    values = grid_values(cross.grids[0], positions).astype(np.float64, copy=False)
-    for grid in cross.grids[1:]:
-        values += grid_values(grid, positions)
+    values = cross.in_cells(members, cells)
     mean, unit = np.einsum("i,ij->j", shares, values), np.abs(values).max() or 1.0
 
     # All the fields' groups are numbered together. The last is for no entry, and has no shift.
@@ -147,7 +135,7 @@ def _shifts(
     return mean, shifts
 
 
-def common_resolution(members: list[Resolution], block: Block | None) -> Resolution:
+def _common_resolution(members: list[Resolution], block: Block | None) -> Resolution:
     """The groups that any of these tells apart. Missing and special values are each their own."""
     assert block is not None
     field, width = members[0].field, len(block.columns)

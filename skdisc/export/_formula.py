@@ -1,4 +1,4 @@
-"""A fitted model as fields, tables of weights, an intercept and a link."""
+"""A fitted model as fields, grids of weights, an intercept and a link."""
 
 from dataclasses import dataclass
 from numbers import Real
@@ -11,14 +11,16 @@ from sklearn.base import is_classifier
 from skdisc._additive.fitted import AdditiveEstimator
 from skdisc._additive.table_model import TableModel
 from skdisc._core.encoder import Encoder
+from skdisc._core.layout import Layout
+from skdisc._effects.folding import fold
+from skdisc._effects.grid import Grid, groups_at
 from skdisc._linear.model import LinearModel
 from skdisc._training import row_losses
 from skdisc._training.losses import REGRESSION_LOSSES
 from skdisc._training.predictor import Predictor
 from skdisc.export._fields import Field, bare_fields, input_names, read_fields, refusal
-from skdisc.export._products import Crossing, Products, Sources
-from skdisc.export._tables import Table, fold
-from skdisc.inspection._chain import Chain, _flatten
+from skdisc.export._products import Crossing, Merged, Products, Sources
+from skdisc.inspection._steps import check_widths, flatten, linear_weights
 
 _LINKS = {row_losses.IDENTITY: "identity", row_losses.EXP: "exp", row_losses.SIGMOID: "sigmoid"}
 
@@ -34,17 +36,17 @@ class Head:
 
 
 @dataclass(frozen=True, eq=False)
-class Plan:
-    """A row's scores are the intercept, plus what each table adds, plus any offset."""
+class Formula:
+    """A row's scores are the intercept, plus what each grid adds, plus any offset."""
 
     fields: list[Field]
-    tables: list[Table]
+    grids: list[Grid]  # on `fields`; a Number's axis has the one group
     intercept: np.ndarray  # of each score
     head: Head
 
 
-def make_plan(model: Any, offset: Any = None) -> Plan:
-    last = split_model(model)[1]
+def make_formula(model: Any, offset: Any = None) -> Formula:
+    encoders, last = split_model(model)
     if not isinstance(last, AdditiveEstimator | LinearModel) and not _is_plain_linear(last):
         raise TypeError(
             "This export needs a fitted additive or linear model, such as AdditiveClassifier, or "
@@ -52,29 +54,46 @@ def make_plan(model: Any, offset: Any = None) -> Plan:
             "classifiers it takes only logistic regression. For skdisc's networks and "
             "wide-and-deep models, use to_onnx."
         )
-    chain = Chain(model)
-    head = read_head(last, offset)
-    if head.classes is None and len(chain.intercept) > 1:
-        raise ValueError("A regressor of several targets cannot be exported. Fit one for each.")
-    coef = np.asarray(chain.coef, np.float64)
-    if not (np.isfinite(coef).all() and np.isfinite(chain.intercept).all()):
-        raise ValueError("The model has weights that are not finite. Fit it again.")
-    fields = read_fields(chain.encoders[0]) if chain.encoders else bare_fields(last)
-    sources = Sources(fields)
+    if isinstance(last, AdditiveEstimator):
+        effects, encoder = last._effects(), last._encoder()
+        head, sources = read_head(last, offset), Sources(read_fields(encoder))
+        intercept = effects.intercept
+        parts = [_grid_products(grid, encoder._output_layout()) for grid in effects.terms()]
+    else:
+        coef, intercept = linear_weights(last)
+        head = read_head(last, offset, len(intercept))
+        check_widths(encoders, len(coef))
+        if not (np.isfinite(coef).all() and np.isfinite(intercept).all()):
+            raise ValueError("The model has weights that are not finite. Fit it again.")
+        sources = Sources(read_fields(encoders[0]) if encoders else bare_fields(last))
+        parts = _linear_products(np.asarray(coef, np.float64), encoders, sources)
+    grids = (grid for part in parts for grid in sources.grids(part))
+    intercept, folded = fold(np.asarray(intercept, np.float64), grids)
+    nonzero = [grid.without_zeros() for grid in folded if grid.weights.any()]
+    return Formula(sources.fields, nonzero, intercept, head)
+
+
+def _grid_products(grid: Grid, layout: Layout) -> Products:
+    members, grid = [], grid.without_zeros()
+    for axis in grid.axes:
+        columns = np.asarray(layout.block(axis.field), np.int64)
+        members.append(Merged(columns, groups_at(axis, np.arange(len(columns))), axis.centre))
+    return Products(tuple(members), grid.cells().T, grid.weights)
+
+
+def _linear_products(coef: np.ndarray, encoders: list[Encoder], sources: Sources) -> list[Products]:
+    """Of the first encoder's columns."""
     columns = np.flatnonzero(coef.any(axis=1))
     parts = [Products((None,), columns[:, None], coef[columns])] if len(columns) else []
-    for number in range(len(chain.encoders) - 1, 0, -1):
-        crossing = Crossing(chain.encoders[number], sources.columns if number == 1 else None)
+    for number in range(len(encoders) - 1, 0, -1):
+        crossing = Crossing(encoders[number], sources.columns if number == 1 else None)
         parts = [part for whole in parts for part in crossing.before(whole)]
-    tables = fold(table for part in parts for table in sources.tables(part))
-    constants = [table.weights[0] for table in tables if not (table.axes or table.factors)]
-    intercept = np.sum([np.asarray(chain.intercept, np.float64), *constants], axis=0)
-    return Plan(fields, [t for t in tables if t.axes or t.factors], intercept, head)
+    return parts
 
 
 def split_model(model: Any) -> tuple[list[Encoder], Any]:
     """A pipeline's encoders and its model. Other libraries' transformers are refused."""
-    *steps, last = [*_flatten(model)] or [model]
+    *steps, last = [*flatten(model)] or [model]
     raw = isinstance(last, TableModel)
     for number, step in enumerate(steps):
         if raw or not isinstance(step, Encoder):
@@ -93,7 +112,7 @@ def _is_plain_linear(model: Any) -> bool:
     return isinstance(model, linear_model.LogisticRegression) or not is_classifier(model)
 
 
-def read_head(model: Any, offset: Any) -> Head:
+def read_head(model: Any, offset: Any, n_scores: int = 1) -> Head:
     """Of a fitted model of any kind; `offset` is the exporters' argument."""
     is_zero = isinstance(offset, Real) and not isinstance(offset, bool) and offset == 0
     if not (offset is None or is_zero or isinstance(offset, str)):
@@ -111,6 +130,8 @@ def read_head(model: Any, offset: Any) -> Head:
                 "hold. Pass offset=0."
             )
         return Head("sigmoid" if len(model.classes_) == 2 else "softmax", model.classes_, column)
+    if n_scores > 1:
+        raise ValueError("A regressor of several targets cannot be exported. Fit one for each.")
     if isinstance(model, Predictor):
         position = getattr(model, "_exposure_column", None)
         exposure = None if position is None else input_names(model)[position]

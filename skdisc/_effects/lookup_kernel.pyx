@@ -406,7 +406,7 @@ cdef int64_t run(Job job, offsets, int link, out, int n_threads) except -2:
 
 @cython.final
 cdef class Scorer:
-    """The tables of `compile_tables`, which has checked their contents, over an encoder's plan.
+    """The tables of `compile_tables`, whose contents it trusts, over an encoder's plan.
 
     Its methods fill `out`, and return the first row that has no finite score, or -1.
     """

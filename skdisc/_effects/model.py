@@ -1,0 +1,69 @@
+"""`Effects`: a fitted additive model, on the fields of its encoder."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from skdisc._core.descriptions.blocks import Resolution
+from skdisc._effects.grid import Axes, Grid, first_positions
+
+
+@dataclass(frozen=True, eq=False)
+class FieldEffect:
+    weights: np.ndarray  # the field's columns x outputs
+    constant: np.ndarray  # by output; it centres a field whose rows do not all have one entry
+
+
+@dataclass(frozen=True, eq=False)
+class CrossEffect:
+    """The sum of its grids, its shifts and its constant."""
+
+    name: str
+    fields: tuple[int, ...]
+    gain: float
+    grids: tuple[Grid, ...]  # each over all the fields, at a resolution of its own
+    constant: np.ndarray  # by output
+    shifts: tuple[Grid, ...] = ()  # if it is purified, one for each field: minus what that took
+
+    @property
+    def axes(self) -> Axes:
+        """Those of a purified cross's cells, within each of which it is constant; else none."""
+        return tuple(shift.axes[0] for shift in self.shifts)
+
+    def terms(self) -> list[Grid]:
+        return [*self.grids, *self.shifts, *constant_grid(self.constant)]
+
+    def at(self, positions: Mapping[int, np.ndarray]) -> np.ndarray:
+        """What it adds, by output, to rows with a 1 at these positions of each field."""
+        total = np.zeros((len(positions[self.fields[0]]), len(self.constant)))
+        for grid in self.terms():
+            total += grid.at([positions[axis.field] for axis in grid.axes])
+        return total
+
+    def in_cells(self, axes: Axes, cells: np.ndarray) -> np.ndarray:
+        """The same for cells, axes x cells, on axes at least as fine as those of its grids."""
+        groups = zip(axes, cells, strict=True)
+        return self.at({axis.field: first_positions(axis)[own] for axis, own in groups})
+
+
+@dataclass(frozen=True, eq=False)
+class Effects:
+    """A row's scores are the intercept, plus the effect of each field and each cross."""
+
+    intercept: np.ndarray  # by output
+    fields: tuple[FieldEffect, ...]  # numbered as in the encoder
+    crosses: tuple[CrossEffect, ...]  # best first
+
+    def terms(self) -> Iterator[Grid]:
+        """The grids that add up to the scores, the fields' own first."""
+        for number, field in enumerate(self.fields):
+            yield Grid((Resolution(number, len(field.weights), None),), field.weights)
+            yield from constant_grid(field.constant)
+        for cross in self.crosses:
+            yield from cross.terms()
+
+
+def constant_grid(constant: np.ndarray) -> list[Grid]:
+    """A grid without axes, unless the constant is zero."""
+    return [Grid((), constant[None])] if constant.any() else []

@@ -20,9 +20,7 @@ _SAMPLED = range(-2_208_988_800, 4_102_444_800, 14 * _DAY)
 
 def zone_name(zone: tzinfo) -> str:
     """Its IANA name, else its fixed offset, else a list of its offsets and when they begin."""
-    name = getattr(zone, "key", None) or getattr(
-        zone, "zone", None
-    )  # zoneinfo, pytz; dateutil has none
+    name = getattr(zone, "key", None) or getattr(zone, "zone", None)  # the latter is pytz's
     if isinstance(name, str) and _is_known(name):
         return name
     # A class of the user's own may give its winter offset when asked without a date.

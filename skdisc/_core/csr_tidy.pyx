@@ -31,7 +31,7 @@ cdef struct Entry:
 
 cdef enum:
     SHORT = 32  # up to here insertion beats merging
-    STRETCH = 1 << 12  # entries between two looks at the pulse, which the threads share
+    ENTRIES_PER_CHECK = 1 << 12  # between two looks at the pulse, which the threads share
 
 
 cdef void sort_entries(Entry* entries, Entry* scratch, int64_t n) noexcept nogil:
@@ -98,7 +98,7 @@ cdef void tidy_share(
 ) noexcept nogil:
     cdef int64_t row, counted = row_start(rows, first)
     for row in range(first, last):
-        if row_start(rows, row) - counted > STRETCH:
+        if row_start(rows, row) - counted > ENTRIES_PER_CHECK:
             if interrupted(pulse, 30.0 * (row_start(rows, row) - counted)):
                 return
             counted = row_start(rows, row)

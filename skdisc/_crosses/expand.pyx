@@ -49,7 +49,7 @@ cdef enum:
     PADDING = 128  # keeps the threads' scratch on separate cache lines
 
 
-cdef struct Part:  # a stretch of rows
+cdef struct Part:  # a range of rows
     int64_t first, end
     double n_entries, longest
     int64_t start  # in the result

@@ -89,7 +89,7 @@ class AdditiveEstimator(TableModel):
         return from_state(self._effects_state, self.intercept_, self._encoder()._output_layout())
 
     def _migrated(self, state: dict[str, Any], version: int) -> dict[str, Any]:
-        state = dict(super()._migrated(state, version))
+        state = super()._migrated(state, version)
         if "n_features_in_" in state:  # it was fitted
             state["_effects_state"] = to_state(from_format_2(state))
             del state["_term_state"], state["_coef"]

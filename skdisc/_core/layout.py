@@ -125,6 +125,10 @@ class Layout:
         starts = (start + field - first)[inside]
         return np.column_stack([starts, np.where(step[inside] == 1, starts + 1, stop[inside])])
 
+    def columns(self, field: int) -> np.ndarray:
+        """All of a field's, in order."""
+        return np.concatenate([np.arange(0), *(np.arange(*span) for span in self.spans(field))])
+
     def block(self, field: int) -> range:
         """The columns of a field of a layout `of_blocks`, without a search."""
         return self._blocks.get(field, range(0))

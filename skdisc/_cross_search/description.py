@@ -13,9 +13,7 @@ def describe(table: TermTable, layout: Layout, crosses: list[tuple[str, ...]]) -
     state, n_kept = table.state, len(layout.names) - len(crosses)
     runs = layout.runs[layout.runs[:, START] < table.n_columns]
     inputs = Layout(table.n_columns, runs, layout.n_numbered, layout.names[:n_kept])
-    copied = Copied(
-        range(table.n_columns), starts=state["stretches"][:, 0], scales=state["stretch_scales"]
-    )
+    copied = Copied(range(table.n_columns), starts=state["runs"][:, 0], scales=state["run_scales"])
     terms = [_term(table, number, inputs) for number in range(len(table.widths))]
     named = dict(zip(layout.names[n_kept:], crosses, strict=True))
     return Description(layout, blocks=(copied, *terms), inputs=inputs, crosses=named)

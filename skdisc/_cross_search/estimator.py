@@ -302,6 +302,17 @@ class CrossSearch(Encoder):
         result = table.apply(self._read_known_columns(X)[0], dtype, self.n_jobs)
         return with_index_of(X, to_scipy(result, dtype, self._carried_layout()))
 
+    def _migrated(self, state: dict[str, Any], version: int) -> dict[str, Any]:
+        """Runs had another name, and no field was centred in format 1."""
+        state = super()._migrated(state, version)
+        if "n_features_in_" in state:  # it is fitted
+            terms = {"centres": np.zeros(len(state["_term_state"]["fields"]))} | state[
+                "_term_state"
+            ]
+            terms["runs"], terms["run_scales"] = terms.pop("stretches"), terms.pop("stretch_scales")
+            state["_term_state"] = terms
+        return state
+
     def _table(self) -> TermTable:
         self._require_fitted()
         state, n_columns = self._term_state, self.n_features_in_

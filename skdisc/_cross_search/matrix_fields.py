@@ -29,7 +29,7 @@ def split_fields(
     `signal`, a centred number per row, tells which fields matter if there are many.
     """
     numbers = _choose_fields(X, layout, weights * signal, weights)
-    parts = _split_by_field(X, field_stretches(layout, numbers), len(numbers))
+    parts = _split_by_field(X, field_runs(layout, numbers), len(numbers))
     fields = []
     for number in numbers.tolist():
         rows, positions, values = map(np.concatenate, zip(*parts.pop(0), strict=True))
@@ -48,8 +48,8 @@ def mark_copies(fields: list[SearchField], X: Csr, layout: Layout) -> None:
             field.needs_copy = bool(np.count_nonzero(X.indices[: X.nnz] == column) < X.shape[0])
 
 
-def field_stretches(layout: Layout, numbers: np.ndarray) -> np.ndarray:
-    """Cut all columns into stretches: (start, index in `numbers` or -1, position in the field)."""
+def field_runs(layout: Layout, numbers: np.ndarray) -> np.ndarray:
+    """Cut all columns into runs: (start, index in `numbers` or -1, position in the field)."""
     found = {0: (-1, 0)}
     for field, number in enumerate(numbers.tolist()):
         position = 0
@@ -61,23 +61,23 @@ def field_stretches(layout: Layout, numbers: np.ndarray) -> np.ndarray:
 
 
 def _split_by_field(
-    X: Csr, stretches: np.ndarray, n_fields: int
+    X: Csr, runs: np.ndarray, n_fields: int
 ) -> list[list[tuple[np.ndarray, np.ndarray, np.ndarray]]]:
     """The rows, positions and values of each field, in pieces, and then those of the rest.
 
     The positions of the rest are its columns.
     """
-    starts, fields, firsts = stretches.T
+    starts, fields, firsts = runs.T
     shifts = np.where(fields < 0, 0, firsts - starts)
     fields = (fields % (n_fields + 1)).astype(X.indptr.dtype)
     parts: list[list[tuple[np.ndarray, np.ndarray, np.ndarray]]] = [[] for _ in range(n_fields + 1)]
     for first, last in row_ranges(X.shape[0], X.nnz):
         entries = slice(X.indptr[first], X.indptr[last])
-        stretch = np.searchsorted(starts, X.indices[entries], side="right") - 1
-        order = np.arange(len(stretch), dtype=X.indptr.dtype)
+        run = np.searchsorted(starts, X.indices[entries], side="right") - 1
+        order = np.arange(len(run), dtype=X.indptr.dtype)
         indptr, shape = X.indptr[first : last + 1] - X.indptr[first], (last - first, n_fields + 1)
-        grouped = wrap_arrays(sparse.csr_array, order, fields[stretch], indptr, shape).tocsc()
-        positions = (X.indices[entries] + shifts[stretch])[grouped.data]
+        grouped = wrap_arrays(sparse.csr_array, order, fields[run], indptr, shape).tocsc()
+        positions = (X.indices[entries] + shifts[run])[grouped.data]
         values = X.data[entries][grouped.data]
         for field, (start, stop) in enumerate(pairwise(grouped.indptr.tolist())):
             rows = (grouped.indices[start:stop] + first).astype(np.int32, copy=False)

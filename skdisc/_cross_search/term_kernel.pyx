@@ -30,7 +30,7 @@ cpdef enum:  # what a fill reports
     OVERFLOW = 2
 
 
-cdef struct Stretch:  # of input columns, up to the next one's start
+cdef struct ColumnRun:  # of input columns, up to the next one's start
     int64_t start
     int64_t field  # -1 if no term reads it
     int64_t position  # of its first column within the field
@@ -49,9 +49,9 @@ cdef struct Entry:
 
 cdef struct TermRules:
     Views known
-    const Stretch* stretches
-    const double* stretch_scales
-    int64_t n_stretches
+    const ColumnRun* runs
+    const double* run_scales
+    int64_t n_runs
     int64_t n_fields
     const double* centres  # a field that has one is a single column, with an entry in every row
     const Term* terms
@@ -66,7 +66,7 @@ cdef struct Scratch:
     Bag* bags
     int32_t* positions
     double* values
-    int64_t* stretches
+    int64_t* runs
     int64_t* keys
     double* products
 
@@ -81,13 +81,13 @@ cdef Scratch scratch_at(
     )
 
 
-cdef inline int64_t stretch_of(const TermRules* plan, int64_t low, int64_t column) noexcept nogil:
-    cdef int64_t middle, high = plan.n_stretches
-    if low + 2 < high and column < plan.stretches[low + 2].start:
-        return low + (column >= plan.stretches[low + 1].start)
+cdef inline int64_t run_of(const TermRules* plan, int64_t low, int64_t column) noexcept nogil:
+    cdef int64_t middle, high = plan.n_runs
+    if low + 2 < high and column < plan.runs[low + 2].start:
+        return low + (column >= plan.runs[low + 1].start)
     while high - low > 1:
         middle = (low + high) >> 1
-        if plan.stretches[middle].start <= column:
+        if plan.runs[middle].start <= column:
             low = middle
         else:
             high = middle
@@ -99,13 +99,13 @@ cdef bint gather(const TermRules* plan, const Csr* X, int64_t row, const Scratch
     cdef int64_t start = row_start(X, row), n = row_start(X, row + 1) - start
     cdef int64_t i, field, at = 0, used = 0
     cdef bint centred, single = True
-    cdef const Stretch* stretch
+    cdef const ColumnRun* run
     for field in range(plan.n_fields):
         s.bags[field].n = 0
     for i in range(n):
-        at = s.stretches[i] = stretch_of(plan, at, column_at(X, start + i))
-        if plan.stretches[at].field >= 0:
-            s.bags[plan.stretches[at].field].n += 1
+        at = s.runs[i] = run_of(plan, at, column_at(X, start + i))
+        if plan.runs[at].field >= 0:
+            s.bags[plan.runs[at].field].n += 1
     for field in range(plan.n_fields):
         centred = plan.centres[field] != 0
         if centred:
@@ -115,17 +115,17 @@ cdef bint gather(const TermRules* plan, const Csr* X, int64_t row, const Scratch
         used += s.bags[field].n
         s.bags[field].n = centred
     for i in range(n):
-        stretch = plan.stretches + s.stretches[i]
-        if stretch.field < 0:
+        run = plan.runs + s.runs[i]
+        if run.field < 0:
             continue
-        at = s.bags[stretch.field].values - s.values
-        if plan.centres[stretch.field] != 0:
+        at = s.bags[run.field].values - s.values
+        if plan.centres[run.field] != 0:
             s.values[at] += value_at(X, start + i)
         else:
-            at += s.bags[stretch.field].n
-            s.positions[at] = <int32_t>(column_at(X, start + i) - stretch.start + stretch.position)
+            at += s.bags[run.field].n
+            s.positions[at] = <int32_t>(column_at(X, start + i) - run.start + run.position)
             s.values[at] = value_at(X, start + i)
-            s.bags[stretch.field].n += 1
+            s.bags[run.field].n += 1
     return single
 
 
@@ -167,7 +167,7 @@ cdef int fill_row(const TermRules* plan, Csr X, Csr out, int64_t row, Scratch s)
     cdef const Term* term
     cdef double value
     for i in range(row_start(&X, row + 1) - start):
-        value = value_at(&X, start + i) * plan.stretch_scales[s.stretches[i]]
+        value = value_at(&X, start + i) * plan.run_scales[s.runs[i]]
         report |= put(&out, k, column_at(&X, start + i), value)
         k += 1
     for t in range(plan.n_terms):
@@ -202,9 +202,9 @@ cdef class TermPlan:
 
     def __init__(self, state, const int64_t[::1] columns):
         """`columns` has the output column of each of the state's keys."""
-        views, merges, stretches, stretch_scales, terms, term_scales, members = self.held = [
+        views, merges, runs, run_scales, terms, term_scales, members = self.held = [
             state[key] for key in (
-                "views", "merges", "stretches", "stretch_scales", "terms", "term_scales", "members"
+                "views", "merges", "runs", "run_scales", "terms", "term_scales", "members"
             )
         ]
         cdef const int64_t[::1] keys = state["keys"]
@@ -214,9 +214,9 @@ cdef class TermPlan:
         plan.known, plan.n_fields = views_of(views, merges), len(state["fields"])
         self.held.append(state["centres"])
         plan.centres = <double*>pointer(state["centres"], cnp.NPY_FLOAT64, plan.n_fields)
-        plan.n_stretches, plan.n_terms = len(stretches), len(terms) - 1
-        plan.stretches = <Stretch*>pointer(stretches, cnp.NPY_INT64, 3 * plan.n_stretches)
-        plan.stretch_scales = <double*>pointer(stretch_scales, cnp.NPY_FLOAT64, plan.n_stretches)
+        plan.n_runs, plan.n_terms = len(runs), len(terms) - 1
+        plan.runs = <ColumnRun*>pointer(runs, cnp.NPY_INT64, 3 * plan.n_runs)
+        plan.run_scales = <double*>pointer(run_scales, cnp.NPY_FLOAT64, plan.n_runs)
         plan.terms = <Term*>pointer(terms, cnp.NPY_INT64, 3 * len(terms))
         plan.term_scales = <double*>pointer(term_scales, cnp.NPY_FLOAT64, plan.n_terms)
         plan.members = <int64_t*>pointer(members, cnp.NPY_INT64, terms[plan.n_terms, 0])

@@ -11,10 +11,10 @@ from skdisc._core.layout import Layout
 from skdisc._core.memory import check_memory
 from skdisc._core.threads import thread_count
 from skdisc._cross_search import term_kernel as kernel
-from skdisc._cross_search.matrix_fields import field_stretches
+from skdisc._cross_search.matrix_fields import field_runs
 from skdisc._cross_search.row_ranges import row_ranges
 
-FIRST_VIEW, FIRST_COLUMN, FIRST_KEY = range(3)  # the columns of "terms"; see terms.pyx
+FIRST_VIEW, FIRST_COLUMN, FIRST_KEY = range(3)  # the columns of "terms"; see term_kernel.pyx
 _STEPS_PER_OCTAVE = 8
 
 
@@ -42,7 +42,7 @@ def term_state(
         return _rounded((term.penalty / penalty_unit) ** -0.5 / units)
 
     numbers = np.array([field.number for field in rows.fields], np.int64)
-    stretches = field_stretches(layout, numbers)
+    runs = field_runs(layout, numbers)
     scales = np.array(
         [*map(scale, own), _rounded((rest.penalty / penalty_unit) ** -0.5 / rest_unit)]
     )
@@ -52,7 +52,7 @@ def term_state(
     # A power of two keeps the last digits, which may be all the spread that such a column has.
     distant = np.flatnonzero([abs(field.centre) > 1e4 * field.unit for field in rows.fields])
     scales[distant] = 2 ** np.round(np.log2(scales[distant]))
-    stretch_scales = scales[stretches[:, 1]]
+    run_scales = scales[runs[:, 1]]
 
     used = np.array(sorted({view for term in added for view in term.views}), np.int64)
     views, merges = rows.views[used], [np.empty(0, np.int32)]
@@ -65,7 +65,7 @@ def term_state(
     fields, views[:, SOURCE] = np.unique(views[:, SOURCE], return_inverse=True)
     renumbered = np.full(len(numbers) + 1, -1)
     renumbered[fields] = np.arange(len(fields))
-    stretches[:, 1] = renumbered[stretches[:, 1]]
+    runs[:, 1] = renumbered[runs[:, 1]]
 
     table, keys = [], [np.empty(0, np.int64)]
     first_view, first_column, first_key = 0, layout.n_columns, 0
@@ -82,8 +82,8 @@ def term_state(
         "centres": np.array([rows.fields[field].centre for field in fields], np.float64),
         "views": views,
         "merges": np.concatenate(merges),
-        "stretches": stretches,
-        "stretch_scales": stretch_scales,
+        "runs": runs,
+        "run_scales": run_scales,
         "terms": np.array([*table, (first_view, first_column, -1)], np.int64),
         "term_scales": np.array([scale(term) for term in added], np.float64),
         "members": np.searchsorted(used, [v for term in added for v in term.views]).astype(
@@ -96,14 +96,13 @@ def term_state(
 class TermTable:
     """Checks a `term_state`, and applies it.
 
-    The input's columns come first, each stretch times its scale. Term t then owns the columns
+    The input's columns come first, each run times its scale. Term t then owns the columns
     from `terms[t, FIRST_COLUMN]`: one per key, or one per listed key in the order of `keys`.
     """
 
     def __init__(self, state: dict[str, Any], n_columns: int) -> None:
         # Copies, as the checked indices must not change under the kernel.
         state = {key: np.array(array) for key, array in state.items()}
-        state.setdefault("centres", np.zeros(len(state["fields"])))  # older files have none
         self.state, self.n_columns = state, n_columns
         self.views, self.terms, self.keys = state["views"], state["terms"], state["keys"]
         self.widths = np.diff(self.terms[:, FIRST_COLUMN])
@@ -126,7 +125,7 @@ class TermTable:
         return self.views[self.state["members"][first:last]]
 
     def _is_sound(self) -> bool:
-        starts, fields, positions = self.state["stretches"].T
+        starts, fields, positions = self.state["runs"].T
         n_fields, merges = len(self.state["fields"]), self.state["merges"]
         widths = np.zeros(n_fields + 1, np.int64)
         lengths = np.diff(starts, append=max(self.n_columns, starts[-1]))
@@ -163,9 +162,9 @@ class TermTable:
         remedy = f"{FEWER_ROWS} Fewer crosses (max_crosses) and shorter bags also help."
         check_memory(8 * lengths.sum(), "The result", remedy)
         result = allocate_rows(lengths.astype(np.int64), self.width, dtype, remedy)
-        report, most = 0, int(lengths.max(initial=0))
+        report, max_length = 0, int(lengths.max(initial=0))
         for first, last in row_ranges(X.shape[0], result.nnz, n_threads):
-            report |= self.plan.fill(X, result, first, last, longest, most, n_threads)
+            report |= self.plan.fill(X, result, first, last, longest, max_length, n_threads)
         if report & kernel.OVERFLOW:
             raise overflow_error(result.row_of(int(np.isfinite(result.data).argmin())), dtype)
         if report & kernel.UNTIDY:

@@ -11,9 +11,8 @@ from sklearn.base import is_classifier
 from skdisc._additive.fitted import AdditiveEstimator
 from skdisc._additive.table_model import TableModel
 from skdisc._core.encoder import Encoder
-from skdisc._core.layout import Layout
 from skdisc._effects.folding import fold
-from skdisc._effects.grid import Grid, groups_at
+from skdisc._effects.grid import Grid
 from skdisc._linear.model import LinearModel
 from skdisc._training import row_losses
 from skdisc._training.losses import REGRESSION_LOSSES
@@ -57,8 +56,11 @@ def make_formula(model: Any, offset: Any = None) -> Formula:
     if isinstance(last, AdditiveEstimator):
         effects, encoder = last._effects(), last._encoder()
         head, sources = read_head(last, offset), Sources(read_fields(encoder))
-        intercept = effects.intercept
-        parts = [_grid_products(grid, encoder._output_layout()) for grid in effects.terms()]
+        intercept, layout = effects.intercept, encoder._output_layout()
+        parts = [
+            Products(tuple(Merged.of_axis(a, layout) for a in g.axes), g.cells().T, g.weights)
+            for g in map(Grid.without_zeros, effects.terms())
+        ]
     else:
         coef, intercept = linear_weights(last)
         head = read_head(last, offset, len(intercept))
@@ -71,14 +73,6 @@ def make_formula(model: Any, offset: Any = None) -> Formula:
     intercept, folded = fold(np.asarray(intercept, np.float64), grids)
     nonzero = [grid.without_zeros() for grid in folded if grid.weights.any()]
     return Formula(sources.fields, nonzero, intercept, head)
-
-
-def _grid_products(grid: Grid, layout: Layout) -> Products:
-    members, grid = [], grid.without_zeros()
-    for axis in grid.axes:
-        columns = np.asarray(layout.block(axis.field), np.int64)
-        members.append(Merged(columns, groups_at(axis, np.arange(len(columns))), axis.centre))
-    return Products(tuple(members), grid.cells().T, grid.weights)
 
 
 def _linear_products(coef: np.ndarray, encoders: list[Encoder], sources: Sources) -> list[Products]:

@@ -10,7 +10,7 @@ from skdisc._core.descriptions.blocks import Resolution
 from skdisc._core.descriptions.description import Description
 from skdisc._core.encoder import Encoder
 from skdisc._core.layout import Layout
-from skdisc._effects.grid import Axes, Grid, n_cells
+from skdisc._effects.grid import Axes, Grid, groups_at, n_cells
 from skdisc.export._fields import Code, Field, Number, moved_columns, refusal
 
 _ONE_CROSSING = "Cross the fields in one step."
@@ -23,6 +23,11 @@ class Merged:
     columns: np.ndarray  # sorted
     groups: np.ndarray
     centre: float
+
+    @classmethod
+    def of_axis(cls, axis: Resolution, layout: Layout) -> "Merged":
+        columns = layout.columns(axis.field)
+        return cls(columns, groups_at(axis, np.arange(len(columns))), axis.centre)
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,7 +59,6 @@ class Crossing:
         """`used` has the input columns that can hold an entry, if they are known."""
         self.step, self.used = step, used
         self.description: Description = step._description()
-        self._spans: dict[int, np.ndarray] = {}
 
     def before(self, products: Products) -> list[Products]:
         parts = [products]
@@ -80,7 +84,7 @@ class Crossing:
             match block:
                 case blocks.Copied():
                     kept = np.flatnonzero(~np.isin(positions, block.skipped))
-                    part = part.taking(kept, _scales(block, positions[kept]))
+                    part = part.taking(kept, block.scales_of(positions[kept]))
                     found = [part.replacing(place, (None,), positions[kept, None])]
                 case blocks.Folded():
                     found = [self._unfolded(part, place, block)]
@@ -101,7 +105,7 @@ class Crossing:
     def _merged_before(self, products: Products, place: int, member: Merged) -> Products:
         copied = self.description.copied
         if self.description.crosses is not None and copied and member.columns[-1] in copied.columns:
-            scales = np.unique(_scales(copied, member.columns))
+            scales = np.unique(copied.scales_of(member.columns))
             if len(scales) == 1:
                 scaled = (replace(member, centre=member.centre / scales[0]),)
                 products = replace(products, weights=products.weights * scales[0])
@@ -120,34 +124,19 @@ class Crossing:
         keys = positions if term.keys is None else term.keys[positions]
         cells = np.column_stack(np.unravel_index(keys, [own.size for own in term.members]))
         members: list[Merged | None] = []
-        real = np.ones(len(keys), bool)
+        assert self.description.inputs is not None
         for number, member in enumerate(term.members):
-            columns = self._columns(member.field)
-            if member.groups is None and not member.centre:
-                real &= cells[:, number] < len(columns)
-                cells[:, number] = columns.take(cells[:, number], mode="clip")
+            merged = Merged.of_axis(member, self.description.inputs)
+            if member.groups is None and not member.centre:  # an earlier step may have made them
+                cells[:, number] = merged.columns[cells[:, number]]
                 members.append(None)
             else:
-                groups = np.zeros(1, np.int64) if member.groups is None else member.groups
-                members.append(Merged(columns, groups.astype(np.int64), member.centre))
-        replaced = products.replacing(place, tuple(members), cells)
-        return replaced.taking(np.flatnonzero(real), term.scale)
-
-    def _columns(self, field: int) -> np.ndarray:
-        if field not in self._spans:
-            assert isinstance(self.description.inputs, Layout)
-            spans = self.description.inputs.spans(field).tolist()
-            self._spans[field] = np.concatenate([np.arange(*span) for span in spans])
-        return self._spans[field]
+                members.append(merged)
+        scaled = replace(products, weights=products.weights * term.scale)
+        return scaled.replacing(place, tuple(members), cells)
 
 
 _MORE_BITS = 'Give the expander combine="mix" and enough bits for every combination.'
-
-
-def _scales(block: blocks.Copied, columns: np.ndarray) -> np.ndarray:
-    if block.scales is None or block.starts is None:
-        return np.ones(len(columns))
-    return block.scales[block.starts.searchsorted(columns, "right") - 1]
 
 
 def join(left: np.ndarray, right: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

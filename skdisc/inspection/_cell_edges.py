@@ -46,7 +46,7 @@ def member_edges(chain: Chain, lines: Lines) -> np.ndarray:
 def _group_bounds(chain: Chain, step: int, inputs: Layout, member: Resolution) -> np.ndarray:
     """2 x groups, and then NaN for no entry."""
     groups = np.arange(member.size) if member.groups is None else member.groups
-    columns = inputs.columns_at(member.field, np.arange(len(groups)))
+    columns = inputs.columns(member.field)
     lower, upper = _input_bounds(chain, step, columns)
     spans = np.full((2, member.size + 1), np.nan)
     np.fmin.at(spans[0], groups, lower)

@@ -164,7 +164,7 @@ class Chain:
 
     def is_dropped(self, field: int) -> bool:
         """A dropped column keeps its number as a field, but gives the model nothing."""
-        return field >= 0 and not np.diff(self.layout.spans(field)).any()
+        return field >= 0 and not len(self.layout.spans(field))
 
     def field_names(self, fields: np.ndarray) -> np.ndarray:
         distinct, inverse = np.unique(fields, return_inverse=True)

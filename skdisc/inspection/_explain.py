@@ -53,12 +53,7 @@ def explain(pipeline: Any, X: Any) -> Bunch:
     True
     """
     chain = chain_with_rows(pipeline, X, takes_deep=True)
-    shape = (chain.rows.shape[0], len(chain.fields), len(chain.intercept))
-    what = f"Explaining {shape[0]:,} rows by {shape[1]:,} fields"
-    with reserving(8.0 * shape[0] * shape[1] * shape[2], what, "Pass fewer rows at a time."):
-        contributions = np.empty(shape)
-    for rows, part in contribution_chunks(chain):
-        contributions[rows] = part
+    contributions = all_contributions(chain)
     single = chain.classes is None
     return Bunch(
         contributions=contributions[:, :, 0] if single else contributions,
@@ -71,6 +66,17 @@ def chain_with_rows(pipeline: Any, X: Any, **options: Any) -> Chain:
     if X is None:
         raise TypeError("X must hold rows, as for predict; got None.")
     return Chain(pipeline, X, **options)
+
+
+def all_contributions(chain: Chain) -> np.ndarray:
+    """Rows x fields x scores."""
+    shape = (chain.rows.shape[0], len(chain.fields), len(chain.intercept))
+    what = f"Explaining {shape[0]:,} rows by {shape[1]:,} fields"
+    with reserving(8.0 * shape[0] * shape[1] * shape[2], what, "Pass fewer rows at a time."):
+        contributions = np.empty(shape)
+    for rows, part in contribution_chunks(chain):
+        contributions[rows] = part
+    return contributions
 
 
 def contribution_chunks(chain: Chain) -> Iterator[tuple[slice, np.ndarray]]:

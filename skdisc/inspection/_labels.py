@@ -21,9 +21,8 @@ def output_labeller(chain: Chain, *, formulas: bool = False) -> Labeller:
     labeller = steps.input_labeller()
     for number, description in enumerate(steps.descriptions):
         X = chain.stages[number] if chain.stages else None
-        labeller = _step_labeller(steps.encoders[number], description, X, labeller)
-        if formulas and description is chain.source:
-            labeller = _with_formulas(description, labeller)
+        spells_out = formulas and description is chain.source
+        labeller = _step_labeller(steps.encoders[number], description, X, labeller, spells_out)
     return labeller if chain.cells is None else _with_cells(chain.cells, labeller)
 
 
@@ -46,22 +45,9 @@ def _with_cells(cells: CellColumns, encoded: Labeller) -> Labeller:
     return labels
 
 
-def _with_formulas(description: Description, plain: Labeller) -> Labeller:
-    def labels(columns: np.ndarray, omit: str | None = None) -> np.ndarray:
-        distinct, inverse = np.unique(columns, return_inverse=True)
-        names = plain(distinct, omit)
-        for block, places, positions in description.by_block(distinct):
-            if isinstance(block, Standardised) and positions[0] == 0:
-                first = np.arange(len(distinct))[places][:1]
-                name = description.layout.name(description.layout.locate(distinct[first])[0][0])
-                shift = f"{'+' if block.centre < 0 else '-'} {abs(block.centre):.15g}"
-                names[first] = f"({name} {shift}) / {block.scale:.15g}"
-        return names[inverse]
-
-    return labels
-
-
-def _step_labeller(step: Encoder, description: Description, X: Any, inputs: Labeller) -> Labeller:
+def _step_labeller(
+    step: Encoder, description: Description, X: Any, inputs: Labeller, formulas: bool
+) -> Labeller:
     hashed = [] if X is None else [*step._hashed_contents(X, inputs)]
 
     def labels(columns: np.ndarray, omit: str | None = None) -> np.ndarray:
@@ -69,9 +55,20 @@ def _step_labeller(step: Encoder, description: Description, X: Any, inputs: Labe
         names = output_labels(description, distinct, inputs, omit)
         for contents in hashed:
             _rename(names, distinct, contents, omit)
+        if formulas:
+            _spell_out(names, distinct, description)
         return names[inverse]
 
     return labels
+
+
+def _spell_out(names: np.ndarray, columns: np.ndarray, description: Description) -> None:
+    for block, places, positions in description.by_block(columns):
+        if isinstance(block, Standardised) and positions[0] == 0:
+            first = np.arange(len(columns))[places][:1]
+            name = description.layout.name(description.layout.locate(columns[first])[0][0])
+            shift = f"{'+' if block.centre < 0 else '-'} {abs(block.centre):.15g}"
+            names[first] = f"({name} {shift}) / {block.scale:.15g}"
 
 
 def _rename(

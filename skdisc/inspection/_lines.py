@@ -6,11 +6,10 @@ import numpy as np
 
 from skdisc._core.descriptions.blocks import Term
 from skdisc._core.descriptions.description import Description
-from skdisc._core.encoder import Encoder
 from skdisc._core.memory import reserving
+from skdisc._effects.grid import Grid
 from skdisc.inspection._chain import Chain
 from skdisc.inspection._labels import output_labeller
-from skdisc.inspection._steps import push
 
 _BYTES_PER_LINE = 200
 
@@ -51,41 +50,32 @@ def listed_columns(chain: Chain) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The columns worth listing, the effect of each on each score, and the rows that reach it."""
     effects, width = np.array(chain.coef, np.float64, order="C"), len(chain.coef)
     folded = np.zeros(width, bool)
-    for step, description in zip(
-        chain.steps.crossers[::-1], chain.steps.crossings[::-1], strict=True
-    ):
+    for description in reversed(chain.steps.crossings):
         if description.copied is None:
             break
-        folded[_fold(step, description, effects)] = True
+        _onto_bins(description, effects, folded)
     reached = np.empty(0, np.int64) if chain.rows is None else chain.rows.indices
     counts = np.bincount(reached, minlength=width)
     columns = np.flatnonzero((_always_listed(chain) | effects.any(axis=1) | (counts > 0)) & ~folded)
     return columns, effects[columns], counts[columns]
 
 
-def _fold(step: Encoder, description: Description, effects: np.ndarray) -> np.ndarray:
-    """Undo the scales, and move the weights of coarser resolutions onto the bins themselves.
+def _onto_bins(description: Description, effects: np.ndarray, folded: np.ndarray) -> None:
+    """Undo a search's scales, and move the weights of coarser resolutions onto the bins themselves.
 
-    Returns the columns of those resolutions.
+    The columns of those resolutions are marked as `folded`.
     """
-    layout, copied = description.layout, description.copied
-    if copied is None or copied.starts is None or copied.scales is None:
-        return np.empty(0, np.int64)
-    terms = [block for block in description.blocks if isinstance(block, Term)]
-    merged = [
-        term.columns for term in terms if len(term.members) == 1 and not term.members[0].centre
-    ]
-    coarse = np.concatenate([np.arange(own.start, own.stop) for own in [range(0), *merged]])
-    inputs = np.arange(len(copied.columns))
-    fine = np.flatnonzero(np.isin(layout.locate(inputs)[0], layout.locate(coarse)[0]))
-    single = np.r_[inputs, coarse]  # a cross with a centred column has an entry even for its zero
-    summed = push([step], fine[:, None])[:, single] @ effects[single] if len(fine) else 0
-    runs = np.searchsorted(copied.starts, inputs, side="right") - 1
-    effects[: len(inputs)] *= copied.scales[runs, None]
-    for term in terms:
-        effects[term.columns.start : term.columns.stop] *= term.scale
-    effects[fine] = summed
-    return coarse
+    copied, inputs = description.copied, description.inputs
+    if copied is None or copied.scales is None or inputs is None:
+        return
+    effects[: inputs.n_columns] *= copied.scales_of(np.arange(inputs.n_columns))[:, None]
+    for term in (block for block in description.blocks if isinstance(block, Term)):
+        own, member = slice(term.columns.start, term.columns.stop), term.members[0]
+        effects[own] *= term.scale
+        if len(term.members) == 1 and not member.centre:
+            bins = inputs.columns(member.field)
+            effects[bins] += Grid(term.members, effects[own], term.keys).at([np.arange(len(bins))])
+            folded[own] = True
 
 
 def _always_listed(chain: Chain) -> np.ndarray:

@@ -26,8 +26,7 @@ class ShiftGroups:
     def field_shares(self, field: int, contributions: Pair) -> np.ndarray:
         chain = self.chain
         name = chain.field_names(np.array([field]))[0]
-        spans = chain.layout.spans(field) if field >= 0 else np.empty((0, 2), int)
-        columns = np.concatenate([np.arange(0), *(np.arange(*span) for span in spans)])
+        columns = chain.layout.columns(field)
         columns = columns[columns < chain.source_width]
         if not len(columns):
             members = [self.unseen[m] for m in chain.crosses.get(name, ()) if m in self.unseen]

@@ -4,12 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from skdisc._core.memory import reserving
 from skdisc._core.params import check_int
 from skdisc.inspection._chain import Chain
 from skdisc.inspection._divergence import divergence
 from skdisc.inspection._events import require_one_score
-from skdisc.inspection._explain import contribution_chunks
+from skdisc.inspection._explain import all_contributions
 from skdisc.inspection._shift_groups import ShiftGroups
 
 
@@ -74,7 +73,7 @@ def stability(
     later, after = _sample(model, X, sample_weight, "", chain)
     require_one_score(chain, "stability")
     groups = ShiftGroups([chain, later], [before, after], n_bins)
-    contributions = [_contributions(chain), _contributions(later)]
+    contributions = [all_contributions(each)[:, :, 0] for each in (chain, later)]
     shares, fields = [], []
     for place, field in enumerate(chain.fields.tolist()):
         if not chain.is_dropped(field):  # its index would be 0 however far it moved
@@ -98,13 +97,3 @@ def _sample(
     if not chain.rows.shape[0]:
         raise ValueError(f"X{suffix} has no rows; stability compares two samples.")
     return chain, chain.row_shares(sample_weight, suffix)
-
-
-def _contributions(chain: Chain) -> np.ndarray:
-    shape = chain.rows.shape[0], len(chain.fields)
-    what = f"Comparing {shape[0]:,} rows by {shape[1]:,} fields"
-    with reserving(8.0 * shape[0] * shape[1], what, "Pass a sample of the rows."):
-        contributions = np.empty(shape)
-    for rows, part in contribution_chunks(chain):
-        contributions[rows] = part[:, :, 0]
-    return contributions

@@ -10,7 +10,7 @@ from sklearn.datasets import load_diabetes, load_wine, make_friedman1
 from sklearn.model_selection import cross_val_score
 
 from skdisc import BatchOneHotEncoder, CrossSearch, TableEncoder, tabular_pipeline
-from skdisc._cross_search import row_ranges as stretches
+from skdisc._cross_search import row_ranges
 
 
 def mixed_table(n_rows, n_fields, seed=0):
@@ -107,7 +107,7 @@ def test_short_calls_do_not_change_the_result(awkward, monkeypatch, eager_thread
     X, y = awkward
     whole = CrossSearch(sample_size=2900, random_state=0).fit(X, y)
     expected = whole.transform(X)
-    monkeypatch.setattr(stretches, "_ENTRIES_PER_CALL", 1000)
+    monkeypatch.setattr(row_ranges, "_ENTRIES_PER_CALL", 1000)
     pieces = CrossSearch(sample_size=2900, random_state=0).fit(X, y)
     assert_array_equal(pieces.gains_, whole.gains_)
     assert (pieces.transform(X) != expected).nnz == 0
@@ -163,7 +163,7 @@ def test_a_very_wide_matrix_without_fields():
     assert fitted.transform(X).shape[1] > 2**40
 
 
-@pytest.mark.parametrize("key", ["views", "merges", "stretches", "terms", "members"])
+@pytest.mark.parametrize("key", ["views", "merges", "runs", "terms", "members"])
 def test_damaged_state_is_refused(awkward, key):
     fitted = pickle.loads(pickle.dumps(CrossSearch(random_state=0).fit(*awkward)))
     fitted._term_state[key] += 1000

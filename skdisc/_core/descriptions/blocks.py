@@ -190,6 +190,11 @@ class Copied:
     starts: np.ndarray | None = None
     scales: np.ndarray | None = None
 
+    def scales_of(self, columns: np.ndarray) -> np.ndarray:
+        if self.scales is None or self.starts is None:
+            return np.ones(len(columns))
+        return self.scales[self.starts.searchsorted(columns, "right") - 1]
+
 
 @dataclass(frozen=True, eq=False)
 class Folded:

@@ -95,12 +95,8 @@ def _without(rows: Rows, skipped: np.ndarray, cuts: Any = ()) -> Rows:
 def _copied(rows: Rows, block: blocks.Copied) -> Rows:
     if len(block.skipped) == len(block.columns):
         return Rows.empty(rows.graph)
-    if block.starts is None or block.scales is None:
-        kept = _without(rows, block.skipped)
-    else:
-        kept = _without(rows, block.skipped, block.starts)
-        kept = kept.times(block.scales[block.starts.searchsorted(kept.spans[:, 0], "right") - 1])
-    return kept.shifted(block.columns.start)
+    kept = _without(rows, block.skipped, () if block.starts is None else block.starts)
+    return kept.times(block.scales_of(kept.spans[:, 0])).shifted(block.columns.start)
 
 
 def _folded(rows: Rows, block: blocks.Folded) -> Rows:

@@ -33,7 +33,7 @@ class BatchSource(Protocol):
     def reduce(self, label: str, summarise: Callable[[Chunk], T], merge: Callable[[T, T], T]) -> T:
         """Summarise each chunk, and merge neighbouring summaries. `label` is for progress bars."""
 
-    def on_sample(self, function: Callable[[Chunk], T]) -> T:
+    def on_sample(self, function: Callable[[Chunk], T], max_rows: float = ...) -> T:
         """The function's result for a uniform sample of the rows."""
 
     def on_small_sample(self, function: Callable[[Chunk], T]) -> T:

@@ -108,8 +108,8 @@ class DaskSource:
         summaries = self.partitions.map(_summarise, leaf)
         return deserialise(compute([tree(_merge, summaries, joint)])[0])
 
-    def on_sample(self, function: Callable[[Chunk], T]) -> T:
-        return self._on_rows(function, self.sample_size)
+    def on_sample(self, function: Callable[[Chunk], T], max_rows: float = math.inf) -> T:
+        return self._on_rows(function, int(min(self.sample_size, max_rows)))
 
     def on_small_sample(self, function: Callable[[Chunk], T]) -> T:
         return self._on_rows(function, SMALL_SAMPLE)

@@ -60,7 +60,7 @@ def fit_steps(
         job.settings = replace(job.settings, alpha_factor=factor)
     learner, history = source.train(job, job.make_learner())
     if job.resuming:
-        learner = source.on_sample(partial(job.catch_up, learner))
+        job.catch_up(learner, partial(source.on_sample, job.read))
     elif job.mends_stalls:
         learner = source.on_small_sample(partial(job.mend_stall, learner))
     model = job.finish(learner, history)

@@ -112,20 +112,17 @@ class Job:
             self.model._mend_stall(learner, self.task, batch)
         return learner
 
-    def catch_up(self, learner: LocalLearner, sample: Chunk) -> LocalLearner:
-        """Let a resumed learner that was trained follow any drift in a sample of its new rows."""
-        batch = self.read(sample)
-        if not len(batch.rows):
-            return learner
+    def catch_up(self, learner: LocalLearner, draw: drift.Draw) -> None:
+        """Let a resumed learner that was trained follow any drift in its new rows."""
         learner.expect_any_column()
+        n_rows = learner.state.observed.rows
         if self.start is Start.WARM:
-            drift.catch_up(learner, 0.0, batch)
-            return learner
+            drift.catch_up(learner, drift.measure(learner, draw, n_rows, is_trained=True))
+            return
         before = self.model._resumed_learner(self.settings, self.task, new_data=False)
-        n_known = 0.0 if before.state.targets is None else before.state.observed.rows
-        if drift.lags(before.state, learner.state.observed.rows - n_known):
-            drift.catch_up(learner, drift.lead_share(before, batch), batch)
-        return learner
+        n_rows -= 0.0 if before.state.targets is None else before.state.observed.rows
+        if drift.lags(before.state, n_rows):
+            drift.catch_up(learner, drift.measure(before, draw, n_rows, is_trained=False))
 
     def finish(self, learner: LocalLearner, history: History) -> Model:
         self.model._keep(None, self.task, learner, history)

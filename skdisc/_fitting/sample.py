@@ -37,6 +37,14 @@ class Sample:
         self.parts = [(keys, rows)]
         return rows
 
+    def part(self, max_rows: float) -> "Sample":
+        """A uniform sample of this one."""
+        if max_rows >= self.size:
+            return self
+        part = Sample(int(max_rows), 0)
+        part.parts = list(self.parts)
+        return part
+
     def _lower_largest_key(self, keys: np.ndarray) -> None:
         if len(keys) > self.size:
             last = float(np.partition(keys, self.size - 1)[self.size - 1])

@@ -1,5 +1,6 @@
 """A stream as the driver's source. It also saves and resumes the model's progress."""
 
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, fields, replace
 from functools import reduce
@@ -71,10 +72,10 @@ class StreamSource:
     def reduce(self, label: str, summarise: Callable[[Chunk], T], merge: Callable[[T, T], T]) -> T:
         return reduce(merge, map(summarise, map(self._encoded, self._read(label))))
 
-    def on_sample(self, function: Callable[[Chunk], T]) -> T:
+    def on_sample(self, function: Callable[[Chunk], T], max_rows: float = math.inf) -> T:
         self._read_once()
         assert self.sample is not None
-        sample = self.sample.rows()
+        sample = self.sample.part(max_rows).rows()
         try:
             return function(self._encoded(sample))
         except ValueError as error:

@@ -1,13 +1,15 @@
 """Lets a model with a long history follow a change in its rows.
 
 The weights that predict are an average over the last sixth of all the training, which may be
-months. So after an update, two Newton steps on its rows move that average: toward the optimizer's
-latest weights, and along the intercept. Each is one number, which the rows can estimate well.
+months. So after an update, two Newton steps move that average: toward the optimizer's latest
+weights, and along the intercept. Each is one number, which a sample of the new rows estimates well.
 
 The intercept takes a share of its step at each update, which is exponential smoothing and adds
 little noise. The latest weights are far noisier, so that step is cut by what chance could explain.
 """
 
+import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -18,6 +20,12 @@ from skdisc._training.losses import Loss, TargetSummary
 from skdisc._training.optimizers import AVERAGE, AVERAGED_PARTS, WEIGHT
 from skdisc._training.row_losses import EXP, IDENTITY
 
+# Gives about this many of the new rows, or all of them.
+Draw = Callable[[int], Batch]
+
+# The sample, in informative rows and as a share of all. More finds fainter drift, and takes longer.
+_ENOUGH, _SAMPLED_SHARE = 2000, 1 / 32
+_MAX_SHORTFALL = 4  # a sample with this many times too little information is drawn again
 _MAX_GAIN = 0.6  # of a step; more catches up sooner, and chases one odd day further
 _MEMORY = 600  # in informative rows; a step's noise costs up to 1 / (2 * this) of the loss
 _CHANCE = 3.0  # standard errors; with fewer, the latest weights' noise builds up in the average
@@ -32,49 +40,81 @@ def lags(history: Progress, n_rows: float) -> bool:
     return AVERAGED_PARTS * n_rows / history.observed.rows < min(_MAX_GAIN, n_rows / _MEMORY)
 
 
+class Lag(NamedTuple):
+    """The two steps that `catch_up` takes."""
+
+    share: float  # of the way from the average to the latest weights
+    shift: np.ndarray  # of the intercept
+
+
 class _Quadratic(NamedTuple):
-    """The quadratic approximation of the rows' weighted losses."""
+    """The quadratic approximation of a sample's weighted losses, about the average's scores."""
 
-    gradients: np.ndarray  # rows x outputs
+    sample: Batch
+    scores: np.ndarray  # rows x outputs, like the next two
+    gradients: np.ndarray
     hessians: np.ndarray
-    gains: np.ndarray  # the share of the intercept's Newton step to take, by output
+    information: np.ndarray  # in informative rows, by output
 
 
-def lead_share(learner: LocalLearner, batch: Batch) -> float:
-    """How far the average should move toward the latest weights, judged on rows new to both."""
-    scores = learner.scores(batch, AVERAGE)
-    gradients, hessians, gains = _approximate(learner, batch, scores)
-    lead = learner.scores(batch, WEIGHT) - scores
+def sampler(batch: Batch, seed: int) -> Draw:
+    def draw(size: int) -> Batch:
+        if size >= len(batch.rows):
+            return batch
+        rows = np.random.default_rng(seed).choice(batch.rows, size, replace=False, shuffle=False)
+        return batch.with_rows(np.sort(rows)).compacted()
+
+    return draw
+
+
+def measure(learner: LocalLearner, draw: Draw, n_rows: float, *, is_trained: bool) -> Lag:
+    """Once it `is_trained` on these rows, they can judge only the intercept."""
+    size = math.ceil(max(_ENOUGH, _SAMPLED_SHARE * n_rows))
+    if not len((sample := draw(size)).rows):
+        return Lag(0.0, np.zeros(learner.loss.n_outputs))
+    quadratic = _approximate(learner, sample)
+    shortfall = _ENOUGH / max(quadratic.information.min(), 1.0)
+    if shortfall > _MAX_SHORTFALL and size < n_rows:  # rare events, or uneven weights
+        quadratic = _approximate(learner, draw(math.ceil(size * shortfall)))
+    sample, scores, gradients, hessians, information = quadratic
+    gains, share = np.minimum(information / _MEMORY, _MAX_GAIN), 0.0
     with np.errstate(all="ignore"):
-        if learner.has_intercept():  # which follows a common shift with far less noise
-            lead -= np.einsum("ik,ik->k", hessians, lead) / hessians.sum(axis=0)
-        slopes = np.einsum("ik,ik->i", gradients, lead)
-        fall = -slopes.sum() - _CHANCE * np.sqrt(np.square(slopes).sum())
-        step = fall / np.einsum("ik,ik,ik", hessians, lead, lead)
-    return float(gains.mean() * min(step, 1.0)) if step > 0 else 0.0
-
-
-def catch_up(learner: LocalLearner, share: float, batch: Batch) -> None:
-    """After training on the batch: move the average by `share`, and then the intercept."""
-    if share:
-        learner.move_average(share)
-    if learner.has_intercept():
-        learner.shift_intercept(_level_shift(learner, batch))
-
-
-def _level_shift(learner: LocalLearner, batch: Batch) -> np.ndarray:
-    gradients, hessians, gains = _approximate(learner, batch, learner.scores(batch, AVERAGE))
-    with np.errstate(all="ignore"):
-        shift = -gains * gradients.sum(axis=0) / hessians.sum(axis=0)
+        curvatures = hessians.sum(axis=0)
+        shift = -gradients.sum(axis=0) / curvatures
+        if not is_trained:
+            lead = learner.scores(sample, WEIGHT) - scores
+            # The intercept follows a common shift with far less noise.
+            level = learner.has_intercept() * np.einsum("ik,ik->k", hessians, lead) / curvatures
+            share = float(gains.mean()) * _newton_step(gradients, hessians, lead - level)
+            left_by_pass = 1 - AVERAGED_PARTS * n_rows / (learner.state.observed.rows + n_rows)
+            shift = (shift - share * level) * left_by_pass
+        shift *= gains
     if learner.loss.link != IDENTITY:
         shift = shift.clip(-_MAX_LOG_STEP, _MAX_LOG_STEP)
-    n_outputs = len(shift)
-    if n_outputs > 1:  # each class's step ignores the others', which move the opposite way
-        shift *= (n_outputs - 1) / n_outputs
-    return np.where(np.isfinite(shift), shift, 0.0)
+    if len(shift) > 1:  # each class's step ignores the others', which move the opposite way
+        shift *= 1 - 1 / len(shift)
+    return Lag(share, np.where(np.isfinite(shift), shift, 0.0))
 
 
-def _approximate(learner: LocalLearner, batch: Batch, scores: np.ndarray) -> _Quadratic:
+def catch_up(learner: LocalLearner, lag: Lag) -> None:
+    """After training on the rows that measured the lag."""
+    if lag.share:
+        learner.move_average(lag.share)
+    if learner.has_intercept():
+        learner.shift_intercept(lag.shift)
+
+
+def _newton_step(gradients: np.ndarray, hessians: np.ndarray, direction: np.ndarray) -> float:
+    """Between 0 and 1, and without what chance could explain."""
+    slopes = np.einsum("ik,ik->i", gradients, direction)
+    fall = -slopes.sum() - _CHANCE * np.sqrt(np.square(slopes).sum())
+    if not fall > 0:
+        return 0.0
+    return float(min(fall / np.einsum("ik,ik,ik", hessians, direction, direction), 1.0))
+
+
+def _approximate(learner: LocalLearner, batch: Batch) -> _Quadratic:
+    scores = learner.scores(batch, AVERAGE)
     targets, weights = learner.state.observed, batch.row_weights()
     loss = learner.loss.scaled(targets, learner.has_intercept())
     losses, gradients, hessians = loss.evaluate(scores, batch.y[batch.rows])
@@ -87,7 +127,7 @@ def _approximate(learner: LocalLearner, batch: Batch, scores: np.ndarray) -> _Qu
     if weights is not None:
         weights = (weights / weights.max())[:, None]
         gradients, hessians = gradients * weights, hessians * weights
-    return _Quadratic(gradients, hessians, np.minimum(information / _MEMORY, _MAX_GAIN))
+    return _Quadratic(batch, scores, gradients, hessians, information)
 
 
 def _information(loss: Loss, targets: TargetSummary, hessians: np.ndarray) -> np.ndarray:

@@ -169,7 +169,8 @@ class Model(Predictor):
             batch.rejoin(validation)
             loop.absorb(learner, lambda: [batch], validation, settings, history)
         if resuming:  # the average spans only the new rows, but old rows have shortened the steps
-            drift.catch_up(learner, 0.0, batch)
+            draw = drift.sampler(batch, learner.state.steps)
+            drift.catch_up(learner, drift.measure(learner, draw, len(batch.rows), is_trained=True))
         self._keep(matrix, task, learner, history)
         if task.loss.has_kink and settings.can_stop:
             self._settle_intercept(task.loss, batch)
@@ -239,12 +240,14 @@ class Model(Predictor):
             learner = self._resumed_learner(settings, task, new_data=False)
         else:
             learner = self._new_learner(settings, task, matrix, draw_seed(self.random_state))
-        lags = drift.lags(learner.state, len(batch.rows))
+        n_rows, lag = len(batch.rows), None
+        if drift.lags(learner.state, n_rows):
+            draw = drift.sampler(batch, learner.state.steps)
+            lag = drift.measure(learner, draw, n_rows, is_trained=False)
         with learner.undoing_on_error(batch) if resuming else nullcontext():
-            share = drift.lead_share(learner, batch) if lags else 0.0
-            history = loop.train(learner, lambda: [batch], settings, n_rows=len(batch.rows))
-            if lags:
-                drift.catch_up(learner, share, batch)
+            history = loop.train(learner, lambda: [batch], settings, n_rows=n_rows)
+            if lag is not None:
+                drift.catch_up(learner, lag)
         if resuming:
             self._keep_task(task, learner.loss)
             self._keep_learner(learner)

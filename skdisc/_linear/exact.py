@@ -129,6 +129,15 @@ class ExactProblem:
         squares = np.einsum("ik,ik->k", gradients, gradients, dtype=np.float64)
         return squares * self.loss.gradient_unit**2 / len(self.batch.rows)
 
+    def max_discernible_alpha(self) -> float:
+        """Above it, the prior's variance is within a standard error of zero on these rows."""
+        design, loss = self.design, self.loss
+        hessian = self.solver.problem.quadratic.hessians.mean(dtype=np.float64)
+        curvatures = hessian * design.counts * np.square(design.scales - design.centres)
+        typical = np.median(curvatures) if len(curvatures) else np.inf
+        precision = typical * np.sqrt(max(len(curvatures), 1) / 2)
+        return float(precision * loss.gradient_unit / loss.score_unit / len(self.batch.rows))
+
     def weights(self) -> LinearWeights:
         """For the raw columns. One without entries gets the weight that its penalty wants."""
         coef = np.zeros((self.batch.X.shape[1], self.loss.n_outputs)).T

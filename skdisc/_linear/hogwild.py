@@ -11,7 +11,7 @@ from skdisc._training.columns import Selection, seen_chunks
 from skdisc._training.optimizers import Merge
 
 _TABLE_SIZE = 4096  # small enough to be looked up in the first-level cache
-_RAREST = 1 / 4096  # of the rows; threads seldom meet on a rarer column
+_MIN_SHARE = 1 / 4096  # of the rows; threads seldom meet on a rarer column
 _MIN_ROWS = 64  # per thread, between merges
 # A model is copied whole if it is this small, and a thread makes this many visits per column.
 _SMALL_BYTES, _VISITS_TO_COPY = 1 << 24, 4
@@ -45,9 +45,9 @@ class PrivateWeights:
 
     @cached_property
     def _common(self) -> tuple[np.ndarray, np.ndarray]:
-        moments, fewest = self.state.moments, _RAREST * self.state.observed.rows
+        moments, min_count = self.state.moments, _MIN_SHARE * self.state.observed.rows
         chunks = seen_chunks(moments, self.touched)
-        columns = np.concatenate([chunk[moments[chunk, 0] >= fewest] for chunk in chunks])
+        columns = np.concatenate([chunk[moments[chunk, 0] >= min_count] for chunk in chunks])
         columns = columns[np.argsort(-moments[columns, 0], kind="stable")]
         places, first = np.unique(columns % _TABLE_SIZE, return_index=True)
         table = np.full(_TABLE_SIZE, -1, np.int64)

@@ -40,7 +40,7 @@ from skdisc._training.optimizers import (
 from skdisc._training.row_losses import IDENTITY
 from skdisc._training.settings import Settings
 
-_STRETCH = 1 << 23  # weights moved per kernel call and thread
+_WEIGHTS_PER_CALL = 1 << 23  # moved by each thread
 _UNIT_PRIOR_RATE = 0.45  # a first step of about half a weight's expected size
 _ROW_COST = 16  # of a row's loss, counted in entries
 _ROWS_FOR_HOGWILD = 4096
@@ -100,11 +100,11 @@ class LinearLearner:
         self.state.steps = 1  # at 0, the intercept would be started again
 
     def take_over(
-        self, batch: Batch, weights: LinearWeights, alpha: float | np.ndarray, squares: np.ndarray
+        self, batch: Batch, weights: LinearWeights, alpha: float | np.ndarray, max_alpha: float, squares: np.ndarray
     ) -> None:
         """Stand where a pass over the batch would have left a started learner, at these weights.
 
-        `squares` is each output's mean squared gradient there.
+        `squares` is each output's mean squared gradient there. Later rows get at most `max_alpha`.
         """
         state = self.state
         self.observe(batch)
@@ -116,7 +116,8 @@ class LinearLearner:
                 sums = sums * state.scaling[columns, :1].astype(np.float64) ** 2
             state.slots[columns, :, SQUARES] = sums * squares
         if self.settings.alpha is None and not self.settings.unit_prior:
-            state.alpha_factor = float(alpha) / self._auto_alpha()
+            rule = self._auto_alpha()
+            state.alpha_factor = min(float(alpha), max(max_alpha, rule)) / rule
 
     def resume(self, known: SgdState, *, copy: bool) -> None:
         """Continue from a state, in place where that is allowed and possible."""
@@ -213,7 +214,7 @@ class LinearLearner:
         n_threads = 1
         if settings.hogwild and len(batch.rows) >= _ROWS_FOR_HOGWILD:
             n_threads = max_threads(settings.n_jobs, len(batch.rows) * row_cost)
-        n = min(n_threads * math.ceil(_STRETCH / row_cost), len(batch.rows) - position)
+        n = min(n_threads * math.ceil(_WEIGHTS_PER_CALL / row_cost), len(batch.rows) - position)
         copies = None
         if n_threads > 1:
             if self.private is None or self.private.n_threads != n_threads:

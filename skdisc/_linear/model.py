@@ -19,6 +19,7 @@ from skdisc._linear.state import LinearWeights, SgdState
 from skdisc._training.batches import Batch
 from skdisc._training.fit_check import ScoredSample
 from skdisc._training.folds import MIN_TRIAL_ROWS, trial_splits
+from skdisc._training.learner import released_progress
 from skdisc._training.model import FitRows, Model
 from skdisc._training.predictor import Task
 from skdisc._training.settings import Settings, check_finite_array
@@ -51,14 +52,14 @@ class LinearModel(Model):
         return state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__({key: state[key] for key in state if key != "_state"})
-        if "_state" in state:
-            self._sgd = SgdState.from_saved(state["_state"])
+        super().__setstate__(state)
+        if (saved := vars(self).pop("_state", None)) is not None:
+            self._sgd = SgdState.from_saved(saved)
             if "coef_" not in state:
                 self.coef_ = self._as_attribute(self._sgd.coef)
 
     def _saved_state(self) -> dict[str, Any]:
-        return self._weights()._asdict() if self._sgd is None else self._sgd.saved()
+        return released_progress(self._sgd.saved()) if self._sgd else self._weights()._asdict()
 
     def _as_attribute(self, coef: np.ndarray) -> np.ndarray:
         return coef if isinstance(self, ClassifierMixin) else coef[0]
@@ -113,9 +114,11 @@ class LinearModel(Model):
         weights, alpha, loss = problem.weights(), problem.alpha, problem.loss
         if settings.takes_batches:  # so that partial_fit can go on from here
             squares = problem.mean_squared_gradients()
+            # These rows may show no signal, but their penalty must not silence later ones.
+            max_alpha = problem.max_discernible_alpha()
             del problem
             learner.start(matrix.shape[1], seed)
-            learner.take_over(batch, weights, alpha, squares)
+            learner.take_over(batch, weights, alpha, max_alpha, squares)
         self._keep_weights(weights, learner.state if settings.takes_batches else None)
         self.alpha_ = alpha.copy() if isinstance(alpha, np.ndarray) else alpha
         self.learning_rate_ = None

@@ -1,4 +1,4 @@
-"""A stretch of stochastic gradient steps for a linear model, on one thread or several.
+"""A run of stochastic gradient steps for a linear model, on one thread or several.
 
 Threads share the weights without locks (Niu and others, 2011). They would spend their time
 fighting over the cache lines of the common columns, so each takes a private copy of those, or of
@@ -86,7 +86,7 @@ cdef struct Model:
     int64_t n_copied
 
 
-cdef struct Stretch:  # one call's work
+cdef struct Call:  # one call's work
     Model model
     Examples data
     Loss loss
@@ -214,37 +214,37 @@ cdef void limit_step(
         amend_step(found[k] + at, rule, excess * (before[k] - found[k][at + <int>WEIGHT]))
 
 
-cdef inline bint has_vectors(const real* slots, const Stretch* stretch) noexcept nogil:
+cdef inline bint has_vectors(const real* slots, const Call* call) noexcept nogil:
     return (
-        stretch.model.vectors and sizeof(real) == sizeof(float)
-        and stretch.rule.optimizer == ADAGRAD
-        and not (stretch.rule.bounded or stretch.model.alphas or stretch.model.priors)
+        call.model.vectors and sizeof(real) == sizeof(float)
+        and call.rule.optimizer == ADAGRAD
+        and not (call.rule.bounded or call.model.alphas or call.model.priors)
     )
 
 
 cdef void run(
-    real* slots, const real* scaling, const real* copy, const Stretch* stretch, int thread,
+    real* slots, const real* scaling, const real* copy, const Call* call, int thread,
     int64_t first, int64_t last,
 ) noexcept nogil:
     if (
-        has_vectors(slots, stretch) and stretch.model.n_outputs == 1 and not scaling
-        and not stretch.data.X.is_int64
+        has_vectors(slots, call) and call.model.n_outputs == 1 and not scaling
+        and not call.data.X.is_int64
     ):
-        run_rows(<Usual>0, slots, scaling, copy, stretch, thread, first, last)
+        run_rows(<Usual>0, slots, scaling, copy, call, thread, first, last)
     else:
-        run_rows(<General>0, slots, scaling, copy, stretch, thread, first, last)
+        run_rows(<General>0, slots, scaling, copy, call, thread, first, last)
 
 
 cdef void run_rows(
-    variant_t variant, real* slots, const real* scaling, const real* copy, const Stretch* stretch,
+    variant_t variant, real* slots, const real* scaling, const real* copy, const Call* call,
     int thread, int64_t first, int64_t last,
 ) noexcept nogil:
-    cdef Model model = stretch.model  # copies, so that the compiler keeps them in registers
-    cdef Examples data = stretch.data
-    cdef Loss loss = stretch.loss
-    cdef Rule rule = stretch.rule
-    cdef Worker worker = worker_of(stretch, thread)
-    cdef bint vectors = has_vectors(slots, stretch)
+    cdef Model model = call.model  # copies, so that the compiler keeps them in registers
+    cdef Examples data = call.data
+    cdef Loss loss = call.loss
+    cdef Rule rule = call.rule
+    cdef Worker worker = worker_of(call, thread)
+    cdef bint vectors = has_vectors(slots, call)
     if variant_t is Usual:  # as constants, these take their branches out of the loop
         vectors, scaling, data.binary, data.X.is_int64 = True, NULL, True, False
         model.n_outputs, model.stride, rule.n_slots = 1, 4, 4
@@ -332,13 +332,13 @@ cdef inline void merge_copies(
     merge_weight(shared, sums, merge)
 
 
-cdef Worker worker_of(const Stretch* stretch, int thread) noexcept nogil:
-    cdef double* scratch = stretch.scratch + thread * stretch.scratch_size
-    cdef double* scores = scratch + 2 + stretch.model.stride
-    cdef double* intercept = stretch.model.intercept
-    if intercept and stretch.model.n_threads > 1:
+cdef Worker worker_of(const Call* call, int thread) noexcept nogil:
+    cdef double* scratch = call.scratch + thread * call.scratch_size
+    cdef double* scores = scratch + 2 + call.model.stride
+    cdef double* intercept = call.model.intercept
+    if intercept and call.model.n_threads > 1:
         intercept = scratch + 2
-    return Worker(stretch.capacity, scores + stretch.model.n_outputs, scores, scratch, intercept)
+    return Worker(call.capacity, scores + call.model.n_outputs, scores, scratch, intercept)
 
 
 cdef void copy_common(
@@ -354,26 +354,26 @@ cdef void copy_common(
         memcpy(intercept, model.intercept, stride * sizeof(double))
 
 
-cdef void run_stretch(
-    real* slots, const real* scaling, real* copies, const Stretch* stretch
+cdef void run_threads(
+    real* slots, const real* scaling, real* copies, const Call* call
 ) noexcept nogil:
-    cdef const Model* model = &stretch.model
-    cdef Merge merge = stretch.merge
+    cdef const Model* model = &call.model
+    cdef Merge merge = call.merge
     cdef int thread, output, n_threads = model.n_threads
-    cdef int64_t i, at, column, first = stretch.start, n = stretch.stop - stretch.start
+    cdef int64_t i, at, column, first = call.start, n = call.stop - call.start
     cdef int64_t gap = model.n_copied * model.stride, n_pieces = 32 * n_threads
     if n_threads == 1:
-        run(slots, scaling, slots, stretch, 0, first, first + n)
+        run(slots, scaling, slots, call, 0, first, first + n)
         return
     with parallel(num_threads=n_threads):
         for thread in prange(n_threads, schedule="static"):
-            copy_common(slots, copies + thread * gap, model, worker_of(stretch, thread).intercept)
+            copy_common(slots, copies + thread * gap, model, worker_of(call, thread).intercept)
         # Small pieces, handed out on demand, so that no thread waits for a slower one.
         for i in prange(n_pieces, schedule="dynamic"):
             thread = thread_number()
             run(
                 slots if model.common else copies + thread * gap, scaling, copies + thread * gap,
-                stretch, thread, first + share_start(n, i, n_pieces),
+                call, thread, first + share_start(n, i, n_pieces),
                 first + share_start(n, i + 1, n_pieces),
             )
         for i in prange(model.n_copied, schedule="static"):
@@ -387,23 +387,23 @@ cdef void run_stretch(
     for output in range(model.n_outputs if model.intercept else 0):
         at = output * merge.rule.n_slots
         merge_copies[double](
-            model.intercept + at, worker_of(stretch, 0).intercept + at, stretch.scratch_size, &merge
+            model.intercept + at, worker_of(call, 0).intercept + at, call.scratch_size, &merge
         )
 
 
-cdef int run_typed(real* slots, state, copies, const Stretch* stretch) except -1:
+cdef int run_typed(real* slots, state, copies, const Call* call) except -1:
     cdef int real_type = cnp.NPY_FLOAT64 if real is double else cnp.NPY_FLOAT32
-    cdef const Model* model = &stretch.model
+    cdef const Model* model = &call.model
     cdef real* scaling = NULL
     cdef real* copied = NULL
-    if state.scaling is not None or not stretch.data.binary:
-        scaling = <real*>pointer(state.scaling, real_type, 2 * stretch.data.X.n_cols)
+    if state.scaling is not None or not call.data.binary:
+        scaling = <real*>pointer(state.scaling, real_type, 2 * call.data.X.n_cols)
     if copies is not None:
         copied = <real*>pointer(
             copies.slots, real_type, model.n_threads * model.n_copied * model.stride
         )
     with nogil:
-        run_stretch(slots, scaling, copied, stretch)
+        run_threads(slots, scaling, copied, call)
     return 0
 
 
@@ -412,14 +412,14 @@ def train(state, batch, int64_t start, int64_t stop, step, copies):
 
     Returns the weighted sum of the losses and the sum of the weights.
     """
-    cdef Stretch stretch
-    stretch.start, stretch.stop = start, stop
-    stretch.loss, stretch.rule = loss_of(step.loss), rule_of(step.rule)
-    stretch.data = examples_of(batch, stretch.loss.n_outputs)
-    cdef int64_t width = stretch.data.X.n_cols
-    cdef Model* model = &stretch.model
-    model.n_outputs = stretch.loss.n_outputs
-    model.stride = <int64_t>model.n_outputs * stretch.rule.n_slots
+    cdef Call call
+    call.start, call.stop = start, stop
+    call.loss, call.rule = loss_of(step.loss), rule_of(step.rule)
+    call.data = examples_of(batch, call.loss.n_outputs)
+    cdef int64_t width = call.data.X.n_cols
+    cdef Model* model = &call.model
+    model.n_outputs = call.loss.n_outputs
+    model.stride = <int64_t>model.n_outputs * call.rule.n_slots
     model.intercept = NULL
     if step.fit_intercept:
         model.intercept = <double*>optional(state.intercept, model.stride)
@@ -430,23 +430,23 @@ def train(state, batch, int64_t start, int64_t stop, step, copies):
     model.vectors = HAS_VECTORS and step.instruction_set > 0
     model.n_threads, model.common, model.mask, model.n_copied = 1, NULL, 0, width
     if copies is not None:
-        stretch.merge = merge_of(copies.merge)
-        model.n_threads = stretch.merge.n_copies
+        call.merge = merge_of(copies.merge)
+        model.n_threads = call.merge.n_copies
         if model.n_threads == 2:  # they cannot quite double a step, and a cap would slow them
-            stretch.merge.longest_step = 2
+            call.merge.longest_step = 2
         if copies.common is not None:
             model.common = <int64_t*>pointer(copies.common, cnp.NPY_INT64, 1)
             model.n_copied, model.mask = len(copies.common), len(copies.common) - 1
 
-    stretch.capacity = batch.longest_row() + LANES
-    stretch.scratch_size = (
-        2 + model.stride + model.n_outputs + (RING + N_BUFFERS) * stretch.capacity + MARGIN
+    call.capacity = batch.longest_row() + LANES
+    call.scratch_size = (
+        2 + model.stride + model.n_outputs + (RING + N_BUFFERS) * call.capacity + MARGIN
     )
-    scratch = np.zeros((model.n_threads, stretch.scratch_size))
-    stretch.scratch = <double*>pointer(scratch, cnp.NPY_FLOAT64, stretch.scratch_size)
+    scratch = np.zeros((model.n_threads, call.scratch_size))
+    call.scratch = <double*>pointer(scratch, cnp.NPY_FLOAT64, call.scratch_size)
     cdef int64_t size = width * model.stride
     if has_type(<cnp.ndarray?>state.slots, cnp.NPY_FLOAT64):
-        run_typed(<double*>pointer(state.slots, cnp.NPY_FLOAT64, size), state, copies, &stretch)
+        run_typed(<double*>pointer(state.slots, cnp.NPY_FLOAT64, size), state, copies, &call)
     else:
-        run_typed(<float*>pointer(state.slots, cnp.NPY_FLOAT32, size), state, copies, &stretch)
+        run_typed(<float*>pointer(state.slots, cnp.NPY_FLOAT32, size), state, copies, &call)
     return scratch[:, :2].sum(axis=0).tolist()

@@ -100,10 +100,10 @@ def _dense_columns(batch: Batch, columns: np.ndarray) -> np.ndarray:
 def _best_step(sample: ScoredSample, learner: LinearLearner) -> _Step | None:
     X, weights = sample.batch.X, sample.weights
     columns, counts = np.unique(X.indices, return_counts=True)
-    most = min(_MAX_COLUMNS, int(1 / (weights @ weights) / _ROWS_PER_COLUMN))
-    if not most or not len(columns):
+    n_columns = min(_MAX_COLUMNS, int(1 / (weights @ weights) / _ROWS_PER_COLUMN))
+    if not n_columns or not len(columns):
         return None
-    columns = np.sort(columns[np.argsort(-counts, kind="stable")[:most]])
+    columns = np.sort(columns[np.argsort(-counts, kind="stable")[:n_columns]])
     design = _dense_columns(sample.batch, columns)
     means = weights @ design
     if learner.has_intercept():
@@ -140,13 +140,13 @@ def _newton_steps(
     _, gradients, hessians = sample.loss.evaluate(sample.scores, sample.batch.y)
     if sample.loss.has_kink:  # its mean Hessian is the residuals' density, here as if Laplace's
         hessians[:] = sample.loss.gradient_unit**2 / sample.constant_loss
-    l2, pull = np.zeros(design.shape[1]), np.zeros((len(coef), design.shape[1]))
+    l2, moved = np.zeros(design.shape[1]), np.zeros((len(coef), design.shape[1]))
     l2[: len(columns)] = (1 - learner.settings.l1_ratio) * learner.alphas(columns)
-    pull[:, : len(columns)] = coef if learner.prior is None else coef - learner.prior[:, columns]
-    steps = np.zeros_like(pull)
+    moved[:, : len(columns)] = coef if learner.prior is None else coef - learner.prior[:, columns]
+    steps = np.zeros_like(moved)
     for output in range(len(coef)):
         hessian = (design.T * (sample.weights * hessians[:, output])) @ design + np.diag(l2)
-        gradient = (sample.weights * gradients[:, output]) @ design + l2 * pull[output]
+        gradient = (sample.weights * gradients[:, output]) @ design + l2 * moved[output]
         units = np.sqrt(np.diag(hessian)) + 1e-150
         if np.isfinite(hessian).all() and np.isfinite(gradient).all():
             scaled = hessian / units / units[:, None] + 1e-12 * np.eye(len(units))

@@ -15,7 +15,7 @@ from skdisc._training.settings import Settings
 
 # Between neighbouring candidates. The vectors' useful range is often only fourfold.
 _RATIOS = {"pairs_factor": 2.0, "alpha_factor": 4.0}
-_WIDEST = 64  # of a factor and its inverse
+_MAX_FACTOR = 64  # of a factor and its inverse
 _MAX_PASSES = 20  # fewer would favour weak penalties, under which the vectors grow sooner
 _MIN_GAIN = 1e-3  # relative, of a pass and of a step; less would chase noise
 
@@ -41,7 +41,7 @@ def search_factors(
         lowest = trial(best)
         for name in names:
             for ratio in (_RATIOS[name], 1 / _RATIOS[name]):
-                while 1 / _WIDEST < best[name] < _WIDEST:
+                while 1 / _MAX_FACTOR < best[name] < _MAX_FACTOR:
                     factors = best | {name: best[name] * ratio}
                     if not (loss := trial(factors)) < margin * lowest:
                         break

@@ -26,8 +26,8 @@ class _Machine(NetworkModel):
     n_factors: int
     alpha: Any
     factor_alpha: Any
-    _alpha_factor: float | None = None  # these two are as in `Settings`
-    _pairs_factor: float | None = None
+    _alpha_factor: float | None  # these two are as in `Settings`
+    _pairs_factor: float | None
 
     def _last_layer(self) -> Any:
         return LinearWithPairs(

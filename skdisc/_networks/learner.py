@@ -58,7 +58,7 @@ _DENSE_INPUT = 0.25  # how much one counts toward a unit's inputs
 
 _WARM_UP_STEPS = 100  # of AdamW, whose first steps would be full ones on little evidence
 
-_LARGEST_BATCH = 256
+_MAX_BATCH = 256
 _TEMPERING_ROWS = 300  # on a handful of rows, the "auto" penalty would silence the network
 _WEIGHTS_PER_CALL = 1 << 21  # so that Ctrl-C gets through
 _BYTES_PER_INPUT = 9  # of a table's row, besides its slots
@@ -330,7 +330,7 @@ class NetworkLearner:
     def batch_size(self) -> int:
         """Small data gets small batches, so that a pass still takes many steps."""
         auto = round(math.sqrt(self.state.observed.rows) / 2)
-        return self.given_batch_size or max(1, min(auto, _LARGEST_BATCH))
+        return self.given_batch_size or max(1, min(auto, _MAX_BATCH))
 
     def auto_learning_rate(self, network: Network, optimizer: str) -> float:
         """A unit's inputs all move at once, so each may move less the more there are."""

@@ -20,6 +20,7 @@ from skdisc._networks.network import LayerArrays, Network, cross_layouts, unknow
 from skdisc._networks.state import NetworkState, NetworkWeights
 from skdisc._training.batches import Batch
 from skdisc._training.folds import MIN_TRIAL_ROWS, trial_splits
+from skdisc._training.learner import released_progress
 from skdisc._training.loop import History
 from skdisc._training.model import Model
 from skdisc._training.optimizers import NETWORK_OPTIMIZERS
@@ -56,15 +57,15 @@ class NetworkModel(Model):
         return state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__({key: state[key] for key in state if key != "_state"})
-        if "_state" in state:
-            self._training = NetworkState.from_saved(state["_state"])
+        super().__setstate__(state)
+        if (saved := vars(self).pop("_state", None)) is not None:
+            self._training = NetworkState.from_saved(saved)
             self._weights = self._training.weights()
         elif "_weights" in state:
             self._weights = NetworkWeights.from_saved(state["_weights"])
 
     def _saved_state(self) -> dict[str, Any]:
-        return (self._training or self._weights).saved()
+        return released_progress(self._training.saved()) if self._training else self._weights.saved()
 
     @abstractmethod
     def _last_layer(self) -> Any:

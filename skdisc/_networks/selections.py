@@ -12,7 +12,7 @@ from skdisc._core.params import check_int
 def select(
     columns: Any, fields: Any, n_columns: int, names: list[str] | None, layout: Layout | None
 ) -> tuple[np.ndarray, Layout | None]:
-    """The (start, stop, new start, 1) of each chosen stretch of X, and the result's fields."""
+    """The (start, stop, new start, 1) of each chosen range of X, and the result's fields."""
     if columns is None and fields is None:
         return np.array([[0, n_columns, 0, 1]], np.int64), layout
     if columns is not None and fields is not None:

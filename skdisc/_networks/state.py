@@ -51,7 +51,7 @@ class InputCounts:
 class NetworkState(Progress):
     """`slots` are those of updates.pxd, without SHARE.
 
-    A table has them as inputs x slots x units, so that a step reads one stretch of memory. Any
+    A table has them as inputs x slots x units, so that a step reads one block of memory. Any
     other node has slots x inputs x units, so that BLAS reads one.
     """
 

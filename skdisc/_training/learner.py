@@ -32,17 +32,27 @@ class Progress:
     def saved(self) -> dict[str, Any]:
         """The whole state as arrays and Python values, which is how files hold it."""
         targets = self.targets and asdict(self.targets)
-        if targets and not targets["repeats"]:
-            del targets["repeats"]  # a warm start's checkpoint is matched by a digest of this
-        saved = {"seed": self.seed, "steps": self.steps, "targets": targets}
-        return saved | {"guarded": True} if self.guarded else saved
+        return {"seed": self.seed, "steps": self.steps, "targets": targets, "guarded": self.guarded}
 
 
 def load_progress(saved: dict[str, Any]) -> dict[str, Any]:
     """The arguments of `Progress`, from a saved state."""
     targets = saved["targets"] and TargetSummary(**saved["targets"])
-    guarded = saved.get("guarded", False)
-    return {"seed": saved["seed"], "steps": saved["steps"], "targets": targets, "guarded": guarded}
+    return {key: saved[key] for key in ("seed", "steps", "guarded")} | {"targets": targets}
+
+
+def migrated_progress(saved: dict[str, Any], version: int) -> dict[str, Any]:
+    """A saved state of format 1, which has no guard, or of 2, which lists it only if it is on."""
+    guarded = version == 2 and "guarded" in saved
+    targets = saved["targets"] and saved["targets"] | {"repeats": 0.0}
+    return saved | {"guarded": guarded, "targets": targets}
+
+
+def released_progress(saved: dict[str, Any]) -> dict[str, Any]:
+    """Undoes `migrated_progress`, as a warm start's checkpoint is matched by a digest of this."""
+    if saved["targets"] and not saved["targets"]["repeats"]:
+        saved = saved | {"targets": {k: v for k, v in saved["targets"].items() if k != "repeats"}}
+    return {key: value for key, value in saved.items() if key != "guarded" or value}
 
 
 class Learner(Protocol):

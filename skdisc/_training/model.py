@@ -17,7 +17,7 @@ from skdisc._core.user_warnings import warn_user
 from skdisc._training import drift, loop
 from skdisc._training.batches import Batch, check_groups, hold_out, make_batch
 from skdisc._training.fit_check import SAMPLE_SIZES, ScoredSample, sample_of
-from skdisc._training.learner import Learner, LocalLearner
+from skdisc._training.learner import Learner, LocalLearner, migrated_progress
 from skdisc._training.losses import Loss
 from skdisc._training.optimizers import OPTIMIZERS
 from skdisc._training.predictor import Predictor, Task, allocate_outputs, check_validation_arguments
@@ -87,6 +87,12 @@ class Model(Predictor):
     @abstractmethod
     def _shift_intercept(self, change: np.ndarray) -> None:
         """Add this to the fitted model's scores, if it has an intercept."""
+
+    def _migrated(self, state: dict[str, Any], version: int) -> dict[str, Any]:
+        state = super()._migrated(state, version)
+        if "_state" in state:  # it has an optimizer's state
+            state["_state"] = migrated_progress(state["_state"], version)
+        return state
 
     def fit(
         self,

@@ -36,8 +36,8 @@ class Predictor(Estimator, metaclass=ABCMeta):
     """One kind of task (tasks.py) reads its targets, and one kind of model gives its scores."""
 
     _loss_name: str
-    _has_offset = False
-    _requires_offset = True  # if it has one
+    _has_offset: bool
+    _requires_offset: bool  # if it has one
     # Unless they are asked for, routed groups are meant for the splitter.
     __metadata_request__fit: ClassVar[dict[str, Any]] = {"groups": False}
 
@@ -68,7 +68,8 @@ class Predictor(Estimator, metaclass=ABCMeta):
 
     def _migrated(self, state: dict[str, Any], version: int) -> dict[str, Any]:
         """Before format 3, a missing offset was taken as 0. Format 1 does not say if it had one."""
-        return super()._migrated(state, version) | {"_requires_offset": False}
+        state = super()._migrated(state, version) | {"_requires_offset": False}
+        return state | {"_has_offset": False} if version == 1 else state
 
     def _offsets_to_predict(self, X: Any, offset: Any, n_rows: int, link: int) -> np.ndarray | None:
         if offset is None and self._has_offset:

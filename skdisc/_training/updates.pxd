@@ -46,7 +46,7 @@ cdef enum:
 cdef struct Rule:
     int optimizer
     int n_slots
-    bint bounded  # L1 or `positive`: the last two slots hold the pull to zero not yet spent
+    bint bounded  # L1 or `positive`: the last two slots hold the L1 shrinkage not yet spent
     bint positive
     double inverse_step  # 1 / learning rate, in the units of the target
     double floor  # of SQUARES, which keeps a tiny first gradient from taking a whole step
@@ -118,13 +118,13 @@ cdef inline real descend(
     return weight - (gradient + l2 * (weight - prior)) / inverse_step
 
 
-cdef inline real pull_to_zero(
-    real weight, real* unspent, real pull, real unit, bint positive
+cdef inline real soft_threshold(
+    real weight, real* unspent, real shrinkage, real unit, bint positive
 ) noexcept nogil:
-    """L1 and the lower bound. Pull that is not spent is saved, so noise cannot undo a zero."""
+    """L1 and the lower bound. Unspent shrinkage is saved, so noise cannot undo a zero."""
     cdef real zero = 0, spent
-    unspent[0] += pull
-    unspent[1] += pull
+    unspent[0] += shrinkage
+    unspent[1] += shrinkage
     if weight > zero and weight * unit > unspent[0]:
         spent = unspent[0]
         weight -= spent / unit
@@ -166,16 +166,16 @@ cdef inline real update(
     cdef real inverse_step = inverse_step_of(slots, rule, scale, penalty)
     cdef real gain = gradient * direction / inverse_step
     cdef real l2 = penalty * <real>(1 - rule.l1_ratio) * slots[<int>SHARE]
-    cdef real weight, average, pull, one = 1
+    cdef real weight, average, shrinkage, one = 1
     cdef real* unspent = slots + rule.n_slots - 2
     weight = descend(slots[<int>WEIGHT], direction, inverse_step, l2, prior)
     if rule.bounded:
-        pull = penalty * <real>rule.l1_ratio * slots[<int>SHARE]
+        shrinkage = penalty * <real>rule.l1_ratio * slots[<int>SHARE]
         # FTRL weighs all past gradients alike; the others weigh each by its step.
         if rule.optimizer != FTRL:
-            pull, inverse_step = pull / inverse_step, one
-        weight = pull_to_zero(weight, unspent, pull, inverse_step, rule.positive)
-        # The average only approaches zero; it lands there once the saved pull dwarfs it.
+            shrinkage, inverse_step = shrinkage / inverse_step, one
+        weight = soft_threshold(weight, unspent, shrinkage, inverse_step, rule.positive)
+        # The average only approaches zero; it lands there once the saved shrinkage dwarfs it.
         average = slots[<int>AVERAGE]
         if weight == 0 and 20 * fabs(average) * inverse_step <= unspent[average < 0]:
             slots[<int>AVERAGE] = 0

@@ -2,7 +2,6 @@
 
 import threading
 import time
-from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
@@ -14,13 +13,12 @@ _SECONDS_PER_TURN = 0.1
 
 
 class Turns:
-    """A semaphore that serves in order. The thread that makes it holds one of the cores."""
+    """The thread that makes it holds one of the cores."""
 
     def __init__(self, n_cores: int) -> None:
-        self.n_cores, self._n_free = n_cores, n_cores - 1
-        self._lock, self.stop = threading.Lock(), threading.Event()
-        self._waiting: deque[threading.Event] = deque()
-        self._turn = threading.local()
+        self.n_cores, self._cores = n_cores, threading.Semaphore(n_cores - 1)
+        self._queue = threading.Lock()  # or a job that gives way would take its core straight back
+        self.stop, self._turn = threading.Event(), threading.local()
         self._futures: list[Future[Any]] = []
         # Twice the cores evens out the ends; more would only hold more networks in memory.
         self._pool = ThreadPoolExecutor(2 * n_cores)
@@ -35,7 +33,7 @@ class Turns:
         if self.stop.is_set():
             raise CancelledError
         if time.monotonic() >= self._turn.end:
-            self._release()
+            self._cores.release()
             self._acquire()
 
     def spare_cores(self) -> int:
@@ -44,16 +42,14 @@ class Turns:
 
     def results(self) -> list[Any]:
         """Hand the first thread's core to the jobs, and wait for them."""
-        self._release()
+        self._cores.release()
         while wait(self._futures, _SECONDS_PER_WAIT).not_done:
             pass
         return [future.result() for future in self._futures]
 
     def close(self) -> None:
-        with self._lock:
-            self.stop.set()
-            for turn in self._waiting:
-                turn.set()
+        self.stop.set()
+        self._cores.release()
         self._pool.shutdown(cancel_futures=True)
 
     def _run(self, job: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
@@ -66,25 +62,12 @@ class Turns:
             self.stop.set()
             raise
         finally:
-            self._release()
+            self._cores.release()
 
     def _acquire(self) -> None:
-        turn = threading.Event()
-        with self._lock:
-            if self._n_free > 0 or self.stop.is_set():
-                self._n_free -= 1
-                turn.set()
-            else:
-                self._waiting.append(turn)
-        turn.wait()
+        with self._queue:
+            self._cores.acquire()
         self._turn.end = time.monotonic() + _SECONDS_PER_TURN
-
-    def _release(self) -> None:
-        with self._lock:
-            if self._waiting:
-                self._waiting.popleft().set()
-            else:
-                self._n_free += 1
 
 
 @contextmanager

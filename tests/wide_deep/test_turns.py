@@ -1,5 +1,6 @@
 import threading
 
+import numpy as np
 import pytest
 
 from skdisc._wide_deep.turns import taking_turns
@@ -28,23 +29,22 @@ def test_no_more_jobs_run_at_once_than_there_are_cores(n_cores, monkeypatch):
     assert max(seen) <= n_cores
 
 
-@pytest.mark.parametrize(("seconds", "expected"), [(0, [0, 1, 0, 1]), (3600, [0, 0, 1, 1])])
-def test_a_job_gives_way_only_once_its_turn_is_over(seconds, expected, monkeypatch):
+@pytest.mark.parametrize(("seconds", "alternates"), [(0, True), (3600, False)])
+def test_a_job_gives_way_only_once_its_turn_is_over(seconds, alternates, monkeypatch):
     monkeypatch.setattr(TURN, seconds)
     order = []
 
     def job(number):
-        for _ in range(2):
+        for _ in range(100):
             order.append(number)
+            threading.Event().wait(1e-3)
             turns.give_way()
 
     with taking_turns(1) as turns:
         for number in range(2):
             turns.start(job, number)
-            while len(turns._waiting) <= number:
-                threading.Event().wait(1e-3)
         turns.results()
-    assert order == expected
+    assert (np.count_nonzero(np.diff(order)) > 1) == alternates
 
 
 @pytest.mark.parametrize("in_a_job", [False, True])

@@ -10,6 +10,8 @@ from typing import Any
 
 import numpy as np
 
+from skdisc._training.learner import migrated_progress
+
 CHECKPOINT_VERSION = 3
 
 _MAGIC = b"skdisc checkpoint "
@@ -35,6 +37,8 @@ class SavedRun:
 
 
 def _migrated(contents: dict[str, Any], version: int) -> dict[str, Any]:
+    if version < 3:
+        contents["learner"] = migrated_progress(contents["learner"], version)
     return contents | {"cross_fitted": {}} if version == 1 else contents
 
 

@@ -100,7 +100,12 @@ class LinearLearner:
         self.state.steps = 1  # at 0, the intercept would be started again
 
     def take_over(
-        self, batch: Batch, weights: LinearWeights, alpha: float | np.ndarray, max_alpha: float, squares: np.ndarray
+        self,
+        batch: Batch,
+        weights: LinearWeights,
+        alpha: float | np.ndarray,
+        max_alpha: float,
+        squares: np.ndarray,
     ) -> None:
         """Stand where a pass over the batch would have left a started learner, at these weights.
 

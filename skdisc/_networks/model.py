@@ -65,7 +65,9 @@ class NetworkModel(Model):
             self._weights = NetworkWeights.from_saved(state["_weights"])
 
     def _saved_state(self) -> dict[str, Any]:
-        return released_progress(self._training.saved()) if self._training else self._weights.saved()
+        return (
+            released_progress(self._training.saved()) if self._training else self._weights.saved()
+        )
 
     @abstractmethod
     def _last_layer(self) -> Any:

@@ -142,3 +142,23 @@ def test_a_failed_update_leaves_the_model_as_it_was(monkeypatch):
     with pytest.raises(ZeroDivisionError):
         by_stream(model, *day(model, rng, DAY, np.arange(10) / 5))
     np.testing.assert_array_equal(predicted(model), before)
+
+
+@pytest.mark.parametrize("update", [by_partial_fit, by_stream])
+def test_a_rare_class_is_followed_though_a_small_sample_would_miss_it(update):
+    rng, model = np.random.default_rng(0), SparseLinearClassifier(random_state=0)
+    by_stream(model, *day(model, rng, 20_000, [-3.5] * 10))
+    for _ in range(15):
+        model.partial_fit(*day(model, rng, 20_000, [-3.5] * 10))
+    for _ in range(5):
+        update(model, *day(model, rng, 20_000, [-2.8] * 10))
+    expected = truth(model, APPEAL[ADS] - 2.8).mean()
+    assert predicted(model).mean() == pytest.approx(expected, rel=0.15)
+
+
+def test_a_first_fit_on_noise_does_not_silence_later_rows():
+    rng, model = np.random.default_rng(0), SparseLinearRegressor(warm_start=True, random_state=0)
+    model.fit(encode(ADS, SITES), (ADS + SITES) % 2)  # no column tells anything
+    assert np.ptp(predicted(model)) < 1e-3
+    model.fit(*day(model, rng, DAY))
+    assert np.abs(predicted(model) - truth(model, APPEAL[ADS])).mean() < 0.25

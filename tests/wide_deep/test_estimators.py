@@ -1,3 +1,5 @@
+import pickle
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -14,6 +16,8 @@ from skdisc import (
     fit_stream,
 )
 from skdisc._wide_deep import model as model_module
+from skdisc._wide_deep.fitting import MEMBERS
+from skdisc._wide_deep.member import Trained
 from skdisc.inspection import FieldEffectDisplay, FieldImportanceDisplay, explain, weights
 
 RNG = np.random.default_rng(0)
@@ -221,3 +225,25 @@ def test_importances_show_the_networks_and_effects_point_to_the_wide_part(fitted
 def test_a_stream_is_refused():
     with pytest.raises(TypeError, match="WideDeepRegressor needs all its rows in memory"):
         fit_stream(regressor(), lambda: [(X, Y)])
+
+
+class Oracle:
+    """A member that knows the truth."""
+
+    def __init__(self, state, n_jobs):
+        pass
+
+    @classmethod
+    def start(cls, data, turns, on_progress):
+        return lambda: Trained({}, SCORES[data.folds.rows, None], lambda: SCORES[:600, None])
+
+    def scores(self, X, rows):
+        return np.abs(X[:, :3].sum(axis=1, keepdims=True)) / 2
+
+
+def test_a_new_kind_of_member_is_fitted_blended_and_saved(monkeypatch):
+    monkeypatch.setitem(MEMBERS, "oracle", Oracle)
+    model = pickle.loads(pickle.dumps(regressor().fit(X, Y)))
+    assert list(model.validation_losses_) == ["wide", "deep", "oracle", "blend"]
+    assert model._members[-1]["weight"] > 0.4
+    assert np.std(model.predict(NEW) - SCORES[600:]) < 0.08

@@ -53,7 +53,7 @@ class LinearModel(Model):
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
-        if (saved := vars(self).pop("_state", None)) is not None:
+        if (saved := self.__dict__.pop("_state", None)) is not None:
             self._sgd = SgdState.from_saved(saved)
             if "coef_" not in state:
                 self.coef_ = self._as_attribute(self._sgd.coef)

@@ -58,7 +58,7 @@ class NetworkModel(Model):
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
-        if (saved := vars(self).pop("_state", None)) is not None:
+        if (saved := self.__dict__.pop("_state", None)) is not None:
             self._training = NetworkState.from_saved(saved)
             self._weights = self._training.weights()
         elif "_weights" in state:

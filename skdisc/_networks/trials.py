@@ -23,7 +23,8 @@ def held_out_curve(
     settings = replace(settings, early_stopping=True, verbose=0)
     curves, sizes = [], []
     for training, held in splits():
-        learner, source = new_learner(settings), partial(list, [training])
+        source: loop.Batches = partial(list, [training])
+        learner = new_learner(settings)
         try:
             history = loop.train(learner, source, settings, validation=held, warn=False)
         except loop.DivergenceError:  # the fit itself reports it, if no candidate does better

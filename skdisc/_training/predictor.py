@@ -67,9 +67,12 @@ class Predictor(Estimator, metaclass=ABCMeta):
         self._loss_name, self._has_offset, self._requires_offset = loss.name, has_offset, True
 
     def _migrated(self, state: dict[str, Any], version: int) -> dict[str, Any]:
-        """Before format 3, a missing offset was taken as 0. Format 1 does not say if it had one."""
-        state = super()._migrated(state, version) | {"_requires_offset": False}
-        return state | {"_has_offset": False} if version == 1 else state
+        """Before format 3, a missing offset was taken as 0.
+
+        A model that was fitted under format 1 does not say if it had one, even if saved again in 2.
+        """
+        state = {"_has_offset": False} | super()._migrated(state, version)
+        return state | {"_requires_offset": False}
 
     def _offsets_to_predict(self, X: Any, offset: Any, n_rows: int, link: int) -> np.ndarray | None:
         if offset is None and self._has_offset:

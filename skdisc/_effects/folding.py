@@ -1,5 +1,6 @@
 """Sums the grids on the same fields, so that a row needs fewer look-ups."""
 
+import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import replace
@@ -9,6 +10,8 @@ import numpy as np
 
 from skdisc._core.descriptions.blocks import Resolution
 from skdisc._effects.grid import Axes, Grid, first_positions, groups_at, n_cells
+
+_Refiner = Callable[[Resolution, Resolution], Resolution]
 
 
 def fold(
@@ -27,21 +30,30 @@ def fold(
     return intercept, [g for own in by_fields.values() for g in _sums(own, max_cells, refine)]
 
 
-def _sums(
-    grids: list[Grid], max_cells: int, refine: Callable[[Resolution, Resolution], Resolution]
-) -> list[Grid]:
+def _sums(grids: list[Grid], max_cells: int, refine: _Refiner) -> list[Grid]:
     """Each grid, the largest first, joins the first sum that has room for it."""
     sums: list[tuple[Axes, int, list[Grid]]] = []  # with the number of cells that each stores
     for grid in sorted(grids, key=lambda grid: -len(grid.weights)):
         for place, (axes, n_stored, parts) in enumerate(sums):
-            finer = tuple(map(refine, axes, grid.axes))
-            longest = max(axis.size for axis in finer)
-            if (size := n_cells(finer)) <= max(longest, max_cells, n_stored + len(grid.weights)):
-                sums[place] = finer, size, [*parts, grid]
+            room = max(max_cells, n_stored + len(grid.weights))
+            if finer := _common_axes(axes, grid.axes, room, refine):
+                sums[place] = finer, n_cells(finer), [*parts, grid]
                 break
         else:
             sums.append((grid.axes, len(grid.weights), [grid]))
     return [parts[0] if len(parts) == 1 else _sum(axes, parts) for axes, _, parts in sums]
+
+
+def _common_axes(one: Axes, other: Axes, room: int, refine: _Refiner) -> Axes | None:
+    """None, as soon as it is clear, if they have more cells than `room` and than their longest."""
+    sizes = [max(a.size, b.size) for a, b in zip(one, other, strict=True)]
+    finer = []
+    for number, axis in enumerate(map(refine, one, other)):
+        sizes[number] = axis.size
+        if math.prod(sizes) > max(room, *sizes):
+            return None
+        finer.append(axis)
+    return tuple(finer)
 
 
 def _common_axis(one: Resolution, other: Resolution) -> Resolution:

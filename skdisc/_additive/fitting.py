@@ -14,7 +14,6 @@ from skdisc._additive.task import Controls, Examples
 from skdisc._additive.terms.curve import Curve
 from skdisc._additive.terms.model import AdditiveModel
 from skdisc._additive.terms.numeric_effects import NumericEffects
-from skdisc._binning.code_bins import code_bins
 from skdisc._core.blas import one_blas_thread
 from skdisc._core.descriptions import blocks
 from skdisc._core.descriptions.description import Description
@@ -60,27 +59,22 @@ class AdditiveFit:
             description.layout, training, validation, loss, controls, self.tuning, self.rng
         )
         self.model = AdditiveModel(self.training_rows.sample)
-        self.model.numeric = self.numeric = self._add_fields(training.frequencies)
+        self.model.numeric = self.numeric = self._add_fields()
         self.model.add_groups()
 
-    def _add_fields(self, frequencies: np.ndarray | None) -> NumericEffects:
+    def _add_fields(self) -> NumericEffects:
         """A number gets a curve or a slope, and any other field a term."""
         model, rows, curves = self.model, self.model.rows, {}
         unbinned: dict[tuple[int, int], int] = {}
         for place, field in enumerate(rows.views.fields):
             block = self.description.field_block(field.number)
             sign = self.controls.monotone.get(field.number, 0)
-            if isinstance(block, blocks.Bins):
-                counts = self.training_rows.weights_by_position(field, frequencies)
-                # A monotone effect has to hold for every number, so it keeps its codes in line.
-                is_code = code_bins(block, counts[: field.n_bins]) & (sign == 0)
-                curves[place] = Curve(rows, place, block, sign, is_code)
-            elif isinstance(block, blocks.Categories) and sign:
-                curves[place] = Curve(rows, place, block, sign, np.zeros(block.n_levels, bool))
+            if isinstance(block, blocks.Bins) or (isinstance(block, blocks.Categories) and sign):
+                curves[place] = Curve(rows, place, block, sign)
             elif isinstance(block, blocks.Passthrough | blocks.Standardised):
                 unbinned |= {(place, at): 0 if at else sign for at in range(field.width)}
             else:
-                model.terms.append(model.term((field.own_view,)))
+                model.add_field((field.own_view,))
         return NumericEffects(rows, curves, unbinned)
 
     def search(self) -> None:
@@ -117,6 +111,7 @@ class AdditiveFit:
     def fit_all_rows(self) -> None:
         if self.training_rows.is_sampled:
             self.model.move_to(self.training_rows.whole())
+            self.numeric.learn_next()
             self._sweep(self.tuning.whole_sweeps, learns=True)
 
     def reach_far_targets(self) -> None:

@@ -71,8 +71,7 @@ def _starts(
     responses, precisions = map(
         np.hstack, zip(own, _cross_slices(model, place, curve), strict=True)
     )
-    apart = _code_cuts(curve, shares, max_steps, min_share)
-    given = responses, precisions, shares[curve.ordered], max_steps - len(apart)
+    given = responses, precisions, shares, max_steps
     cuts = best_cuts(*given, min_share, curve.sign, model.n_outputs)
     if min_share and not len(cuts):
         free = best_cuts(*given, 0.0, curve.sign, model.n_outputs)
@@ -82,7 +81,7 @@ def _starts(
                 "values clearly predict y. To keep them, lower min_bin_size, or list the column as "
                 '"categorical" in encodings.'
             )
-    return np.union1d(curve.ordered[cuts], apart)
+    return cuts
 
 
 def _cross_slices(model: AdditiveModel, place: int, curve: Curve) -> tuple[np.ndarray, np.ndarray]:
@@ -100,7 +99,7 @@ def _cross_slices(model: AdditiveModel, place: int, curve: Curve) -> tuple[np.nd
     rows.refresh()
     for part in parts:
         rows.add(part.cells, -part.weights)
-    columns = [np.empty((2, len(curve.ordered), 0))]
+    columns = [np.empty((2, len(curve.shares), 0))]
     for terms in nlargest(_MAX_CROSSES, crosses.values(), lambda ts: sum(t.gain for t in ts)):
         best = max(terms, key=lambda term: term.gain)
         others = tuple(view for view in best.views if views.field_of[view] != place)
@@ -112,7 +111,7 @@ def _cross_slices(model: AdditiveModel, place: int, curve: Curve) -> tuple[np.nd
             )
             gradients, hessians = rows.sums(cells)
             table.reshape(2, -1, model.n_outputs)[:, cells.keys] = -gradients[1:], hessians[1:]
-            columns.append(table[:, curve.ordered].reshape(2, len(curve.ordered), -1))
+            columns.append(table[:, : len(curve.shares)].reshape(2, len(curve.shares), -1))
     for part in parts:
         rows.add(part.cells, part.weights)
     responses, precisions = np.concatenate(columns, axis=2) / rows.dispersion
@@ -121,18 +120,3 @@ def _cross_slices(model: AdditiveModel, place: int, curve: Curve) -> tuple[np.nd
     kept = np.argsort(together - apart, kind="stable")
     kept = kept[precisions.any(axis=0)[kept]][:_MAX_SLICES]
     return responses[:, kept], precisions[:, kept]
-
-
-def _code_cuts(curve: Curve, shares: np.ndarray, max_steps: int, min_share: float) -> np.ndarray:
-    """The bins at which a step starts so that far-off codes, which the curve lacks, stand apart.
-
-    Where the limits leave too little room, codes share a step, or else join their neighbours.
-    """
-    middle = curve.ordered[shares[curve.ordered].argmax()]
-    low, high = curve.apart[curve.apart < middle] + 1, curve.apart[curve.apart > middle]
-    cuts: list[int] = []
-    for cut in [*low[-1:], *high[:1], *low[-2::-1], *high[1:]]:
-        sizes = np.add.reduceat(shares, [0, *sorted([*cuts, cut])])
-        if len(cuts) < max_steps - 2 and sizes.min() >= min_share:  # the rest keep two steps
-            cuts.append(cut)
-    return np.array(cuts, np.intp)

@@ -47,29 +47,33 @@ class Tuning:
 
     # Curves
 
-    # ν of the increments' Student distribution. Lower gives sharper steps, and stairs on a slope.
-    tail: float = 1.0
-    # How many times a walk's degrees of freedom count toward its penalty. At 1, which maximises the
-    # evidence, a monotone truth's curve travels a tenth further and predicts no better.
-    walk_share_of_dof: float = 1.5
-    # Lower values follow a sharp curve sooner, and noise too.
-    first_walk_penalty: float = 3.0
-    min_walk_penalty: float = 0.01
-    # An idle walk keeps the variance of this many means of the rows, as if there were `walk_rows`
-    # more of them. Higher lets it wake sooner, and wiggle more.
-    walk_prior: float = 10.0
-    walk_rows: float = 20.0
+    # What a jump, a kink and a spike must gain beyond the log of the places where they could be.
+    # Lower finds smaller ones, and false cliffs.
+    feature_costs: tuple[float, ...] = (1.0, 1.0, 2.0)
+    # What a random walk, or an effect for each bin, must gain. Lower leaves more curves jagged.
+    rough_cost: float = 4.0
+    # What a spline pays for the choice of its variance. Higher keeps faint bends straight.
+    spline_cost: float = 1.0
+    # Idle and active fields that are imagined besides the table's. More leave less to the data.
+    imagined_fields: tuple[float, ...] = (1.0, 1.0)
+    # The variance of a spline's first slope, over what it gains along the curve. Lower draws the
+    # low end toward the line.
+    slope_share: float = 3.0
+    # The sweeps between the updates of the curves' priors grow by one in this many: time against
+    # how closely they follow the search.
+    lesson_spacing: int = 3
     # Like `prior_square`, for missing and special values, which often differ much.
     other_prior_square: float = 0.1
     # A line bends at this many spreads from the median. Higher suits linear truths, lower long
     # tails.
     soft_clip: float = 4.0
-    # The degrees of freedom that the pooled penalty has in each slope's. More suit fields that
-    # matter alike, and fewer leave the idle ones flatter.
-    pooling: float = 2.0
-    # Like `prior_square` and `min_penalty`, for the slopes.
-    slope_prior_square: float = 0.01
-    min_slope_penalty: float = 0.01
+    # The slopes that are imagined besides the table's, and the share of them that is idle. More
+    # leave less to the data. The others are as likely at any size down to `small_slope`.
+    imagined_slopes: float = 4.0
+    idle_slopes: float = 0.3
+    small_slope: float = 0.03
+    # For classes and for a regression. Higher lets a separable table's log odds run further.
+    max_slope_variance: tuple[float, ...] = (8.0, 16.0)
     # Slopes in one joint step, whose cost grows with their square.
     joint_slopes: int = 256
     # The rows behind their Hessian, and the steps that reuse it: time against the steps' aim.

@@ -1,6 +1,7 @@
 """Which rows lie in which cells of a term."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -39,12 +40,14 @@ class Cells:
             starts, rows, values = self.listed
             backfit.add_listed(starts, rows, values**power, by_cell)
 
-    def totals(self, by_row: np.ndarray | None) -> np.ndarray:
-        """Each cell's sum of a number for each row, or of 1."""
+    def totals(self, by_row: np.ndarray | None, chosen: Any = slice(None)) -> np.ndarray:
+        """Each cell's sum of a number for each `chosen` row, or of 1."""
         if self.listed is None:
             assert self.codes is not None
-            return np.bincount(self.codes, by_row, len(self))
+            return np.bincount(self.codes[chosen], by_row, len(self))
         starts, rows, _ = self.listed
+        if not isinstance(chosen, slice):
+            by_row = np.bincount(chosen, by_row, rows.max(initial=0) + 1)
         each = np.ones(len(rows)) if by_row is None else by_row[rows]
         return np.diff(np.r_[0, np.cumsum(each)][starts])
 

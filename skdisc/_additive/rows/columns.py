@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from skdisc._additive.rows.cells import Cells
-from skdisc._additive.rows.scores import Scores
+from skdisc._additive.rows.noise import Noise
 from skdisc._core.entries import Entries
 from skdisc._newton.rows import measure
 
@@ -19,10 +19,16 @@ _KEPT_VALUES = 1 << 24  # more are looked up again at each step
 class Columns:
     """A column of ones, and then the given ones. Slopes and steps are columns x outputs."""
 
-    def __init__(self, scores: Scores, columns: list[Column], are_bounded: bool) -> None:
+    def __init__(self, noise: Noise, columns: list[Column], are_bounded: bool) -> None:
         """Unless the values `are_bounded`, a few rows may hold most of a column's Hessian."""
-        self.scores, self.columns, self.are_bounded = scores, columns, are_bounded
-        self.n_rows, self.width = len(scores.y), 1 + len(columns)
+        self.noise, self.scores, self.columns, self.are_bounded = (
+            noise,
+            noise.scores,
+            columns,
+            are_bounded,
+        )
+        self._ratios: tuple[object, np.ndarray] | None = None
+        self.n_rows, self.width = len(self.scores.y), 1 + len(columns)
         self.kept = self._values(slice(None)) if self.n_rows * self.width <= _KEPT_VALUES else None
 
     def _values(self, rows: slice) -> np.ndarray:
@@ -56,6 +62,21 @@ class Columns:
                 scaled = values * root
                 hessian += scaled @ scaled.T
         return hessians
+
+    def variance_ratios(self) -> np.ndarray:
+        """Like `Rows.variance_ratios`, for each column's gradient."""
+        chosen, excess = state = self.noise.excess_variances()
+        if self._ratios is None or self._ratios[0] is not state:
+            added, hessians = np.zeros((2, self.width, self.scores.n_outputs))
+            if len(excess):
+                by_row = np.zeros_like(self.noise.curvatures)
+                by_row[chosen] = excess
+                for rows, values in self._chunks():
+                    squares = values * values
+                    added += squares @ by_row[rows]
+                    hessians += squares @ self.noise.curvatures[rows]
+            self._ratios = state, 1 + added / (hessians + 1e-30)
+        return self._ratios[1]
 
     def add(self, steps: np.ndarray) -> None:
         self.scores.backfit.flush()

@@ -1,12 +1,16 @@
 """How much of the rows' gradients is noise, which all evidence is measured against."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from skdisc._additive.rows.scores import Scores
 from skdisc._additive.rows.weights import DesignEffects, observations
 from skdisc._training.evidence import pearson_dispersion
+
+# An outlier's square is this many times that of the largest row after the first few.
+_OUTLYING, _MAX_OUTLIERS = 4.0, 10
 
 
 class Noise:
@@ -27,11 +31,13 @@ class Noise:
     def __init__(self, scores: Scores, are_frequencies: bool, dispersion: float = 1.0) -> None:
         self.scores, self.are_frequencies, self.dispersion = scores, are_frequencies, dispersion
         self.leverage: np.ndarray | float = 0.0
+        self.n_measured = 0
         self.count_observations()
 
     def count_observations(self) -> None:
         """From the rows' present weights."""
         scores, weights = self.scores, self.scores.weights
+        self._excess: tuple[Any, np.ndarray] | None = None
         self.observations: np.ndarray | None = None
         if self.are_frequencies:
             self.observations = observations(weights)
@@ -62,9 +68,44 @@ class Noise:
         self.leverage = variances[:, : scores.n_outputs] * curvatures + share / (1 - share)
 
     def measure_dispersion(self) -> None:
+        self.n_measured += 1
+        if self.n_measured & (self.n_measured - 1) == 0:  # at powers of two, as it changes slowly
+            self._excess = None
         if self.scores.loss.has_dispersion:
             self.dispersion = max(self._pearson(), self.scores.tuning.min_dispersion)
             self.round_kink(self.scores.tuning.kink)
+
+    def excess_variances(self) -> tuple[Any, np.ndarray]:
+        """Some rows, and how much their gradients vary beyond `dispersion` times their Hessians.
+
+        The amounts are over the dispersion. They come from heavy weights, and from the few
+        residuals that lie far beyond all the others.
+        """
+        scores = self.scores
+        if self._excess is None:
+            self.curvatures = scores.curvatures().copy()  # that the excess goes with
+            rows: Any = np.empty(0, np.intp)
+            excess = np.empty((0, scores.n_outputs))
+            if self.design_effects is not None:
+                rows = slice(None)
+                effects = self.design_effects.of(rows, scores.probabilities(rows))
+                excess = self.curvatures * (effects - 1)
+            if scores.loss.has_dispersion:
+                outliers, squares = self._outliers()
+                if self.design_effects is None:
+                    rows, excess = outliers, squares
+                else:
+                    excess[outliers] = np.maximum(excess[outliers], squares)
+            self._excess = rows, excess
+        return self._excess
+
+    def _outliers(self) -> tuple[np.ndarray, np.ndarray]:
+        squares = np.square(self.scores.quadratic.gradients[:, 0], dtype=np.float64)
+        if self.observations is not None:
+            squares /= np.maximum(self.observations, 1)
+        rank = len(squares) - min(_MAX_OUTLIERS, len(squares) // 4) - 1
+        rows = np.flatnonzero(squares > _OUTLYING * np.partition(squares, rank)[rank])
+        return rows, squares[rows, None] / self.dispersion
 
     def round_kink(self, share: float) -> None:
         """Round the loss's kink, if it has one, over this share of the median residual."""
@@ -82,6 +123,12 @@ class Noise:
             total = float(exact @ scores.weights) * loss.score_unit / loss.gradient_unit
             curvature = min(max(total, damped / 10), damped)
         inflation = 1 + np.ravel(self.leverage)
+        if self.design_effects is not None:  # the variance is measured, whatever the weights mean
+            kept = self.design_effects.kept
+            squares = np.square(gradients[:, 0] * kept, dtype=np.float64) * inflation
+            self.design_effects.learn_power(squares, hessians[:, 0] * kept)
+            curvature *= float(hessians[:, 0] @ kept) / damped
+            return pearson_dispersion(gradients[:, 0] * kept, None, curvature, inflation)
         return pearson_dispersion(gradients[:, 0], scores.weights, curvature, inflation)
 
     def _residuals(self) -> np.ndarray:

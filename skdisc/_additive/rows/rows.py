@@ -35,6 +35,7 @@ class Rows:
         self._scores, self._noise, self._groups = scores, noise, groups
         self._all_weights: np.ndarray | None = None  # while some are held out
         self._scratch: Scratch | None = None
+        self._ratios: WeakKeyDictionary[Cells, tuple[object, np.ndarray]] = WeakKeyDictionary()
         self._remaining: WeakKeyDictionary[Cells, np.ndarray] = WeakKeyDictionary()
 
     @property
@@ -86,7 +87,7 @@ class Rows:
             *(partial(looked_up, values.astype("f"), cells) for cells, values in by_cell),
             *(partial(at_position, fields[place].entries, at) for place, at in unbinned),
         ]
-        return Columns(self._scores, columns, are_bounded=not unbinned)
+        return Columns(self._noise, columns, are_bounded=not unbinned)
 
     def sample(
         self, rng: np.random.Generator, variance: float, max_rows: int | None = None
@@ -162,6 +163,17 @@ class Rows:
             counts = cells.totals(self._noise.observations)
             self._remaining[cells] = 1 - 1 / np.maximum(counts, 1)[:, None]
         return self._remaining[cells]
+
+    def variance_ratios(self, cells: Cells) -> np.ndarray:
+        """How many times `dispersion` times its Hessian the variance of each cell's gradient is."""
+        rows, excess = state = self._noise.excess_variances()
+        if cells not in self._ratios or self._ratios[cells][0] is not state:
+            ratios = np.ones((len(cells), self.n_outputs))
+            for k in range(self.n_outputs if len(excess) else 0):
+                hessians = cells.totals(self._noise.curvatures[:, k])
+                ratios[:, k] += cells.totals(excess[:, k], rows) / (hessians + 1e-30)
+            self._ratios[cells] = state, ratios
+        return self._ratios[cells][1]
 
     def measure_leverage(self, variances: Iterable[tuple[Cells, np.ndarray]], dof: float) -> None:
         """From the posterior variances of the weights, and the `dof` of those in every row."""

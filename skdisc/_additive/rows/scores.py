@@ -88,7 +88,7 @@ class Scores:
             return hessians
         return hessians * (1 - hessians) * self.weights[rows, None].astype(np.float32)
 
-    def probabilities(self, rows: np.ndarray) -> np.ndarray | None:
+    def probabilities(self, rows: np.ndarray | slice) -> np.ndarray | None:
         """Of each class but the first of two. None for a regression."""
         if self.loss.has_dispersion:
             return None

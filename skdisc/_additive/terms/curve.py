@@ -1,12 +1,14 @@
-"""A binned field's effect: a line plus a random walk over its bins."""
+"""A binned field's effect: a smooth curve, with whatever jumps the data shows."""
 
 import math
+from typing import Any
 
 import numpy as np
+from scipy.optimize import isotonic_regression
 
 from skdisc._additive.rows.fields import bin_shares
 from skdisc._additive.rows.rows import Rows
-from skdisc._additive.terms.random_walk import RandomWalk
+from skdisc._additive.terms.smoother import BINS, JUMP, KINK, SPIKE, SPLINE, WALK, Smoother
 from skdisc._core.descriptions.blocks import Bins, Categories
 from skdisc._training.evidence import evidence_penalty
 
@@ -14,75 +16,152 @@ _LINE_FLOOR = 0.05  # added to a line's variance, so that a rare value gets no s
 
 
 class Curve:
-    """Its cells are the rows without an entry, the bins, and then codes and missing values.
+    """Its cells are the rows without an entry, the bins, and then missing and special values.
 
     The bins' weights average zero, and the other cells' are drawn toward that.
+
+    Attributes
+    ----------
+    weights, variances : cells x outputs
+        The variances are the posterior's given the other terms, over the dispersion.
+    line : cells
+        The values of the line, which `Slopes` also steps. They have a variance of about 1.
+    spline, spline_gain, spline_chance : float
+        The spline's best variance, the evidence that it gains, and the share of it that is used.
+    multiplier : outputs
+        The part of the gradient along the line that a monotone constraint holds back.
     """
 
-    def __init__(
-        self, rows: Rows, place: int, block: Bins | Categories, sign: int, is_code: np.ndarray
-    ) -> None:
-        """A bin that `is_code` says nothing of its neighbours, so it is like a special value."""
+    def __init__(self, rows: Rows, place: int, block: Bins | Categories, sign: int) -> None:
         if isinstance(block, Categories):  # ordered levels count as bins at equal distances
             typical, first_other = np.arange(float(block.n_levels)), block.n_levels
         else:
             assert block.typical is not None
-            typical, first_other = block.typical, block.n_bins
-        self.ordered, self.apart = np.flatnonzero(~is_code), np.flatnonzero(is_code)
-        self.sign, n_bins, n_outputs, tuning = sign, len(self.ordered), rows.n_outputs, rows.tuning
-        self.positions = np.r_[self.ordered, self.apart, first_other : len(block.columns)]
+            typical, first_other = block.typical[: len(block.edges) + 1], block.n_bins
+        self.sign, n_bins, n_outputs, tuning = sign, len(typical), rows.n_outputs, rows.tuning
+        self.positions = np.r_[:n_bins, first_other : len(block.columns)]
         self.bins, self.others = slice(1, n_bins + 1), slice(n_bins + 1, None)
         self.cells = rows.field_cells(place, self.positions)
         totals = rows.weights_by_cell(self.cells)[self.bins] + 1e-300
         self.shares = totals / totals.sum()
         self.line = np.zeros(len(self.cells))
-        self.line[self.bins] = _line_values(typical[self.ordered], self.shares, tuning.soft_clip)
-        spans = bin_shares(totals)
-        rises, gaps = np.diff(self.line[self.bins]), (spans[1:] + spans[:-1]) / 2
-        self.walk = RandomWalk(rises, gaps, n_outputs, sign, tuning.tail)
-        self.weights, self.variances = np.zeros((2, len(self.line), n_outputs))
-        self.seen = np.zeros((len(self.positions) - n_bins, 1), bool)
-        self.penalty, self.other_penalty = tuning.first_walk_penalty, tuning.first_penalty
+        self.line[self.bins] = line = _line_values(typical, self.shares, tuning.soft_clip)
 
-    def step(self, rows: Rows, slopes: np.ndarray, line_penalty: float, learns: bool) -> None:
-        """`slopes` are the line's, by output, and may trade with the walk."""
-        walk, weights, dispersion, tuning = self.walk, self.weights, rows.dispersion, rows.tuning
-        sums, steps = np.stack(rows.sums(self.cells), axis=2), np.zeros_like(weights)
-        self.seen = sums[self.others, :1, 1] > 0
+        # By rank alone a curve could not follow a long tail, and by value not a crowded range.
+        spans = bin_shares(totals)
+        by_rank, by_value = (spans[1:] + spans[:-1]) / 2, np.diff(line) / (np.ptp(line) or 1.0)
+        self.gaps = np.r_[(by_rank + by_value) / 2, 0]
+        # A feature is as likely anywhere along the curve.
+        costs = np.array([self.gaps, self.gaps, spans]).clip(1e-300)
+        costs = np.array(tuning.feature_costs)[:, None] + np.log(n_outputs / costs)
+        self.slope_share = tuning.slope_share
+        self.smoother = Smoother(
+            self.gaps, line, costs, n_outputs, self.slope_share, tuning.rough_cost
+        )
+        self.spline = self.spline_gain = self.effective_dof = 0.0
+        self.spline_chance, self.other_penalty = 1.0, tuning.first_penalty
+        self.weights, self.variances = np.zeros((2, len(self.line), n_outputs))
+        self.multiplier = np.zeros(n_outputs)
+        self.seen = np.zeros((len(self.positions) - n_bins, 1), bool)
+
+    @property
+    def spline_as_slope(self) -> float:
+        """A curve that bends has a trend too. The variance of t, 1/12, converts between them."""
+        return self.slope_share * self.spline * self.spline_chance / 12
+
+    def learn(self, rows: Rows, line_variance: float) -> None:
+        """Choose the prior. Outliers and heavy rows count for no more than they can show."""
+        estimates, precisions = self._estimates(*rows.sums(self.cells), rows.dispersion)
+        precisions /= rows.variance_ratios(self.cells)[self.bins].T
+        self.smoother.variances[SPLINE] = self.spline
+        self.spline_gain = self.smoother.learn(estimates, precisions, line_variance)
+        self.spline = self.smoother.variances[SPLINE]
+
+    def _estimates(
+        self, gradients: np.ndarray, hessians: np.ndarray, dispersion: float
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Outputs x bins: each bin's own estimate of its weight, and the precision of that."""
+        hessians = hessians[self.bins].T
+        hessians = (
+            hessians + (1e-3 + 1e-9 * hessians.sum(axis=1, keepdims=True)) / hessians.shape[1]
+        )
+        estimates = self.weights[self.bins].T - gradients[self.bins].T / hessians
+        return np.ascontiguousarray(estimates), np.ascontiguousarray(hessians / dispersion)
+
+    def step(self, rows: Rows, slopes: np.ndarray, line_variance: float, learns: bool) -> None:
+        """`slopes` are the line's, by output, and may trade with the rest of the curve."""
+        weights, dispersion = self.weights, rows.dispersion
+        (gradients, hessians), steps = rows.sums(self.cells), np.zeros_like(weights)
+        self.seen = hessians[self.others, :1] > 0
         if self.seen.any():
-            self._step_others(rows, sums, steps, learns)
-        total = float(sums[:, :, 1].sum()) / rows.n_outputs
-        moves = dispersion if learns else 0.0
-        walk.best_slopes(weights, line_penalty / self.penalty, slopes)
-        walk.solve(sums, weights, slopes, self.penalty, moves, steps, self.variances)
-        if learns:
-            prior_square = tuning.walk_prior * dispersion / (total + tuning.walk_rows)
-            dof = tuning.walk_share_of_dof * walk.effective_dof + 1
-            wanted = evidence_penalty(dispersion, dof, walk.squared_norm + prior_square)
-            self.penalty = max(wanted, tuning.min_walk_penalty * dispersion)
-        longest = float(np.abs(steps).max())
-        steps *= rows.relaxation * min(1.0, rows.max_step / (longest + 1e-300))
-        rows.add(self.cells, steps, sums[:, :, 1])
+            self._step_others(rows, gradients, hessians, steps, learns)
+        estimates, precisions = self._estimates(gradients, hessians, dispersion)
+        self.smoother.variances[SPLINE] = self.spline * self.spline_chance
+        means, variances, best_slopes = self.smoother.solve(estimates, precisions, line_variance)
+        self.variances[self.bins] = variances.T / dispersion
+        self.effective_dof = max(float(np.vdot(variances, precisions)) - len(means), 0.0)
+        if self.sign:  # smoothing and then pooling keeps both properties (Mammen, 1991)
+            pooled = isotonic_regression(
+                means[0], weights=precisions[0], increasing=self.sign > 0
+            ).x
+            self.multiplier[0] = (
+                dispersion * (pooled - means[0]) * precisions[0] @ self.line[self.bins]
+            )
+            means[0] = pooled
+        steps[self.bins] = means.T - weights[self.bins]
+        length = rows.relaxation * min(1.0, rows.max_step / (float(np.abs(steps).max()) + 1e-300))
+        steps *= length
+        slopes += length * (best_slopes - slopes)
+        rows.add(self.cells, steps, hessians)
         weights += steps
         mean = self.shares @ weights[self.bins]
         weights[1:] -= mean
         rows.intercept += mean
 
-    def _step_others(self, rows: Rows, sums: np.ndarray, steps: np.ndarray, learns: bool) -> None:
-        """Their penalty ties them to the bins' mean, so it acts on the bins too."""
-        gradients, hessians = sums[self.others, :, 0], sums[self.others, :, 1]
-        weights, penalty = self.weights[self.others], self.other_penalty
-        self.variances[self.others] = inverse = self.seen / (hessians + penalty)
-        steps[self.others] = -(gradients + penalty * weights) * inverse
+    def _step_others(
+        self,
+        rows: Rows,
+        gradients: np.ndarray,
+        hessians: np.ndarray,
+        steps: np.ndarray,
+        learns: bool,
+    ) -> None:
+        """Their penalty ties them to the bins' mean, so it adds to the bins' sums."""
+        own, weights, penalty = hessians[self.others], self.weights[self.others], self.other_penalty
+        self.variances[self.others] = inverse = self.seen / (own + penalty)
+        steps[self.others] = -(gradients[self.others] + penalty * weights) * inverse
         moved = (weights + steps[self.others]) * self.seen
-        sums[self.bins, :, 0] -= np.outer(self.shares, penalty * moved.sum(axis=0))
-        sums[self.bins, :, 1] += np.outer(self.shares, penalty * (hessians * inverse).sum(axis=0))
+        gradients[self.bins] -= np.outer(self.shares, penalty * moved.sum(axis=0))
+        hessians[self.bins] += np.outer(self.shares, penalty * (own * inverse).sum(axis=0))
         if learns:
-            dof, squares = float((hessians * inverse).sum()), float((moved * moved).sum())
+            dof, squares = float((own * inverse).sum()), float((moved * moved).sum())
             squares += rows.tuning.other_prior_square
             wanted = evidence_penalty(rows.dispersion, dof + 1, squares)
             lowest = rows.tuning.min_penalty * rows.dispersion
             self.other_penalty = math.sqrt(penalty * max(wanted, lowest))
+
+    def scale_penalties(self, factor: float) -> None:
+        self.spline, self.other_penalty = self.spline / factor, self.other_penalty * factor
+        for variances in self.smoother.variances, self.smoother.features:
+            np.asarray(variances)[...] /= factor
+
+    def prior_covariance(self, output: int) -> np.ndarray:
+        """Bins x bins, of all but the level and the line, at the spline's best variance."""
+        smoother, t = self.smoother, np.r_[0, np.cumsum(self.gaps[:-1])]
+        features, low, high = (
+            np.asarray(smoother.features[output]),
+            np.minimum.outer(t, t),
+            np.maximum.outer(t, t),
+        )
+        covariance = self.spline * (low**2 * (3 * high - low) / 6 + self.slope_share * low * high)
+        covariance += smoother.variances[WALK] * low
+        covariance += np.diag(smoother.variances[BINS] + features[SPIKE])
+        for at in np.flatnonzero(features[JUMP] + features[KINK]):
+            after = np.arange(len(t)) > at
+            ramp = after * (t - t[at + 1])
+            covariance += features[JUMP, at] * np.outer(after, after)
+            covariance += features[KINK, at] * np.outer(ramp, ramp)
+        return covariance
 
     def evidence(self, rows: Rows) -> tuple[np.ndarray, np.ndarray]:
         """What its own rows say of each bin: the weighted working response, and the precision."""
@@ -101,11 +180,20 @@ class Curve:
         """By position."""
         weights = self.weights.copy()
         weights[self.others] *= self.seen
-        if self.sign:  # it is so already, but for rounding
+        if self.sign:  # it is so already, but for rounding and a step that fell short
             weights[self.bins] = self.sign * np.maximum.accumulate(self.sign * weights[self.bins])
         effects = np.zeros((width, weights.shape[1]))
         effects[self.positions] = weights[1:]
         return effects
+
+    def state(self) -> Any:
+        arrays = self.weights, self.multiplier, self.smoother.variances, self.smoother.features
+        return list(map(np.array, arrays)), self.spline, self.spline_chance, self.other_penalty
+
+    def restore(self, state: Any) -> None:
+        arrays, self.spline, self.spline_chance, self.other_penalty = state
+        self.weights[:], self.multiplier[:] = arrays[:2]
+        self.smoother.variances, self.smoother.features = map(np.array, arrays[2:])
 
 
 def _line_values(typical: np.ndarray, shares: np.ndarray, soft_clip: float) -> np.ndarray:

@@ -9,6 +9,7 @@ import numpy as np
 from skdisc._additive.rows.cells import Cells
 from skdisc._additive.rows.fields import TermViews
 from skdisc._additive.rows.rows import Rows
+from skdisc._additive.terms.mixture import Inclusion
 from skdisc._additive.terms.numeric_effects import NumericEffects
 from skdisc._additive.terms.term import Term
 from skdisc._training.evidence import evidence_penalty
@@ -22,6 +23,7 @@ class AdditiveModel:
     def __init__(self, rows: Rows) -> None:
         self.rows, self.tuning, self.n_outputs = rows, rows.tuning, rows.n_outputs
         self.terms: list[Term] = []
+        self.fields = Inclusion(rows.tuning.imagined_fields)
         self.numeric: NumericEffects | None = None
         self.by_group: Term | None = None
 
@@ -29,6 +31,11 @@ class AdditiveModel:
         """A new term, which is not yet in the model."""
         penalty = penalty or self.tuning.first_penalty
         return Term.of(views, self.rows.cells(views), self.n_outputs, penalty)
+
+    def add_field(self, views: TermViews) -> None:
+        """Add a field's own term, which the evidence may find idle. It starts out so."""
+        self.terms.append(term := self.term(views, 1e9))
+        term.slab_penalty = self.tuning.first_penalty
 
     def add_cells(self, cells: Cells) -> Term:
         """Add a term that is no field's."""
@@ -58,21 +65,36 @@ class AdditiveModel:
         for _ in range(self.tuning.sweeps_at_a_kink if self.rows.loss.has_kink else 1):
             if self.numeric is not None:
                 self.numeric.step(learns)
+            gains = []
             for term in self.terms:
                 term.step(self.rows)
-                if learns and term.learns_penalty:
-                    self._learn_penalty(term)
+                if learns and term.learns_penalty and term.slab_penalty:
+                    gains.append(self._learn_field(term))
+                elif learns and term.learns_penalty:
+                    term.penalty = self._next_penalty(
+                        term.penalty, term.effective_dof, term.squared_norm
+                    )
+            self.fields.learn(gains)
             self.rows.refresh()
             if learns:
                 self.rows.measure_dispersion()
 
-    def _learn_penalty(self, term: Term) -> None:
+    def _learn_field(self, term: Term) -> float:
+        """Its penalty is the one that it would have if present, over the chance that it is."""
+        responses, hessians = term.weights * (term.hessians + term.penalty), term.hessians
+        squares, inverses = responses**2, 1 / (hessians + term.slab_penalty)
+        dof, squared_norm = np.vdot(hessians, inverses), np.vdot(squares, inverses**2)
+        term.slab_penalty = self._next_penalty(term.slab_penalty, float(dof), float(squared_norm))
+        gain = term.evidence(squares, self.rows)
+        term.penalty = term.slab_penalty / max(self.fields.chance(gain), 1e-9)
+        return gain
+
+    def _next_penalty(self, penalty: float, dof: float, squared_norm: float) -> float:
         """With one imagined cell besides its own, and half the way, as other terms move too."""
         tuning, dispersion = self.tuning, self.rows.dispersion
         prior_square = tuning.prior_square * (1 + tuning.few_rows / self.rows.n_observations)
-        squared_norm = term.squared_norm + prior_square * dispersion
-        wanted = evidence_penalty(dispersion, term.effective_dof + 1, squared_norm)
-        term.penalty = math.sqrt(term.penalty * max(wanted, tuning.min_penalty * dispersion))
+        wanted = evidence_penalty(dispersion, dof + 1, squared_norm + prior_square * dispersion)
+        return math.sqrt(penalty * max(wanted, tuning.min_penalty * dispersion))
 
     def settle(self, terms: list[Term], n_sweeps: int) -> None:
         """Fit the weights of these terms, at their present penalties."""
@@ -91,6 +113,8 @@ class AdditiveModel:
     def converge(self) -> None:
         """Sweep as often as is cheap."""
         rows, tuning = self.rows, self.tuning
+        if self.numeric is not None:
+            self.numeric.learn_next()
         n_steps = len(self.terms) + len(rows.views.fields)
         work = (rows.n_rows * rows.loss.n_outputs + _ROWS_PER_STEP) * n_steps
         self.sweep_until_still(min(1 + int(tuning.spare_visits / (work + 1)), tuning.spare_sweeps))

@@ -6,7 +6,8 @@ import numpy as np
 
 from skdisc._additive.rows.rows import Rows
 from skdisc._additive.terms.curve import Curve
-from skdisc._additive.terms.slopes import Slopes, learn_penalties
+from skdisc._additive.terms.mixture import Inclusion
+from skdisc._additive.terms.slopes import SlopePrior, Slopes
 
 
 class NumericEffects:
@@ -18,13 +19,16 @@ class NumericEffects:
         """`unbinned` maps a field's place and position to the sign, or 0, of its slope."""
         self.curves, size = curves, rows.tuning.joint_slopes
         members = [*((place, 0) for place in curves), *unbinned]
-        signs = [*(curve.sign for curve in curves.values()), *unbinned.values()]
+        signs = [*[0] * len(curves), *unbinned.values()]
         self.groups = [Slopes(signs[at : at + size], rows) for at in range(0, len(signs), size)]
         # Each slope's field and position, and its group and place in that.
         self.lines = [
             (*member, self.groups[number // size], 1 + number % size)
             for number, member in enumerate(members)
         ]
+        self.slope_prior, self.splines = SlopePrior(rows), Inclusion(rows.tuning.imagined_fields)
+        # Learning a curve's prior costs many steps, so it grows rarer. The lines go first.
+        self.n_sweeps, self.next_lesson = 0, 2
         self._set_rows(rows)
 
     def _set_rows(self, rows: Rows) -> None:
@@ -47,16 +51,48 @@ class NumericEffects:
                 group.columns.add(group.values * np.array([False, *is_plain])[:, None])
 
     def step(self, learns: bool) -> None:
-        rows = self.rows
-        moves = [move for group in self.groups for move in group.step(rows)]
+        if not self.groups:
+            return
+        if learns and not self.n_sweeps:  # from slopes of zero, which only shows their evidence
+            self._step_lines(learns)
+        self._step_lines(learns)
+        self.n_sweeps += learns
+        if learns and self.n_sweeps >= self.next_lesson:
+            self.next_lesson = self.n_sweeps + 1 + self.n_sweeps // self.rows.tuning.lesson_spacing
+            self._learn_curves()
+            return
+        for place, _, group, at in self.lines[: len(self.curves)]:
+            self._step_curve(self.curves[place], group, at, learns)
+
+    def _step_lines(self, learns: bool) -> None:
+        moves = [move for group in self.groups for move in group.step(self.rows)]
         for (place, *_), move in zip(self.lines, moves, strict=True):
             if (curve := self.curves.get(place)) is not None:
                 curve.weights += curve.line[:, None] * move
-        rows.refresh_if_stale()
-        for place, _, group, at in self.lines[: len(self.curves)]:
-            self.curves[place].step(rows, group.values[at], group.penalties[at], learns)
+        self.rows.refresh_if_stale()
         if learns:
-            learn_penalties(self.groups, rows)
+            self.slope_prior.learn(self.groups, self.rows.dispersion)
+
+    def _step_curve(self, curve: Curve, group: Slopes, at: int, learns: bool) -> None:
+        group.added_variances[at] = curve.spline_as_slope
+        line_variance = group.variances[at] + group.added_variances[at]
+        curve.step(self.rows, group.values[at], line_variance, learns)
+        group.multipliers[at] = curve.multiplier
+
+    def _learn_curves(self) -> None:
+        """Each steps once it has learnt, or correlated ones would all learn the same bend."""
+        cost, gains = self.rows.tuning.spline_cost, []
+        for place, _, group, at in self.lines[: len(self.curves)]:
+            curve = self.curves[place]
+            curve.learn(self.rows, group.variances[at] + group.added_variances[at])
+            gains.append(curve.spline_gain - cost)
+            curve.spline_chance = self.splines.chance(gains[-1])
+            self._step_curve(curve, group, at, learns=True)
+        self.splines.learn(gains)
+
+    def learn_next(self) -> None:
+        """Have the curves learn their priors in the next sweep, as the rows or terms are new."""
+        self.next_lesson = 0
 
     def dof_of_slopes(self) -> float:
         return float(sum(group.dofs.sum() for group in self.groups))
@@ -65,31 +101,27 @@ class NumericEffects:
         """The degrees of freedom of each field, and its squared weights over their variance."""
         sizes = dict.fromkeys((place for place, *_ in self.lines), 0.0)
         for place, _, group, at in self.lines:
-            sizes[place] += float(group.penalties[at] * np.square(group.values[at]).sum())
+            variance = group.variances[at] + group.added_variances[at]
+            sizes[place] += float(np.square(group.values[at]).sum() / variance)
         for place, curve in self.curves.items():
-            sizes[place] += curve.walk.effective_dof
+            sizes[place] += curve.effective_dof
         return sizes
 
     def trends(self) -> dict[int, float]:
         """Each monotone field's slope if it were free, in standard errors. Below 0 is reversed."""
         self.rows.refresh()
-        return {
-            place: group.signs[at]
-            * (
-                self.curves[place].free_z_score(self.rows)
-                if place in self.curves
-                else group.free_z_score(at, self.rows.dispersion)
-            )
-            for place, _, group, at in self.lines
-            if group.signs[at]
-        }
+        rows = self.rows
+        trends = {at: c.sign * c.free_z_score(rows) for at, c in self.curves.items() if c.sign}
+        for place, _, group, at in self.lines:
+            if group.signs[at]:
+                trends[place] = group.signs[at] * group.free_z_score(at, rows.dispersion)
+        return trends
 
     def scale_penalties(self, factors: list[float]) -> None:
         for place, _, group, at in self.lines:
-            group.penalties[at] *= factors[place]
+            group.variances[at] /= factors[place]
         for place, curve in self.curves.items():
-            curve.penalty *= factors[place]
-            curve.other_penalty *= factors[place]
+            curve.scale_penalties(factors[place])
 
     def slopes(self) -> dict[tuple[int, int], np.ndarray]:
         """Of the unbinned columns."""
@@ -99,16 +131,11 @@ class NumericEffects:
         }
 
     def state(self) -> Any:
-        return (
-            [(group.values.copy(), group.penalties.copy()) for group in self.groups],
-            [
-                (c.weights.copy(), np.array(c.walk.local_weights), c.penalty, c.other_penalty)
-                for c in self.curves.values()
-            ],
-        )
+        arrays = [(group.values.copy(), group.variances.copy()) for group in self.groups]
+        return arrays, [curve.state() for curve in self.curves.values()]
 
     def restore(self, state: Any) -> None:
         for group, saved in zip(self.groups, state[0], strict=True):
-            group.values[:], group.penalties[:] = saved
-        for c, saved in zip(self.curves.values(), state[1], strict=True):
-            c.weights[:], np.asarray(c.walk.local_weights)[:], c.penalty, c.other_penalty = saved
+            group.values[:], group.variances[:] = saved
+        for curve, saved in zip(self.curves.values(), state[1], strict=True):
+            curve.restore(saved)

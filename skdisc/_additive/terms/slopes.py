@@ -1,7 +1,7 @@
 """The slopes of numeric fields, which take one joint Newton step.
 
-Correlated fields defeat steps taken one at a time. Each slope has its own penalty from the
-evidence, drawn toward the one that would suit them all.
+Correlated fields defeat steps taken one at a time. The slopes share a prior that is a mixture of
+normals, and each gets the penalty that shrinks it as much as that prior would.
 """
 
 import math
@@ -10,7 +10,9 @@ import numpy as np
 
 from skdisc._additive.rows.columns import Columns
 from skdisc._additive.rows.rows import Rows
-from skdisc._training.evidence import evidence_penalty
+from skdisc._additive.terms.mixture import Mixture
+
+_IDLE = 1e-14  # a variance that keeps a slope at zero
 
 
 class Slopes:
@@ -20,11 +22,16 @@ class Slopes:
         """A sign of 1 or -1 is the one that the slope must have."""
         self.signs = np.array([0, *signs])
         self.values = np.zeros((len(self.signs), rows.n_outputs))
-        self.penalties = np.r_[1e-3, np.full(len(signs), rows.tuning.first_penalty)]
+        self.variances = np.full(len(self.signs), _IDLE)  # of the prior, as the evidence has them
+        self.added_variances = np.zeros(len(self.signs))  # what their curves' splines bring
+        self.multipliers = np.zeros_like(self.values)
         self.dofs = np.zeros(len(self.signs))
 
     def set_columns(self, columns: Columns) -> None:
         self.columns, self.n_steps = columns, 0
+
+    def penalties(self, dispersion: float) -> np.ndarray:
+        return np.r_[1e-3, dispersion / (self.variances + self.added_variances)[1:]]
 
     def step(self, rows: Rows) -> np.ndarray:
         """Returns how far each slope moved."""
@@ -33,18 +40,27 @@ class Slopes:
         if self.n_steps % tuning.steps_per_hessian == 0 or self.n_steps < tuning.first_sweeps:
             self.hessians = self.columns.hessians()
         self.n_steps += 1
-        penalty_gradients = self.penalties[:, None] * self.values
-        gradients = self.columns.gradients() + penalty_gradients
+        penalties = self.penalties(rows.dispersion)
+        penalty_gradients = penalties[:, None] * self.values - self.multipliers
+        loss_gradients = self.columns.gradients()
+        gradients = loss_gradients + penalty_gradients
         diagonals = np.einsum("kjj->kj", self.hessians)
-        ridges = self.penalties + 1e-5 * diagonals  # above the rounding of float32 sums
+        ridges = penalties + 1e-5 * diagonals  # above the rounding of float32 sums
         hessians = self.hessians + ridges[:, :, None] * np.eye(len(self.signs))
         inverses = np.linalg.inv(hessians)
-        self.dofs = (1 - ridges * np.einsum("kjj->kj", inverses)).clip(0).sum(axis=0)
         steps = -np.einsum("kij,jk->ik", inverses, gradients)
+        # What the rows say of each slope once the others have responded.
+        explained = np.einsum("kij,kji->ki", self.hessians, inverses)
+        self.dofs = explained.clip(0).sum(axis=0)
+        self.precisions = (explained / np.einsum("kjj->kj", inverses)).clip(1e-30).T
+        remaining = (
+            loss_gradients - self.multipliers + np.einsum("kij,jk->ik", self.hessians, steps)
+        )
+        self.responses = self.precisions * (self.values + steps) - remaining
         if self.signs.any():
             steps[:, 0] = self._within_signs(hessians[0], gradients[:, 0], steps[:, 0])
 
-        slope, curvature = (penalty_gradients * steps).sum(), (self.penalties @ steps**2).sum()
+        slope, curvature = (penalty_gradients * steps).sum(), (penalties @ steps**2).sum()
         steps *= self.columns.add_best_multiple(steps, float(slope), float(curvature))
         self.values[1:] += steps[1:]
         rows.intercept += steps[0]
@@ -71,12 +87,32 @@ class Slopes:
         return float(response / math.sqrt(precision * dispersion))
 
 
-def learn_penalties(groups: list[Slopes], rows: Rows) -> None:
-    tuning, dispersion = rows.tuning, rows.dispersion
-    squares = [np.square(slopes.values[1:]).sum(axis=1) for slopes in groups]
-    total_square = sum(map(np.sum, squares)) + tuning.slope_prior_square * dispersion
-    pooled = total_square / (sum(slopes.dofs[1:].sum() for slopes in groups) + 1)
-    for slopes, own in zip(groups, squares, strict=True):
-        dofs, own = slopes.dofs[1:] + tuning.pooling, own + tuning.pooling * pooled
-        wanted = evidence_penalty(dispersion, dofs, own)
-        slopes.penalties[1:] = np.maximum(wanted, tuning.min_slope_penalty * dispersion)
+class SlopePrior(Mixture):
+    """Its variances, in the unit of the scores, are zero and then a geometric series."""
+
+    def __init__(self, rows: Rows) -> None:
+        tuning = rows.tuning
+        largest = tuning.max_slope_variance[rows.loss.has_dispersion]
+        self.variances = np.r_[0, largest * 4.0 ** -np.arange(12)]
+        shares = np.r_[0, 1 / (1 + (tuning.small_slope**2 / self.variances[1:]) ** 0.5)]
+        shares *= (1 - tuning.idle_slopes) / shares.sum()
+        shares[0] = tuning.idle_slopes
+        super().__init__(tuning.imagined_slopes * shares)
+
+    def learn(self, groups: list[Slopes], dispersion: float) -> None:
+        """From the groups' last steps."""
+        ratios = np.concatenate([group.columns.variance_ratios()[1:] for group in groups])
+        precisions = np.concatenate([group.precisions[1:] for group in groups]) / dispersion
+        squares = np.concatenate([group.responses[1:] ** 2 for group in groups]) / dispersion**2
+        signal = (precisions / ratios)[:, :, None] * self.variances  # slopes x outputs x variances
+        shrunk = signal / (1 + signal)
+        z_squares = (squares / precisions / ratios)[:, :, None]
+        chances = self.posterior((z_squares * shrunk - np.log1p(signal)).sum(axis=1) / 2)
+        kept = np.einsum("ij,ij->i", chances, shrunk.mean(axis=1))
+        lost = np.einsum("ij,ij->i", chances, (1 / (1 + signal)).mean(axis=1))
+        wanted = np.minimum(kept / lost / precisions.mean(axis=1), self.variances.max())
+        ends = np.cumsum([len(group.signs) - 1 for group in groups])
+        for group, own in zip(groups, np.split(wanted, ends[:-1]), strict=True):
+            # Half the way, or correlated slopes would all come and go together.
+            before = group.variances[1:] if group.n_steps > 1 else own
+            group.variances[1:] = np.maximum((np.sqrt(before) + np.sqrt(own)) ** 2 / 4, _IDLE)

@@ -20,6 +20,7 @@ class Term:
     effective_dof: float = 0.0
     squared_norm: float = 0.0  # of its weights
     learns_penalty: bool = True
+    slab_penalty: float = 0.0  # of a term that may be idle: its penalty if it is not
 
     @classmethod
     def of(cls, views: TermViews, cells: Cells, n_outputs: int, penalty: float) -> "Term":
@@ -46,6 +47,18 @@ class Term:
         self.effective_dof, self.squared_norm = rows.newton_step(
             self.cells, self.weights, self.hessians, self.penalty
         )
+
+    def evidence(self, squares: np.ndarray, rows: Rows) -> float:
+        """Its gain at `slab_penalty`, from its cells' squared weighted working responses."""
+        ratios = rows.variance_ratios(self.cells)
+        signal = self.hessians / (ratios * self.slab_penalty)
+        z_squares = squares / (ratios * rows.dispersion * self.hessians + 1e-30)
+        gain = (z_squares * signal / (1 + signal) - np.log1p(signal)).sum()
+        if self.cells.first:  # the intercept already pays for what all the cells share
+            gain -= np.log(
+                (signal / (1 + signal)).sum(axis=0) / (signal.sum(axis=0) + 1e-30) + 1e-30
+            ).sum()
+        return float(gain) / 2
 
     def variances(self, rows: Rows) -> np.ndarray:
         """Of each weight under the posterior, with one typical observation left out."""

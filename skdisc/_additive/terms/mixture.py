@@ -1,0 +1,47 @@
+"""A prior that many effects share, learnt from how well each of its variances suits each of them.
+
+This is adaptive shrinkage (Stephens, 2017). Where most fields are idle the prior comes to expect
+that, and they stay flat; where all matter alike it becomes a ridge.
+"""
+
+import math
+
+import numpy as np
+from scipy.special import expit
+
+_ROUNDS = 12  # of EM in a call. The next call goes on from there.
+_FIRST_ROUNDS = 100
+
+
+class Mixture:
+    def __init__(self, imagined: np.ndarray) -> None:
+        """`imagined` counts effects of each component, which steady the shares of a few fields."""
+        self.imagined, self.shares, self.n_rounds = (
+            imagined,
+            imagined / imagined.sum(),
+            _FIRST_ROUNDS,
+        )
+
+    def posterior(self, evidences: np.ndarray) -> np.ndarray:
+        """Effects x components, from their log likelihoods. It also moves the shares."""
+        likelihoods = np.exp(evidences - evidences.max(axis=1, keepdims=True))
+        shares, total = self.shares, len(evidences) + self.imagined.sum()
+        for _ in range(self.n_rounds):
+            shares = (shares * ((1 / (likelihoods @ shares)) @ likelihoods) + self.imagined) / total
+        self.shares, self.n_rounds = shares, _ROUNDS
+        return likelihoods * shares / (likelihoods @ shares)[:, None]
+
+
+class Inclusion(Mixture):
+    """Each effect is either absent or present."""
+
+    def __init__(self, imagined: tuple[float, ...]) -> None:
+        super().__init__(np.array(imagined))
+
+    def chance(self, gain: float) -> float:
+        """That an effect is present, from the evidence that it gains."""
+        return float(expit(gain + math.log(self.shares[1] / self.shares[0])))
+
+    def learn(self, gains: list[float]) -> None:
+        if gains:
+            self.posterior(np.column_stack([np.zeros(len(gains)), gains]))

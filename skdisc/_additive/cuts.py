@@ -32,8 +32,6 @@ def best_cuts(
     `shares` has its share of the weight. The steps lose the least log likelihood, less a price for
     each.
     """
-    if len(shares) <= max_steps and shares.min() >= min_share:
-        return np.arange(1, len(shares))
     precisions = precisions + 1e-12
     if sign:
         wanted = responses[:, 0] / precisions[:, 0]

@@ -13,6 +13,7 @@ from skdisc._additive.task import Controls, Examples
 from skdisc._additive.terms.curve import Curve
 from skdisc._additive.terms.model import AdditiveModel
 from skdisc._additive.terms.term import Term
+from skdisc._binning.code_bins import code_bins
 from skdisc._core.blas import one_blas_thread
 from skdisc._core.descriptions.blocks import Bins
 from skdisc._core.descriptions.description import Description
@@ -52,7 +53,12 @@ def place_steps(
                 totals[: field.n_bins] / totals.sum(),
                 description.layout.name(field.number),
             )
-            starts = _starts(model, place, curve, shares, max_bins[field.number], min_share, name)
+            counts = fit.training_rows.weights_by_position(field, training.frequencies)
+            # A monotone effect has to hold for every number, so it keeps its codes in line.
+            is_code = code_bins(block, counts[: field.n_bins]) & (curve.sign == 0)
+            starts = _starts(
+                model, place, curve, shares, is_code, max_bins[field.number], min_share, name
+            )
             edges[field.number] = block.edges[starts - 1]
     return edges
 
@@ -62,6 +68,7 @@ def _starts(
     place: int,
     curve: Curve,
     shares: np.ndarray,
+    is_code: np.ndarray,
     max_steps: int,
     min_share: float,
     name: str,
@@ -71,17 +78,18 @@ def _starts(
     responses, precisions = map(
         np.hstack, zip(own, _cross_slices(model, place, curve), strict=True)
     )
-    given = responses, precisions, shares, max_steps
+    apart, ordered = _code_cuts(is_code, shares, max_steps, min_share), np.flatnonzero(~is_code)
+    given = responses[ordered], precisions[ordered], shares[ordered], max_steps - len(apart)
     cuts = best_cuts(*given, min_share, curve.sign, model.n_outputs)
     if min_share and not len(cuts):
         free = best_cuts(*given, 0.0, curve.sign, model.n_outputs)
-        if gain_of_cuts(*own, free) > _CLEAR_GAIN * model.n_outputs:
+        if gain_of_cuts(*own, ordered[free]) > _CLEAR_GAIN * model.n_outputs:
             warn_user(
                 f"min_bin_size={min_share:g} leaves {name!r} with one bin, although its rarer "
                 "values clearly predict y. To keep them, lower min_bin_size, or list the column as "
                 '"categorical" in encodings.'
             )
-    return cuts
+    return np.union1d(ordered[cuts], apart)
 
 
 def _cross_slices(model: AdditiveModel, place: int, curve: Curve) -> tuple[np.ndarray, np.ndarray]:
@@ -120,3 +128,20 @@ def _cross_slices(model: AdditiveModel, place: int, curve: Curve) -> tuple[np.nd
     kept = np.argsort(together - apart, kind="stable")
     kept = kept[precisions.any(axis=0)[kept]][:_MAX_SLICES]
     return responses[:, kept], precisions[:, kept]
+
+
+def _code_cuts(
+    is_code: np.ndarray, shares: np.ndarray, max_steps: int, min_share: float
+) -> np.ndarray:
+    """The bins at which a step starts so that far-off codes stand apart.
+
+    Where the limits leave too little room, codes share a step, or else join their neighbours.
+    """
+    middle, codes = (shares * ~is_code).argmax(), np.flatnonzero(is_code)
+    low, high = codes[codes < middle] + 1, codes[codes > middle]
+    cuts: list[int] = []
+    for cut in [*low[-1:], *high[:1], *low[-2::-1], *high[1:]]:
+        sizes = np.add.reduceat(shares, [0, *sorted([*cuts, cut])])
+        if len(cuts) < max_steps - 2 and sizes.min() >= min_share:  # the rest keep two steps
+            cuts.append(cut)
+    return np.array(cuts, np.intp)

@@ -37,6 +37,9 @@ class Tuning:
     first_penalty: float = 10.0
     # Over the dispersion. Lower follows sharp effects further, but lets a separable cell run away.
     min_penalty: float = 0.25
+    # The share of a field's effective degrees of freedom that is believed, as overlapping ids each
+    # count the same ones. Higher gives stronger penalties.
+    share_of_dof: float = 0.8
     # The squared weight of one imagined cell, over the dispersion, which keeps an idle term from
     # vanishing. Higher lets idle terms keep more noise.
     prior_square: float = 0.02
@@ -45,6 +48,10 @@ class Tuning:
     # As a share of a constant's. Lower fits noiseless targets closer, with less stable steps.
     min_dispersion: float = 1e-6
 
+    # A field of more levels is never found idle, as ids that overlap hide each other's evidence and
+    # predict best together. Higher leaves more idle fields flat.
+    max_idle_levels: int = 32
+
     # Curves
 
     # What a jump, a kink and a spike must gain beyond the log of the places where they could be.
@@ -52,10 +59,13 @@ class Tuning:
     feature_costs: tuple[float, ...] = (1.0, 1.0, 2.0)
     # What a random walk, or an effect for each bin, must gain. Lower leaves more curves jagged.
     rough_cost: float = 4.0
-    # What a spline pays for the choice of its variance. Higher keeps faint bends straight.
-    spline_cost: float = 1.0
+    # How many times `max_step` a bin's own estimate may lie from the curve. Higher finds sharp effects
+    # sooner, and takes rare events for them.
+    reach: float = 4.0
+    # What a spline or a field pays for the choice of its variance. Higher keeps faint ones flat.
+    variance_cost: float = 1.0
     # Idle and active fields that are imagined besides the table's. More leave less to the data.
-    imagined_fields: tuple[float, ...] = (1.0, 1.0)
+    imagined_fields: tuple[float, ...] = (0.5, 2.0)
     # The variance of a spline's first slope, over what it gains along the curve. Lower draws the
     # low end toward the line.
     slope_share: float = 3.0
@@ -72,6 +82,9 @@ class Tuning:
     imagined_slopes: float = 4.0
     idle_slopes: float = 0.3
     small_slope: float = 0.03
+    # More idle slopes are imagined, this many times the root of their number, which is how much
+    # evidence for faint ones chance gives. Lower follows faint slopes further, and noise.
+    idle_bias: float = 0.5
     # For classes and for a regression. Higher lets a separable table's log odds run further.
     max_slope_variance: tuple[float, ...] = (8.0, 16.0)
     # Slopes in one joint step, whose cost grows with their square.

@@ -31,7 +31,7 @@ class Noise:
     def __init__(self, scores: Scores, are_frequencies: bool, dispersion: float = 1.0) -> None:
         self.scores, self.are_frequencies, self.dispersion = scores, are_frequencies, dispersion
         self.leverage: np.ndarray | float = 0.0
-        self.n_measured = 0
+        self.n_measured, self.is_known = 0, False
         self.count_observations()
 
     def count_observations(self) -> None:
@@ -45,7 +45,10 @@ class Noise:
             self.observations = np.sign(weights)
         self.n_observations = len(weights) if self.observations is None else self.observations.sum()
         self.design_effects: DesignEffects | None = None
-        if not self.are_frequencies and weights[weights > 0].min() < weights.max():
+        if (
+            not (self.are_frequencies or self.is_known)
+            and weights[weights > 0].min() < weights.max()
+        ):
             labels = None if scores.loss.has_dispersion else scores.y
             self.design_effects = DesignEffects(weights, labels, scores.n_outputs)
 
@@ -59,6 +62,11 @@ class Noise:
             scores.loss = replace(scores.loss, gradient_unit=unit)
             scores.refresh()
 
+    def take_as_counts(self, weight_unit: float) -> None:
+        """Fix the dispersion at Poisson's own. A weight of 1 here is `weight_unit` exposures."""
+        self.dispersion = 1 / (self.scores.loss.gradient_unit * weight_unit)
+        self.is_known, self.design_effects = True, None
+
     def set_leverage(self, variances: np.ndarray, shared_dof: float) -> None:
         """From the variance of each row's score, and degrees of freedom that all rows share."""
         scores, curvatures = self.scores, self.scores.curvatures()
@@ -71,7 +79,7 @@ class Noise:
         self.n_measured += 1
         if self.n_measured & (self.n_measured - 1) == 0:  # at powers of two, as it changes slowly
             self._excess = None
-        if self.scores.loss.has_dispersion:
+        if self.scores.loss.has_dispersion and not self.is_known:
             self.dispersion = max(self._pearson(), self.scores.tuning.min_dispersion)
             self.round_kink(self.scores.tuning.kink)
 
@@ -99,10 +107,16 @@ class Noise:
             self._excess = rows, excess
         return self._excess
 
+    def squared_gradients(self) -> np.ndarray:
+        """Of a regression, after the steps so far, summed over each row's observations."""
+        scores = self.scores
+        scores.backfit.flush()
+        gradients = scores.quadratic.gradients + scores.quadratic.hessians * scores.changes
+        squares = np.square(gradients[:, 0], dtype=np.float64)
+        return squares if self.observations is None else squares / np.maximum(self.observations, 1)
+
     def _outliers(self) -> tuple[np.ndarray, np.ndarray]:
-        squares = np.square(self.scores.quadratic.gradients[:, 0], dtype=np.float64)
-        if self.observations is not None:
-            squares /= np.maximum(self.observations, 1)
+        squares = self.squared_gradients()
         rank = len(squares) - min(_MAX_OUTLIERS, len(squares) // 4) - 1
         rows = np.flatnonzero(squares > _OUTLYING * np.partition(squares, rank)[rank])
         return rows, squares[rows, None] / self.dispersion

@@ -175,6 +175,19 @@ class Rows:
             self._ratios[cells] = state, ratios
         return self._ratios[cells][1]
 
+    def observed_variances(self, cells: Cells, gradients: np.ndarray) -> np.ndarray:
+        """Of the cells' `gradients`, from the scatter of their own rows. Zeros for classes.
+
+        The shift that a cell's rows share counts as scatter only where they are too few to tell.
+        """
+        if not self.loss.has_dispersion:
+            return np.zeros_like(gradients)
+        shared = np.clip(2 * self.remaining_shares(cells) - 1, 0, 1)
+        counts = 1 / (1 - self.remaining_shares(cells) + 1e-300)
+        return (
+            cells.totals(self._noise.squared_gradients())[:, None] - shared * gradients**2 / counts
+        )
+
     def measure_leverage(self, variances: Iterable[tuple[Cells, np.ndarray]], dof: float) -> None:
         """From the posterior variances of the weights, and the `dof` of those in every row."""
         by_row = np.zeros_like(self._scores.changes)

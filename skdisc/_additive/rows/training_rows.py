@@ -12,7 +12,7 @@ from skdisc._additive.rows.weights import evidence_weights
 from skdisc._additive.task import Controls, Examples
 from skdisc._additive.tuning import Tuning
 from skdisc._core.layout import Layout
-from skdisc._training.losses import Loss
+from skdisc._training.losses import Loss, Poisson
 
 
 class TrainingRows:
@@ -57,6 +57,9 @@ class TrainingRows:
         self.scores = Scores(scaled, self.constant.copy(), *targets, controls.n_jobs, tuning)
         noise = Noise(self.scores, training.frequencies is not None)
         noise.choose_unit()
+        if _are_saturated_counts(training, loss, fields):
+            exposures = len(training.y) if training.weights is None else training.weights.sum()
+            noise.take_as_counts(exposures / self._all_weights.sum())
         self.sample = Rows(views, self.scores, noise, groups)
         if validation is not None:
             held, numbers = evidence_weights(validation, loss), np.arange(len(validation.y))
@@ -86,3 +89,15 @@ class TrainingRows:
         weights, constant = scores.weights[rows], scores.constant_scores(self.constant)
         fitted, plain = (weights @ scores.losses(s[rows], rows) for s in (scores.scores, constant))
         return float(fitted / (plain + 1e-9 * weights.sum()))
+
+
+def _are_saturated_counts(training: Examples, loss: Loss, fields: list[SearchField]) -> bool:
+    """Whether categories can fit each count exactly, which leaves no residual to measure noise by."""
+    if not isinstance(loss, Poisson) or any(
+        f.n_bins or f.entries.starts is not None for f in fields
+    ):
+        return False
+    if 1 + sum(field.width - 1 for field in fields) < len(training.y):
+        return False
+    counts = training.y if training.weights is None else training.y * training.weights
+    return bool(np.allclose(counts, counts.round(), rtol=1e-9, atol=0))

@@ -69,24 +69,40 @@ class Curve:
         """A curve that bends has a trend too. The variance of t, 1/12, converts between them."""
         return self.slope_share * self.spline * self.spline_chance / 12
 
-    def learn(self, rows: Rows, line_variance: float) -> None:
-        """Choose the prior. Outliers and heavy rows count for no more than they can show."""
-        estimates, precisions = self._estimates(*rows.sums(self.cells), rows.dispersion)
-        precisions /= rows.variance_ratios(self.cells)[self.bins].T
-        self.smoother.variances[SPLINE] = self.spline
-        self.spline_gain = self.smoother.learn(estimates, precisions, line_variance)
-        self.spline = self.smoother.variances[SPLINE]
+    @property
+    def is_rough(self) -> bool:
+        return bool(np.any(self.smoother.features) or np.any(self.smoother.variances[WALK:]))
+
+    def learn(self, rows: Rows, line_variance: float, log_odds: float) -> None:
+        """Choose the prior. Outliers and heavy rows count for no more than they can show.
+
+        A feature or a rough part has to overcome `log_odds` besides its own cost.
+        """
+        gradients, hessians = rows.sums(self.cells)
+        estimates, precisions = self._estimates(rows, gradients, hessians)
+        ratios = rows.variance_ratios(self.cells)[self.bins].T
+        smoother, trusted = self.smoother, np.ascontiguousarray(precisions / ratios)
+        if not self.spline:
+            smoother.learn_spline(estimates, trusted, line_variance)
+        else:
+            smoother.variances[SPLINE] = self.spline
+        # A jump or a spike rests on few bins, whose noise may be unlike that of the others.
+        observed = rows.observed_variances(self.cells, gradients)[self.bins].T / rows.dispersion**2
+        cautious = precisions / np.maximum(ratios, observed / precisions)
+        smoother.learn_roughness(estimates, np.ascontiguousarray(cautious), line_variance, log_odds)
+        self.spline_gain = smoother.learn_spline(estimates, trusted, line_variance)
+        self.spline = smoother.variances[SPLINE]
 
     def _estimates(
-        self, gradients: np.ndarray, hessians: np.ndarray, dispersion: float
+        self, rows: Rows, gradients: np.ndarray, hessians: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
         """Outputs x bins: each bin's own estimate of its weight, and the precision of that."""
-        hessians = hessians[self.bins].T
-        hessians = (
-            hessians + (1e-3 + 1e-9 * hessians.sum(axis=1, keepdims=True)) / hessians.shape[1]
-        )
-        estimates = self.weights[self.bins].T - gradients[self.bins].T / hessians
-        return np.ascontiguousarray(estimates), np.ascontiguousarray(hessians / dispersion)
+        gradients, hessians = gradients[self.bins].T, hessians[self.bins].T
+        hessians = hessians + (1e-3 + 1e-9 * hessians.sum(axis=1, keepdims=True)) / len(self.shares)
+        # Beyond the reach of the approximation, one unlikely row would seem to prove a spike.
+        hessians = np.maximum(hessians, np.abs(gradients) / (rows.tuning.reach * rows.max_step))
+        estimates = self.weights[self.bins].T - gradients / hessians
+        return np.ascontiguousarray(estimates), np.ascontiguousarray(hessians / rows.dispersion)
 
     def step(self, rows: Rows, slopes: np.ndarray, line_variance: float, learns: bool) -> None:
         """`slopes` are the line's, by output, and may trade with the rest of the curve."""
@@ -95,7 +111,7 @@ class Curve:
         self.seen = hessians[self.others, :1] > 0
         if self.seen.any():
             self._step_others(rows, gradients, hessians, steps, learns)
-        estimates, precisions = self._estimates(gradients, hessians, dispersion)
+        estimates, precisions = self._estimates(rows, gradients, hessians)
         self.smoother.variances[SPLINE] = self.spline * self.spline_chance
         means, variances, best_slopes = self.smoother.solve(estimates, precisions, line_variance)
         self.variances[self.bins] = variances.T / dispersion

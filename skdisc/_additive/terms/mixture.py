@@ -11,6 +11,7 @@ from scipy.special import expit
 
 _ROUNDS = 12  # of EM in a call. The next call goes on from there.
 _FIRST_ROUNDS = 100
+_FIRST_PRESENT = 10  # more lets the first sweep over a very wide table fit more of its noise
 
 
 class Mixture:
@@ -38,10 +39,15 @@ class Inclusion(Mixture):
     def __init__(self, imagined: tuple[float, ...]) -> None:
         super().__init__(np.array(imagined))
 
+    def expect(self, n_effects: int) -> None:
+        """Until their evidence is known, expect only a few of so many effects."""
+        present = min(_FIRST_PRESENT / (n_effects + 1), 0.5)
+        self.shares = np.array([1 - present, present])
+
     def chance(self, gain: float) -> float:
         """That an effect is present, from the evidence that it gains."""
         return float(expit(gain + math.log(self.shares[1] / self.shares[0])))
 
     def learn(self, gains: list[float]) -> None:
         if gains:
-            self.posterior(np.column_stack([np.zeros(len(gains)), gains]))
+            self.posterior(np.column_stack([np.zeros(len(gains)), np.minimum(gains, 100)]))

@@ -14,6 +14,7 @@ from skdisc._additive.terms.numeric_effects import NumericEffects
 from skdisc._additive.terms.term import Term
 from skdisc._training.evidence import evidence_penalty
 
+_MIN_CHANCE = 1e-9
 _ROWS_PER_STEP = 2000  # what a step costs before it visits any
 
 
@@ -33,9 +34,11 @@ class AdditiveModel:
         return Term.of(views, self.rows.cells(views), self.n_outputs, penalty)
 
     def add_field(self, views: TermViews) -> None:
-        """Add a field's own term, which the evidence may find idle. It starts out so."""
-        self.terms.append(term := self.term(views, 1e9))
-        term.slab_penalty = self.tuning.first_penalty
+        """Add a field's own term. One of few cells may be found idle."""
+        self.terms.append(term := self.term(views))
+        if len(term.weights) <= self.tuning.max_idle_levels:
+            self.fields.expect(len(self.rows.views.fields))
+            term.slab_penalty, term.penalty = term.penalty, term.penalty / self.fields.chance(0) / 2
 
     def add_cells(self, cells: Cells) -> Term:
         """Add a term that is no field's."""
@@ -71,9 +74,9 @@ class AdditiveModel:
                 if learns and term.learns_penalty and term.slab_penalty:
                     gains.append(self._learn_field(term))
                 elif learns and term.learns_penalty:
-                    term.penalty = self._next_penalty(
-                        term.penalty, term.effective_dof, term.squared_norm
-                    )
+                    share = self.tuning.share_of_dof if len(term.views) == 1 else 1.0
+                    dof = share * term.effective_dof
+                    term.penalty = self._next_penalty(term.penalty, dof, term.squared_norm)
             self.fields.learn(gains)
             self.rows.refresh()
             if learns:
@@ -84,9 +87,10 @@ class AdditiveModel:
         responses, hessians = term.weights * (term.hessians + term.penalty), term.hessians
         squares, inverses = responses**2, 1 / (hessians + term.slab_penalty)
         dof, squared_norm = np.vdot(hessians, inverses), np.vdot(squares, inverses**2)
+        dof *= self.tuning.share_of_dof
         term.slab_penalty = self._next_penalty(term.slab_penalty, float(dof), float(squared_norm))
-        gain = term.evidence(squares, self.rows)
-        term.penalty = term.slab_penalty / max(self.fields.chance(gain), 1e-9)
+        gain = term.evidence(squares, self.rows) - self.tuning.variance_cost
+        term.penalty = term.slab_penalty / max(self.fields.chance(gain), _MIN_CHANCE)
         return gain
 
     def _next_penalty(self, penalty: float, dof: float, squared_norm: float) -> float:

@@ -1,5 +1,6 @@
 """The effects of all the numeric fields of an additive model: curves, and plain slopes."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -26,7 +27,9 @@ class NumericEffects:
             (*member, self.groups[number // size], 1 + number % size)
             for number, member in enumerate(members)
         ]
-        self.slope_prior, self.splines = SlopePrior(rows), Inclusion(rows.tuning.imagined_fields)
+        self.slope_prior = SlopePrior(rows, len(members))
+        self.splines = Inclusion(rows.tuning.imagined_fields)
+        self.splines.expect(len(curves))
         # Learning a curve's prior costs many steps, so it grows rarer. The lines go first.
         self.n_sweeps, self.next_lesson = 0, 2
         self._set_rows(rows)
@@ -81,12 +84,14 @@ class NumericEffects:
 
     def _learn_curves(self) -> None:
         """Each steps once it has learnt, or correlated ones would all learn the same bend."""
-        cost, gains = self.rows.tuning.spline_cost, []
+        # Among many straight or idle fields, chance alone would give some a jump.
+        log_odds = max(-math.log(2 * self.splines.shares[1]), 0)
+        cost, gains = self.rows.tuning.variance_cost, []
         for place, _, group, at in self.lines[: len(self.curves)]:
             curve = self.curves[place]
-            curve.learn(self.rows, group.variances[at] + group.added_variances[at])
-            gains.append(curve.spline_gain - cost)
-            curve.spline_chance = self.splines.chance(gains[-1])
+            curve.learn(self.rows, group.variances[at] + group.added_variances[at], log_odds)
+            curve.spline_chance = self.splines.chance(curve.spline_gain - cost)
+            gains.append(math.inf if curve.is_rough else curve.spline_gain - cost)
             self._step_curve(curve, group, at, learns=True)
         self.splines.learn(gains)
 

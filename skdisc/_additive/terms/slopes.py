@@ -90,14 +90,16 @@ class Slopes:
 class SlopePrior(Mixture):
     """Its variances, in the unit of the scores, are zero and then a geometric series."""
 
-    def __init__(self, rows: Rows) -> None:
+    def __init__(self, rows: Rows, n_slopes: int) -> None:
         tuning = rows.tuning
         largest = tuning.max_slope_variance[rows.loss.has_dispersion]
         self.variances = np.r_[0, largest * 4.0 ** -np.arange(12)]
         shares = np.r_[0, 1 / (1 + (tuning.small_slope**2 / self.variances[1:]) ** 0.5)]
         shares *= (1 - tuning.idle_slopes) / shares.sum()
         shares[0] = tuning.idle_slopes
-        super().__init__(tuning.imagined_slopes * shares)
+        imagined = tuning.imagined_slopes * shares
+        imagined[0] += tuning.idle_bias * math.sqrt(n_slopes)
+        super().__init__(imagined)
 
     def learn(self, groups: list[Slopes], dispersion: float) -> None:
         """From the groups' last steps."""

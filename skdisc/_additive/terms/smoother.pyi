@@ -27,6 +27,9 @@ class Smoother:
     def evidence(
         self, estimates: np.ndarray, precisions: np.ndarray, line_variance: float
     ) -> float: ...
-    def learn(
+    def learn_roughness(
+        self, estimates: np.ndarray, precisions: np.ndarray, line_variance: float, log_odds: float
+    ) -> None: ...
+    def learn_spline(
         self, estimates: np.ndarray, precisions: np.ndarray, line_variance: float
     ) -> float: ...

@@ -61,7 +61,7 @@ cdef class Smoother:
     cdef int n_outputs
     cdef const double[::1] gaps, line
     cdef const double[:, ::1] costs, estimates, precisions
-    cdef double line_variance, slope_share, rough_cost
+    cdef double line_variance, slope_share, rough_cost, log_odds
     cdef double[3] floors
     cdef double[:, :, ::1] tests  # (score, information) x kinds x bins
     cdef Innovation* innovations
@@ -90,6 +90,13 @@ cdef class Smoother:
             raise ValueError("The arrays do not suit the number of bins.")
         self.estimates, self.precisions = estimates, precisions
         self.line_variance = max(line_variance, 1e-100)
+        cdef double total = 0
+        cdef int64_t k, j
+        for k in range(self.n_outputs):
+            for j in range(self.n_bins):
+                total += self.precisions[k, j] / self.n_outputs
+        self.floors[<int>SPLINE], self.floors[<int>WALK] = 30 / total, 3 / total
+        self.floors[<int>BINS] = 0.1 * sqrt(<double>self.n_bins) / total
         return 0
 
     cdef Fit filter(self, int k) noexcept nogil:
@@ -251,17 +258,20 @@ cdef class Smoother:
             evidence = self.climb(part, evidence)
             variance = self.variances[part]
             other = self.climb(SPLINE, self.total_at(part, 0))
-            if other + self.rough_cost > evidence:
+            if other + self.rough_cost + self.log_odds > evidence:
                 return other
         else:
             self.variances[<int>SPLINE] /= 30
             other = self.scan(part)
             if self.variances[part]:
                 other = self.climb(part, self.climb(SPLINE, other))
-                if other > evidence + self.rough_cost:
+                if other > evidence + self.rough_cost + self.log_odds:
                     return other
         self.variances[<int>SPLINE], self.variances[part] = spline, variance
         return evidence
+
+    cdef inline double cost(self, int kind, int64_t j) noexcept nogil:
+        return self.costs[kind, j] + self.log_odds
 
     cdef Feature best_feature(self, int k, int only_kind) noexcept nogil:
         """Among those that the output lacks, of any kind if `only_kind` is negative."""
@@ -276,8 +286,8 @@ cdef class Smoother:
                 if self.features[k, kind, j] or not score * score > information > 1e-12:
                     continue
                 square = score * score / information
-                if (square - 1) / 2 - self.costs[kind, j] > best.surplus:
-                    surplus = (square - 1 - log(square)) / 2 - self.costs[kind, j]
+                if (square - 1) / 2 - self.cost(kind, j) > best.surplus:
+                    surplus = (square - 1 - log(square)) / 2 - self.cost(kind, j)
                     if surplus > best.surplus:
                         best = Feature(kind, j, (square - 1) / information, surplus)
         return best
@@ -293,11 +303,11 @@ cdef class Smoother:
         is_added[0] = feature.surplus > 0
         if is_added[0]:
             self.features[k, feature.kind, feature.at] = feature.variance
-            other = evidence + feature.surplus + self.costs[feature.kind, feature.at]
+            other = evidence + feature.surplus + self.cost(feature.kind, feature.at)
             if self.n_outputs > 1:  # one of many has too small a say in the spline
                 return other
             other = self.climb(SPLINE, self.total())
-            if other > evidence + self.costs[feature.kind, feature.at]:
+            if other > evidence + self.cost(feature.kind, feature.at):
                 return other
             self.features[k, feature.kind, feature.at], is_added[0] = 0, False
         self.variances[<int>SPLINE] = spline
@@ -324,7 +334,7 @@ cdef class Smoother:
                 evidence, spline = self.total(), self.variances[<int>SPLINE]
                 self.features[k, feature.kind, feature.at] = 0
                 other = self.climb(SPLINE, self.total())
-                if other + self.costs[feature.kind, feature.at] > evidence:
+                if other + self.cost(feature.kind, feature.at) > evidence:
                     evidence = other
                 else:
                     self.features[k, feature.kind, feature.at] = feature.variance
@@ -334,21 +344,25 @@ cdef class Smoother:
                 evidence = self.try_feature(k, evidence, &is_added)
         return evidence
 
-    def learn(self, estimates, precisions, double line_variance):
-        """Move the variances toward the best evidence. Returns what the spline gains of it."""
+    def learn_roughness(self, estimates, precisions, double line_variance, double log_odds):
+        """Move the features and the rough parts toward the best evidence, at `log_odds` more."""
         self.set_data(estimates, precisions, line_variance)
-        cdef double evidence, spline, total = np.sum(precisions) / self.n_outputs
+        self.log_odds = log_odds
+        cdef double evidence
         cdef int k
-        self.floors[<int>SPLINE], self.floors[<int>WALK] = 30 / total, 3 / total
-        self.floors[<int>BINS] = 0.1 * sqrt(<double>self.n_bins) / total
         with nogil:
-            evidence = self.scan(SPLINE)
+            evidence = self.climb(SPLINE, self.total())
             for k in range(self.n_outputs):
                 evidence = self.weigh_features(k, evidence)
-            evidence = self.climb(SPLINE, self.total())
-            evidence = self.weigh_rough_part(WALK, self.weigh_rough_part(BINS, evidence))
-            spline = self.variances[<int>SPLINE]
-            evidence -= self.total_at(SPLINE, 0)
-            self.variances[<int>SPLINE] = spline
+            if self.n_outputs > 1:
+                evidence = self.climb(SPLINE, self.total())
+            self.weigh_rough_part(WALK, self.weigh_rough_part(BINS, evidence))
         self.turn += self.n_bins // 2 + 1
+
+    def learn_spline(self, estimates, precisions, double line_variance):
+        """Give the spline its best variance, and return the evidence that it gains."""
+        self.set_data(estimates, precisions, line_variance)
+        cdef double evidence = self.scan(SPLINE), variance = self.variances[<int>SPLINE]
+        evidence -= self.total_at(SPLINE, 0)
+        self.variances[<int>SPLINE] = variance
         return evidence

@@ -5,6 +5,7 @@ from scipy.optimize import isotonic_regression
 
 _MAX_BINS = 1024  # more, which only given edges make, are thinned; the cost is their square
 _PRICE_OF_STEP = 3.0  # in nats. Lower fills `max_bins` with noise.
+_RIDGE = 0.1  # with it, a step pays nothing for the classes that its rows say nothing of
 
 
 def gain_of_cuts(responses: np.ndarray, precisions: np.ndarray, cuts: np.ndarray) -> float:
@@ -44,11 +45,11 @@ def best_cuts(
         totals = np.r_[0, np.cumsum(values)][bounds]
         return totals - totals[:, None]
 
-    gains = np.zeros((len(bounds), len(bounds)))
-    for response, precision in zip(responses.T, precisions.T, strict=True):
-        gains += between(response) ** 2 / (2 * np.abs(between(precision)) + 1e-9)
-    gains -= _PRICE_OF_STEP * (1 + n_outputs) / 2
-    gains -= (responses.shape[1] - n_outputs) / 2  # what a slice's noise gains at any cut
+    gains = np.full((len(bounds), len(bounds)), -_PRICE_OF_STEP / 2)
+    for column, (response, precision) in enumerate(zip(responses.T, precisions.T, strict=True)):
+        # The columns after the outputs are slices, which pay what their noise gains at any cut.
+        price, information = _PRICE_OF_STEP if column < n_outputs else 1, np.abs(between(precision))
+        gains += (between(response) ** 2 - price * information) / (information + _RIDGE) / 2
     gains[between(shares) < max(min_share * (1 - 1e-9), 1e-300)] = -np.inf
     best, starts = [gains[0]], []
     for _ in range(min(max_steps, len(bounds) - 1) - 1):

@@ -59,8 +59,8 @@ class Tuning:
     feature_costs: tuple[float, ...] = (1.0, 1.0, 2.0)
     # What a random walk, or an effect for each bin, must gain. Lower leaves more curves jagged.
     rough_cost: float = 4.0
-    # How many times `max_step` a bin's own estimate may lie from the curve. Higher finds sharp effects
-    # sooner, and takes rare events for them.
+    # How many times `max_step` a bin's own estimate may lie from the curve. Higher finds sharp
+    # effects sooner, and takes rare events for them.
     reach: float = 4.0
     # What a spline or a field pays for the choice of its variance. Higher keeps faint ones flat.
     variance_cost: float = 1.0

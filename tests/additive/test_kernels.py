@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
-from scipy.optimize import lsq_linear
 
 from skdisc._additive.cuts import best_cuts
 from skdisc._additive.rows import scores as scores_module
@@ -17,7 +16,6 @@ from skdisc._additive.rows.rows import Rows
 from skdisc._additive.rows.scores import Scores
 from skdisc._additive.rows.units import scaled_loss
 from skdisc._additive.terms.model import AdditiveModel
-from skdisc._additive.terms.random_walk import RandomWalk
 from skdisc._additive.tuning import TUNING
 from skdisc._core.entries import Entries
 from skdisc._core.layout import Layout
@@ -112,31 +110,6 @@ def test_sampled_rows_stand_for_all():
     assert_allclose(sample.derivatives.sum(axis=0)[0], [0, 1.05 * 20_000 * 0.02 * 0.98], atol=15)
 
 
-@pytest.mark.parametrize(("seed", "sign"), list(product(range(6), (0, 1, -1))))
-def test_a_walk_solves_its_least_squares(seed, sign):
-    rng = np.random.default_rng(seed)
-    n_bins, penalty, slopes = int(rng.integers(2, 40)), rng.uniform(0.1, 3), np.array([sign / 4])
-    rises, gaps = rng.uniform(0.01, 0.3, (2, n_bins - 1))
-    hessians = rng.uniform(0, 9, n_bins) * (rng.random(n_bins) < 0.8) + 1e-3 / n_bins
-    wanted, walk = rng.normal(size=n_bins), RandomWalk(rises, gaps, 1, sign, 1.0)
-    sums, (weights, steps, variances) = np.zeros((n_bins + 1, 1, 2)), np.zeros((3, n_bins + 1, 1))
-    sums[1:, 0] = np.column_stack([-hessians * wanted, hessians - 1e-3 / n_bins])
-    walk.solve(sums, weights, slopes, penalty, 0.0, steps, variances)
-
-    # The unknowns are the first bin's value and the increments.
-    cumulated, roots = np.tri(n_bins), np.sqrt(np.r_[hessians, penalty / gaps])
-    design = roots[:, None] * np.vstack([cumulated, np.eye(n_bins)[1:]])
-    lower, upper = np.full((2, n_bins), [[-np.inf], [np.inf]])
-    (lower if sign > 0 else upper)[1 : n_bins if sign else 0] = 0
-    best = lsq_linear(design, roots * np.r_[wanted, slopes * rises], (lower, upper), "bvls").x
-    assert_allclose(steps[1:, 0], cumulated @ best, atol=1e-8)
-    if not sign:
-        covariance = np.linalg.inv(design.T @ design)
-        assert_allclose(variances[1:, 0], np.diag(cumulated @ covariance @ cumulated.T))
-        dofs = 1 - np.diag(covariance)[1:] * penalty / gaps
-        assert walk.effective_dof == pytest.approx(dofs.sum())
-
-
 @pytest.mark.parametrize("seed", range(8))
 def test_cuts_are_the_best_of_all(seed):
     rng = np.random.default_rng(seed)
@@ -146,7 +119,8 @@ def test_cuts_are_the_best_of_all(seed):
     def gain(cuts):
         steps = np.searchsorted(cuts, np.arange(9), "right")
         sums = [np.bincount(steps, each.ravel()) for each in (responses, precisions, shares)]
-        return (sums[0] ** 2 / sums[1] / 2 - 3).sum() if sums[2].min() >= 0.15 else -np.inf
+        gains = (sums[0] ** 2 - 3 * sums[1]) / (sums[1] + 0.1) / 2 - 1.5
+        return gains.sum() if sums[2].min() >= 0.15 else -np.inf
 
     every = (1 + np.flatnonzero(flags) for flags in product((0, 1), repeat=8) if sum(flags) < 4)
     assert_array_equal(

@@ -94,4 +94,4 @@ def test_sampling_keeps_the_shares_of_any_frequencies():
 
 
 def test_a_regression_gets_the_effective_sample_size():
-    assert_allclose(effective_weights(np.array([10.0, 30.0]), None), [0.4, 1.2], rtol=1e-6)
+    assert_allclose(effective_weights(np.tile([10.0, 30.0], 5), None), [0.4, 1.2] * 5, rtol=1e-6)

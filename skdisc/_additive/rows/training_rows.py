@@ -92,7 +92,7 @@ class TrainingRows:
 
 
 def _are_saturated_counts(training: Examples, loss: Loss, fields: list[SearchField]) -> bool:
-    """Whether categories can fit each count exactly, which leaves no residual to measure noise by."""
+    """Whether categories can fit each count exactly, which leaves no residual to show noise."""
     if not isinstance(loss, Poisson) or any(
         f.n_bins or f.entries.starts is not None for f in fields
     ):

@@ -319,6 +319,7 @@ cdef class Smoother:
         cdef double* own = &self.features[k, 0, 0]
         cdef double spline, other
         cdef bint is_added = True
+        cdef int _
         cdef Feature feature
         for step in range(n_places):
             place = (step + self.turn) % n_places
@@ -339,7 +340,7 @@ cdef class Smoother:
                 else:
                     self.features[k, feature.kind, feature.at] = feature.variance
                     self.variances[<int>SPLINE] = spline
-        for step in range(MAX_ADDED):
+        for _ in range(MAX_ADDED):
             if is_added:
                 evidence = self.try_feature(k, evidence, &is_added)
         return evidence

@@ -1,5 +1,6 @@
 """What the two additive estimators share: from a table to the engine, and to saved state."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ from skdisc._additive.exposure import plain_exposure, read_exposure, without_exp
 from skdisc._additive.problem import Problem, reserving_fit
 from skdisc._additive.step_edges import place_steps
 from skdisc._additive.table_model import TableModel, TableRows
+from skdisc._effects.importance import importances
 from skdisc._effects.lookup import Lookup
 from skdisc._effects.model import Effects
 from skdisc._effects.purification import purify
@@ -67,13 +69,34 @@ class AdditiveEstimator(TableModel):
         description, examples = problem.description, problem.training
         with reserving_fit(description, len(examples.y), problem.loss):
             pure = purify(fitted, description, examples.entries, problem.sample_weights)
-        self._effects_state = to_state(pure)
+            sizes = importances(pure, examples.entries, problem.sample_weights)
+        self._effects_state = to_state(
+            replace(pure, uncertainty=fitted.uncertainty, importances=sizes)
+        )
         # A fitted encoder needs no settings, and the user may go on to change their own.
         unset = {"encodings": None, "special_values": ()}
         self._encoder_state = problem.encoder.__getstate__() | unset
         self.intercept_ = pure.intercept
         self.crosses_ = [tuple(map(description.layout.name, c.fields)) for c in fitted.crosses]
         self.gains_ = np.array([cross.gain for cross in fitted.crosses], np.float64)
+
+    @property
+    def feature_importances_(self) -> np.ndarray:
+        """Each input column's share of the importances that `inspection.summary` lists.
+
+        A cross is shared equally among its fields, and a date includes its month, weekday and hour.
+        """
+        effects = self._effects()
+        if effects.importances is None:
+            raise AttributeError(
+                "A model that was saved before format 3 has no feature_importances_. Fit it again."
+            )
+        columns = [field["column"] for field in self._encoder()._field_states]
+        owners = [*([field] for field in range(len(columns))), *(c.fields for c in effects.crosses)]
+        totals = np.zeros(self.n_features_in_)
+        for fields, importance in zip(owners, effects.importances, strict=True):
+            np.add.at(totals, [columns[field] for field in fields], importance / len(fields))
+        return totals / (totals.sum() or 1.0)
 
     def _encoder(self) -> TableEncoder:
         def build() -> TableEncoder:

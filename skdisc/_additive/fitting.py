@@ -1,10 +1,13 @@
 """Fits an additive model to encoded rows: a search on a sample, and then all the rows."""
 
+from dataclasses import replace
+
 import numpy as np
 from tqdm import tqdm
 
 from skdisc._additive import tuning
 from skdisc._additive.diagnostics import check_beats_constant, warn_of_reversed_fields
+from skdisc._additive.errors.measure import measure_uncertainty
 from skdisc._additive.result import fitted_effects
 from skdisc._additive.rows.balance import check_balance, may_lag
 from skdisc._additive.rows.training_rows import TrainingRows
@@ -35,10 +38,13 @@ def fit_effects(
         fit.reach_far_targets()
         warn_of_reversed_fields(fit.model, description.layout, controls.monotone)
         fit.apply_smoothing()
+        uncertainty = measure_uncertainty(
+            fit.model, description.layout, controls.crosses is not None
+        )
         fit.forget_groups()
         fit.sharpen_kink()
         check_beats_constant(fit.training_rows)
-        return fitted_effects(fit.model, description.layout)
+        return replace(fitted_effects(fit.model, description.layout), uncertainty=uncertainty)
 
 
 class AdditiveFit:

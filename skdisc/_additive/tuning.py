@@ -93,6 +93,36 @@ class Tuning:
     hessian_rows: int = 20_000
     steps_per_hessian: int = 4
 
+    # Standard errors
+
+    # The least prior variances behind them: of a slope, of a spline times its rows' precision, and
+    # of a field's levels over the least that the rows could show. Higher gives an idle field wider
+    # bands, which hold more of the faint effects that the fit passed over.
+    min_line_variance: float = 1.0
+    min_bend: float = 1000.0
+    min_spread: float = 3.0
+    # The directions in the joint posterior: of a curve, of any field, and the range of their total,
+    # whose cube it costs. More allow for finer likenesses between fields.
+    curve_directions: int = 5
+    max_directions: int = 64
+    joint_directions: tuple[int, int] = (256, 1024)
+    # With fewer observations for each, idle fields would widen the errors of all the others.
+    observations_per_direction: int = 5
+    # The rows behind their correlations. Chance ones add the inverse of the first to a variance.
+    rows_per_direction: int = 16
+    min_gram_rows: int = 4000
+    # The fields of many levels that may absorb a field, at a pass over the rows each, the share of
+    # its precision that one must seem to take, and the pairs of rows that show that share.
+    max_nests: int = 3
+    min_absorbed: float = 0.15
+    likeness_pairs: int = 1000
+    # How much the noise is expected to differ between cells, and the share of a curve's bins that
+    # pool theirs. More and less follow uneven noise closer, with less steady errors.
+    noise_ratio_variance: float = 0.1
+    noise_window: float = 0.15
+    # Like `kink`, for the density at a quantile. Wider is steadier, and more biased in the tails.
+    density_kink: float = 0.5
+
     # Fields
 
     # The coarser grids of a binned field, by their number of cuts, and how many shifts each has.

@@ -7,6 +7,7 @@ import numpy as np
 
 from skdisc._core.descriptions.blocks import Resolution
 from skdisc._effects.grid import Axes, Grid, first_positions
+from skdisc._effects.uncertainty import Uncertainty
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,6 +55,9 @@ class Effects:
     intercept: np.ndarray  # by output
     fields: tuple[FieldEffect, ...]  # numbered as in the encoder
     crosses: tuple[CrossEffect, ...]  # best first
+    # Models from before format 3 have neither.
+    uncertainty: Uncertainty | None = None
+    importances: np.ndarray | None = None  # of each field, and then each cross
 
     def terms(self) -> Iterator[Grid]:
         """The grids that add up to the scores, the fields' own first."""

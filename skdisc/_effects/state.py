@@ -1,5 +1,7 @@
 """`Effects` as plain arrays and values. The intercept is saved apart, as users may change it."""
 
+from collections.abc import Callable
+from dataclasses import replace
 from itertools import pairwise
 from typing import Any
 
@@ -9,6 +11,7 @@ from skdisc._core.descriptions.blocks import Resolution
 from skdisc._core.layout import Layout
 from skdisc._effects.grid import Grid, n_cells
 from skdisc._effects.model import CrossEffect, Effects, FieldEffect
+from skdisc._effects.uncertainty import CrossErrors, FieldErrors, Uncertainty
 
 MISMATCHED = "The fitted state is damaged, or its parts do not belong together; fit again."
 
@@ -37,8 +40,37 @@ def to_state(effects: Effects) -> dict[str, Any]:
             vars(cross) | {"grids": saved(cross.grids), "shifts": saved(cross.shifts)}
             for cross in effects.crosses
         ],
+        "uncertainty": effects.uncertainty and _uncertainty_state(effects.uncertainty, saved),
+        "importances": effects.importances,
         "axes": axes,
     }
+
+
+def _uncertainty_state(uncertainty: Uncertainty, saved: Callable[..., Any]) -> dict[str, Any]:
+    """A cross's errors are shares of its priors, which float32 holds in any unit."""
+    crosses = []
+    for fields, own in uncertainty.crosses.items():
+        pairs = zip(own.grids, own.priors, strict=True)
+        grids = [replace(g, weights=(g.weights / prior).astype(np.float32)) for g, prior in pairs]
+        crosses.append((fields, saved(grids), own.priors, own.effective_dof, own.p_value))
+    return {
+        "std_errors": np.concatenate([own.std_errors for own in uncertainty.fields]),
+        "tests": np.array([(f.effective_dof, f.p_value, f.gain) for f in uncertainty.fields]),
+        "crosses": crosses,
+    }
+
+
+def _read_uncertainty(
+    saved: dict[str, Any], widths: list[int], n_outputs: int, grid: Callable[..., Grid]
+) -> Uncertainty:
+    errors = np.split(_numbers(saved["std_errors"], sum(widths), n_outputs), np.cumsum(widths)[:-1])
+    fields = (FieldErrors(own, *test) for own, test in zip(errors, saved["tests"], strict=True))
+    crosses = {}
+    for numbers, shares, priors, *test in saved["crosses"]:
+        pairs = zip((grid(*each) for each in shares), priors, strict=True)
+        grids = tuple(replace(own, weights=own.weights * prior) for own, prior in pairs)
+        crosses[tuple(numbers)] = CrossErrors(grids, priors, *test)
+    return Uncertainty(tuple(fields), crosses)
 
 
 def from_state(state: dict[str, Any], intercept: Any, layout: Layout) -> Effects:
@@ -74,7 +106,12 @@ def _read(state: dict[str, Any], intercept: np.ndarray, layout: Layout) -> Effec
         return CrossEffect(**saved | read)
 
     fields = tuple(map(FieldEffect, by_field, constants))
-    return Effects(_numbers(intercept, n_outputs), fields, tuple(map(cross, state["crosses"])))
+    crosses, uncertainty = tuple(map(cross, state["crosses"])), state["uncertainty"]
+    if uncertainty is not None:
+        uncertainty = _read_uncertainty(uncertainty, state["field_widths"], n_outputs, grid)
+    return Effects(
+        _numbers(intercept, n_outputs), fields, crosses, uncertainty, state["importances"]
+    )
 
 
 def _axis(widths: dict[int, int], field: int, size: int, groups: Any, centre: float) -> Resolution:

@@ -8,6 +8,7 @@ from skdisc.inspection._reason_codes import reason_codes
 from skdisc.inspection._scorecard import scorecard
 from skdisc.inspection._scorecard_display import ScorecardDisplay
 from skdisc.inspection._stability import stability
+from skdisc.inspection._summary import summary
 from skdisc.inspection._weights import weights
 
 __all__ = [
@@ -18,6 +19,7 @@ __all__ = [
     "reason_codes",
     "scorecard",
     "stability",
+    "summary",
     "weights",
 ]
 

@@ -16,8 +16,9 @@ from skdisc._core.entries import Entries
 from skdisc._core.layout import Layout
 from skdisc._core.memory import check_memory
 from skdisc._effects.cells import cells_of_rows, grid_entries
-from skdisc._effects.grid import Axes, Grid, groups_at
+from skdisc._effects.grid import Axes, Grid, first_positions, groups_at
 from skdisc._effects.model import CrossEffect, Effects, constant_grid
+from skdisc._effects.uncertainty import Uncertainty
 
 _MAX_LISTED_CELLS = 20_000  # beyond this most would be empty, and the terms are the shorter list
 _NO_ENTRY = {Categories: "unknown", CalendarPart: "missing"}
@@ -46,6 +47,7 @@ class CellColumns:
         self, effects: Effects, source: Description, encoded: Any, every_cell: bool
     ) -> None:
         self.source, self.encoded, fields = source, encoded, source.layout
+        self.effects = effects
         self.crosses = dict(enumerate(effects.crosses, fields.n_fields))
         self._entries = cache(self._read_entries)
         self.blocks, numbers = [], count()
@@ -67,6 +69,18 @@ class CellColumns:
     def constants(self) -> list[int]:
         """The columns that every row has, which centre a field or a cross."""
         return [int(at) for at, b in zip(self.starts, self.blocks, strict=False) if not b.axes]
+
+    def std_errors(self, block: CellBlock, uncertainty: Uncertainty) -> np.ndarray:
+        """Like the block's weights. The terms that only centre or purify have none of their own."""
+        if len(block.axes) < 2:
+            return np.zeros_like(block.weights)
+        cross = self.crosses[block.field]
+        pairs = zip(block.axes, block.cells, strict=True)
+        positions = {axis.field: first_positions(axis)[groups] for axis, groups in pairs}
+        if block.term is None:
+            return uncertainty.crosses[cross.fields].at(positions)
+        number = next(n for n, grid in enumerate(cross.grids) if grid.weights is block.weights)
+        return uncertainty.crosses[cross.fields].of_term(number, positions)
 
     def by_block(self, columns: np.ndarray) -> Iterator[tuple[CellBlock, np.ndarray, np.ndarray]]:
         """Each block among sorted `columns`, its places in them, and their cells."""

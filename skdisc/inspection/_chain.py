@@ -121,6 +121,14 @@ class Chain:
         """What the source made of X."""
         return _as_array(read_csr(self.stages[-1 - len(self.steps.crossers)], None)[0])
 
+    @cached_property
+    def std_errors(self) -> np.ndarray:
+        """Like `coef`. NaN unless the model is additive and has measured them."""
+        if self.cells is None or (uncertainty := self.cells.effects.uncertainty) is None:
+            return np.full(self.coef.shape, np.nan)
+        by_block = (self.cells.std_errors(block, uncertainty) for block in self.cells.blocks)
+        return np.concatenate([*(field.std_errors for field in uncertainty.fields), *by_block])
+
     def constants(self) -> list[int]:
         """The columns that every row has, which centre an additive model's field or cross."""
         return [] if self.cells is None else self.cells.constants()

@@ -18,6 +18,8 @@ _PANEL_INCHES = (4.2, 3.2)
 _MAX_COLOURS = 10  # as many as matplotlib's cycle has
 _MAX_BARS_IN_A_ROW = 4  # more classes are drawn as dots
 _DWARFED = 30  # a bar this many times shorter than the longest needs its number
+_Z = 1.96  # standard errors on each side of a 95% interval
+_FADED = 0.3  # the opacity of a cell that does not differ from zero
 _SIZES = ("small", "x-small", "xx-small")
 
 
@@ -195,6 +197,11 @@ def _density(ax: Any, edges: np.ndarray, bulk: np.ndarray, counts: np.ndarray) -
     )
 
 
+def _margins(panel: Bunch) -> np.ndarray:
+    """Half the width of each effect's interval, or NaN."""
+    return _Z * panel.get("std_errors", np.full(panel.effects.shape, np.nan))
+
+
 def _curve(ax: Any, panel: Bunch, classes: list[Any] | None) -> str:
     earlier = () if ax.get_autoscaley_on() else ax.get_ylim()  # as on a shared axis
     (edges, bulk), styles = set_numeric_axis(ax, "x", panel.x), _class_styles(panel.effects)
@@ -206,10 +213,19 @@ def _curve(ax: Any, panel: Bunch, classes: list[Any] | None) -> str:
         for effect, style in zip(panel.effects.T, styles, strict=True)
     ]
     ax.axhline(0, color=GREY, linewidth=0.6, zorder=1)
-    _other_values(ax, panel.others, styles)
+    margins = _margins(panel)
+    for effect, margin, style in zip(panel.effects.T, margins.T, styles, strict=True):
+        if np.isfinite(margin).all() and "zorder" not in style:
+            low, high = (np.r_[side, side[-1]] for side in (effect - margin, effect + margin))
+            alpha = 0.22 if len(styles) == 1 else 0.12
+            ax.fill_between(edges, low, high, step="post", alpha=alpha, linewidth=0, **style)
+    _other_values(ax, panel.others, panel.get("other_errors", {}), styles)
     # A line's level is arbitrary, and may be far from 0.
     shown = np.concatenate([panel.effects.ravel(), *panel.others.values()])
     shown = shown if "cut_off" in panel.x else np.r_[shown, 0]
+    # The band of a few rare values may leave the panel, or it would flatten the curve.
+    reach = np.nan_to_num(np.minimum(margins, max(np.ptp(shown) / 2, 2 * np.median(margins))))
+    shown = np.r_[shown, (panel.effects - reach).ravel(), (panel.effects + reach).ravel()]
     span = np.ptp(shown) or 1.0
     limits = [shown.min() - 0.3 * span, shown.max() + 0.12 * span, *earlier]  # room for the density
     ax.set_ylim(min(limits), max(limits))
@@ -218,7 +234,12 @@ def _curve(ax: Any, panel: Bunch, classes: list[Any] | None) -> str:
     return ""
 
 
-def _other_values(ax: Any, others: dict[str, np.ndarray], styles: list[dict[str, Any]]) -> None:
+def _other_values(
+    ax: Any,
+    others: dict[str, np.ndarray],
+    errors: dict[str, np.ndarray],
+    styles: list[dict[str, Any]],
+) -> None:
     """Dotted lines for missing and special values, each named in its own part of the width."""
     n_slots = min(max(len(others), 3), 6)
     names, style = fit_texts([*others], size_in_points(ax)[0] / n_slots, 10, _SIZES[1:])
@@ -229,18 +250,28 @@ def _other_values(ax: Any, others: dict[str, np.ndarray], styles: list[dict[str,
         for effect, look in zip(effects, styles, strict=True):
             ax.axhline(effect, *ends, linestyle=":", linewidth=1, **look)
         ax.text(right, effects.max(), name, transform=ax.get_yaxis_transform(), **style)
+        margins = _Z * errors.get([*others][number], np.full(len(effects), np.nan))
+        places = right - 0.8 / n_slots * (1 - np.arange(len(styles)) / len(styles))
+        for place, effect, margin, look in zip(places, effects, margins, styles, strict=True):
+            if np.isfinite(margin):
+                whisker = effect - margin, effect + margin
+                ax.vlines(place, *whisker, transform=ax.get_yaxis_transform(), linewidth=1, **look)
 
 
 def _bars(ax: Any, panel: Bunch, classes: list[Any] | None) -> str:
     (n_bars, n_scores), styles = panel.effects.shape, _class_styles(panel.effects)
     height, groups = 0.8 / n_scores, []
-    for i, (effect, style) in enumerate(zip(panel.effects.T, styles, strict=True)):
+    parts = zip(panel.effects.T, _margins(panel).T, styles, strict=True)
+    for i, (effect, margin, style) in enumerate(parts):
         places = np.arange(n_bars) - 0.4 + (i + 0.5) * height
         if n_scores > _MAX_BARS_IN_A_ROW:
-            groups += ax.plot(effect, np.arange(n_bars), "o", markersize=3.5, **style)
+            groups += ax.plot(effect, places, "o", markersize=3.5, **style)
         else:
             color = f"C{i}" if classes else np.where(effect > 0, RED, BLUE).tolist() or None
             groups.append(ax.barh(places, effect, height, color=color))
+            style = {"color": "black"}
+        if np.isfinite(margin).any():
+            ax.hlines(places, effect - margin, effect + margin, linewidth=0.8, **style)
     _label_rows(ax, panel.y.labels, 0.55 if classes is None else 0.42)
     ax.locator_params(axis="x", nbins=int(np.clip(size_in_points(ax)[0] / 70, 2, 5)))
     if n_scores == 1:
@@ -289,6 +320,11 @@ def _heat_map(ax: Any, panel: Bunch, classes: list[Any] | None) -> str:
     ax.set_facecolor("#d9d9d9")
     mesh = ax.pcolormesh(across, down, effects, cmap="RdBu_r", vmin=-limit, vmax=limit)
     mesh.set_rasterized(True)
+    is_unclear = np.abs(effects.data) < _margins(panel)[:, :, score]
+    if is_unclear.any():
+        veil = np.ma.masked_array(np.zeros(empty.shape), empty | ~is_unclear)
+        white = {"cmap": "Greys", "vmin": 0, "vmax": 1, "alpha": 1 - _FADED}
+        ax.pcolormesh(across, down, veil, rasterized=True, **white)
     bar = ax.figure.colorbar(mesh, cax=ax.inset_axes([1.03, 0, 0.04, 1]))
     bar.ax.tick_params(labelsize="small", color=GREY)
     bar.ax.yaxis.get_offset_text().set(fontsize="x-small", ha="left")

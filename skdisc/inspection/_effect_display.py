@@ -22,12 +22,15 @@ class FieldEffectDisplay:
     field as bars. A cross of two fields is a heat map, which is grey where there is no data.
     Outliers, and codes such as -9999, are drawn in a shaded margin that names them.
 
+    An additive model's curves have 95% bands and its bars have whiskers. Its heat maps fade the
+    cells whose interval includes zero.
+
     Parameters
     ----------
     effects : list of Bunch
         What each panel shows: the field's `name`, its `kind` ("curve", "bars" or "heat map"), its
         `effects`, whose last axis has one entry for each score, and its axes `x` or `y` or both,
-        each with `edges` or `labels`.
+        each with `edges` or `labels`. `std_errors` is like `effects`, and NaN if they are unknown.
     classes : list, optional
         The class of each score, if the model has more than two.
 

@@ -46,6 +46,7 @@ class Panels:
         self.levels = dict(zip(fields[level].tolist(), effects[level], strict=True))
         self.columns, self.counts = columns[~level], counts[~level]
         self.fields, self.effects = fields[~level], effects[~level]
+        self.errors = chain.std_errors[self.columns][:, scores]
 
     @cached_property
     def _labels(self) -> Labeller:
@@ -116,7 +117,11 @@ class Panels:
         places, axis = found
         rest = self._unbinned(field, places)
         others = dict(zip(self._names(field, rest), self.effects[rest], strict=True))
-        return {"kind": "curve", "x": axis, "effects": self.effects[places], "others": others}
+        return {
+            **{"kind": "curve", "x": axis, "effects": self.effects[places], "others": others},
+            "std_errors": self.errors[places],
+            "other_errors": dict(zip(others, self.errors[rest], strict=True)),
+        }
 
     def _line(self, field: int) -> dict[str, Any] | None:
         """A column of numbers that was not binned."""
@@ -155,7 +160,12 @@ class Panels:
             axis.update(dates=block.source.kind in DATE_KINDS, zone=block.source.zone)
         middles = (edges[:-1] / 2 + edges[1:] / 2 - centre) / scale
         effects = middles[:, None] * self.effects[places[0]] + level
-        return {"kind": "curve", "x": axis, "effects": effects, "others": others}
+        mean = (np.average(values, weights=weights) - centre) / scale
+        return {
+            **{"kind": "curve", "x": axis, "effects": effects, "others": others},
+            "std_errors": np.abs(middles - mean)[:, None] * self.errors[places[0]],
+            "other_errors": dict.fromkeys(others, self.errors[places[-1]]),
+        }
 
     def _categories(self, field: int, sizes: np.ndarray) -> tuple[np.ndarray, Bunch]:
         """Those that the rows reach and that have the largest `sizes`, in the field's order."""
@@ -174,7 +184,19 @@ class Panels:
             places, axis.counts = places[order], axis.counts[order]
             axis.labels = [axis.labels[i] for i in order]
         level = self.levels.get(field, 0) if self._is_calendar(field) else 0
-        return {"kind": "bars", "y": axis, "effects": self.effects[places] + level}
+        effects = self.effects[places] + level
+        return {"kind": "bars", "y": axis, "effects": effects, "std_errors": self.errors[places]}
+
+    def _positions(self, cells: np.ndarray) -> dict[int, np.ndarray]:
+        located = (self.chain.layout.locate(columns) for columns in cells.T)
+        return {int(fields[0]): own for fields, own in located}
+
+    def _cell_errors(self, field: int, cells: np.ndarray) -> np.ndarray:
+        uncertainty = self.chain.cells and self.chain.cells.effects.uncertainty
+        if uncertainty is None:
+            return np.full((len(cells), len(self.scores)), np.nan)
+        errors = uncertainty.crosses[self.crosses[field].fields]
+        return errors.at(self._positions(cells))[:, self.scores]
 
     def _cell_effects(self, field: int, cells: np.ndarray) -> np.ndarray:
         """What a pair adds to rows that hold a 1 in each of these two columns."""
@@ -182,9 +204,7 @@ class Panels:
             parts = np.split(cells, range(_CELLS_PER_PUSH, len(cells), _CELLS_PER_PUSH))
             pushed = (push(self.chain.steps.crossers, part) for part in parts)
             return np.concatenate([self._cross_effects(field, rows) for rows in pushed])
-        located = (self.chain.layout.locate(columns) for columns in cells.T)
-        positions = {int(fields[0]): own for fields, own in located}
-        return self.crosses[field].at(positions)[:, self.scores]
+        return self.crosses[field].at(self._positions(cells))[:, self.scores]
 
     def _cross_effects(self, field: int, rows: Any) -> np.ndarray:
         """One field's contribution to rows of the model's input."""
@@ -227,5 +247,6 @@ class Panels:
         return {
             **{"kind": "heat map", "x": x, "y": y},
             "effects": self._cell_effects(field, cells).reshape(len(down), len(across), -1),
+            "std_errors": self._cell_errors(field, cells).reshape(len(down), len(across), -1),
             "counts": (present[0].T @ present[1]).toarray(),
         }

@@ -78,6 +78,8 @@ def scorecard(
         points : float
             What the line adds to the total, not rounded. For a number that is not binned, multiply
             the points by its value, or by the formula in the label of a "linear" field.
+        std_error : float
+            The standard error of `points`, as in `weights`. The base and "(other)" have 0.
 
     Examples
     --------
@@ -101,13 +103,14 @@ def scorecard(
     _require_odds(chain.model)
     sign = event_sign(chain, pos_label, "scorecard")
     outcomes = _outcomes(chain, y, sample_weight, sign)
-    card, totals, effects = _lines(chain, outcomes)
+    card, totals, (effects, errors) = _lines(chain, outcomes)
     counts = totals.sum(axis=1)
     card["count"] = counts.astype(np.int64) if sample_weight is None else counts
     card["event_rate"] = totals[:, 1] / np.where(counts > 0, counts, 1)
     card["woe"], card["iv"] = divergence(totals / totals[0], np.count_nonzero(outcomes, axis=0))
     card["points"] = 0.0 - factor * sign * effects  # from 0, which leaves no -0.0
     card["points"][0] += base_points - factor * math.log(base_odds)
+    card["std_error"] = factor * errors
     return card
 
 
@@ -140,7 +143,7 @@ def _outcomes(chain: Chain, y: Any, sample_weight: Any, sign: int) -> np.ndarray
 def _lines(
     chain: Chain, outcomes: np.ndarray
 ) -> tuple[dict[str, np.ndarray], np.ndarray, np.ndarray]:
-    """The card's first four columns, and each line's sums of `outcomes` and effect on the score."""
+    """The card's first four columns, each line's sums of `outcomes`, and its effect and error."""
     lines = list_lines(chain, formulas=True)
     is_constant = np.isin(lines.columns, chain.constants())
     base = chain.intercept[0] + lines.effects[is_constant].sum()
@@ -170,4 +173,6 @@ def _lines(
         "upper": joined(np.nan, lines.upper, np.nan),
     }
     totals = joined(outcomes.sum(axis=0), totals, unmatched[list(others)])
-    return card, totals, joined(base, lines.effects[:, 0], 0)
+    none = np.nan if np.isnan(chain.std_errors).all() else 0.0
+    errors = joined(none, chain.std_errors[lines.columns, 0], none)
+    return card, totals, np.array([joined(base, lines.effects[:, 0], 0), errors])

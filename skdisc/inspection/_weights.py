@@ -54,6 +54,10 @@ def weights(
         lower_0, upper_0, lower_1, upper_1, ... : float
             Only with `cell_edges`: a cell's edges in the first, second, ... field of its cross.
             NaN for a category, for a missing or special value, and outside crosses.
+        std_error : float
+            The standard error of `weight`, which allows for the other fields, the dispersion,
+            weights and clusters. NaN unless the model is additive, and for one that was saved
+            before format 3.
 
     Examples
     --------
@@ -87,4 +91,5 @@ def weights(
     if cell_edges:
         for number, (lower, upper) in enumerate(member_edges(chain, lines)):
             more |= {f"lower_{number}": lower, f"upper_{number}": upper}
-    return table | {key: values.repeat(n_scores) for key, values in more.items()}
+    table |= {key: values.repeat(n_scores) for key, values in more.items()}
+    return table | {"std_error": chain.std_errors[lines.columns].ravel()}

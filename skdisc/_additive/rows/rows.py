@@ -10,6 +10,7 @@ from skdisc._additive.rows.cells import Cells, cells_of, coded_cells
 from skdisc._additive.rows.columns import Column, Columns, at_position, looked_up
 from skdisc._additive.rows.fields import TermViews, Views
 from skdisc._additive.rows.holdout import Holdout
+from skdisc._additive.rows.information import Information
 from skdisc._additive.rows.noise import Noise
 from skdisc._additive.rows.sample import RowSample, Scratch
 from skdisc._additive.rows.scores import Scores
@@ -95,6 +96,10 @@ class Rows:
         """What weighs candidate terms."""
         self._scratch = self._scratch or Scratch(self.n_rows, self.n_outputs, self._scores.n_jobs)
         return RowSample(self.views, self._noise, self._scratch, rng, variance, max_rows)
+
+    def information(self) -> Information:
+        """What measures the errors of a finished fit."""
+        return Information(self._noise)
 
     # Sums and steps
 

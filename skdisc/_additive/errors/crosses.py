@@ -1,0 +1,84 @@
+"""The errors of a cross's cells, and a test of a cross that the user listed."""
+
+import numpy as np
+
+from skdisc._additive.errors.fields import TINY, Field, Levels
+from skdisc._additive.errors.nesting import find_nests
+from skdisc._additive.errors.significance import cell_squares, p_value
+from skdisc._additive.rows.information import Information
+from skdisc._additive.rows.rows import Rows
+from skdisc._additive.terms.term import Term
+
+_PROJECTIONS = 30  # rounds of taking the fields' own effects out of a table
+
+
+def term_variances(
+    terms: list[Term], rows: Rows, information: Information
+) -> tuple[list[np.ndarray], list[float], float]:
+    """Each term's part in the variance of the cross, by key and in an empty cell. And their dof.
+
+    Terms of like resolution follow the same pattern, so each is shrunk by the prior of them all.
+    That is exact for equal grids, and for grids of very different resolution.
+    """
+    views, factor = rows.views, information.corrections / rows.dispersion
+    precisions = [
+        (term.hessians * factor / rows.variance_ratios(term.cells))[term.cells.first :]
+        for term in terms
+    ]
+    fitted = np.array([rows.dispersion / term.penalty for term in terms])
+    floors = np.array([detectable_variance(own, rows.tuning.min_spread) for own in precisions])
+    priors = np.maximum(fitted, floors / len(terms))
+    sizes = np.log([[views.size_of[view] for view in term.views] for term in terms])
+    overlaps = np.exp(-np.abs(sizes[:, None] - sizes).sum(axis=2))
+    variances, dof = [], 0.0
+    for number, (term, own) in enumerate(zip(terms, precisions, strict=True)):
+        variance = priors[number] / (1 + own * (overlaps[number] @ priors))
+        masses, free = own.sum(axis=1) + TINY, np.ones(len(own))
+        for groups in _margins(term.cells.keys, term.views, rows):
+            shares = masses / np.bincount(groups, masses)[groups]
+            means = [np.bincount(groups, shares**2 * each)[groups] for each in variance.T]
+            variance = variance * (1 - 2 * shares[:, None]) + np.transpose(means)
+            free *= 1 - shares
+        dof += float(
+            free
+            @ (own * fitted[number] / (1 + own * (overlaps[number] @ fitted)))
+            @ information.free_shares
+        )
+        variances.append(variance.clip(TINY))
+    return variances, priors.tolist(), dof
+
+
+def detectable_variance(precisions: np.ndarray, multiple: float) -> float:
+    """A `multiple` of the least variance of the cells' effects that the rows could tell from 0."""
+    return min(multiple / float(np.sqrt((precisions**2).sum(axis=0).mean()) + TINY), 1.0)
+
+
+def _margins(keys: np.ndarray, term: tuple[int, ...], rows: Rows) -> list[np.ndarray]:
+    """The cells' groups on each axis whose means are its field's own effect."""
+    views = rows.views
+    groups = np.unravel_index(keys, [views.size_of[view] for view in term])
+    are_bags = [field.entries.starts is not None for field in views.fields_of(term)]
+    return [own for own, is_bag in zip(groups, are_bags, strict=True) if sum(are_bags) == is_bag]
+
+
+def cross_p_value(
+    terms: list[Term], rows: Rows, information: Information, fine: list[Levels]
+) -> float:
+    """On a coarse grid that y had no say in, against what the fields alone can explain."""
+    coarse = tuple(field.view_at(1) for field in rows.views.fields_of(terms[0].views))
+    cells = rows.cells(coarse)
+    sums = information.sums(cells, without=[(term.cells, term.weights) for term in terms])
+    table: Field = Levels(-1, cells, cells.keys, np.zeros_like(sums.gradients), sums, 0.0)
+    if cells.first:  # the groups take their share, but the fields are dealt with below
+        find_nests([table], [each for each in fine if each.place < 0], information)
+    margins, moments = _margins(cells.keys, coarse, rows), np.zeros(3)
+    for output, free_share in enumerate(information.free_shares):
+        precisions, pulls = (each[cells.first :] for each in table.evidence(output))
+        for groups in margins * _PROJECTIONS:
+            means = np.bincount(groups, pulls) / (np.bincount(groups, precisions) + TINY)
+            pulls = pulls - precisions * means[groups]
+        n_fitted = sum(len(np.unique(own[precisions > 0])) - 1 for own in margins) + bool(margins)
+        scores = pulls / np.sqrt(precisions + TINY)
+        own = cell_squares(scores, precisions, information.kurtoses[output], n_fitted)
+        moments += own * [1, free_share, free_share]
+    return p_value(moments)

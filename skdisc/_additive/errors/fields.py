@@ -1,0 +1,176 @@
+"""Each kind of field's posterior, given the effects of all the others.
+
+The priors are the fit's, but no narrower than the rows could rule out. So a field that the fit
+found idle, or straight, still has the error of a line, a slight bend or its levels' means.
+"""
+
+import math
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+from scipy.special import softmax
+
+from skdisc._additive.rows.cells import Cells
+from skdisc._additive.rows.information import Sums
+from skdisc._additive.terms.curve import Curve
+from skdisc._additive.terms.smoother import JUMP, SPLINE, Smoother
+from skdisc._additive.tuning import Tuning
+
+TINY = 1e-30
+
+
+@dataclass(eq=False)
+class Field(ABC):
+    """Arrays are by cell, and then by output. The cells of `positions` are the last.
+
+    Attributes
+    ----------
+    retained : cells
+        The share of each cell's precision that fields of many levels leave it; see `nesting`.
+    values : cells, or None
+        Numbers that are alike in rows that are alike. None if only equal cells are.
+    """
+
+    place: int  # -1 for cells that are no field's
+    cells: Cells
+    positions: np.ndarray
+    weights: np.ndarray
+    sums: Sums
+    dof: float = 0.0
+    prior: float = 0.0  # the variance of the effect of a cell that is not a bin
+    values: np.ndarray | None = None
+    is_centred: ClassVar[bool] = True
+
+    def __post_init__(self) -> None:
+        self.precisions, self.retained = self.sums.precisions, np.ones(len(self.cells))
+        self.shares = self.sums.weights / (self.sums.weights.sum() + TINY)
+
+    def evidence(self, output: int) -> tuple[np.ndarray, np.ndarray]:
+        """The precision of each cell's own estimate, and that times how far it is from the fit."""
+        sums = self.sums
+        pulls = -sums.gradients[:, output] * sums.hessians[:, output]
+        precisions = self.precisions[:, output] * self.retained
+        return precisions, pulls / (sums.variances[:, output] + TINY)
+
+    @property
+    @abstractmethod
+    def n_directions(self) -> int:
+        """How many it would like in the joint posterior."""
+
+    @abstractmethod
+    def directions(self, n: int) -> np.ndarray:
+        """Cells x at most n: the shapes that other fields most likely share, the first foremost."""
+
+    @abstractmethod
+    def posterior(self, output: int, vectors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The cells' mean squared errors, and their covariance times `vectors`.
+
+        If the field `is_centred`, both are for the sum of its effect and the intercept.
+        """
+
+    def _indicators(self, chosen: np.ndarray) -> np.ndarray:
+        indicators = np.zeros((len(self.cells), len(chosen)))
+        indicators[chosen, np.arange(len(chosen))] = 1
+        return indicators
+
+
+@dataclass(eq=False)
+class Levels(Field):
+    """Each row is in one cell, and the cells are independent under the prior."""
+
+    fitted_prior: float = 0.0  # which is next to 0 if the field is idle
+
+    @property
+    def n_directions(self) -> int:
+        return int(np.count_nonzero(self.shares))
+
+    def directions(self, n: int) -> np.ndarray:
+        return self._indicators(np.flatnonzero(self.shares)[:n])
+
+    def posterior(self, output: int, vectors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        precisions = self.evidence(output)[0]
+        variances = 1 / (precisions + 1 / self.prior)
+        follows = variances / self.prior  # how far each cell follows the intercept
+        shared = follows / math.sqrt(precisions @ follows + TINY)
+        products = variances[:, None] * vectors + np.outer(shared, shared @ vectors)
+        return variances + shared**2, products
+
+
+class Columns(Field):
+    """Unbinned numbers, or the items of lists. Each has a slope, which centring leaves alone."""
+
+    is_centred = False
+
+    @property
+    def n_directions(self) -> int:
+        return len(self.positions)
+
+    def directions(self, n: int) -> np.ndarray:
+        first = self.cells.first
+        return self._indicators(first + np.argsort(-self.precisions[first:].sum(axis=1))[:n])
+
+    def posterior(self, output: int, vectors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        variances = 1 / (self.evidence(output)[0] + 1 / self.prior)
+        return variances, variances[:, None] * vectors
+
+
+@dataclass(eq=False, kw_only=True)
+class Bins(Field):
+    """A curve, with its missing and special values."""
+
+    curve: Curve
+    tuning: Tuning
+    line_variance: float
+
+    @property
+    def n_directions(self) -> int:
+        n_others = np.count_nonzero(self.shares[self.curve.others])
+        return int(min(len(self.curve.gaps) - 1, self.tuning.curve_directions) + n_others)
+
+    def directions(self, n: int) -> np.ndarray:
+        """The line, the other values, and then cosines."""
+        curve = self.curve
+        others = curve.bins.stop + np.flatnonzero(self.shares[curve.others])
+        waves = np.zeros((len(self.cells), max(n - 1 - len(others), 0)))
+        along = np.cumsum(curve.gaps) - curve.gaps
+        waves[curve.bins] = np.cos(np.outer(np.pi * along, 2 + np.arange(waves.shape[1])))
+        return np.column_stack([curve.line, self._indicators(others), waves])[:, :n]
+
+    def posterior(self, output: int, vectors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The error includes how far the fit's narrower prior, or a sign, has moved the curve."""
+        curve, bins = self.curve, self.curve.bins
+        precisions, pulls = self.evidence(output)
+        variances = 1 / (precisions + 1 / self.prior)
+        products = variances[:, None] * vectors
+        variances[0], total = 0, precisions[bins].sum() + 1e-3
+        precisions, pulls = precisions[bins] + 1e-9 * total / len(curve.gaps), pulls[bins]
+        weights = self.weights[bins, output]
+        estimates = np.vstack([weights + pulls / precisions, vectors[bins].T / precisions])
+
+        n, features = len(estimates), np.asarray(curve.smoother.features)[output]
+        smoother = Smoother(curve.gaps, curve.line[bins], features, n, curve.slope_share, 0.0)
+        smoother.variances, smoother.features = (
+            np.array(curve.smoother.variances),
+            features[None].repeat(n, 0),
+        )
+        smoother.variances[SPLINE] = max(curve.spline, self.tuning.min_bend / total)
+        means, own, _ = smoother.solve(
+            np.ascontiguousarray(estimates), np.tile(precisions, (n, 1)), self.line_variance
+        )
+        moved = means[0] - weights
+        variances[bins] = own[0] + (moved - curve.shares @ moved) ** 2
+        for at in np.flatnonzero(features[JUMP, :-1]).tolist():
+            variances[bins] += _misplacement(at, weights[at + 1] - weights[at], precisions, pulls)
+        products[bins] = means[1:].T
+        return variances, products
+
+
+def _misplacement(at: int, size: float, precisions: np.ndarray, pulls: np.ndarray) -> np.ndarray:
+    """Each bin's mean squared error from the chance that it lies on the other side of a jump."""
+    signs = np.where(np.arange(len(pulls)) > at, -1, 1)
+    gains = signs * size * pulls - size**2 * precisions / 2  # of moving one bin across
+    before, after = np.cumsum(gains[at:0:-1])[::-1], np.cumsum(gains[at + 1 : -1])
+    chances = np.cumsum(softmax(np.r_[before, 0, after]))  # that it comes before the next bin
+    return size**2 * np.r_[0, chances[:at], 1 - chances[at:]].clip(0)

@@ -1,0 +1,195 @@
+"""What the rows say of a finished fit: the sums behind its standard errors."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+from scipy.ndimage import uniform_filter1d
+
+from skdisc._additive.rows.cells import Cells
+from skdisc._additive.rows.noise import Noise
+
+_TINY = 1e-100
+
+
+class Sums(NamedTuple):
+    """By cell and, but for `weights`, by output."""
+
+    weights: np.ndarray
+    gradients: np.ndarray
+    hessians: np.ndarray
+    variances: np.ndarray  # of the gradients
+
+    @property
+    def precisions(self) -> np.ndarray:
+        """Of each cell's own estimate, by the sandwich of White (1982)."""
+        return self.hessians**2 / (self.variances + _TINY)
+
+
+class Information:
+    """Its Hessians are not damped, and it ignores groups.
+
+    Each of many classes counts as a Poisson variable (Baker, 1994), so that they are independent
+    until their mean is taken out.
+
+    Attributes
+    ----------
+    free_shares : outputs
+        The share of a class's variance that is left once that mean is out. 1 for a single output.
+    kurtoses : outputs
+        Over a cell's precision, the excess kurtosis of its gradient.
+    corrections : outputs
+        What turns the fit's own Hessians, over its dispersion, into precisions.
+    """
+
+    def __init__(self, noise: Noise) -> None:
+        scores, loss = noise.scores, noise.scores.loss
+        scores.refresh()
+        self.n_rows, self.n_outputs, self.tuning = len(scores.y), scores.n_outputs, scores.tuning
+        weights, damped = scores.weights[:, None], scores.curvatures().astype(np.float64)
+        gradients = scores.quadratic.gradients[:, : self.n_outputs].astype(np.float64)
+        self.free_shares = np.ones(self.n_outputs)
+        if self.n_outputs > 1:
+            totals = np.bincount(scores.y.astype(np.intp), scores.weights, self.n_outputs)
+            self.free_shares -= totals / totals.sum()
+        hessians = observed = _exact(noise) / self.free_shares.clip(_TINY)
+
+        chosen, excess = noise.excess_variances()
+        variances = noise.dispersion * (damped if loss.has_dispersion else hessians)
+        usual = variances.sum(axis=0)
+        if loss.has_dispersion:
+            variances[chosen] += noise.dispersion * excess
+        else:
+            variances[chosen] *= 1 + excess / (noise.curvatures[chosen] + 1e-30)
+        usual /= variances.sum(axis=0).clip(_TINY)
+        counts = 1 if noise.observations is None else np.maximum(noise.observations, 1)[:, None]
+        squares = gradients * gradients / counts
+        if loss.is_robust:  # a row's own Hessian says little, and its square is bounded
+            hessians = weights * (observed.sum() / weights.sum()).clip(_TINY)
+            total = max(np.sum(squares * (1 + noise.leverage)), 1e-6 * variances.sum())
+            variances *= total / variances.sum()
+        total_hessians, total_variances = hessians.sum(axis=0), variances.sum(axis=0).clip(_TINY)
+        precisions = total_hessians**2 / total_variances
+        self.corrections = precisions * noise.dispersion / damped.sum(axis=0).clip(_TINY)
+        self.corrections /= usual.clip(_TINY)  # as `Rows.variance_ratios` has the excess
+        fourths = ((squares * squares - 3 * variances * variances) / counts).sum(axis=0)
+        self.kurtoses = fourths.clip(0) / total_variances**2 * precisions
+
+        parts = [gradients, hessians, variances]
+        self._imagined: list[float] = []
+        if loss.has_dispersion:  # the noise, and a robust loss's density, may differ by cell
+            squares *= total_variances / squares.sum().clip(_TINY)
+            for seen, expected in [(squares, variances), (observed, hessians)][
+                : 1 + loss.is_robust
+            ]:
+                spread = np.sum((seen - expected) ** 2 / counts) / expected.sum().clip(_TINY)
+                self._imagined.append(spread / self.tuning.noise_ratio_variance + _TINY)
+                parts.append(seen)
+        self._by_row = np.hstack([*parts, weights])
+        self._hessians = np.ascontiguousarray(hessians.T)
+        self._pooled, self._totals = hessians.sum(axis=1), self._by_row.sum(axis=0)
+        self._ones, self._starts = np.ones(self.n_rows), np.arange(self.n_rows + 1, dtype=np.int32)
+
+    def _design(self, cells: Cells) -> Any:
+        """Cells x rows."""
+        shape = len(cells), self.n_rows
+        if cells.listed is not None:
+            return sparse.csr_array(cells.listed[::-1], shape)
+        assert cells.codes is not None
+        return sparse.csc_array((self._ones, cells.codes.astype(np.int32), self._starts), shape)
+
+    def sums(self, cells: Cells, n_bins: int = 0, without: Any = ()) -> Sums:
+        """The first `n_bins` keys are in order. `without` lists cells and weights to take out."""
+        if cells.listed is not None:
+            return self.column_sums(cells, without)
+        design = self._design(cells)
+        return self._unpacked(design @ self._by_row, n_bins, design, without)
+
+    def column_sums(self, cells: Cells, without: Any = ()) -> Sums:
+        """Each cell is a column of numbers, which is centred."""
+        design, n = self._design(cells), self.n_outputs
+        firsts = design @ self._by_row
+        seconds = firsts if cells.listed is None else design.power(2) @ self._by_row
+        means = firsts[:, n : 2 * n].sum(axis=1, keepdims=True) / (self._pooled.sum() + _TINY)
+        centred = (seconds - 2 * means * firsts + means**2 * self._totals).clip(0)
+        centred[:, :n] = firsts[:, :n] - means * self._totals[:n]
+        return self._unpacked(centred, 0, design, without)
+
+    def _unpacked(self, totals: np.ndarray, n_bins: int, design: Any, without: Any) -> Sums:
+        n = self.n_outputs
+        gradients, hessians, variances = (
+            totals[:, :n],
+            totals[:, n : 2 * n],
+            totals[:, 2 * n : 3 * n],
+        )
+        if without:
+            scores = sum(self._design(cells).T @ weights for cells, weights in without)
+            gradients -= design @ (scores * self._hessians.T)
+        for number, imagined in enumerate(self._imagined):
+            expected = (variances, hessians)[number]
+            both = np.array([totals[:, 3 + number], expected[:, 0]])
+            if (window := int(n_bins * self.tuning.noise_window) | 1) > 1:
+                bins = both[:, 1 : n_bins + 1]
+                bins[:] = window * uniform_filter1d(bins, window, mode="constant").clip(0)
+            expected[:, 0] *= (both[0] + imagined) / (both[1] + imagined)
+        return Sums(totals[:, -1], gradients, hessians, variances)
+
+    def shared_hessians(self, one: Cells, other: Cells) -> Any:
+        """Sparse, by the cells of each: the Hessian of their common rows, summed over outputs."""
+        return sparse.csr_array(self._design(one).multiply(self._pooled)) @ self._design(other).T
+
+    def _values(self, cells: Cells, by_cell: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        if cells.codes is not None:
+            return by_cell.take(cells.codes[rows], axis=0)
+        return (self._design(cells).T @ by_cell)[rows]
+
+    def gram(self, columns: list[tuple[Cells, Any]], output: int, n_rows: int) -> np.ndarray:
+        """The covariance of columns that have values by cell, with the rows' Hessians as weights.
+
+        It comes from about `n_rows` rows, which are drawn evenly in proportion to those.
+        """
+        weights = self._hessians[output]
+        if self.n_rows > n_rows:
+            ends = np.cumsum(weights)
+            # Jittered, as evenly spaced rows could follow a period in the table's order.
+            places = (np.arange(n_rows) + np.random.default_rng(0).random(n_rows)) / n_rows
+            rows, weights = np.unique(ends[:-1].searchsorted(places * ends[-1]), return_counts=True)
+        else:
+            rows = np.arange(self.n_rows)
+        shares = (weights / (weights.sum() + _TINY)).astype(np.float32)
+        shares[shares < 1e-16] = 0  # subnormal numbers are very slow
+        values = np.hstack([self._values(*column, rows) for column in columns], dtype=np.float32)
+        values -= shares @ values
+        values *= np.sqrt(shares)[:, None]
+        return (values.T @ values).astype(np.float64)
+
+    def likenesses(
+        self, groupings: list[Cells], fields: list[tuple[Cells, np.ndarray | None]]
+    ) -> np.ndarray:
+        """Fields x groupings: the intraclass correlation of each field's values, or of its cells."""
+        rows = np.random.default_rng(0).integers(self.n_rows, size=self.tuning.likeness_pairs)
+        partners = np.empty((len(groupings), len(rows)), np.intp)
+        for own, cells in zip(partners, groupings, strict=True):
+            assert cells.codes is not None
+            last = np.zeros(len(cells), np.intp)
+            last[cells.codes] = self._starts[:-1]
+            own[:] = last[cells.codes[rows]]
+        are_two, both = partners != rows, np.vstack([rows, partners])
+        likenesses = np.empty((len(fields), len(groupings)))
+        for own, (cells, by_cell) in zip(likenesses, fields, strict=True):
+            numbers = np.arange(len(cells)) if by_cell is None else by_cell
+            values = self._values(cells, numbers, both)
+            gaps = values[1:] - np.array([values[0], np.roll(values[0], 1)])[:, None]
+            within, between = ((gaps != 0 if by_cell is None else gaps**2) * are_two).sum(axis=2)
+            own[:] = 1 - within / (between + _TINY)
+        return likenesses * are_two.any(axis=1)
+
+
+def _exact(noise: Noise) -> np.ndarray:
+    """The Hessians. A kink is rounded widely, which estimates a density."""
+    scores, loss = noise.scores, noise.scores.loss
+    if loss.has_kink:
+        size = np.median(np.abs(scores.y - scores.scores[:, 0])[scores.weights > 0])
+        loss = loss.rounded(scores.tuning.density_kink * max(size, 1e-3 * loss.score_unit))
+    hessians = loss.evaluate(scores.scores, scores.y)[2][:, : scores.n_outputs]
+    return hessians * scores.weights[:, None] * (loss.score_unit / loss.gradient_unit)

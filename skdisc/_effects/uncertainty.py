@@ -1,0 +1,57 @@
+"""`Uncertainty`: the standard errors and tests of an additive model's effects."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from skdisc._effects.grid import Grid
+
+
+@dataclass(frozen=True, eq=False)
+class FieldErrors:
+    std_errors: np.ndarray  # of the centred effect, by the field's columns and by output
+    effective_dof: float
+    p_value: float
+    gain: float
+
+    @classmethod
+    def of_constant(cls, width: int, n_outputs: int) -> "FieldErrors":
+        return cls(np.zeros((width, n_outputs)), 0.0, 1.0, 0.0)
+
+
+@dataclass(frozen=True, eq=False)
+class CrossErrors:
+    """Its terms' errors count as independent. A cell that one lacks, or has as 0, had no rows."""
+
+    grids: tuple[Grid, ...]  # of standard errors, in the order of the cross's own
+    priors: np.ndarray  # by grid: the standard error of a cell without rows
+    effective_dof: float
+    p_value: float
+
+    def of_term(self, number: int, positions: Mapping[int, np.ndarray]) -> np.ndarray:
+        grid = self.grids[number]
+        errors = grid.at([positions[axis.field] for axis in grid.axes])
+        return np.where(errors > 0, errors, self.priors[number])
+
+    def at(self, positions: Mapping[int, np.ndarray]) -> np.ndarray:
+        """The standard error of `CrossEffect.at`."""
+        errors = self.of_term(0, positions)
+        for number in range(1, len(self.grids)):
+            errors = np.hypot(errors, self.of_term(number, positions))
+        return errors
+
+
+@dataclass(frozen=True, eq=False)
+class Uncertainty:
+    fields: tuple[FieldErrors, ...]  # numbered as in the encoder
+    crosses: dict[tuple[int, ...], CrossErrors]  # by their fields
+
+    def scaled(self, factor: float) -> "Uncertainty":
+        """For effects that are this many times as large."""
+        fields = tuple(replace(own, std_errors=own.std_errors * factor) for own in self.fields)
+        crosses = {}
+        for key, own in self.crosses.items():
+            grids = tuple(replace(grid, weights=grid.weights * factor) for grid in own.grids)
+            crosses[key] = replace(own, grids=grids, priors=own.priors * factor)
+        return Uncertainty(fields, crosses)

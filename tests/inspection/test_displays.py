@@ -33,7 +33,10 @@ def test_curve_bars_and_heat_map_show_the_contributions(table, regression):
     X = table[0]
     display = FieldEffectDisplay.from_estimator(regression, X, ["age", 1, ("city", "age")])
     (curve, bars, heat), listed = display.axes_, pd.DataFrame(weights(regression))
-    assert_allclose(curve.lines[0].get_ydata()[:-1], listed.dropna().query("field == 'age'").weight)
+    assert_allclose(
+        curve.lines[0].get_ydata()[:-1],
+        listed.dropna(subset="lower").query("field == 'age'").weight,
+    )
     assert [text.get_text() for text in curve.texts] == ["(missing)"]
     assert bars.get_yticklabels()[0].get_text() == "pilot"
     assert bars.patches[0].get_width() == listed.query("label == 'job=pilot'").weight.item()

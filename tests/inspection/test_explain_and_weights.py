@@ -75,7 +75,7 @@ def test_contributions_are_each_fields_part_of_the_score(name, table, monkeypatc
     listed = weights(pipeline, X)
     assert len({len(values) for values in listed.values()}) == 1
     assert set(listed["field"]) <= set(parts.names)
-    assert list(weights(pipeline)) == ["field", "label", "lower", "upper", "weight"]
+    assert list(weights(pipeline)) == ["field", "label", "lower", "upper", "weight", "std_error"]
 
 
 @pytest.mark.parametrize(
@@ -105,9 +105,9 @@ def test_every_pipeline_has_reports(name, table):
 
 
 def test_a_binned_field_is_listed_once_with_its_resolutions_summed(table, regression):
-    X = table[0].dropna()
+    X = table[0].dropna(subset="lower")
     listed, parts = pd.DataFrame(weights(regression, X)), explain(regression, X)
-    bins = listed[listed["field"] == "age"].dropna()
+    bins = listed[listed["field"] == "age"].dropna(subset="lower")
     assert len(regression[1].fields_["age"]) > len(regression[0].fields_["age"])
     assert_array_equal(bins["lower"][1:], bins["upper"][:-1])
     places = np.searchsorted(bins["lower"], X["age"], side="right") - 1

@@ -166,7 +166,7 @@ class Information:
     def likenesses(
         self, groupings: list[Cells], fields: list[tuple[Cells, np.ndarray | None]]
     ) -> np.ndarray:
-        """Fields x groupings: the intraclass correlation of each field's values, or of its cells."""
+        """Fields x groupings: the intraclass correlation of their values, or of their cells."""
         rows = np.random.default_rng(0).integers(self.n_rows, size=self.tuning.likeness_pairs)
         partners = np.empty((len(groupings), len(rows)), np.intp)
         for own, cells in zip(partners, groupings, strict=True):

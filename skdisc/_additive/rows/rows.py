@@ -116,7 +116,8 @@ class Rows:
         """Given the cells' `hessians`, long steps lead to a refresh."""
         cells.add(self._scores.backfit, steps)
         if hessians is not None:
-            self._scores.backfit.drift += float(np.average(steps * steps, weights=hessians + 1))
+            shares = hessians + 1
+            self._scores.backfit.drift += float(np.vdot(steps * steps, shares) / shares.sum())
             self._scores.refresh_if_stale()
 
     def newton_step(

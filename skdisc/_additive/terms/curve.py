@@ -53,13 +53,14 @@ class Curve:
             self._step_others(rows, sums, steps, learns)
         total = float(sums[:, :, 1].sum()) / rows.n_outputs
         moves = dispersion if learns else 0.0
-        walk.best_slopes(weights, line_penalty / self.penalty, slopes)
-        walk.solve(sums, weights, slopes, self.penalty, moves, steps, self.variances)
-        if learns:
-            prior_square = tuning.walk_prior * dispersion / (total + tuning.walk_rows)
-            dof = tuning.walk_share_of_dof * walk.effective_dof + 1
-            wanted = evidence_penalty(dispersion, dof, walk.squared_norm + prior_square)
-            self.penalty = max(wanted, tuning.min_walk_penalty * dispersion)
+        for _ in range(2 if learns else 1):  # with one, the line and the walk can chase each other
+            walk.best_slopes(weights + steps, line_penalty / self.penalty, slopes)
+            walk.solve(sums, weights, slopes, self.penalty, moves, steps, self.variances)
+            if learns:
+                prior_square = tuning.walk_prior * dispersion / (total + tuning.walk_rows)
+                dof = tuning.walk_share_of_dof * walk.effective_dof + 1
+                wanted = evidence_penalty(dispersion, dof, walk.squared_norm + prior_square)
+                self.penalty = max(wanted, tuning.min_walk_penalty * dispersion)
         longest = float(np.abs(steps).max())
         steps *= rows.relaxation * min(1.0, rows.max_step / (longest + 1e-300))
         rows.add(self.cells, steps, sums[:, :, 1])

@@ -8,6 +8,7 @@ import numpy as np
 from skdisc._core.csr import check_dtype, to_scipy
 from skdisc._core.descriptions.description import Description
 from skdisc._core.descriptions.labels import HashedContents, Labeller
+from skdisc._core.docstrings import ENCODER_ENTRIES, shared_entries
 from skdisc._core.encoder import Encoder
 from skdisc._core.fields import training_fields
 from skdisc._core.inputs.matrix import check_not_empty, read_csr, read_matrix
@@ -18,6 +19,7 @@ from skdisc._crosses.description import describe, hashed_combinations, hashes
 from skdisc._crosses.expansion import expand
 
 
+@shared_entries(ENCODER_ENTRIES)
 class SparseKernelExpander(Encoder):
     """Add feature crosses, or interactions, to a sparse matrix.
 
@@ -48,10 +50,7 @@ class SparseKernelExpander(Encoder):
         has no fields. It ignores `out_bits`.
     keep_inputs : bool, default=True
         Whether the output also holds the input's entries.
-    dtype : data type, default=np.float32
-        The type of the output's values.
-    n_jobs : int, optional
-        The number of threads. By default, every core that the process may use.
+    $dtype $n_jobs
 
     Attributes
     ----------
@@ -59,8 +58,7 @@ class SparseKernelExpander(Encoder):
         Maps the name of each cross, and of each input field that is kept, to its output columns.
     n_features_in_ : int
         The number of columns seen in `fit`.
-    feature_names_in_ : ndarray of str
-        The names of the input columns. Defined only if they are all strings.
+    $feature_names_in_
 
     Examples
     --------
@@ -99,13 +97,11 @@ class SparseKernelExpander(Encoder):
         ----------
         X : sparse matrix, array-like or frame of shape (n_rows, n_columns)
             Only its columns and fields matter, not its values.
-        y : ignored
-            Present for scikit-learn's pipelines.
+        $y
 
         Returns
         -------
-        self
-            The fitted encoder.
+        $self
         """
         check_row_order(X, y=y)
         check_dtype(self.dtype)

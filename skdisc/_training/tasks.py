@@ -7,6 +7,7 @@ from scipy.special import log_expit, log_softmax
 from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.metrics import accuracy_score, r2_score
 
+from skdisc._core.docstrings import shared_entries
 from skdisc._core.inputs.empty_rows import rows_to_fit
 from skdisc._core.params import check_row_values
 from skdisc._training import targets
@@ -16,6 +17,16 @@ from skdisc._training.predictor import Predictor, Task
 from skdisc._training.row_losses import IDENTITY, MANY_CLASSES, TWO_CLASSES
 from skdisc._training.settings import check_shapes
 
+_ENTRIES = """
+X : table or matrix
+    Rows with the same columns as in `fit`.
+sample_weight : array-like of shape (n_samples,), optional
+    Each row's weight.
+offset : float or array-like, optional
+    Added to each row's score, as in `fit`. A model that was fitted with one needs it
+    here too; pass 0 to predict for an offset of zero.
+"""
+
 
 def _score(metric: Any, y: np.ndarray, predicted: np.ndarray, weights: Any) -> float:
     if weights is not None:
@@ -23,6 +34,7 @@ def _score(metric: Any, y: np.ndarray, predicted: np.ndarray, weights: Any) -> f
     return float(metric(y, predicted, sample_weight=weights))
 
 
+@shared_entries(_ENTRIES)
 class Classifier(ClassifierMixin, Predictor):
     """Logistic loss for two classes, softmax for more."""
 
@@ -34,11 +46,7 @@ class Classifier(ClassifierMixin, Predictor):
 
         Parameters
         ----------
-        X : table or matrix
-            Rows with the same columns as in `fit`.
-        offset : float or array-like, optional
-            Added to each row's score, as in `fit`. A model that was fitted with one needs it
-            here too; pass 0 to predict for an offset of zero.
+        $X $offset
 
         Returns
         -------
@@ -53,11 +61,7 @@ class Classifier(ClassifierMixin, Predictor):
 
         Parameters
         ----------
-        X : table or matrix
-            Rows with the same columns as in `fit`.
-        offset : float or array-like, optional
-            Added to each row's score, as in `fit`. A model that was fitted with one needs it
-            here too; pass 0 to predict for an offset of zero.
+        $X $offset
 
         Returns
         -------
@@ -71,11 +75,7 @@ class Classifier(ClassifierMixin, Predictor):
 
         Parameters
         ----------
-        X : table or matrix
-            Rows with the same columns as in `fit`.
-        offset : float or array-like, optional
-            Added to each row's score, as in `fit`. A model that was fitted with one needs it
-            here too; pass 0 to predict for an offset of zero.
+        $X $offset
 
         Returns
         -------
@@ -89,11 +89,7 @@ class Classifier(ClassifierMixin, Predictor):
 
         Parameters
         ----------
-        X : table or matrix
-            Rows with the same columns as in `fit`.
-        offset : float or array-like, optional
-            Added to each row's score, as in `fit`. A model that was fitted with one needs it
-            here too; pass 0 to predict for an offset of zero.
+        $X $offset
 
         Returns
         -------
@@ -109,15 +105,10 @@ class Classifier(ClassifierMixin, Predictor):
 
         Parameters
         ----------
-        X : table or matrix
-            Rows with the same columns as in `fit`.
+        $X
         y : array-like of shape (n_samples,)
             The true labels.
-        sample_weight : array-like of shape (n_samples,), optional
-            Each row's weight.
-        offset : float or array-like, optional
-            Added to each row's score, as in `fit`. A model that was fitted with one needs it
-            here too; pass 0 to predict for an offset of zero.
+        $sample_weight $offset
 
         Returns
         -------
@@ -173,6 +164,7 @@ class Classifier(ClassifierMixin, Predictor):
         return 1 if len(self.classes_) == 2 else len(self.classes_)
 
 
+@shared_entries(_ENTRIES)
 class Regressor(RegressorMixin, Predictor):
     """Any loss of `REGRESSION_LOSSES`."""
 
@@ -185,11 +177,7 @@ class Regressor(RegressorMixin, Predictor):
 
         Parameters
         ----------
-        X : table or matrix
-            Rows with the same columns as in `fit`.
-        offset : float or array-like, optional
-            Added to each row's score, as in `fit`. A model that was fitted with one needs it
-            here too; pass 0 to predict for an offset of zero.
+        $X $offset
 
         Returns
         -------
@@ -203,15 +191,10 @@ class Regressor(RegressorMixin, Predictor):
 
         Parameters
         ----------
-        X : table or matrix
-            Rows with the same columns as in `fit`.
+        $X
         y : array-like of shape (n_samples,)
             The true targets.
-        sample_weight : array-like of shape (n_samples,), optional
-            Each row's weight.
-        offset : float or array-like, optional
-            Added to each row's score, as in `fit`. A model that was fitted with one needs it
-            here too; pass 0 to predict for an offset of zero.
+        $sample_weight $offset
 
         Returns
         -------

@@ -34,6 +34,10 @@ class Csr:
     def nnz(self) -> int:
         return int(self.indptr[-1])
 
+    def view(self) -> Any:
+        """As a SciPy array that shares this memory."""
+        return wrap_arrays(sparse.csr_array, self.data, self.indices, self.indptr, self.shape)
+
     def row_of(self, entry: int) -> int:
         return int(np.searchsorted(self.indptr, entry, side="right")) - 1
 
@@ -109,7 +113,7 @@ def wrap_arrays(cls: type, data: Any, indices: Any, indptr: Any, shape: tuple[in
 
 def take_rows(csr: Csr, rows: np.ndarray) -> Csr:
     """A copy of these rows."""
-    part = wrap_arrays(sparse.csr_array, csr.data, csr.indices, csr.indptr, csr.shape)[rows]
+    part = csr.view()[rows]
     return Csr(part.data, part.indices, part.indptr, part.shape, csr.binary)
 
 

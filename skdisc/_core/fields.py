@@ -8,6 +8,7 @@ import numpy as np
 
 from skdisc._core.inputs.matrix import Matrix
 from skdisc._core.layout import Layout, suggest
+from skdisc._core.params import check_int
 
 NO_FIELDS = (
     "X carries no description of its fields (slicing, stacking and other libraries' transformers "
@@ -36,10 +37,10 @@ class Fields(Mapping[str, Any]):
         return self._layout.bins(self._number(name))
 
     def __getitem__(self, name: str) -> range | np.ndarray:
-        spans = self._layout.spans(self._number(name))
+        spans = self._layout.spans(field := self._number(name))
         if len(spans) <= 1:
             return range(*spans[0]) if len(spans) else range(0)
-        return np.concatenate([np.arange(start, stop) for start, stop in spans])
+        return self._layout.columns(field)
 
     def __contains__(self, name: object) -> bool:
         return self._layout.find(name) is not None
@@ -147,6 +148,17 @@ def column_positions(
             f"{argument} holds column {outside[0]}, but X has the columns 0 to {n_columns - 1}."
         )
     return np.unique(columns).astype(np.int64)
+
+
+def field_numbers(argument: str, fields: Any, layout: Layout, number_name: str) -> set[int]:
+    """Of one or more fields, given by name or number. Errors call a number `number_name`."""
+    listed = [fields] if isinstance(fields, str) or not np.iterable(fields) else fields
+    return {
+        layout.number(field, argument)
+        if isinstance(field, str)
+        else check_int(number_name, field, 0, layout.n_fields - 1)
+        for field in listed
+    }
 
 
 def _position(argument: str, column: Any, position: dict[str, int]) -> Any:

@@ -23,7 +23,7 @@ from skdisc._core.csr import Csr, check_dtype, take_rows, to_scipy
 from skdisc._core.descriptions.description import Description
 from skdisc._core.docstrings import MODEL_ENTRIES, TABLE_MODEL_ENTRIES, shared_entries
 from skdisc._core.encoder import Encoder
-from skdisc._core.fields import training_fields
+from skdisc._core.fields import field_numbers, training_fields
 from skdisc._core.inputs.empty_rows import rows_to_fit
 from skdisc._core.inputs.matrix import check_not_empty, read_csr
 from skdisc._core.inputs.row_index import with_index_of
@@ -192,7 +192,7 @@ class CrossSearch(Encoder):
         check_not_empty(csr.shape)
         n_rows, n_columns = csr.shape
         layout = training_fields(self.fields, matrix) or Layout.of_columns(n_columns)
-        excluded = _field_numbers(self.exclude, layout)
+        excluded = field_numbers("exclude", self.exclude, layout, "A field number in exclude")
         values, loss = _read_targets(task, loss, y, n_rows)
         offsets = targets.read_offsets(offset, n_rows, loss.n_outputs, "offset")
         weights = check_sample_weight(sample_weight, n_rows)
@@ -315,16 +315,6 @@ class CrossSearch(Encoder):
         tags.input_tags.allow_nan = False
         tags.target_tags.required = True
         return tags
-
-
-def _field_numbers(exclude: Any, layout: Layout) -> set[int]:
-    listed = [exclude] if isinstance(exclude, str) or not np.iterable(exclude) else exclude
-    return {
-        layout.number(field, "exclude")
-        if isinstance(field, str)
-        else check_int("A field number in exclude", field, 0, layout.n_fields - 1)
-        for field in listed
-    }
 
 
 def _read_targets(task: str, loss: Loss, y: Any, n_rows: int) -> tuple[np.ndarray, Loss]:

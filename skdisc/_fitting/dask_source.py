@@ -201,8 +201,7 @@ def _shard(sent: bytes, chunk: Chunk, fraction: float, seed: int) -> Shard:
     job: Job = deserialise(sent)
     batch = job.read(chunk)
     batch.longest_row()  # measured once for all the rounds
-    n_classes = 0 if job.task.classes is None else len(job.task.classes)
-    held = (
-        hold_out(batch, fraction, None, n_classes, seed) if fraction and len(batch.rows) else None
-    )
+    held = None
+    if fraction and len(batch.rows):
+        held = hold_out(batch, fraction, None, job.task.n_classes, seed)
     return Shard(batch, np.empty(0, np.int64) if held is None else held.rows)

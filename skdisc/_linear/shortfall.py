@@ -7,9 +7,7 @@ One Newton step on the commonest columns of a sample shows what was left to gain
 from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
 
-from skdisc._core.csr import wrap_arrays
 from skdisc._linear.learner import LinearLearner
 from skdisc._linear.state import LinearWeights
 from skdisc._training.batches import Batch
@@ -92,9 +90,7 @@ def _loosen_penalty(learner: LinearLearner) -> None:
 
 
 def _dense_columns(batch: Batch, columns: np.ndarray) -> np.ndarray:
-    X = batch.X
-    matrix = wrap_arrays(sparse.csr_array, X.data, X.indices, X.indptr, X.shape)
-    return matrix[:, columns].toarray().astype(np.float64)
+    return batch.X.view()[:, columns].toarray().astype(np.float64)
 
 
 def _best_step(sample: ScoredSample, learner: LinearLearner) -> _Step | None:

@@ -4,9 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from skdisc._core.fields import NO_FIELDS, column_positions
+from skdisc._core.fields import NO_FIELDS, column_positions, field_numbers
 from skdisc._core.layout import FIELD, N_BINS, START, STEP, STOP, Layout
-from skdisc._core.params import check_int
 
 
 def select(
@@ -42,13 +41,7 @@ def _column_spans(columns: Any, n_columns: int, names: list[str] | None) -> np.n
 def _field_spans(fields: Any, layout: Layout | None) -> np.ndarray:
     if layout is None:
         raise ValueError(NO_FIELDS)
-    listed = [fields] if isinstance(fields, str) or not np.iterable(fields) else fields
-    numbers = {
-        layout.number(field, "fields")
-        if isinstance(field, str)
-        else check_int("A field's number", field, 0, layout.n_fields - 1)
-        for field in listed
-    }
+    numbers = field_numbers("fields", fields, layout, "A field's number")
     spans = np.vstack([np.empty((0, 2), np.int64), *map(layout.spans, numbers)])
     return spans[np.argsort(spans[:, 0])]
 
@@ -74,18 +67,12 @@ def joined(a: Layout | None, b: Layout | None, a_width: int, b_width: int) -> La
     if a is None and b is None:
         return None
     a, b = a or Layout(a_width, []), b or Layout(b_width, [])
-    names = dict.fromkeys(a.names)
-    for plain in b.iter_names():
-        name, number = plain, 1
-        while name in names or a.find(name) is not None:
-            number += 1
-            name = f"{plain} ({number})"
-        names[name] = None
+    names = [*a.names, *a.unused_names(b.iter_names())]
     runs = b.runs.copy()
     runs[:, [START, STOP]] += a_width
     runs[:, FIELD] += a.n_fields
     runs[:, N_BINS] = 0
-    return Layout(a_width + b_width, np.vstack([a.runs, runs]), a.n_numbered, list(names))
+    return Layout(a_width + b_width, np.vstack([a.runs, runs]), a.n_numbered, names)
 
 
 def field_runs(layout: Layout) -> np.ndarray:

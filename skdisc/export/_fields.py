@@ -109,17 +109,36 @@ def refusal(field: str, reason: str, fix: str) -> ValueError:
     return ValueError(f"The field {field!r} cannot be exported, as {reason}. {fix}")
 
 
-def check_source(name: str, source: blocks.InputColumn) -> None:
+def check_source(name: str, block: Any) -> None:
+    """Refuse a block with a source that neither export can express."""
+    source = block.source
     if source.reading == "words":
         fix = f'Fit with encodings={{{name!r}: "drop"}}, or give each useful word a column.'
         raise refusal(name, 'it is free text, with the encoding "text"', fix)
     if source.lists:
         raise refusal(name, "it holds lists", "Give each item a column, or drop the field.")
+    if isinstance(block, blocks.Transformed):
+        reason = f"it goes through a {type(block.transformer).__name__}"
+        raise refusal(name, reason, "Use one of skdisc's own encodings, or drop the field.")
 
 
 def kind_as_exported(source: blocks.InputColumn) -> str | None:
     """An encoder that tidies text also spells the numbers among it."""
     return "text" if source.tidies and source.kind == "numbers and text" else source.kind
+
+
+def plain_categories(block: blocks.Categories) -> list[Any]:
+    """As keys.pxd tells them apart: None, text, integers, and floats that are no integers."""
+    return [_plain(value) for value in block.values.tolist()]
+
+
+def _plain(value: Any) -> Any:
+    value = value.item() if isinstance(value, np.generic) else value
+    if value is None or value != value:
+        return None
+    if isinstance(value, str):
+        return str.__str__(value)
+    return int(value) if -(2**63) <= value < 2**64 and value == int(value) else float(value)
 
 
 def with_spellings(positions: dict[Any, int], block: blocks.Categories) -> dict[Any, int]:
@@ -183,12 +202,9 @@ def _of_column(block: blocks.Block, name: str, names: list[str], rounds: bool) -
     source = getattr(block, "source", None)
     if source is None:
         raise refusal(name, "it is no single column's", "Start the pipeline with a TableEncoder.")
-    check_source(name, source)
+    check_source(name, block)
     given = _input(names[source.column], kind_as_exported(source), block)
     given = replace(given, is_parsed=source.reading is not None)
-    if isinstance(block, blocks.Transformed):
-        reason = f"it goes through a {type(block.transformer).__name__}"
-        raise refusal(name, reason, "Use one of skdisc's own encodings, or drop the field.")
     columns = np.r_[np.asarray(block.columns, np.int64), -1]
     none, numbers = len(columns) - 1, replace(given, kind=given.kind or "numbers")
     match block:
@@ -211,7 +227,7 @@ def _of_column(block: blocks.Block, name: str, names: list[str], rounds: bool) -
         case blocks.Passthrough():
             yield Number(name, numbers, int(columns[0]), rounds)
         case blocks.Standardised():
-            blanks = (-np.inf, np.inf, *_special(block.special_values, block.float_sizes))
+            blanks = (-np.inf, np.inf, *special_numbers(block.special_values, block.float_sizes))
             yield Number(name, numbers, int(columns[0]), rounds, block.centre, block.scale, blanks)
             rule = Ranges(np.empty(0), np.array([1]), dict.fromkeys(blanks, 0), 0)
             yield Code(name, numbers, rule, columns[1:])
@@ -281,7 +297,7 @@ def moved_columns(
     return reached[reached >= block.columns.start]
 
 
-def _special(codes: np.ndarray, float_sizes: int) -> dict[float, int]:
+def special_numbers(codes: np.ndarray, float_sizes: int) -> dict[float, int]:
     """The number of the code that each value stands for."""
     numbers = {code: i for i, code in enumerate(np.asarray(codes, float).tolist())}
     rounded = stand_ins(np.asarray(codes, float), float_sizes)
@@ -289,7 +305,7 @@ def _special(codes: np.ndarray, float_sizes: int) -> dict[float, int]:
 
 
 def _bins(block: blocks.Bins, none: int) -> Ranges:
-    special = _special(block.special_values, block.float_sizes)
+    special = special_numbers(block.special_values, block.float_sizes)
     points = {value: block.n_bins + 1 + number for value, number in special.items()}
     if block.source.zeros == "absent":
         points[0.0] = none
@@ -311,12 +327,7 @@ def _passing(edges: np.ndarray, goes_up: np.ndarray, missing: int) -> Ranges:
 def _choices(block: blocks.Categories, name: str, none: int) -> Choices:
     unknown = none - 1 if block.handle_unknown == "bucket" else none
     positions: dict[Any, int] = {}
-    for position, value in enumerate(block.values.tolist()):
-        value = value.item() if isinstance(value, np.generic) else value
-        if value is None or value != value:
-            value = None
-        elif isinstance(value, bool) or (isinstance(value, float) and _is_integer(value)):
-            value = int(value)
+    for position, value in enumerate(plain_categories(block)):
         if positions.setdefault(value, position) != position:
             raise refusal(name, f"it lists the category {value!r} twice", "List each one once.")
     positions = with_spellings(positions, block)
@@ -324,10 +335,6 @@ def _choices(block: blocks.Categories, name: str, none: int) -> Choices:
     return Choices(
         positions, missing, unknown, block.handle_unknown == "error", block.source.tidies
     )
-
-
-def _is_integer(value: float) -> bool:
-    return value.is_integer() and -(2**63) <= value < 2**64
 
 
 def _kind_of(choices: Choices, given: Input, name: str) -> str | None:

@@ -9,6 +9,7 @@ from skdisc._core.descriptions import blocks
 from skdisc._core.descriptions.blocks import Resolution
 from skdisc._core.descriptions.description import Description
 from skdisc._core.encoder import Encoder
+from skdisc._core.inputs.ids import join_ranges
 from skdisc._core.layout import Layout
 from skdisc._effects.grid import Axes, Grid, groups_at, n_cells
 from skdisc.export._fields import Code, Field, Number, moved_columns, refusal
@@ -144,8 +145,7 @@ def join(left: np.ndarray, right: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     order = np.argsort(right, kind="stable")
     first, last = (right[order].searchsorted(left, side) for side in ("left", "right"))
     counts = last - first
-    steps = np.arange(counts.sum()) - np.repeat(np.cumsum(counts) - counts, counts)
-    return np.repeat(np.arange(len(left)), counts), order[np.repeat(first, counts) + steps]
+    return np.repeat(np.arange(len(left)), counts), order[join_ranges(first, counts)]
 
 
 class Sources:

@@ -9,7 +9,6 @@ from sklearn.base import is_classifier
 from sklearn.utils.validation import validate_data
 
 from skdisc._additive.fitted import AdditiveEstimator
-from skdisc._core.csr import Csr, wrap_arrays
 from skdisc._core.inputs.matrix import carried_layout, read_csr
 from skdisc._core.inputs.row_index import check_row_order
 from skdisc._core.layout import START, STEP, STOP, Layout
@@ -82,16 +81,16 @@ class Chain:
         self.crosses = {c.name: tuple(map(fields.name, c.fields)) for c in effects.crosses}
         if self.stages:
             rows = sparse.hstack([encoded, *(block.matches for block in cells.blocks)], "csr")
-            self.rows = _as_array(read_csr(rows, None, finite=True)[0])
+            self.rows = read_csr(rows, None, finite=True)[0].view()
 
     def _read_linear(self, like: "Chain | None") -> None:
         steps = self.steps
         self.coef, self.intercept = linear_weights(self.model)
         if self.stages and isinstance(self.model, LinearModel):
-            self.rows = _as_array(self.model._read_known_columns(self.stages[-1])[0])
+            self.rows = self.model._read_known_columns(self.stages[-1])[0].view()
         elif self.stages:
             validate_data(self.model, self.stages[-1], reset=False, skip_check_array=True)
-            self.rows = _as_array(read_csr(self.stages[-1], None, finite=True)[0])
+            self.rows = read_csr(self.stages[-1], None, finite=True)[0].view()
         check_widths(steps.encoders, len(self.coef))
         if steps.encoders:
             self.layout = steps.encoders[-1]._output_layout()
@@ -119,7 +118,7 @@ class Chain:
     @cached_property
     def source_rows(self) -> Any:
         """What the source made of X."""
-        return _as_array(read_csr(self.stages[-1 - len(self.steps.crossers)], None)[0])
+        return read_csr(self.stages[-1 - len(self.steps.crossers)], None)[0].view()
 
     def constants(self) -> list[int]:
         """The columns that every row has, which centre an additive model's field or cross."""
@@ -170,7 +169,3 @@ class Chain:
         distinct, inverse = np.unique(fields, return_inverse=True)
         names = [_UNNUMBERED.get(field) or self.layout.name(field) for field in distinct.tolist()]
         return np.array(names, dtype=object)[inverse]
-
-
-def _as_array(csr: Csr) -> Any:
-    return wrap_arrays(sparse.csr_array, csr.data, csr.indices, csr.indptr, csr.shape)

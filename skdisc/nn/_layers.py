@@ -24,7 +24,7 @@ T = TypeVar("T")
 
 @dataclass_transform(frozen_default=True, eq_default=False, field_specifiers=(field,))
 def _description(cls: type[T]) -> type[T]:
-    """Compared by identity, which is what makes a layer shared."""
+    """Compared by identity, which is what makes a layer shared. Its docs may use `_ENTRIES`."""
     return shared_entries(_ENTRIES)(dataclass(frozen=True, eq=False, repr=False)(cls))
 
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from skdisc._core.csr import LAYOUT_ATTRIBUTE, wrap_arrays
+from skdisc._core.csr import wrap_arrays
 from skdisc._core.inputs.dense_input import as_array
 from skdisc._core.inputs.libraries import (
     as_frame,
@@ -15,7 +15,7 @@ from skdisc._core.inputs.matrix import carried_layout
 from skdisc._core.inputs.row_arrays import EXACT_FLOATS, blank_cells, exact_array
 from skdisc._core.inputs.row_index import check_row_order
 from skdisc._core.inputs.series import series_array
-from skdisc._core.inputs.take import checked_csr, take_rows
+from skdisc._core.inputs.take import checked_csr, take_rows, with_fields_of
 
 # A model sees only the encoded rows, so their matrix says which of them were empty.
 _EMPTY_ATTRIBUTE = "_skdisc_empty_rows"
@@ -62,10 +62,8 @@ def with_empty_rows(encoded: Any, empty: np.ndarray | None) -> Any:
     indptr = encoded.indptr[np.r_[0, np.cumsum(~empty)]]
     shape = len(empty), encoded.shape[1]
     matrix = wrap_arrays(type(encoded), encoded.data, encoded.indices, indptr, shape)
-    if (layout := carried_layout(encoded)) is not None:
-        setattr(matrix, LAYOUT_ATTRIBUTE, layout)
     setattr(matrix, _EMPTY_ATTRIBUTE, empty)
-    return matrix
+    return with_fields_of(encoded, matrix)
 
 
 def _n_rows(values: Any) -> int | None:

@@ -5,13 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from skdisc._binning.special_values import stand_ins
 from skdisc._core.descriptions import blocks
-from skdisc.export._fields import with_spellings
+from skdisc.export._fields import plain_categories, special_numbers, with_spellings
 from skdisc.export._onnx.calendar import calendar_positions, local_time
 from skdisc.export._onnx.graph import Tensor, concatenate, upright
 from skdisc.export._onnx.hashing import hash_integers, hash_numbers
-from skdisc.export._onnx.inputs import EXACT_INTEGERS, Inputs, plain_categories
+from skdisc.export._onnx.inputs import EXACT_INTEGERS, Inputs
 from skdisc.export._onnx.rows import Rows
 from skdisc.export._onnx.staircases import Staircase, climb, staircase
 
@@ -64,10 +63,7 @@ def _refuse_unknown(source: FieldInputs, positions: Tensor, named: Named) -> Non
 
 def _special(block: blocks.Bins | blocks.Standardised, source: FieldInputs) -> dict[float, int]:
     """The number of the special value that each number stands for."""
-    codes = np.asarray(block.special_values, np.float64)
-    numbers = {code: number for number, code in enumerate(codes.tolist())}
-    rounded = stand_ins(codes, block.float_sizes | 4 * source.float32)
-    return numbers | {held: numbers[meant[0]] for held, meant in rounded.items()}
+    return special_numbers(block.special_values, block.float_sizes | 4 * source.float32)
 
 
 def _bin_stairs(block: blocks.Bins, source: FieldInputs) -> Staircase:

@@ -11,7 +11,13 @@ from skdisc._core.descriptions import blocks
 from skdisc._core.descriptions.description import Description
 from skdisc._core.layout import suggest
 from skdisc._core.user_warnings import warn_user
-from skdisc.export._fields import check_categories, check_source, kind_as_exported, refusal
+from skdisc.export._fields import (
+    check_categories,
+    check_source,
+    kind_as_exported,
+    plain_categories,
+    refusal,
+)
 from skdisc.export._onnx.graph import Chunk, Tensor, describe
 
 EXACT_INTEGERS = 2**53  # below this size, no two integers are the same float64
@@ -193,27 +199,10 @@ def named_blocks(description: Description) -> list[tuple[str, blocks.Block]]:
 
 def check_field(name: str, block: Any) -> None:
     """Refuse a block with a source that no graph can express."""
-    check_source(name, block.source)
-    if isinstance(block, blocks.Transformed):
-        reason = f"it goes through a {type(block.transformer).__name__}"
-        raise refusal(name, reason, "Use one of skdisc's own encodings, or drop the field.")
+    check_source(name, block)
     if isinstance(block, blocks.Hashed) and "text" in (block.source.kind or "text"):
         fix = (
             "Turn its values into integers before fitting. Or fit with "
             f'encodings={{{name!r}: "categorical"}}, and a hash_above of at least their number.'
         )
         raise refusal(name, "ONNX has no operator that can hash its text", fix)
-
-
-def plain_categories(block: blocks.Categories) -> list[Any]:
-    """As keys.pxd tells them apart: None, text, integers, and floats that are no integers."""
-    return [_plain(value) for value in block.values.tolist()]
-
-
-def _plain(value: Any) -> Any:
-    value = value.item() if isinstance(value, np.generic) else value
-    if value is None or value != value:
-        return None
-    if isinstance(value, str):
-        return str.__str__(value)
-    return int(value) if -(2**63) <= value < 2**64 and value == int(value) else float(value)

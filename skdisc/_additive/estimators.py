@@ -4,11 +4,9 @@ from collections.abc import Mapping
 from typing import Any
 
 from skdisc._additive.fitted import AdditiveEstimator
-from skdisc._core.docstrings import MODEL_ENTRIES, TABLE_MODEL_ENTRIES, shared_entries
 from skdisc._training.tasks import Classifier, Regressor
 
 
-@shared_entries(TABLE_MODEL_ENTRIES, MODEL_ENTRIES)
 class AdditiveClassifier(Classifier, AdditiveEstimator):
     """A readable classifier for a raw table, with logistic loss or, for more classes, softmax.
 
@@ -52,16 +50,34 @@ class AdditiveClassifier(Classifier, AdditiveEstimator):
     special_values : list of float or mapping, default=()
         Codes such as -9 that get an effect of their own, apart from the curve. A list applies to
         every numeric column, and a mapping gives a list by column.
-    $class_weight $frequency_weights
+    class_weight : dict or "balanced", optional
+        A factor on the weight of each class's rows. "balanced" gives every class the same total.
+        The predicted probabilities then differ from the classes' real rates.
+    frequency_weights : bool, default=False
+        Whether `sample_weight` counts the observations that each row stands for, as in grouped
+        data. Otherwise only the weights' ratios matter.
     random_state : int, Generator or RandomState, optional
         Seeds the search for crosses. Pass an integer for a reproducible model.
-    $n_jobs $verbose
+    n_jobs : int, optional
+        The number of threads, by default one for each core. It does not change the result.
+    verbose : int, default=0
+        1 shows a progress bar.
 
     Attributes
     ----------
     intercept_ : ndarray of shape (1,) or (n_classes,)
         The average score of the training rows, without any offset.
-    $crosses_ $gains_ $classes_ $n_features_in_ $feature_names_in_
+    crosses_ : list of tuple of str
+        The names of each cross's fields, best first.
+    gains_ : ndarray of shape (n_crosses,)
+        How much each cross improved the fit: its gain in log evidence or, if held-out rows chose
+        it, in log likelihood.
+    classes_ : ndarray of shape (n_classes,)
+        The labels, sorted.
+    n_features_in_ : int
+        The number of columns seen in `fit`.
+    feature_names_in_ : ndarray of str
+        Their names, if they all had names that are strings.
 
     Examples
     --------
@@ -94,10 +110,23 @@ class AdditiveClassifier(Classifier, AdditiveEstimator):
         n_jobs: int | None = None,
         verbose: int = 0,
     ) -> None:
-        self._keep_parameters(locals())
+        self.max_order = max_order
+        self.max_crosses = max_crosses
+        self.crosses = crosses
+        self.never_cross = never_cross
+        self.monotonic_cst = monotonic_cst
+        self.smoothing = smoothing
+        self.max_bins = max_bins
+        self.min_bin_size = min_bin_size
+        self.encodings = encodings
+        self.special_values = special_values
+        self.class_weight = class_weight
+        self.frequency_weights = frequency_weights
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+        self.verbose = verbose
 
 
-@shared_entries(AdditiveClassifier, TABLE_MODEL_ENTRIES, MODEL_ENTRIES)
 class AdditiveRegressor(Regressor, AdditiveEstimator):
     """A readable regressor for a raw table, of amounts, counts, rates or quantiles.
 
@@ -112,20 +141,71 @@ class AdditiveRegressor(Regressor, AdditiveEstimator):
         "squared_error", "huber", "quantile", "poisson", "gamma", "tweedie" or "logistic", as in
         `SparseLinearRegressor`. With "poisson", "gamma" and "tweedie" the score is the log of the
         prediction, so the effects multiply.
-    $power $quantile $exposure $max_order $max_crosses $crosses $never_cross
+    power : float, default=1.5
+        For the Tweedie loss, the power of the mean that the variance grows with. It lies strictly
+        between 1 (Poisson) and 2 (gamma).
+    quantile : float, default=0.5
+        For the quantile loss, the share of y that should lie below the prediction.
+    exposure : str or int, optional
+        The name or position of the column of X that holds each row's exposure, such as its years of
+        cover. It needs the Poisson, gamma or Tweedie loss. That column is not a field. y is the
+        row's total, and `predict` gives the expected total: the rate times the exposure. The fit is
+        that of the rate, weighted by the exposure times any `sample_weight`.
+    max_order : int, default=3
+        The most fields that the search may join in a cross. 1 gives no crosses.
+    max_crosses : int or "auto", default="auto"
+        The most crosses that the search may keep. "auto" keeps all that the data supports.
+    crosses : str or list of tuple of str, optional
+        The crosses to use in place of a search, as for `SparseKernelExpander`: ``"age^job,0^1"``,
+        ``[("age", "job")]``, or ``"pairs"`` for all pairs of the fields that may be crossed.
+    never_cross : list of str or int, default=()
+        Fields, by name or number, that stay out of crosses.
     monotonic_cst : mapping or array-like of shape (n_features,), optional
         For each column, 1 if the score may only rise with it, -1 if it may only fall, and 0 for no
         constraint, as in ``{"income": -1}``. A constrained column stays out of crosses. Its missing
         and special values are not constrained.
-    $smoothing $max_bins $min_bin_size $encodings $special_values $frequency_weights $random_state
-    $n_jobs $verbose
+    smoothing : float or mapping, default=1.0
+        A factor on the penalties that the fit learns. Above 1, effects are smoother and smaller.
+        A mapping gives a factor by field, and 1 to the fields that it leaves out.
+    max_bins : int or mapping, optional
+        Cut each numeric column into at most this many bins, with edges chosen to predict y, in
+        place of a smooth curve. Missing and special values get bins of their own besides.
+        A mapping gives a number by column, and the columns that it leaves out stay smooth.
+    min_bin_size : float, default=0.0
+        The least share of the training rows' weight in each such bin. Without `max_bins`, a value
+        above 0 cuts every numeric column into as many bins of this size or more as the data
+        supports.
+    encodings : mapping or str, optional
+        How to treat each column, as in `TableEncoder`; by default its type decides. "drop" leaves
+        it out, "categorical" takes numbers as ids, "linear" makes its effect a line that
+        extrapolates, and a list of numbers gives the edges of its bins.
+    special_values : list of float or mapping, default=()
+        Codes such as -9 that get an effect of their own, apart from the curve. A list applies to
+        every numeric column, and a mapping gives a list by column.
+    frequency_weights : bool, default=False
+        Whether `sample_weight` counts the observations that each row stands for, as in grouped
+        data. Otherwise only the weights' ratios matter.
+    random_state : int, Generator or RandomState, optional
+        Seeds the search for crosses. Pass an integer for a reproducible model.
+    n_jobs : int, optional
+        The number of threads, by default one for each core. It does not change the result.
+    verbose : int, default=0
+        1 shows a progress bar.
 
     Attributes
     ----------
     intercept_ : ndarray of shape (1,)
         The average score of the training rows, without any offset or exposure. You may add to it
         after `fit`, for example to make the predicted total match a known one.
-    $crosses_ $gains_ $n_features_in_ $feature_names_in_
+    crosses_ : list of tuple of str
+        The names of each cross's fields, best first.
+    gains_ : ndarray of shape (n_crosses,)
+        How much each cross improved the fit: its gain in log evidence or, if held-out rows chose
+        it, in log likelihood.
+    n_features_in_ : int
+        The number of columns seen in `fit`.
+    feature_names_in_ : ndarray of str
+        Their names, if they all had names that are strings.
 
     Examples
     --------
@@ -166,4 +246,21 @@ class AdditiveRegressor(Regressor, AdditiveEstimator):
         n_jobs: int | None = None,
         verbose: int = 0,
     ) -> None:
-        self._keep_parameters(locals())
+        self.loss = loss
+        self.power = power
+        self.quantile = quantile
+        self.exposure = exposure
+        self.max_order = max_order
+        self.max_crosses = max_crosses
+        self.crosses = crosses
+        self.never_cross = never_cross
+        self.monotonic_cst = monotonic_cst
+        self.smoothing = smoothing
+        self.max_bins = max_bins
+        self.min_bin_size = min_bin_size
+        self.encodings = encodings
+        self.special_values = special_values
+        self.frequency_weights = frequency_weights
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+        self.verbose = verbose

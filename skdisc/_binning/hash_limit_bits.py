@@ -12,7 +12,6 @@ from skdisc._core.csr import check_dtype, to_scipy
 from skdisc._core.descriptions.description import Description
 from skdisc._core.descriptions.digests import digest_values
 from skdisc._core.descriptions.labels import HashedContents, Labeller
-from skdisc._core.docstrings import ENCODER_ENTRIES, shared_entries
 from skdisc._core.encoder import Encoder
 from skdisc._core.inputs.matrix import check_not_empty, read_matrix
 from skdisc._core.inputs.row_index import check_row_order, with_index_of
@@ -20,7 +19,6 @@ from skdisc._core.layout import Digest, Layout
 from skdisc._core.params import check_bool, check_int
 
 
-@shared_entries(ENCODER_ENTRIES)
 class HashLimitBits(Encoder):
     """Fold a matrix of any width into ``2**out_bits`` columns.
 
@@ -35,7 +33,10 @@ class HashLimitBits(Encoder):
     mix : bool, default=False
         Whether to hash each column's number first. Use it if the low bits of your ids are not
         random.
-    $dtype $n_jobs
+    dtype : data type, default=np.float32
+        The type of the output's values.
+    n_jobs : int, optional
+        The number of threads. By default, every core that the process may use.
 
     Attributes
     ----------
@@ -44,7 +45,8 @@ class HashLimitBits(Encoder):
     n_features_in_ : int
         The number of input columns. Defined only after `fit`, and `transform` then requires the
         same columns.
-    $feature_names_in_
+    feature_names_in_ : ndarray of str
+        The names of the input columns. Defined only if they are all strings.
 
     Examples
     --------
@@ -73,11 +75,13 @@ class HashLimitBits(Encoder):
         ----------
         X : array-like, frame or sparse matrix of shape (n_rows, n_columns)
             The training rows.
-        $y
+        y : ignored
+            Present for scikit-learn's pipelines.
 
         Returns
         -------
-        $self
+        self
+            The fitted encoder.
         """
         check_row_order(X, y=y)
         self._map()

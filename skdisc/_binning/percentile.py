@@ -39,7 +39,6 @@ from skdisc._binning.twml_tables import read_twml_tables
 from skdisc._core.csr import Csr, check_dtype, to_scipy
 from skdisc._core.descriptions.description import Description
 from skdisc._core.descriptions.labels import HashedContents, Labeller
-from skdisc._core.docstrings import ENCODER_ENTRIES, shared_entries
 from skdisc._core.estimator import Columns
 from skdisc._core.fields import column_positions
 from skdisc._core.inputs.empty_rows import rows_to_fit
@@ -67,7 +66,6 @@ class _Settings(NamedTuple):
     zeros: str
 
 
-@shared_entries(ENCODER_ENTRIES)
 class PercentileDiscretizer(SummarisingEncoder):
     """Cut numeric columns into bins of equal weight, and one-hot encode the bins.
 
@@ -95,7 +93,10 @@ class PercentileDiscretizer(SummarisingEncoder):
     special_values : list of float, default=()
         Codes such as -9 that are not real quantities. Each gets its own output column and is left
         out of the quantiles. In a float32 or float16 column, the rounded code counts too.
-    $dtype $n_jobs
+    dtype : data type, default=np.float32
+        The type of the output's values.
+    n_jobs : int, optional
+        The number of threads. By default, every core that the process may use.
 
     Attributes
     ----------
@@ -106,7 +107,12 @@ class PercentileDiscretizer(SummarisingEncoder):
         above it.
     bin_counts_ : tuple of ndarray
         The number of training rows in each bin, or their total weight.
-    $fields_ $n_features_in_ $feature_names_in_
+    fields_ : mapping
+        Maps each input column's name to its output columns.
+    n_features_in_ : int
+        The number of input columns.
+    feature_names_in_ : ndarray of str
+        The names of the input columns. Defined only if they are all strings.
 
     Notes
     -----
@@ -161,13 +167,15 @@ class PercentileDiscretizer(SummarisingEncoder):
         ----------
         X : array-like, frame or sparse matrix of shape (n_rows, n_columns)
             The training rows.
-        $y
+        y : ignored
+            Present for scikit-learn's pipelines.
         sample_weight : array-like of shape (n_rows,), optional
             Each row's weight in the quantiles. A weight of 0 leaves the row out.
 
         Returns
         -------
-        $self
+        self
+            The fitted encoder.
         """
         X, y, sample_weight = rows_to_fit(X, y, sample_weight=sample_weight)
         n_bins, special, zeros = self._settings()
@@ -204,13 +212,15 @@ class PercentileDiscretizer(SummarisingEncoder):
         ----------
         X : array-like, frame or sparse matrix of shape (n_rows, n_columns)
             The next chunk of rows, with the same columns as the first.
-        $y
+        y : ignored
+            Present for scikit-learn's pipelines.
         sample_weight : array-like of shape (n_rows,), optional
             Each row's weight in the quantiles. A weight of 0 leaves the row out.
 
         Returns
         -------
-        $self
+        self
+            The fitted encoder.
         """
         X, y, sample_weight = rows_to_fit(X, y, sample_weight=sample_weight)
         settings, fitted = self._settings(), self.__sklearn_is_fitted__()

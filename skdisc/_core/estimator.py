@@ -73,12 +73,6 @@ class Estimator(BaseEstimator):
     # default such a parameter does not count toward a checkpoint's identity.
     _added_parameters: ClassVar[tuple[str, ...]] = ()
 
-    def _keep_parameters(self, arguments: dict[str, Any]) -> None:
-        """Store the `locals()` of an `__init__` unchanged, as scikit-learn requires."""
-        for name, value in arguments.items():
-            if name != "self":
-                setattr(self, name, value)
-
     def __getstate__(self) -> dict[str, Any]:
         return {**super().__getstate__(), "_format_version": FORMAT_VERSION}
 

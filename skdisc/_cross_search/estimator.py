@@ -21,7 +21,6 @@ from skdisc._additive.terms.model import AdditiveModel
 from skdisc._additive.terms.term import Term
 from skdisc._core.csr import Csr, check_dtype, take_rows, to_scipy
 from skdisc._core.descriptions.description import Description
-from skdisc._core.docstrings import MODEL_ENTRIES, TABLE_MODEL_ENTRIES, shared_entries
 from skdisc._core.encoder import Encoder
 from skdisc._core.fields import field_numbers, training_fields
 from skdisc._core.inputs.empty_rows import rows_to_fit
@@ -49,7 +48,6 @@ from skdisc._training.settings import check_shapes, is_auto
 _MAX_GUESSED_CLASSES = 20
 
 
-@shared_entries(TABLE_MODEL_ENTRIES, MODEL_ENTRIES)
 class CrossSearch(Encoder):
     """Find the interactions that predict y, and add them as columns for a linear model.
 
@@ -71,7 +69,11 @@ class CrossSearch(Encoder):
         `loss` is set.
     loss : str, default="squared_error"
         The loss of a regression, as in `SparseLinearRegressor`. Use that of the model that follows.
-    $power $quantile
+    power : float, default=1.5
+        For the Tweedie loss, the power of the mean that the variance grows with. It lies strictly
+        between 1 (Poisson) and 2 (gamma).
+    quantile : float, default=0.5
+        For the quantile loss, the share of y that should lie below the prediction.
     max_order : int, default=3
         The most fields in a cross. With 1 there are no crosses, only coarser copies and scales.
     max_crosses : int or "auto", default="auto"
@@ -93,14 +95,24 @@ class CrossSearch(Encoder):
         The type of the output's values.
     random_state : int, Generator or RandomState, optional
         Seeds the search. Pass an integer for a reproducible result.
-    $n_jobs $verbose
+    n_jobs : int, optional
+        The number of threads, by default one for each core. It does not change the result.
+    verbose : int, default=0
+        1 shows a progress bar.
 
     Attributes
     ----------
-    $crosses_ $gains_
+    crosses_ : list of tuple of str
+        The names of each cross's fields, best first.
+    gains_ : ndarray of shape (n_crosses,)
+        How much each cross improved the fit: its gain in log evidence or, if held-out rows chose
+        it, in log likelihood.
     fields_ : mapping
         From each field's name to its output columns.
-    $n_features_in_ $feature_names_in_
+    n_features_in_ : int
+        The number of columns seen in `fit`.
+    feature_names_in_ : ndarray of str
+        Their names, if they all had names that are strings.
 
     Examples
     --------

@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 from sklearn.pipeline import Pipeline, make_pipeline
 
-from skdisc._core.docstrings import MODEL_ENTRIES, TABLE_MODEL_ENTRIES, shared_entries
 from skdisc._core.params import check_choice
 from skdisc._cross_search.estimator import CrossSearch
 from skdisc._linear.estimators import SparseLinearClassifier, SparseLinearRegressor
@@ -25,7 +24,6 @@ _RELEASED_SETTINGS: list[list[dict[str, Any]]] = [
 ]
 
 
-@shared_entries(TABLE_MODEL_ENTRIES, MODEL_ENTRIES)
 def tabular_pipeline(
     task: str,
     *,
@@ -49,10 +47,18 @@ def tabular_pipeline(
         Whether y holds labels or numbers.
     loss : str, default="squared_error"
         The loss of a regressor, as in `SparseLinearRegressor`. The search gets it too.
-    $power $quantile $frequency_weights
+    power : float, default=1.5
+        For the Tweedie loss, the power of the mean that the variance grows with. It lies strictly
+        between 1 (Poisson) and 2 (gamma).
+    quantile : float, default=0.5
+        For the quantile loss, the share of y that should lie below the prediction.
+    frequency_weights : bool, default=False
+        Whether `sample_weight` counts the observations that each row stands for, as in grouped
+        data. Otherwise only the weights' ratios matter.
     random_state : int, Generator or RandomState, optional
         Seeds the search and the model. Pass an integer for a reproducible result.
-    $n_jobs
+    n_jobs : int, optional
+        The number of threads, by default one for each core. It does not change the result.
     verbose : int, default=0
         1 shows progress bars.
 

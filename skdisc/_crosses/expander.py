@@ -8,7 +8,6 @@ import numpy as np
 from skdisc._core.csr import check_dtype, to_scipy
 from skdisc._core.descriptions.description import Description
 from skdisc._core.descriptions.labels import HashedContents, Labeller
-from skdisc._core.docstrings import ENCODER_ENTRIES, shared_entries
 from skdisc._core.encoder import Encoder
 from skdisc._core.fields import training_fields
 from skdisc._core.inputs.matrix import check_not_empty, read_csr, read_matrix
@@ -19,7 +18,6 @@ from skdisc._crosses.description import describe, hashed_combinations, hashes
 from skdisc._crosses.expansion import expand
 
 
-@shared_entries(ENCODER_ENTRIES)
 class SparseKernelExpander(Encoder):
     """Add feature crosses, or interactions, to a sparse matrix.
 
@@ -50,7 +48,10 @@ class SparseKernelExpander(Encoder):
         has no fields. It ignores `out_bits`.
     keep_inputs : bool, default=True
         Whether the output also holds the input's entries.
-    $dtype $n_jobs
+    dtype : data type, default=np.float32
+        The type of the output's values.
+    n_jobs : int, optional
+        The number of threads. By default, every core that the process may use.
 
     Attributes
     ----------
@@ -58,7 +59,8 @@ class SparseKernelExpander(Encoder):
         Maps the name of each cross, and of each input field that is kept, to its output columns.
     n_features_in_ : int
         The number of columns seen in `fit`.
-    $feature_names_in_
+    feature_names_in_ : ndarray of str
+        The names of the input columns. Defined only if they are all strings.
 
     Examples
     --------
@@ -97,11 +99,13 @@ class SparseKernelExpander(Encoder):
         ----------
         X : sparse matrix, array-like or frame of shape (n_rows, n_columns)
             Only its columns and fields matter, not its values.
-        $y
+        y : ignored
+            Present for scikit-learn's pipelines.
 
         Returns
         -------
-        $self
+        self
+            The fitted encoder.
         """
         check_row_order(X, y=y)
         check_dtype(self.dtype)

@@ -8,8 +8,6 @@ from typing import Any
 import numpy as np
 
 from skdisc import nn
-from skdisc._core.docstrings import shared_entries
-from skdisc._networks.estimators import NetworkClassifier, NetworkRegressor
 from skdisc._networks.factor_search import search_factors
 from skdisc._networks.graph import PAIR_TABLE, Graph
 from skdisc._networks.learner import NetworkLearner
@@ -106,7 +104,6 @@ class _Machine(NetworkModel):
         return weights, intercept
 
 
-@shared_entries(NetworkClassifier)
 class SparseFMClassifier(IncrementalClassifier, _Machine):
     """A factorisation machine classifier for sparse rows (Rendle, 2010).
 
@@ -124,18 +121,56 @@ class SparseFMClassifier(IncrementalClassifier, _Machine):
         The length of each column's vector. Time and memory grow in proportion to it.
     factor_alpha : float, array of shape (n_features,) or "auto", optional
         A separate penalty for the vectors. By default `alpha` applies to them too.
-    $batch_size $optimizer $learning_rate $weight_decay $cool_down
+    batch_size : int or "auto", default="auto"
+        The number of rows in one training step. "auto" grows with the data, up to 256.
+    optimizer : {"adagrad", "ftrl", "adam", "adamw", "sgd"}, default="adagrad"
+        The rule that updates the weights. With any of them, the cost of a step depends on the
+        entries that its rows store, and not on the number of columns of X.
+    learning_rate : float or "auto", default="auto"
+        The step size. It does not depend on the units of the columns or of y, which are scaled
+        internally.
+    weight_decay : float, default=0.1
+        Used only by "adamw", in place of the "auto" penalty. Each step shrinks the weights by this
+        number times the learning rate.
+    cool_down : float, default=0.0
+        The learning rate falls toward zero over this last share of the `max_iter` passes. Pass
+        ``tol=None`` with it, so that training gets that far.
     alpha : float, array of shape (n_features,) or "auto", default="auto"
         The strength of the penalty on the linear weights and the vectors. "auto" sets one for
         each by a rule, which `fit` then adjusts by trial fits on held-out rows.
-    $l1_ratio
+    l1_ratio : float, default=0.0
+        The share of the penalty that is L1, which sets some weights to exactly zero.
     fit_intercept : bool, default=True
         Whether the model has an intercept.
-    $max_iter $tol $early_stopping $validation_fraction $n_iter_no_change $shuffle $class_weight
-    $warm_start $hogwild $n_jobs
+    max_iter : int, default=100
+        The most passes over the rows.
+    tol : float or None, default=1e-4
+        A pass counts as progress if it lowers the loss by this share. With None, all `max_iter`
+        passes are made.
+    early_stopping : bool or "auto", default="auto"
+        Whether to stop when the loss on validation rows stops falling, and keep the best weights.
+        "auto" does so if `fit` gets `X_val`, or at least 500 rows. With fewer, cross-validation
+        chooses the number of passes.
+    validation_fraction : float, default=0.1
+        The share of the rows that early stopping sets aside if there is no `X_val`.
+    n_iter_no_change : int, default=3
+        Stop after this many passes in a row without progress.
+    shuffle : bool, default=True
+        Whether to visit the rows in a new random order in each pass.
+    class_weight : dict or "balanced", optional
+        A factor on the weight of each class's rows. "balanced" gives every class the same total.
+        The predicted probabilities then differ from the classes' real rates.
+    warm_start : bool, default=False
+        Whether `fit` starts from the fitted weights and optimizer state.
+    hogwild : bool, default=False
+        Whether to train on `n_jobs` threads at once. The result then differs from run to run.
+    n_jobs : int, optional
+        The number of threads, by default one for each core. Training steps use one unless
+        `hogwild` is set.
     random_state : int or NumPy generator, optional
         Seeds the first weights, the shuffles and the validation split.
-    $verbose
+    verbose : int, default=0
+        1 shows a progress bar with rows per second and the loss.
 
     Attributes
     ----------
@@ -144,7 +179,8 @@ class SparseFMClassifier(IncrementalClassifier, _Machine):
         With more than two classes, "classes" has their weights, a row per factor.
     alpha_, learning_rate_, batch_size_
         The values in use. With "auto", `alpha_` is that of the linear part.
-    $classes_
+    classes_, n_iter_, loss_curve_, validation_loss_curve_, n_features_in_, feature_names_in_
+        As in `SparseLinearClassifier`.
 
     Examples
     --------
@@ -182,10 +218,30 @@ class SparseFMClassifier(IncrementalClassifier, _Machine):
         random_state: Any = None,
         verbose: int = 0,
     ) -> None:
-        self._keep_parameters(locals())
+        self.n_factors = n_factors
+        self.factor_alpha = factor_alpha
+        self.batch_size = batch_size
+        self.optimizer = optimizer
+        self.learning_rate = learning_rate
+        self.weight_decay = weight_decay
+        self.cool_down = cool_down
+        self.alpha = alpha
+        self.l1_ratio = l1_ratio
+        self.fit_intercept = fit_intercept
+        self.max_iter = max_iter
+        self.tol = tol
+        self.early_stopping = early_stopping
+        self.validation_fraction = validation_fraction
+        self.n_iter_no_change = n_iter_no_change
+        self.shuffle = shuffle
+        self.class_weight = class_weight
+        self.warm_start = warm_start
+        self.hogwild = hogwild
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+        self.verbose = verbose
 
 
-@shared_entries(SparseFMClassifier, NetworkRegressor)
 class SparseFMRegressor(IncrementalRegressor, _Machine):
     """A factorisation machine regressor for sparse rows (Rendle, 2010).
 
@@ -196,16 +252,76 @@ class SparseFMRegressor(IncrementalRegressor, _Machine):
 
     Parameters
     ----------
-    $n_factors $factor_alpha $batch_size $loss $epsilon $power $quantile $optimizer $learning_rate
-    $weight_decay $cool_down $alpha $l1_ratio $fit_intercept $max_iter $tol $early_stopping
-    $validation_fraction $n_iter_no_change $shuffle $warm_start $hogwild $n_jobs $random_state
-    $verbose
+    n_factors : int, default=8
+        The length of each column's vector. Time and memory grow in proportion to it.
+    factor_alpha : float, array of shape (n_features,) or "auto", optional
+        A separate penalty for the vectors. By default `alpha` applies to them too.
+    batch_size : int or "auto", default="auto"
+        The number of rows in one training step. "auto" grows with the data, up to 256.
+    loss : str, default="squared_error"
+        "squared_error", "huber", "quantile", "poisson", "gamma", "tweedie" or "logistic", as in
+        `SparseLinearRegressor`.
+    epsilon : float or "auto", default="auto"
+        The residual beyond which Huber's loss is linear. "auto" follows the spread of y.
+    power : float, default=1.5
+        For the Tweedie loss, the power of the mean that the variance grows with. It lies strictly
+        between 1 (Poisson) and 2 (gamma).
+    quantile : float, default=0.5
+        For the quantile loss, the share of y that should lie below the prediction.
+    optimizer : {"adagrad", "ftrl", "adam", "adamw", "sgd"}, default="adagrad"
+        The rule that updates the weights. With any of them, the cost of a step depends on the
+        entries that its rows store, and not on the number of columns of X.
+    learning_rate : float or "auto", default="auto"
+        The step size. It does not depend on the units of the columns or of y, which are scaled
+        internally.
+    weight_decay : float, default=0.1
+        Used only by "adamw", in place of the "auto" penalty. Each step shrinks the weights by this
+        number times the learning rate.
+    cool_down : float, default=0.0
+        The learning rate falls toward zero over this last share of the `max_iter` passes. Pass
+        ``tol=None`` with it, so that training gets that far.
+    alpha : float, array of shape (n_features,) or "auto", default="auto"
+        The strength of the penalty on the linear weights and the vectors. "auto" sets one for
+        each by a rule, which `fit` then adjusts by trial fits on held-out rows.
+    l1_ratio : float, default=0.0
+        The share of the penalty that is L1, which sets some weights to exactly zero.
+    fit_intercept : bool, default=True
+        Whether the model has an intercept.
+    max_iter : int, default=100
+        The most passes over the rows.
+    tol : float or None, default=1e-4
+        A pass counts as progress if it lowers the loss by this share. With None, all `max_iter`
+        passes are made.
+    early_stopping : bool or "auto", default="auto"
+        Whether to stop when the loss on validation rows stops falling, and keep the best weights.
+        "auto" does so if `fit` gets `X_val`, or at least 500 rows. With fewer, cross-validation
+        chooses the number of passes.
+    validation_fraction : float, default=0.1
+        The share of the rows that early stopping sets aside if there is no `X_val`.
+    n_iter_no_change : int, default=3
+        Stop after this many passes in a row without progress.
+    shuffle : bool, default=True
+        Whether to visit the rows in a new random order in each pass.
+    warm_start : bool, default=False
+        Whether `fit` starts from the fitted weights and optimizer state.
+    hogwild : bool, default=False
+        Whether to train on `n_jobs` threads at once. The result then differs from run to run.
+    n_jobs : int, optional
+        The number of threads, by default one for each core. Training steps use one unless
+        `hogwild` is set.
+    random_state : int or NumPy generator, optional
+        Seeds the first weights, the shuffles and the validation split.
+    verbose : int, default=0
+        1 shows a progress bar with rows per second and the loss.
 
     Attributes
     ----------
     layer_weights_, layer_intercepts_ : mapping from a name to an array
         "output" is the linear part, and "factors" has the vectors, a row per column of X.
-    $alpha_ $epsilon_
+    alpha_, learning_rate_, batch_size_
+        The values in use. With "auto", `alpha_` is that of the linear part.
+    epsilon_, n_iter_, loss_curve_, validation_loss_curve_, n_features_in_, feature_names_in_
+        As in `SparseLinearRegressor`.
 
     Examples
     --------
@@ -246,4 +362,28 @@ class SparseFMRegressor(IncrementalRegressor, _Machine):
         random_state: Any = None,
         verbose: int = 0,
     ) -> None:
-        self._keep_parameters(locals())
+        self.n_factors = n_factors
+        self.factor_alpha = factor_alpha
+        self.batch_size = batch_size
+        self.loss = loss
+        self.epsilon = epsilon
+        self.power = power
+        self.quantile = quantile
+        self.optimizer = optimizer
+        self.learning_rate = learning_rate
+        self.weight_decay = weight_decay
+        self.cool_down = cool_down
+        self.alpha = alpha
+        self.l1_ratio = l1_ratio
+        self.fit_intercept = fit_intercept
+        self.max_iter = max_iter
+        self.tol = tol
+        self.early_stopping = early_stopping
+        self.validation_fraction = validation_fraction
+        self.n_iter_no_change = n_iter_no_change
+        self.shuffle = shuffle
+        self.warm_start = warm_start
+        self.hogwild = hogwild
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+        self.verbose = verbose

@@ -7,7 +7,6 @@ from sklearn.utils import Tags
 
 from skdisc._core.descriptions.blocks import Embedded
 from skdisc._core.descriptions.description import Description
-from skdisc._core.docstrings import ENCODER_ENTRIES, shared_entries
 from skdisc._core.encoder import Encoder
 from skdisc._core.inputs.matrix import check_not_empty, read_csr
 from skdisc._core.inputs.row_index import check_row_order
@@ -23,7 +22,6 @@ from skdisc._segments.segment_reduce import (
 )
 
 
-@shared_entries(ENCODER_ENTRIES)
 class SparseLookup(Encoder):
     """Look up each row's ids in an embedding table, and combine their vectors.
 
@@ -43,7 +41,8 @@ class SparseLookup(Encoder):
         ``-sqrt(1 / n_features)`` and ``sqrt(1 / n_features)``.
     random_state : int, Generator or RandomState, optional
         Seeds the random table, and the NumPy generator that a `weight_init` function receives.
-    $n_jobs
+    n_jobs : int, optional
+        The number of threads. By default, every core that the process may use.
 
     Attributes
     ----------
@@ -51,7 +50,10 @@ class SparseLookup(Encoder):
         The embedding table.
     fields_ : mapping
         Always empty, because each output column mixes all the input's fields.
-    $n_features_in_ $feature_names_in_
+    n_features_in_ : int
+        The number of input columns.
+    feature_names_in_ : ndarray of str
+        The names of the input columns. Defined only if they are all strings.
 
     Examples
     --------
@@ -84,11 +86,13 @@ class SparseLookup(Encoder):
         ----------
         X : sparse matrix, array-like or frame of shape (n_rows, n_ids)
             The training rows.
-        $y
+        y : ignored
+            Present for scikit-learn's pipelines.
 
         Returns
         -------
-        $self
+        self
+            The fitted encoder.
         """
         check_row_order(X, y=y)
         check_choice("reducer", self.reducer, REDUCERS)

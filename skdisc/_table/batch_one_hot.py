@@ -14,7 +14,6 @@ from skdisc._columns.table import Table, read_table
 from skdisc._core.csr import check_dtype, to_scipy
 from skdisc._core.descriptions.blocks import Categories, InputColumn
 from skdisc._core.descriptions.description import Description
-from skdisc._core.docstrings import ENCODER_ENTRIES, shared_entries
 from skdisc._core.estimator import Columns
 from skdisc._core.inputs.empty_rows import rows_to_fit
 from skdisc._core.inputs.matrix import check_not_empty
@@ -54,7 +53,6 @@ from skdisc._table.spellings import case_warning
 _COUNTS_PER_CATEGORY, _MIN_COUNTS = 16, 2**16  # that a summary keeps under max_categories
 
 
-@shared_entries(ENCODER_ENTRIES)
 class BatchOneHotEncoder(SummarisingEncoder):
     """One-hot encode every column, with learnt or given categories.
 
@@ -80,7 +78,10 @@ class BatchOneHotEncoder(SummarisingEncoder):
     handle_unknown : {"ignore", "bucket", "error"}, default="ignore"
         What to do with a value that has no column. "ignore" gives it no entry, "bucket" puts it
         into one more column of its field, and "error" raises a ValueError.
-    $dtype $n_jobs
+    dtype : data type, default=np.float32
+        The type of the output's values.
+    n_jobs : int, optional
+        The number of threads. By default, every core that the process may use.
 
     Attributes
     ----------
@@ -88,7 +89,12 @@ class BatchOneHotEncoder(SummarisingEncoder):
         Each column's categories. Learnt ones are sorted, with numbers before strings, or keep the
         order of an ordered categorical. The missing category comes last, as NaN in an array of
         floats and as None in an array of objects.
-    $fields_ $n_features_in_ $feature_names_in_
+    fields_ : mapping
+        Maps each input column's name to its output columns.
+    n_features_in_ : int
+        The number of input columns.
+    feature_names_in_ : ndarray of str
+        The names of the input columns. Defined only if they are all strings.
 
     Examples
     --------
@@ -132,11 +138,13 @@ class BatchOneHotEncoder(SummarisingEncoder):
         ----------
         X : array-like, sparse matrix, data frame or list of dicts
             The values, one row per sample.
-        $y
+        y : ignored
+            Present for scikit-learn's pipelines.
 
         Returns
         -------
-        $self
+        self
+            The fitted encoder.
         """
         X, y = rows_to_fit(X, y)
         self._check_settings()
@@ -170,11 +178,13 @@ class BatchOneHotEncoder(SummarisingEncoder):
         ----------
         X : array-like, sparse matrix, data frame or list of dicts
             The values, one row per sample.
-        $y
+        y : ignored
+            Present for scikit-learn's pipelines.
 
         Returns
         -------
-        $self
+        self
+            The fitted encoder.
         """
         X, y = rows_to_fit(X, y)
         if not self.__sklearn_is_fitted__():

@@ -12,7 +12,6 @@ from skdisc._columns.table import Table, read_table
 from skdisc._core.csr import LAYOUT_ATTRIBUTE, allocate_csr, check_dtype, to_scipy
 from skdisc._core.descriptions.description import Description
 from skdisc._core.descriptions.labels import HashedContents, Labeller
-from skdisc._core.docstrings import ENCODER_ENTRIES, shared_entries
 from skdisc._core.inputs.empty_rows import find_empty_rows, rows_to_fit, with_empty_rows
 from skdisc._core.inputs.row_index import with_index_of
 from skdisc._core.layout import Layout
@@ -42,7 +41,6 @@ from skdisc._table.summary import (
 from skdisc._table.transform import conformed, encode_table, plan_of
 
 
-@shared_entries(ENCODER_ENTRIES)
 class TableEncoder(SummarisingEncoder):
     """Encode a table of mixed types as one sparse matrix.
 
@@ -95,14 +93,20 @@ class TableEncoder(SummarisingEncoder):
     special_values : list of float or mapping, default=()
         Codes such as -9 that are not real quantities. Each gets its own output column and is left
         out of the bins. A list applies to every numeric column, and a mapping to those it lists.
-    $dtype $n_jobs
+    dtype : data type, default=np.float32
+        The type of the output's values.
+    n_jobs : int, optional
+        The number of threads. By default, every core that the process may use.
 
     Attributes
     ----------
     fields_ : mapping
         Maps each field's name to its output columns. The input columns' fields come first, and
         then those for months, weekdays and hours.
-    $n_features_in_ $feature_names_in_
+    n_features_in_ : int
+        The number of input columns.
+    feature_names_in_ : ndarray of str
+        The names of the input columns. Defined only if they are all strings.
 
     Examples
     --------
@@ -150,7 +154,8 @@ class TableEncoder(SummarisingEncoder):
 
         Returns
         -------
-        $self
+        self
+            The fitted encoder.
         """
         X, y = rows_to_fit(X, y)
         check_dtype(self.dtype)
@@ -171,11 +176,13 @@ class TableEncoder(SummarisingEncoder):
         ----------
         X : data frame, array-like, sparse matrix or list of dicts
             The next chunk of rows. Columns with labels may come in any order.
-        $y
+        y : ignored
+            Present for scikit-learn's pipelines.
 
         Returns
         -------
-        $self
+        self
+            The fitted encoder.
         """
         X, y = rows_to_fit(X, y)
         if not self.__sklearn_is_fitted__():

@@ -7,7 +7,6 @@ from scipy.special import log_expit, log_softmax
 from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.metrics import accuracy_score, r2_score
 
-from skdisc._core.docstrings import shared_entries
 from skdisc._core.inputs.empty_rows import rows_to_fit
 from skdisc._core.params import check_row_values
 from skdisc._training import targets
@@ -17,16 +16,6 @@ from skdisc._training.predictor import Predictor, Task
 from skdisc._training.row_losses import IDENTITY, MANY_CLASSES, TWO_CLASSES
 from skdisc._training.settings import check_shapes
 
-_ENTRIES = """
-X : table or matrix
-    Rows with the same columns as in `fit`.
-sample_weight : array-like of shape (n_samples,), optional
-    Each row's weight.
-offset : float or array-like, optional
-    Added to each row's score, as in `fit`. A model that was fitted with one needs it
-    here too; pass 0 to predict for an offset of zero.
-"""
-
 
 def _score(metric: Any, y: np.ndarray, predicted: np.ndarray, weights: Any) -> float:
     if weights is not None:
@@ -34,7 +23,6 @@ def _score(metric: Any, y: np.ndarray, predicted: np.ndarray, weights: Any) -> f
     return float(metric(y, predicted, sample_weight=weights))
 
 
-@shared_entries(_ENTRIES)
 class Classifier(ClassifierMixin, Predictor):
     """Logistic loss for two classes, softmax for more."""
 
@@ -46,7 +34,11 @@ class Classifier(ClassifierMixin, Predictor):
 
         Parameters
         ----------
-        $X $offset
+        X : table or matrix
+            Rows with the same columns as in `fit`.
+        offset : float or array-like, optional
+            Added to each row's score, as in `fit`. A model that was fitted with one needs it
+            here too; pass 0 to predict for an offset of zero.
 
         Returns
         -------
@@ -61,7 +53,11 @@ class Classifier(ClassifierMixin, Predictor):
 
         Parameters
         ----------
-        $X $offset
+        X : table or matrix
+            Rows with the same columns as in `fit`.
+        offset : float or array-like, optional
+            Added to each row's score, as in `fit`. A model that was fitted with one needs it
+            here too; pass 0 to predict for an offset of zero.
 
         Returns
         -------
@@ -75,7 +71,11 @@ class Classifier(ClassifierMixin, Predictor):
 
         Parameters
         ----------
-        $X $offset
+        X : table or matrix
+            Rows with the same columns as in `fit`.
+        offset : float or array-like, optional
+            Added to each row's score, as in `fit`. A model that was fitted with one needs it
+            here too; pass 0 to predict for an offset of zero.
 
         Returns
         -------
@@ -89,7 +89,11 @@ class Classifier(ClassifierMixin, Predictor):
 
         Parameters
         ----------
-        $X $offset
+        X : table or matrix
+            Rows with the same columns as in `fit`.
+        offset : float or array-like, optional
+            Added to each row's score, as in `fit`. A model that was fitted with one needs it
+            here too; pass 0 to predict for an offset of zero.
 
         Returns
         -------
@@ -105,10 +109,15 @@ class Classifier(ClassifierMixin, Predictor):
 
         Parameters
         ----------
-        $X
+        X : table or matrix
+            Rows with the same columns as in `fit`.
         y : array-like of shape (n_samples,)
             The true labels.
-        $sample_weight $offset
+        sample_weight : array-like of shape (n_samples,), optional
+            Each row's weight.
+        offset : float or array-like, optional
+            Added to each row's score, as in `fit`. A model that was fitted with one needs it
+            here too; pass 0 to predict for an offset of zero.
 
         Returns
         -------
@@ -164,7 +173,6 @@ class Classifier(ClassifierMixin, Predictor):
         return 1 if len(self.classes_) == 2 else len(self.classes_)
 
 
-@shared_entries(_ENTRIES)
 class Regressor(RegressorMixin, Predictor):
     """Any loss of `REGRESSION_LOSSES`."""
 
@@ -177,7 +185,11 @@ class Regressor(RegressorMixin, Predictor):
 
         Parameters
         ----------
-        $X $offset
+        X : table or matrix
+            Rows with the same columns as in `fit`.
+        offset : float or array-like, optional
+            Added to each row's score, as in `fit`. A model that was fitted with one needs it
+            here too; pass 0 to predict for an offset of zero.
 
         Returns
         -------
@@ -191,10 +203,15 @@ class Regressor(RegressorMixin, Predictor):
 
         Parameters
         ----------
-        $X
+        X : table or matrix
+            Rows with the same columns as in `fit`.
         y : array-like of shape (n_samples,)
             The true targets.
-        $sample_weight $offset
+        sample_weight : array-like of shape (n_samples,), optional
+            Each row's weight.
+        offset : float or array-like, optional
+            Added to each row's score, as in `fit`. A model that was fitted with one needs it
+            here too; pass 0 to predict for an offset of zero.
 
         Returns
         -------

@@ -4,12 +4,10 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from skdisc._additive.estimators import AdditiveClassifier, AdditiveRegressor
-from skdisc._core.docstrings import MODEL_ENTRIES, TABLE_MODEL_ENTRIES, shared_entries
 from skdisc._training.tasks import Classifier, Regressor
 from skdisc._wide_deep.model import WideDeepEstimator
 
 
-@shared_entries(TABLE_MODEL_ENTRIES, MODEL_ENTRIES)
 class WideDeepClassifier(Classifier, WideDeepEstimator):
     """skdisc's most accurate classifier for a raw table: an additive model blended with networks.
 
@@ -29,10 +27,18 @@ class WideDeepClassifier(Classifier, WideDeepEstimator):
         The number of units in each hidden layer of a network.
     encodings : mapping or str, optional
         How both parts treat each column, as in `TableEncoder`. "drop" leaves a column out.
-    $class_weight $frequency_weights
+    class_weight : dict or "balanced", optional
+        A factor on the weight of each class's rows. "balanced" gives every class the same total.
+        The predicted probabilities then differ from the classes' real rates.
+    frequency_weights : bool, default=False
+        Whether `sample_weight` counts the observations that each row stands for, as in grouped
+        data. Otherwise only the weights' ratios matter.
     random_state : int, Generator or RandomState, optional
         Seeds both parts and the choice of held-out rows. Pass an integer for a reproducible model.
-    $n_jobs $verbose
+    n_jobs : int, optional
+        The number of threads, by default one for each core. It does not change the result.
+    verbose : int, default=0
+        1 shows a progress bar.
 
     Attributes
     ----------
@@ -41,7 +47,12 @@ class WideDeepClassifier(Classifier, WideDeepEstimator):
     validation_losses_ : dict
         The mean held-out loss under the keys "wide", "deep" and "blend". The values are NaN if no
         network was trained, because the rows were too few or y is constant.
-    $classes_ $n_features_in_ $feature_names_in_
+    classes_ : ndarray of shape (n_classes,)
+        The labels, sorted.
+    n_features_in_ : int
+        The number of columns seen in `fit`.
+    feature_names_in_ : ndarray of str
+        Their names, if they all had names that are strings.
 
     Examples
     --------
@@ -70,10 +81,17 @@ class WideDeepClassifier(Classifier, WideDeepEstimator):
         n_jobs: int | None = None,
         verbose: int = 0,
     ) -> None:
-        self._keep_parameters(locals())
+        self.wide = wide
+        self.n_estimators = n_estimators
+        self.hidden_layer_sizes = hidden_layer_sizes
+        self.encodings = encodings
+        self.class_weight = class_weight
+        self.frequency_weights = frequency_weights
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+        self.verbose = verbose
 
 
-@shared_entries(WideDeepClassifier, TABLE_MODEL_ENTRIES, MODEL_ENTRIES)
 class WideDeepRegressor(Regressor, WideDeepEstimator):
     """skdisc's most accurate regressor for a raw table: an additive model blended with networks.
 
@@ -92,14 +110,43 @@ class WideDeepRegressor(Regressor, WideDeepEstimator):
         "squared_error", "huber", "quantile", "poisson", "gamma", "tweedie" or "logistic", as in
         `SparseLinearRegressor`. With "poisson", "gamma" and "tweedie" the score is the log of the
         prediction.
-    $power $quantile $exposure $n_estimators $hidden_layer_sizes $encodings $frequency_weights
-    $random_state $n_jobs $verbose
+    power : float, default=1.5
+        For the Tweedie loss, the power of the mean that the variance grows with. It lies strictly
+        between 1 (Poisson) and 2 (gamma).
+    quantile : float, default=0.5
+        For the quantile loss, the share of y that should lie below the prediction.
+    exposure : str or int, optional
+        The name or position of the column of X that holds each row's exposure, such as its years of
+        cover. It needs the Poisson, gamma or Tweedie loss. That column is not a field. y is the
+        row's total, and `predict` gives the expected total: the rate times the exposure. The fit is
+        that of the rate, weighted by the exposure times any `sample_weight`.
+    n_estimators : int, default=4
+        The number of networks, whose scores are averaged.
+    hidden_layer_sizes : tuple of int, default=(64, 64, 64)
+        The number of units in each hidden layer of a network.
+    encodings : mapping or str, optional
+        How both parts treat each column, as in `TableEncoder`. "drop" leaves a column out.
+    frequency_weights : bool, default=False
+        Whether `sample_weight` counts the observations that each row stands for, as in grouped
+        data. Otherwise only the weights' ratios matter.
+    random_state : int, Generator or RandomState, optional
+        Seeds both parts and the choice of held-out rows. Pass an integer for a reproducible model.
+    n_jobs : int, optional
+        The number of threads, by default one for each core. It does not change the result.
+    verbose : int, default=0
+        1 shows a progress bar.
 
     Attributes
     ----------
     wide_ : AdditiveRegressor
         The additive part, fitted on all the rows. It can predict by itself.
-    $validation_losses_ $n_features_in_ $feature_names_in_
+    validation_losses_ : dict
+        The mean held-out loss under the keys "wide", "deep" and "blend". The values are NaN if no
+        network was trained, because the rows were too few or y is constant.
+    n_features_in_ : int
+        The number of columns seen in `fit`.
+    feature_names_in_ : ndarray of str
+        Their names, if they all had names that are strings.
 
     Examples
     --------
@@ -131,4 +178,15 @@ class WideDeepRegressor(Regressor, WideDeepEstimator):
         n_jobs: int | None = None,
         verbose: int = 0,
     ) -> None:
-        self._keep_parameters(locals())
+        self.wide = wide
+        self.loss = loss
+        self.power = power
+        self.quantile = quantile
+        self.exposure = exposure
+        self.n_estimators = n_estimators
+        self.hidden_layer_sizes = hidden_layer_sizes
+        self.encodings = encodings
+        self.frequency_weights = frequency_weights
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+        self.verbose = verbose

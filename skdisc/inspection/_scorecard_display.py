@@ -7,7 +7,6 @@ from sklearn.utils import Bunch
 
 from skdisc._core.descriptions.labels import span_label
 from skdisc._core.descriptions.value_labels import without_name
-from skdisc._core.docstrings import shared_entries
 from skdisc._core.layout import suggest
 from skdisc._core.params import check_int
 from skdisc.inspection._drawing import draw_scorecard, label_inches, pyplot
@@ -53,7 +52,6 @@ class ScorecardDisplay:
         self.field = field
 
     @classmethod
-    @shared_entries(scorecard)
     def from_estimator(
         cls,
         estimator: Any,
@@ -81,7 +79,16 @@ class ScorecardDisplay:
             Their labels.
         field : str
             The name of the field or cross to draw.
-        $sample_weight $pos_label $pdo $base_points $base_odds
+        sample_weight : array-like of shape (n_rows,), optional
+            The weight of each row in the counts and rates.
+        pos_label : class label, optional
+            The event, such as a default. Required unless the labels are 0 and 1, or booleans.
+        pdo : float, default=20
+            The number of points that doubles the odds.
+        base_points : float, default=600
+            The total that stands for odds of `base_odds` to 1.
+        base_odds : float, default=50
+            The number of non-events for each event at a total of `base_points`.
         max_lines : int, default=20
             The most lines to draw, as in `plot`.
         ax : array-like of three matplotlib Axes, optional

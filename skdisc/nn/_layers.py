@@ -4,28 +4,13 @@ import copy
 from dataclasses import KW_ONLY, dataclass, field, fields
 from typing import Any, TypeVar, dataclass_transform
 
-from skdisc._core.docstrings import shared_entries
-
-_ENTRIES = """
-parents : layer or list of layers
-    Dense layers; they are concatenated.
-name : str, optional
-    A name by which to read the layer after `fit`. Errors quote it too.
-optimizer, learning_rate : optional
-    Settings for this layer alone, instead of the estimator's.
-columns : list, slice or mask, optional
-    The columns to read, by position or, if X is a frame, by name. By default, all of them.
-fields : list of str or int, optional
-    The fields to read, by name or by number, instead of `columns`.
-"""
-
 T = TypeVar("T")
 
 
 @dataclass_transform(frozen_default=True, eq_default=False, field_specifiers=(field,))
 def _description(cls: type[T]) -> type[T]:
-    """Compared by identity, which is what makes a layer shared. Its docs may use `_ENTRIES`."""
-    return shared_entries(_ENTRIES)(dataclass(frozen=True, eq=False, repr=False)(cls))
+    """Compared by identity, which is what makes a layer shared."""
+    return dataclass(frozen=True, eq=False, repr=False)(cls)
 
 
 @_description
@@ -72,7 +57,12 @@ class SparseData(Data):
 
     Parameters
     ----------
-    $columns $fields $name
+    columns : list, slice or mask, optional
+        The columns to read, by position or, if X is a frame, by name. By default, all of them.
+    fields : list of str or int, optional
+        The fields to read, by name or by number, instead of `columns`.
+    name : str, optional
+        A name by which to read the layer after `fit`. Errors quote it too.
 
     Examples
     --------
@@ -88,7 +78,12 @@ class DenseData(Data):
 
     Parameters
     ----------
-    $columns $fields $name
+    columns : list, slice or mask, optional
+        The columns to read, by position or, if X is a frame, by name. By default, all of them.
+    fields : list of str or int, optional
+        The fields to read, by name or by number, instead of `columns`.
+    name : str, optional
+        A name by which to read the layer after `fit`. Errors quote it too.
 
     Examples
     --------
@@ -118,7 +113,10 @@ class Linear(Child):
         Whether to keep the weights at or above zero.
     prior_coef : array of shape (n_inputs, width), optional
         The weights that the L2 penalty pulls toward, instead of zero. With one unit it may be 1-D.
-    $optimizer $name
+    optimizer, learning_rate : optional
+        Settings for this layer alone, instead of the estimator's.
+    name : str, optional
+        A name by which to read the layer after `fit`. Errors quote it too.
 
     Examples
     --------
@@ -158,7 +156,10 @@ class SparseLookup(Child):
     weight_init : array-like or callable, optional
         The table to start from, whose shape then replaces `inner_shape`. Or a function that makes
         it, given its shape and a NumPy generator.
-    $optimizer $name
+    optimizer, learning_rate : optional
+        Settings for this layer alone, instead of the estimator's.
+    name : str, optional
+        A name by which to read the layer after `fit`. Errors quote it too.
 
     Examples
     --------
@@ -194,7 +195,8 @@ class SparseKernelExpander(Child):
         How a combination finds its column, as in `skdisc.SparseKernelExpander`.
     keep_inputs : bool, default=True
         Whether the output also holds the parents' entries.
-    $name
+    name : str, optional
+        A name by which to read the layer after `fit`. Errors quote it too.
 
     Examples
     --------
@@ -221,7 +223,8 @@ class DropOut(Child):
         All sparse or all dense; they are concatenated.
     rate : float, default=0.5
         The chance that a value is dropped, below 1.
-    $name
+    name : str, optional
+        A name by which to read the layer after `fit`. Errors quote it too.
 
     Examples
     --------
@@ -241,7 +244,8 @@ class Dot(Child):
     ----------
     parents : list of two layers
         Dense, and of one width.
-    $name
+    name : str, optional
+        A name by which to read the layer after `fit`. Errors quote it too.
 
     Examples
     --------
@@ -268,7 +272,8 @@ class FactorizationMachine(Child):
         The table's own penalty, instead of the estimator's.
     optimizer, learning_rate : optional
         Settings for this layer alone. For a shared table, give them to its lookup instead.
-    $name
+    name : str, optional
+        A name by which to read the layer after `fit`. Errors quote it too.
 
     Examples
     --------
@@ -295,7 +300,10 @@ class ReLU(Child):
 
     Parameters
     ----------
-    $parents $name
+    parents : layer or list of layers
+        Dense layers; they are concatenated.
+    name : str, optional
+        A name by which to read the layer after `fit`. Errors quote it too.
 
     Examples
     --------
@@ -311,7 +319,10 @@ class TanH(Child):
 
     Parameters
     ----------
-    $parents $name
+    parents : layer or list of layers
+        Dense layers; they are concatenated.
+    name : str, optional
+        A name by which to read the layer after `fit`. Errors quote it too.
 
     Examples
     --------
@@ -327,7 +338,10 @@ class SeLU(Child):
 
     Parameters
     ----------
-    $parents $name
+    parents : layer or list of layers
+        Dense layers; they are concatenated.
+    name : str, optional
+        A name by which to read the layer after `fit`. Errors quote it too.
 
     Examples
     --------
@@ -343,7 +357,10 @@ class SiLU(Child):
 
     Parameters
     ----------
-    $parents $name
+    parents : layer or list of layers
+        Dense layers; they are concatenated.
+    name : str, optional
+        A name by which to read the layer after `fit`. Errors quote it too.
 
     Examples
     --------

@@ -18,7 +18,6 @@ from skdisc._binning.given.given_edges import (
 from skdisc._core.csr import allocate_csr, check_dtype, to_scipy
 from skdisc._core.descriptions.blocks import Buckets, InputColumn
 from skdisc._core.descriptions.description import Description
-from skdisc._core.docstrings import ENCODER_ENTRIES, shared_entries
 from skdisc._core.encoder import Encoder
 from skdisc._core.estimator import DAMAGED
 from skdisc._core.inputs.matrix import check_not_empty
@@ -31,7 +30,6 @@ from skdisc._core.threads import instruction_set, thread_count
 _BYTES_PER_COLUMN = 256  # of fitted state, apart from the boundaries
 
 
-@shared_entries(ENCODER_ENTRIES)
 class BucketOneHotEncoder(Encoder):
     """One-hot encode numbers by the boundaries that you give.
 
@@ -50,13 +48,21 @@ class BucketOneHotEncoder(Encoder):
         list that applies to every column. For a float32 column, they are rounded to float32 first.
     lengths : list of int, optional
         How many of the flat `boundaries` belong to each column.
-    $dtype $n_jobs
+    dtype : data type, default=np.float32
+        The type of the output's values.
+    n_jobs : int, optional
+        The number of threads. By default, every core that the process may use.
 
     Attributes
     ----------
     boundaries_ : list of ndarray
         Each column's boundaries.
-    $fields_ $n_features_in_ $feature_names_in_
+    fields_ : mapping
+        Maps each input column's name to its output columns.
+    n_features_in_ : int
+        The number of input columns.
+    feature_names_in_ : ndarray of str
+        The names of the input columns. Defined only if they are all strings.
 
     Examples
     --------
@@ -90,11 +96,13 @@ class BucketOneHotEncoder(Encoder):
         ----------
         X : array-like with 2 or more dimensions, frame or sparse matrix
             The training rows.
-        $y
+        y : ignored
+            Present for scikit-learn's pipelines.
 
         Returns
         -------
-        $self
+        self
+            The fitted encoder.
         """
         check_row_order(X, y=y)
         check_dtype(self.dtype)

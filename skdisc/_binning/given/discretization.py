@@ -20,7 +20,6 @@ from skdisc._binning.given.ragged import is_ragged, map_ragged
 from skdisc._core.csr import FEWER_ROWS, Csr, to_scipy
 from skdisc._core.descriptions.blocks import BucketNumbers
 from skdisc._core.descriptions.description import Description
-from skdisc._core.docstrings import ENCODER_ENTRIES, shared_entries
 from skdisc._core.encoder import Encoder
 from skdisc._core.inputs.dense_input import as_array
 from skdisc._core.inputs.matrix import Matrix, check_not_empty, read_matrix
@@ -33,7 +32,6 @@ from skdisc._core.threads import instruction_set, thread_count
 _ANY_WIDTH = 2**62
 
 
-@shared_entries(ENCODER_ENTRIES)
 class Discretization(Encoder):
     """Replace each value by the number of its bucket.
 
@@ -48,14 +46,16 @@ class Discretization(Encoder):
     closed : {"right", "left"}, default="right"
         Which end of a bucket belongs to it. A value on a boundary goes into the bucket below with
         "right", and into the bucket above with "left", as in Keras.
-    $n_jobs
+    n_jobs : int, optional
+        The number of threads. By default, every core that the process may use.
 
     Attributes
     ----------
     n_features_in_ : int
         The length of the input's second axis. Defined only after `fit` on input that is not ragged.
         `transform` then requires the same columns.
-    $feature_names_in_
+    feature_names_in_ : ndarray of str
+        The names of the input columns. Defined only if they are all strings.
     fields_ : mapping
         Maps each column's name to its position. Defined whenever `n_features_in_` is.
 
@@ -82,11 +82,13 @@ class Discretization(Encoder):
         ----------
         X : array-like with 2 or more dimensions, frame, sparse matrix or ragged lists
             The training rows.
-        $y
+        y : ignored
+            Present for scikit-learn's pipelines.
 
         Returns
         -------
-        $self
+        self
+            The fitted encoder.
         """
         check_row_order(X, y=y)
         self._edges()

@@ -268,7 +268,7 @@ def test_a_table_that_says_nothing_gives_the_mean():
         assert_allclose(model.predict(X), 3)
         assert_array_equal(explain(model, X).contributions, 0)
     classifier = AdditiveClassifier(encodings="drop").fit(np.eye(3), list("abc"))
-    assert explain(classifier, np.eye(3)).contributions.shape == (3, 0, 3)
+    assert not explain(classifier, np.eye(3)).contributions.any()
     assert_allclose(AdditiveRegressor().fit([[1, 2]], [5]).predict([[3, 4]]), 5)
     assert_allclose(AdditiveRegressor().fit(np.eye(9), np.full(9, 7)).predict(np.eye(9)), 7)
 

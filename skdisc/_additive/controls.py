@@ -86,6 +86,7 @@ def read_controls(
         if crosses and max_order == 1:
             raise ValueError("max_order=1 allows no cross, but crosses lists some. Drop either.")
         max_order, max_crosses = max(map(len, crosses), default=1), math.inf
+    is_free = max_order > 1 and max_crosses > 0 and crosses is None
     return Controls(
         seed=draw_seed(estimator.random_state),
         max_order=max_order,
@@ -95,6 +96,7 @@ def read_controls(
         ignored=frozenset(ignored),
         monotone=monotone,
         smoothing=_read_smoothing(estimator.smoothing, table, layout),
+        keeps_clusters=is_free and not signs and estimator.max_bins is None,
         n_jobs=estimator.n_jobs,
         verbose=check_verbose(estimator.verbose),
     )

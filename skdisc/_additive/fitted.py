@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from skdisc._additive.controls import read_controls, read_monotonic, read_steps
+from skdisc._additive.dependence import with_dependence
 from skdisc._additive.encoding import (
     encode_training,
     encode_validation,
@@ -51,15 +52,17 @@ class AdditiveEstimator(TableModel):
         examples = training.examples(encode_training(encoder, training))
         description = encoder._description()
         controls = read_controls(self, table, description, signs, loss.n_outputs)
+        examples, cluster_fields = with_dependence(examples, description.layout)
+        controls = replace(controls, cluster_fields=cluster_fields)
         max_steps, min_share = read_steps(self.max_bins, self.min_bin_size, table, description)
         if max_steps:
             with reserving_fit(description, len(examples.y), loss):
                 steps = place_steps(
                     description, examples, loss, controls, max_steps, min_share, weights
                 )
-                del examples  # before the table is encoded again
+                examples = replace(examples, entries=[])  # before the table is encoded again
                 encoder = stepped_encoder(encoder, steps, table)
-                examples = training.examples(encode_training(encoder, training))
+                examples = replace(examples, entries=encode_training(encoder, training))
         held = None
         if validation is not None:
             held = validation.examples(encode_validation(encoder, validation))
@@ -77,8 +80,9 @@ class AdditiveEstimator(TableModel):
         unset = {"encodings": None, "special_values": ()}
         self._encoder_state = problem.encoder.__getstate__() | unset
         self.intercept_ = pure.intercept
-        self.crosses_ = [tuple(map(description.layout.name, c.fields)) for c in fitted.crosses]
-        self.gains_ = np.array([cross.gain for cross in fitted.crosses], np.float64)
+        crosses = [cross for cross in fitted.crosses if not cross.is_cluster]
+        self.crosses_ = [tuple(map(description.layout.name, cross.fields)) for cross in crosses]
+        self.gains_ = np.array([cross.gain for cross in crosses], np.float64)
 
     @property
     def feature_importances_(self) -> np.ndarray:

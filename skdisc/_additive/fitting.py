@@ -8,6 +8,7 @@ from tqdm import tqdm
 from skdisc._additive import tuning
 from skdisc._additive.diagnostics import check_beats_constant, warn_of_reversed_fields
 from skdisc._additive.errors.measure import measure_uncertainty
+from skdisc._additive.population import attenuation, cluster_effect, scaled_effects
 from skdisc._additive.result import fitted_effects
 from skdisc._additive.rows.balance import check_balance, may_lag
 from skdisc._additive.rows.training_rows import TrainingRows
@@ -21,6 +22,7 @@ from skdisc._core.blas import one_blas_thread
 from skdisc._core.descriptions import blocks
 from skdisc._core.descriptions.description import Description
 from skdisc._effects.model import Effects
+from skdisc._effects.uncertainty import Uncertainty
 from skdisc._training.losses import Loss
 
 
@@ -41,10 +43,9 @@ def fit_effects(
         uncertainty = measure_uncertainty(
             fit.model, description.layout, controls.crosses is not None
         )
-        fit.forget_groups()
         fit.sharpen_kink()
         check_beats_constant(fit.training_rows)
-        return replace(fitted_effects(fit.model, description.layout), uncertainty=uncertainty)
+        return fit.effects(uncertainty)
 
 
 class AdditiveFit:
@@ -66,7 +67,6 @@ class AdditiveFit:
         )
         self.model = AdditiveModel(self.training_rows.sample)
         self.model.numeric = self.numeric = self._add_fields()
-        self.model.add_groups()
 
     def _add_fields(self) -> NumericEffects:
         """A number gets a curve or a slope, and any other field a term."""
@@ -137,25 +137,30 @@ class AdditiveFit:
                 term.penalty *= max(own) * min(own)
             self._sweep(4 * self.tuning.settling_sweeps, learns=False)
 
-    def forget_groups(self) -> None:
-        """Drop the groups' own effects, and let the fields take over what they can."""
-        if self.model.by_group is not None:
-            self.model.remove([self.model.by_group])
-            self._settle(self.tuning.settling_sweeps)
-
-    def _settle(self, n_sweeps: int) -> None:
-        """Once the groups' effects are gone, crosses stay as they are, or they would learn them."""
-        model, terms = self.model, self.model.terms
-        if model.by_group is not None:
-            model.terms = [term for term in terms if len(term.views) < 2]
-        self._sweep(n_sweeps, learns=False)
-        model.terms = terms
-
     def sharpen_kink(self) -> None:
         """A rounded kink shifts a quantile, so it narrows at the end."""
         rows = self.model.rows
         if rows.loss.has_kink:
             for share in self.tuning.last_kinks:
                 rows.round_kink(share)
-                self._settle(self.tuning.settling_sweeps // 2)
+                self._sweep(self.tuning.settling_sweeps // 2, learns=False)
             rows.settle_intercept()
+
+    def effects(self, uncertainty: Uncertainty | None) -> Effects:
+        """For rows of new groups, with the luck of known clusters if that is kept."""
+        rows, layout = self.model.rows, self.description.layout
+        effects = replace(fitted_effects(self.model, layout), uncertainty=uncertainty)
+        clusters = self.controls.cluster_fields
+        if (groups := rows.groups) is None:
+            return effects
+        factor, before = attenuation(groups), rows.intercept.copy()
+        rows.forget_groups(factor)
+        centred = effects.intercept - before * rows.loss.score_unit
+        intercept = rows.intercept * rows.loss.score_unit + factor * centred
+        effects = replace(scaled_effects(effects, factor), intercept=intercept)
+        if clusters and self.controls.keeps_clusters and groups.gain > self.tuning.min_cluster_gain:
+            for _ in range(2 * self.tuning.settling_sweeps):
+                groups.refit()
+            luck = cluster_effect(groups, clusters, layout)
+            effects = replace(effects, crosses=(*effects.crosses, luck))
+        return effects

@@ -41,7 +41,6 @@ def place_steps(
         fit.search()
         signs = {number: sign for number, sign in controls.monotone.items() if number in max_bins}
         warn_of_reversed_fields(fit.model, description.layout, signs)
-        fit.forget_groups()
     weights = None if weights is None else weights / weights.max()
     model, edges = fit.model, dict.fromkeys(max_bins, np.empty(0))
     for place, curve in fit.numeric.curves.items():

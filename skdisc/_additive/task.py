@@ -19,9 +19,10 @@ class Examples:
     frequencies: np.ndarray | None = None  # the observations that each row stands for, if not 1
     offsets: np.ndarray | None = None  # rows x outputs
     groups: np.ndarray | None = None  # numbered from 0
+    copies: np.ndarray | None = None  # a number that a row shares with its copies, if any has some
 
     def _arrays(self) -> list[Any]:
-        return [self.y, self.weights, self.frequencies, self.offsets, self.groups]
+        return [self.y, self.weights, self.frequencies, self.offsets, self.groups, self.copies]
 
     def take(self, rows: np.ndarray) -> "Examples":
         """Some of the rows, in their order."""
@@ -51,5 +52,7 @@ class Controls:
     ignored: frozenset[int] = frozenset()  # fields that get no effect
     monotone: Mapping[int, int] = field(default_factory=dict)  # 1 or -1; binned or linear fields
     smoothing: Mapping[int, float] = field(default_factory=dict)  # 1 if not listed
+    cluster_fields: tuple[int, ...] = ()  # if the groups are clusters, the fields that name them
+    keeps_clusters: bool = False  # whether rows of known clusters get their luck
     n_jobs: int | None = None
     verbose: int = 0

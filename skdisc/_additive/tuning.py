@@ -51,6 +51,21 @@ class Tuning:
     # A field of more levels is never found idle, as ids that overlap hide each other's evidence and
     # predict best together. Higher leaves more idle fields flat.
     max_idle_levels: int = 32
+    # Groups and clusters
+
+    # The variance of their luck before they say anything. Lower lets the first sweep take it for
+    # the fields' effects.
+    first_group_variance: float = 0.3
+    # Its updates in a sweep: time against how soon it is right.
+    group_lessons: int = 4
+    # The least dispersion over that variance. Lower follows a y that hardly varies within groups
+    # more closely, and leaves float32 sums too few digits.
+    min_group_penalty: float = 3e-4
+    # A field counts as shared by a group's rows from this agreement on. Lower is more exact, and
+    # slows the steps of more fields.
+    min_agreement: float = 0.6
+    # The evidence from which the luck of known clusters is kept. Lower keeps more idle tables.
+    min_cluster_gain: float = 5.0
 
     # Curves
 

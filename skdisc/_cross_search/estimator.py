@@ -2,6 +2,7 @@
 
 import math
 from collections import defaultdict
+from dataclasses import replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -17,6 +18,7 @@ from skdisc._additive.rows.units import scaled_loss
 from skdisc._additive.rows.weights import effective_weights, sample_rows
 from skdisc._additive.search.rounds import Limits, Search, progress_bar
 from skdisc._additive.search.stages import run_search
+from skdisc._additive.task import Examples
 from skdisc._additive.terms.model import AdditiveModel
 from skdisc._additive.terms.term import Term
 from skdisc._core.csr import Csr, check_dtype, take_rows, to_scipy
@@ -37,7 +39,7 @@ from skdisc._core.params import (
     draw_seed,
 )
 from skdisc._cross_search.description import describe
-from skdisc._cross_search.matrix_fields import mark_copies, split_fields
+from skdisc._cross_search.matrix_fields import mark_copies, merge_copies, split_fields
 from skdisc._cross_search.term_table import FIRST_COLUMN, TermTable, term_state
 from skdisc._training import targets
 from skdisc._training.batches import check_groups
@@ -215,6 +217,13 @@ class CrossSearch(Encoder):
         if weights is None:
             weights, are_frequencies = np.ones(n_rows), False
         kept, weights = sample_rows(weights, are_frequencies, sample_size, rng)
+        n_sampled = len(kept)
+        if not are_frequencies:
+            sampled = Examples([], values, offsets=offsets).take(kept)
+            originals, weights = merge_copies(
+                _sampled(csr, kept), layout, replace(sampled, weights=weights)
+            )
+            kept = kept[originals]
         values = values[kept]
         if not are_frequencies:
             weights = effective_weights(weights, None if loss.has_dispersion else values)
@@ -232,13 +241,12 @@ class CrossSearch(Encoder):
         views = Views(fields, weights, scores.tuning, rng)
         model = AdditiveModel(Rows(views, scores, noise, None if groups is None else groups[kept]))
         rest = model.add_cells(listed_cells(*rest_entries))
-        model.add_groups()  # fitted, but never written out
         own = _add_fields(model)
         limits = Limits(max_order, max_crosses, model.tuning.max_terms, max_cells)
         with progress_bar(verbose) as bar:
             run_search(Search(model, limits, rng, bar))
         # The next model brings its rows' mean weight to 1, and keeps y in its own unit.
-        mean_weight = 1.0 if are_frequencies else float(weights.mean())
+        mean_weight = 1.0 if are_frequencies else float(weights.sum()) / n_sampled
         penalty_unit = mean_weight * scores.loss.score_unit / scores.loss.gradient_unit
         self._keep(model, layout, own, rest, rest_unit, penalty_unit)
         self._remember_columns(matrix)

@@ -1,12 +1,15 @@
 """Splits a sparse matrix into the fields that a search reads."""
 
+from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
 from scipy import sparse
 
 from skdisc._additive.rows import term_gains
+from skdisc._additive.rows.copies import copy_numbers
 from skdisc._additive.rows.fields import SearchField, root_mean_square, search_field
+from skdisc._additive.task import Examples
 from skdisc._core.csr import Csr, wrap_arrays
 from skdisc._core.entries import Entries
 from skdisc._core.layout import Layout
@@ -38,6 +41,18 @@ def split_fields(
     rows, columns, values = map(np.concatenate, zip(*parts.pop(), strict=True))
     unit = root_mean_square(values, weights[rows])
     return fields, (rows, columns, values / unit), unit
+
+
+def merge_copies(X: Csr, layout: Layout, targets: Examples) -> tuple[np.ndarray, np.ndarray]:
+    """The rows that are no copies of earlier ones, and their weights with those of the copies."""
+    weights = targets.weights
+    assert weights is not None
+    fields, (rows, columns, values), _ = split_fields(X, layout, np.ones(len(weights)), 0 * weights)
+    starts = np.r_[0, np.cumsum(np.bincount(rows, minlength=len(weights)))]
+    entries = [*(field.entries for field in fields), Entries(columns, starts, values)]
+    if (numbers := copy_numbers(replace(targets, entries=entries))) is None:
+        return np.arange(len(weights)), weights
+    return np.unique(numbers, return_index=True)[1], np.bincount(numbers, weights / weights.max())
 
 
 def mark_copies(fields: list[SearchField], X: Csr, layout: Layout) -> None:

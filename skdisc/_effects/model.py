@@ -9,6 +9,8 @@ from skdisc._core.descriptions.blocks import Resolution
 from skdisc._effects.grid import Axes, Grid, first_positions
 from skdisc._effects.uncertainty import Uncertainty
 
+CLUSTER = "(cluster)"  # names the luck of known clusters of rows, which is kept as the last cross
+
 
 @dataclass(frozen=True, eq=False)
 class FieldEffect:
@@ -31,6 +33,10 @@ class CrossEffect:
     def axes(self) -> Axes:
         """Those of a purified cross's cells, within each of which it is constant; else none."""
         return tuple(shift.axes[0] for shift in self.shifts)
+
+    @property
+    def is_cluster(self) -> bool:
+        return self.name.startswith(CLUSTER) and "^" not in self.name
 
     def terms(self) -> list[Grid]:
         return [*self.grids, *self.shifts, *constant_grid(self.constant)]

@@ -44,6 +44,9 @@ def purify(
     intercept, crosses, fields = np.array(fitted.intercept, np.float64), [], []
     for cross in fitted.crosses:
         shifts = []
+        if cross.is_cluster:  # new clusters must get none of it
+            crosses.append(cross)
+            continue
         if all(entries[field].starts is None for field in cross.fields):
             mean, moved = _shifts(cross, blocks, entries, weights)
             for axis, shift in moved:

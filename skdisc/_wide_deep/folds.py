@@ -14,8 +14,9 @@ _MIN_OBSERVATIONS = 16  # held out; fewer cannot tell a good network from a bad 
 def blend_folds(
     examples: Examples, has_classes: bool, n_folds: int, rng: np.random.Generator
 ) -> Folds | None:
-    """None if there are too few rows."""
+    """None if there are too few rows. No held-out row has a copy or its group in training."""
     y, groups, counts = examples.y, examples.groups, examples.frequencies
+    groups = examples.copies if groups is None else groups
     share = min(max(_ENOUGH_ROWS / len(y), _MIN_SHARE), _MAX_SHARE)
     folds = draw_folds(
         y, share, n_folds, rng, has_classes=has_classes, groups=groups, frequencies=counts
@@ -41,5 +42,6 @@ def part_of(examples: Examples, rows: np.ndarray, shares: np.ndarray) -> Example
         weights, frequencies = weights * shares, frequencies * shares
     if groups is not None:
         groups = np.unique(groups, return_inverse=True)[1]
+    copies = None if examples.copies is None else examples.copies[rows]
     entries = [field.take(rows) for field in examples.entries]
-    return Examples(entries, examples.y[rows], weights, frequencies, offsets, groups)
+    return Examples(entries, examples.y[rows], weights, frequencies, offsets, groups, copies)

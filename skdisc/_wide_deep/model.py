@@ -62,7 +62,7 @@ class WideDeepEstimator(TableModel):
         problem = wide._encode_problem(task, training, validation)
         folds = None
         if validation is None:
-            folds = blend_folds(training.targets, task.classes is not None, n_networks, rng)
+            folds = blend_folds(problem.training, task.classes is not None, n_networks, rng)
         encodings = without_exposure(self.encodings, training.table, training.exposure_column)
         settings = encodings, wide.special_values, n_networks, sizes
         fitted = fit_blend(FitData(training, validation, folds, problem, *settings, rng), verbose)

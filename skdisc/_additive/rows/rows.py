@@ -6,9 +6,11 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from skdisc._additive.rows.cells import Cells, cells_of, coded_cells
+from skdisc._additive.rows.cells import Cells, cells_of
 from skdisc._additive.rows.columns import Column, Columns, at_position, looked_up
 from skdisc._additive.rows.fields import TermViews, Views
+from skdisc._additive.rows.group_sample import GroupSample
+from skdisc._additive.rows.groups import GroupEffects, Pieces
 from skdisc._additive.rows.holdout import Holdout
 from skdisc._additive.rows.information import Information
 from skdisc._additive.rows.noise import Noise
@@ -16,24 +18,34 @@ from skdisc._additive.rows.sample import RowSample, Scratch
 from skdisc._additive.rows.scores import Scores
 from skdisc._additive.rows.units import target_batch
 from skdisc._training.losses import Loss
+from skdisc._training.row_losses import EXP
 
 
 class Rows:
     """Rows in memory. No argument or result has an item for each row, except inside a handle.
 
     Weights and steps are cells x outputs, in the loss's `score_unit`. Penalties are in the unit of
-    its Hessians.
+    its Hessians. If the rows have `groups`, sums and steps allow for the luck that those share.
     """
 
     def __init__(
-        self, views: Views, scores: Scores, noise: Noise, groups: np.ndarray | None = None
+        self,
+        views: Views,
+        scores: Scores,
+        noise: Noise,
+        groups: np.ndarray | None = None,
+        are_clusters: bool = False,
     ) -> None:
-        """`groups` numbers the rows that belong together, from 0, with -1 for the others."""
+        """`groups` numbers the rows that belong together, from 0, with -1 for the others.
+
+        Groups are held out whole, unless they `are_clusters`, in which new rows may lie too.
+        """
         self.views, self.tuning, self.n_outputs = views, scores.tuning, scores.n_outputs
         self.intercept, self.n_rows = scores.intercept, len(scores.y)
         self.relaxation, self.max_step = scores.relaxation, scores.max_step
         self.holdout: Holdout | None = None
-        self._scores, self._noise, self._groups = scores, noise, groups
+        self._scores, self._noise, self._groups = scores, noise, None if are_clusters else groups
+        self.groups = None if groups is None else GroupEffects(groups, views, noise)
         self._all_weights: np.ndarray | None = None  # while some are held out
         self._scratch: Scratch | None = None
         self._ratios: WeakKeyDictionary[Cells, tuple[object, np.ndarray]] = WeakKeyDictionary()
@@ -67,17 +79,20 @@ class Rows:
     # Handles
 
     def cells(self, term: TermViews) -> Cells:
-        return cells_of(self.views, term)
+        return self._noted(cells_of(self.views, term), self.views.cross_of(term))
 
     def field_cells(self, place: int, positions: np.ndarray) -> Cells:
         """A cell for each of these positions of a field, in their order."""
         field = self.views.fields[place]
         numbers = np.zeros(field.width + 1, np.min_scalar_type(len(positions)))
         numbers[positions] = np.arange(1, len(positions) + 1)
-        return Cells(positions, numbers[field.entries.positions])
+        return self._noted(Cells(positions, numbers[field.entries.positions]), (place,))
 
-    def group_cells(self) -> Cells | None:
-        return None if self._groups is None else coded_cells(self._groups)
+    def _noted(self, cells: Cells, places: tuple[int, ...]) -> Cells:
+        return cells if self.groups is None else self.groups.note(cells, places)
+
+    def _pieces(self, cells: Cells) -> Pieces | None:
+        return None if self.groups is None else self.groups.pieces(cells)
 
     def columns(
         self, by_cell: list[tuple[Cells, np.ndarray]], unbinned: list[tuple[int, int]]
@@ -88,14 +103,15 @@ class Rows:
             *(partial(looked_up, values.astype("f"), cells) for cells, values in by_cell),
             *(partial(at_position, fields[place].entries, at) for place, at in unbinned),
         ]
-        return Columns(self._noise, columns, are_bounded=not unbinned)
+        return Columns(self._noise, columns, not unbinned, self.groups)
 
     def sample(
         self, rng: np.random.Generator, variance: float, max_rows: int | None = None
     ) -> RowSample:
         """What weighs candidate terms."""
         self._scratch = self._scratch or Scratch(self.n_rows, self.n_outputs, self._scores.n_jobs)
-        return RowSample(self.views, self._noise, self._scratch, rng, variance, max_rows)
+        given = self.views, self._noise, self._scratch, rng, variance, max_rows
+        return RowSample(*given) if self.groups is None else GroupSample(self.groups, *given)
 
     def information(self) -> Information:
         """What measures the errors of a finished fit."""
@@ -108,16 +124,20 @@ class Rows:
 
     def sums(self, cells: Cells) -> tuple[np.ndarray, np.ndarray]:
         """The gradients and the Hessians of cells that share no row, after all steps so far."""
+        if pieces := self._pieces(cells):
+            return pieces.sums()
         assert cells.codes is not None
         sums = self._scores.backfit.cell_sums(cells.codes, len(cells))[:, : self.n_outputs]
         return sums[:, :, 0].copy(), sums[:, :, 1].copy()
 
     def add(self, cells: Cells, steps: np.ndarray, hessians: np.ndarray | None = None) -> None:
-        """Given the cells' `hessians`, long steps lead to a refresh."""
+        """Given the cells' `hessians`, the groups give way, and long steps lead to a refresh."""
         cells.add(self._scores.backfit, steps)
         if hessians is not None:
             shares = hessians + 1
             self._scores.backfit.drift += float(np.vdot(steps * steps, shares) / shares.sum())
+            if pieces := self._pieces(cells):
+                pieces.give_way(steps)
             self._scores.refresh_if_stale()
 
     def newton_step(
@@ -128,12 +148,32 @@ class Rows:
         Returns the effective degrees of freedom, and the sum of the squared weights.
         """
         backfit = self._scores.backfit
+        if self._pieces(cells):
+            return self._shared_step(cells, weights, hessians, penalty)
         if cells.listed is None:
             totals = backfit.step_coded(cells.codes, weights, hessians, penalty)
         else:
             totals = backfit.step_listed(*cells.listed, weights, hessians, penalty)
         self._scores.refresh_if_stale()
         return totals
+
+    def _shared_step(
+        self, cells: Cells, weights: np.ndarray, hessians: np.ndarray, penalty: float
+    ) -> tuple[float, float]:
+        """Of cells that are made of groups. The intercept moves too."""
+        gradients, own = self.sums(cells)
+        inverses = 1 / (own + penalty)
+        inverses[0] = 0
+        kept = 1 - own * inverses
+        shift = (kept * (own * weights - gradients)).sum(axis=0) / ((kept * own).sum(axis=0) + 1e-9)
+        shift = shift.clip(-self.max_step, self.max_step)
+        steps = -(gradients + own * shift + penalty * weights) * inverses
+        steps = self.relaxation * steps.clip(-self.max_step, self.max_step)
+        weights += steps
+        hessians[1:] = own[1:]
+        self.intercept += self.relaxation * shift
+        self.add(cells, steps + self.relaxation * shift, own)
+        return float(np.vdot(own, inverses)), float(np.vdot(weights, weights))
 
     def refresh(self) -> None:
         self._scores.refresh()
@@ -150,18 +190,47 @@ class Rows:
         scores.scores += shift
         self.refresh()
 
+    def forget_groups(self, factor: float) -> None:
+        """Drop the groups' effects, multiply the others by `factor`, and fit the intercept."""
+        scores, groups = self._scores, self.groups
+        assert groups is not None
+        groups.add(-groups.weights)
+        self.refresh()
+        constant = scores.constant_scores(self.intercept)
+        scores.scores[:] = constant + factor * (scores.scores - constant)
+        if self.loss.link == EXP or self.loss.has_kink:
+            self.settle_intercept()
+            return
+        everyone = Cells(np.zeros(1), np.ones(self.n_rows, np.uint8))
+        for _ in range(2 * self.tuning.settling_sweeps):
+            self.refresh()
+            gradients, hessians = self.sums(everyone)
+            steps = (-gradients / (hessians + 1e-3)).clip(-self.max_step, self.max_step)
+            self.add(everyone, self.relaxation * steps)
+            self.intercept += self.relaxation * steps[1]
+        self.refresh()
+
     def state(self) -> tuple:
         self.refresh()
         noise = self._noise.dispersion, self._noise.leverage
-        return self._scores.scores.copy(), self.intercept.copy(), self.loss, *noise
+        luck = self.groups and (self.groups.weights.copy(), self.groups.variance)
+        return luck, self._scores.scores.copy(), self.intercept.copy(), self.loss, *noise
 
     def restore(self, state: tuple) -> None:
         scores, noise = self._scores, self._noise
         self.refresh()
-        scores.scores[:], self.intercept[:], scores.loss, noise.dispersion, noise.leverage = state
+        luck, scores.scores[:], self.intercept[:], scores.loss, *measured = state
+        noise.dispersion, noise.leverage = measured
+        if self.groups is not None:
+            self.groups.weights[:], self.groups.variance = luck
         self.refresh()
 
     # Noise
+
+    def noise_of(self, cells: Cells) -> float:
+        """The dispersion, with the groups' luck if the cells are made of groups."""
+        is_shared = self.groups is not None and self._pieces(cells)
+        return self.dispersion + (self.groups.variance if self.groups and is_shared else 0.0)
 
     def remaining_shares(self, cells: Cells) -> np.ndarray:
         """The share of each cell that is left without one typical observation, as a column."""
@@ -198,6 +267,8 @@ class Rows:
         """From the posterior variances of the weights, and the `dof` of those in every row."""
         by_row = np.zeros_like(self._scores.changes)
         backfit = self._scores.backfit_into(by_row)
+        if self.groups is not None:
+            variances = self.groups.row_variances(variances)
         for cells, by_cell in variances:
             cells.add(backfit, by_cell, power=2)
         backfit.flush()
@@ -205,6 +276,9 @@ class Rows:
 
     def measure_dispersion(self) -> None:
         self._noise.measure_dispersion()
+        if self.groups is not None:
+            lowest = self.tuning.min_group_penalty * self.groups.variance
+            self._noise.dispersion = max(self.dispersion, lowest)
 
     def round_kink(self, share: float) -> None:
         self._noise.round_kink(share)

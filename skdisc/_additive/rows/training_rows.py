@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from skdisc._additive.rows.copies import without_copies
 from skdisc._additive.rows.fields import SearchField, Views, search_field, varies
 from skdisc._additive.rows.holdout import Holdout
 from skdisc._additive.rows.noise import Noise
@@ -16,7 +17,10 @@ from skdisc._training.losses import Loss, Poisson
 
 
 class TrainingRows:
-    """`sample` ends with any validation rows, which have no weight."""
+    """`sample` ends with any validation rows, which have no weight.
+
+    Copies of a row become its weight.
+    """
 
     def __init__(
         self,
@@ -28,6 +32,8 @@ class TrainingRows:
         tuning: Tuning,
         rng: np.random.Generator,
     ) -> None:
+        self._entries = training.entries
+        training = without_copies(training)
         self._training, self._all_weights = training, evidence_weights(training, loss)
         kept = np.arange(len(training.y))
         self.is_sampled = len(kept) > tuning.search_rows
@@ -60,7 +66,7 @@ class TrainingRows:
         if _are_saturated_counts(training, loss, fields):
             exposures = len(training.y) if training.weights is None else training.weights.sum()
             noise.take_as_counts(exposures / self._all_weights.sum())
-        self.sample = Rows(views, self.scores, noise, groups)
+        self.sample = Rows(views, self.scores, noise, groups, bool(controls.cluster_fields))
         if validation is not None:
             held, numbers = evidence_weights(validation, loss), np.arange(len(validation.y))
             n_draws = 1.0 if validation.frequencies is None else np.maximum(held, 1)
@@ -75,12 +81,16 @@ class TrainingRows:
         )
         noise = Noise(self.scores, training.frequencies is not None, sample.dispersion)
         views = sample.views.with_entries(training.entries, len(training.y))
-        return Rows(views, self.scores, noise, training.groups)
+        rows = Rows(views, self.scores, noise, training.groups)
+        if rows.groups is not None and sample.groups is not None:
+            rows.groups.take_over(sample.groups)
+        return rows
 
     def weights_by_position(self, field: SearchField, weights: np.ndarray | None) -> np.ndarray:
         """Over all the training rows."""
-        weights = np.ones(len(self._training.y)) if weights is None else weights
-        return self._training.entries[field.number].totals(weights, field.width)
+        entries = self._entries[field.number]
+        weights = np.ones(len(entries.lengths())) if weights is None else weights
+        return entries.totals(weights, field.width)
 
     def loss_over_constant(self) -> float:
         """The present training loss over that of the best constant score."""

@@ -19,14 +19,11 @@ _ROWS_PER_STEP = 2000  # what a step costs before it visits any
 
 
 class AdditiveModel:
-    """`by_group` is each group's own effect, if the rows have groups. New rows will lack it."""
-
     def __init__(self, rows: Rows) -> None:
         self.rows, self.tuning, self.n_outputs = rows, rows.tuning, rows.n_outputs
         self.terms: list[Term] = []
         self.fields = Inclusion(rows.tuning.imagined_fields)
         self.numeric: NumericEffects | None = None
-        self.by_group: Term | None = None
 
     def term(self, views: TermViews, penalty: float | None = None) -> Term:
         """A new term, which is not yet in the model."""
@@ -45,10 +42,6 @@ class AdditiveModel:
         self.terms.append(Term.of((), cells, self.n_outputs, self.tuning.first_penalty))
         return self.terms[-1]
 
-    def add_groups(self) -> None:
-        if (cells := self.rows.group_cells()) is not None:
-            self.by_group = self.add_cells(cells)
-
     def cross_of(self, term: Term) -> tuple[int, ...]:
         return self.rows.views.cross_of(term.views)
 
@@ -58,14 +51,14 @@ class AdditiveModel:
         if self.numeric is not None:
             self.numeric.move_to(rows)
         for term in self.terms:
-            cells = rows.group_cells() if term is self.by_group else rows.cells(term.views)
-            assert cells is not None
-            term.move_to(cells)
+            term.move_to(rows.cells(term.views))
         self.shift(self.terms, 1)
 
     def sweep(self, learns: bool = True) -> None:
         """Step each term and, if it `learns`, move its penalty toward what its weights suggest."""
         for _ in range(self.tuning.sweeps_at_a_kink if self.rows.loss.has_kink else 1):
+            if self.rows.groups is not None:
+                self.rows.groups.step(learns)
             if self.numeric is not None:
                 self.numeric.step(learns)
             gains = []
@@ -76,7 +69,7 @@ class AdditiveModel:
                 elif learns and term.learns_penalty:
                     share = self.tuning.share_of_dof if len(term.views) == 1 else 1.0
                     dof = share * term.effective_dof
-                    term.penalty = self._next_penalty(term.penalty, dof, term.squared_norm)
+                    term.penalty = self._next_penalty(term, term.penalty, dof, term.squared_norm)
             self.fields.learn(gains)
             self.rows.refresh()
             if learns:
@@ -88,16 +81,19 @@ class AdditiveModel:
         squares, inverses = responses**2, 1 / (hessians + term.slab_penalty)
         dof, squared_norm = np.vdot(hessians, inverses), np.vdot(squares, inverses**2)
         dof *= self.tuning.share_of_dof
-        term.slab_penalty = self._next_penalty(term.slab_penalty, float(dof), float(squared_norm))
+        term.slab_penalty = self._next_penalty(
+            term, term.slab_penalty, float(dof), float(squared_norm)
+        )
         gain = term.evidence(squares, self.rows) - self.tuning.variance_cost
         term.penalty = term.slab_penalty / max(self.fields.chance(gain), _MIN_CHANCE)
         return gain
 
-    def _next_penalty(self, penalty: float, dof: float, squared_norm: float) -> float:
+    def _next_penalty(self, term: Term, penalty: float, dof: float, squared_norm: float) -> float:
         """With one imagined cell besides its own, and half the way, as other terms move too."""
         tuning, dispersion = self.tuning, self.rows.dispersion
         prior_square = tuning.prior_square * (1 + tuning.few_rows / self.rows.n_observations)
-        wanted = evidence_penalty(dispersion, dof + 1, squared_norm + prior_square * dispersion)
+        prior_square *= self.rows.noise_of(term.cells)
+        wanted = evidence_penalty(dispersion, dof + 1, squared_norm + prior_square)
         return math.sqrt(penalty * max(wanted, tuning.min_penalty * dispersion))
 
     def settle(self, terms: list[Term], n_sweeps: int) -> None:

@@ -1,0 +1,53 @@
+"""Weighs the candidate terms of fields that the rows of a group share."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from skdisc._additive.rows.fields import TermViews
+from skdisc._additive.rows.groups import GroupEffects
+from skdisc._additive.rows.sample import RowSample
+
+
+class GroupSample(RowSample):
+    """The groups' effects have taken most of such a term's gradient, so rows would underrate it.
+
+    It is also weighed with each group as one observation, whose noise includes its luck.
+    """
+
+    def __init__(self, groups: GroupEffects, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        self.groups, self.group_kernel = groups, groups.views.compile(groups.members[1:])
+
+    def gains(self, terms: list[TermViews], penalty: float | None = None) -> np.ndarray:
+        gains, groups = super().gains(terms, penalty), self.groups
+        shared = [
+            at
+            for at, term in enumerate(terms)
+            if all(map(groups.is_shared, groups.views.cross_of(term)))
+        ]
+        if shared and penalty is None:
+            own = self._group_gains([terms[at] for at in shared])
+            gains[shared] = np.where(own[:, :1] > gains[shared, :1], own, gains[shared])
+        return gains
+
+    def _group_gains(self, terms: list[TermViews]) -> np.ndarray:
+        groups, n_outputs = self.groups, self.scores.n_outputs
+        gradients, hessians = groups.sums()
+        kept, dispersion = groups.penalty / (hessians + groups.penalty), groups.noise.dispersion
+        ratio = 1 + groups.variance / dispersion  # penalties are bounded relative to all the noise
+        gradients = kept * (gradients - hessians * groups.weights) * math.sqrt(ratio / dispersion)
+        variances = kept * hessians * ratio / (1 + groups.leverage)
+        # Or a few lucky groups would pass for a cross.
+        variances += self.scores.tuning.observed_share * (gradients**2 - variances)
+        derivatives = np.zeros((len(hessians) - 1, self.scratch.width, 2), np.float32)
+        derivatives[:, :n_outputs] = np.stack([gradients, variances], axis=2)[1:]
+        order = max(map(len, terms))
+        table = np.array([(term + (-1,) * order)[:order] for term in terms], np.int32)
+        bits = min(self.scratch.bits, max(len(derivatives).bit_length() + 1, 12))
+        lowest = self.scores.tuning.min_new_penalty
+        gains = self.group_kernel.gains(
+            table, derivatives, self.scratch.sums[:1], bits, lowest, True
+        )
+        return gains / [1, ratio]

@@ -1,0 +1,139 @@
+"""Copies of rows, groups and clusters."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from scipy.special import expit
+from sklearn.metrics import log_loss
+
+from skdisc import AdditiveClassifier, AdditiveRegressor, tabular_pipeline
+from skdisc._additive.rows.copies import copy_numbers
+from skdisc._additive.task import Examples
+from skdisc._core.entries import Entries
+from skdisc.inspection import explain, weights
+
+
+def rms(values):
+    return np.sqrt(np.mean(np.square(values)))
+
+
+def n_originals(codes, y):
+    numbers = copy_numbers(Examples([Entries(c.astype(np.int32)) for c in codes.T], y * 1.0))
+    return len(y) if numbers is None else numbers.max() + 1
+
+
+def test_a_double_export_gives_the_model_of_a_single_one():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(600, 6))
+    y = X[:, 0] + rng.normal(size=600)
+    once = AdditiveRegressor(random_state=0).fit(X, y)
+    twice = AdditiveRegressor(random_state=0).fit(np.tile(X, (2, 1)), np.tile(y, 2))
+    assert rms(once.predict(X) - twice.predict(X)) < 0.01
+
+
+def test_a_bootstrap_sample_brings_no_crosses():
+    rng = np.random.default_rng(1)
+    X, rows = rng.normal(size=(1200, 6)), rng.integers(1200, size=2000)
+    y = rng.random(1200) < expit(X[:, 0])
+    assert len(AdditiveClassifier(random_state=0).fit(X[rows], y[rows]).crosses_) <= 1
+    assert (
+        len(tabular_pipeline("classifier", random_state=0).fit(X[rows], y[rows])[1].crosses_) <= 1
+    )
+
+
+def test_rows_that_coincide_by_chance_are_no_copies():
+    rng = np.random.default_rng(0)
+    few, y = rng.integers(4, size=(3000, 5)), rng.random(3000) < 0.3
+    shared = rng.integers(256, size=(200, 4))[rng.integers(200, size=3000)]
+    for codes in few, shared, rng.integers(256, size=(3000, 1)).repeat(3, axis=1):
+        assert n_originals(codes, y) == 3000
+    assert n_originals(few, few[:, 0] * few[:, 1]) == 3000
+    assert n_originals(few.repeat(2, axis=0), y.repeat(2)) == 3000
+    assert n_originals(few.repeat(2, axis=0), rng.normal(size=3000).repeat(2)) == 3000
+
+
+@pytest.mark.parametrize("within", [1.0, 0.0])
+def test_evidence_about_a_shared_column_counts_the_groups(within):
+    rng = np.random.default_rng(1)
+    groups = np.repeat(np.arange(400), 6)
+
+    def table(rows):
+        facts = np.c_[rng.normal(size=(rows.max() + 1, 4)), rng.integers(8, size=rows.max() + 1)]
+        X = np.c_[facts[rows], rng.normal(size=len(rows))]
+        return X, X[:, 0] + X[:, 4] % 2 + 1.5 * np.sign(X[:, 1] * X[:, 2])
+
+    (X, truth), (X_new, new_truth) = table(groups), table(np.arange(2000))
+    y = truth + rng.normal(size=400)[groups] + within * rng.normal(size=len(X))
+    model = AdditiveRegressor(encodings={4: "categorical"}, random_state=0).fit(X, y, groups=groups)
+    assert model.crosses_[0] == ("x1", "x2")
+    assert len(model.crosses_) <= 3
+    assert rms(model.predict(X_new) - new_truth) < 0.85
+
+
+@pytest.mark.parametrize("loss", ["poisson", "logistic"])
+def test_new_groups_get_the_mean_over_their_luck(loss):
+    rng = np.random.default_rng(0)
+    groups, x = np.repeat(np.arange(400), 20), rng.normal(size=(8000, 1))
+    luck, probes = 1.2 * rng.normal(size=400), np.array([[-1.0], [1.0]])
+    link = np.exp if loss == "poisson" else expit
+    means = link(x[:, 0] + luck[groups])
+    y = rng.poisson(means) if loss == "poisson" else rng.random(8000) < means
+    model = AdditiveRegressor(loss, random_state=0).fit(x, y * 1.0, groups=groups)
+    assert_allclose(model.predict(probes), link(probes + luck).mean(axis=1), rtol=0.08)
+
+
+def days(n_classes=2):
+    rng = np.random.default_rng(2)
+    day = rng.permutation(np.repeat(np.arange(200), 30))
+    X = pd.DataFrame(rng.normal(size=(200, 3))[day], columns=["wind", "humidity", "heat"])
+    X["hour"] = rng.normal(size=len(day))
+    scores = rng.normal(size=(200, n_classes))[day] + rng.gumbel(size=(len(day), n_classes))
+    scores[:, 0] += X["hour"]
+    is_new, is_later = day % 5 == 0, np.arange(len(day)) % 5 == 0
+    return X, scores.argmax(axis=1), ~is_new & ~is_later, is_new, is_later & ~is_new
+
+
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_only_known_clusters_get_their_luck(n_classes):
+    X, y, train, new, known = days(n_classes)
+    model = AdditiveClassifier(random_state=0).fit(X[train], y[train])
+    plain = AdditiveClassifier(random_state=0).fit(X[train][["hour"]], y[train])
+
+    def excess(rows):
+        own = log_loss(y[rows], model.predict_proba(X[rows]))
+        return own - log_loss(y[rows], plain.predict_proba(X[rows][["hour"]]))
+
+    assert not model.crosses_
+    assert excess(new) < 0.01
+    assert excess(known) < -0.06
+
+
+def test_the_luck_is_listed_and_explained():
+    X, y, train, new, known = days()
+    model = AdditiveClassifier(random_state=0).fit(X[train], y[train])
+    assert (pd.DataFrame(weights(model))["field"] == "(cluster)").sum() == 160
+    for rows, has_luck in (new, False), (known, True):
+        parts = explain(model, X[rows])
+        assert parts.contributions[:, list(parts.names).index("(cluster)")].any() == has_luck
+        total = parts.contributions.sum(axis=1) + parts.intercept
+        assert_allclose(total, model.decision_function(X[rows]), atol=1e-9)
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [{"max_order": 1}, {"max_bins": 6}, {"monotonic_cst": {"hour": -1}}, {"crosses": []}],
+)
+def test_a_constrained_model_allows_for_the_luck_without_keeping_it(settings):
+    X, y, train, new, _ = days()
+    model = AdditiveClassifier(random_state=0, **settings).fit(X[train], y[train])
+    assert set(explain(model, X[:1]).names) == set(X.columns)
+    assert model.decision_function(X[new].assign(hour=0.0)).std() < 0.2
+
+
+def test_columns_that_follow_from_each_other_are_no_cluster():
+    rng = np.random.default_rng(0)
+    age = rng.integers(18, 80, 4000)
+    X = np.c_[age, 2020 - age, (age - 50) ** 2, rng.normal(size=4000)]
+    y = rng.normal(size=80)[age] + rng.normal(size=4000)
+    assert "(cluster)" not in explain(AdditiveRegressor(random_state=0).fit(X, y), X[:1]).names

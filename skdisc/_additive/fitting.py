@@ -8,7 +8,7 @@ from tqdm import tqdm
 from skdisc._additive import tuning
 from skdisc._additive.diagnostics import check_beats_constant, warn_of_reversed_fields
 from skdisc._additive.errors.measure import measure_uncertainty
-from skdisc._additive.population import attenuation, cluster_effect, scaled_effects
+from skdisc._additive.population import attenuation, scaled_effects, with_clusters
 from skdisc._additive.result import fitted_effects
 from skdisc._additive.rows.balance import check_balance, may_lag
 from skdisc._additive.rows.training_rows import TrainingRows
@@ -161,6 +161,5 @@ class AdditiveFit:
         if clusters and self.controls.keeps_clusters and groups.gain > self.tuning.min_cluster_gain:
             for _ in range(2 * self.tuning.settling_sweeps):
                 groups.refit()
-            luck = cluster_effect(groups, clusters, layout)
-            effects = replace(effects, crosses=(*effects.crosses, luck))
+            effects = with_clusters(effects, groups, clusters, layout)
         return effects

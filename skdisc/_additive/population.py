@@ -10,6 +10,7 @@ from skdisc._core.descriptions.blocks import Resolution
 from skdisc._core.layout import Layout
 from skdisc._effects.grid import Grid
 from skdisc._effects.model import CLUSTER, CrossEffect, Effects
+from skdisc._effects.uncertainty import CrossErrors
 
 
 def scaled_effects(effects: Effects, factor: float) -> Effects:
@@ -21,7 +22,8 @@ def scaled_effects(effects: Effects, factor: float) -> Effects:
         replace(own, grids=tuple(replace(g, weights=factor * g.weights) for g in own.grids))
         for own in effects.crosses
     )
-    return replace(effects, fields=fields, crosses=crosses)
+    uncertainty = effects.uncertainty and effects.uncertainty.scaled(factor)
+    return replace(effects, fields=fields, crosses=crosses, uncertainty=uncertainty)
 
 
 def attenuation(groups: GroupEffects) -> float:
@@ -33,12 +35,23 @@ def attenuation(groups: GroupEffects) -> float:
     return 1 / math.sqrt(1 + 3 * (16 / (15 * math.pi)) ** 2 * variance)
 
 
-def cluster_effect(groups: GroupEffects, fields: tuple[int, ...], layout: Layout) -> CrossEffect:
-    """The luck of the known clusters, which the positions of these fields name."""
+def with_clusters(
+    effects: Effects, groups: GroupEffects, fields: tuple[int, ...], layout: Layout
+) -> Effects:
+    """Adds the luck of the known clusters, which the positions of these fields name."""
     axes = tuple(Resolution(field, len(layout.block(field)), None) for field in fields)
     entries = {field.number: field.entries for field in groups.views.fields}
     positions = [entries[field].positions[groups.members[1:]] for field in fields]
     keys = np.ravel_multi_index(positions, [axis.size for axis in axes])
     weights, order = groups.weights[1:] * groups.scores.loss.score_unit, np.argsort(keys)
     grid, (name,) = Grid(axes, weights[order], keys[order]), layout.unused_names([CLUSTER])
-    return CrossEffect(name, fields, groups.gain, (grid,), np.zeros(weights.shape[1]))
+    luck = CrossEffect(name, fields, groups.gain, (grid,), np.zeros(weights.shape[1]))
+    effects = replace(effects, crosses=(*effects.crosses, luck))
+    if effects.uncertainty is None:
+        return effects
+    kept = groups.penalty / (groups.hessians[1:][order] + groups.penalty)
+    prior, dof = math.sqrt(groups.variance) * groups.scores.loss.score_unit, (1 - kept).sum()
+    errors = replace(grid, weights=prior * np.sqrt(kept))
+    crosses = {luck.key: CrossErrors((errors,), np.array([prior]), float(dof), math.nan)}
+    uncertainty = replace(effects.uncertainty, crosses=effects.uncertainty.crosses | crosses)
+    return replace(effects, uncertainty=uncertainty)

@@ -38,6 +38,11 @@ class CrossEffect:
     def is_cluster(self) -> bool:
         return self.name.startswith(CLUSTER) and "^" not in self.name
 
+    @property
+    def key(self) -> tuple[int, ...]:
+        """Its fields, with a mark for the clusters' luck, as a cross may have the same ones."""
+        return (*self.fields, -1) if self.is_cluster else self.fields
+
     def terms(self) -> list[Grid]:
         return [*self.grids, *self.shifts, *constant_grid(self.constant)]
 

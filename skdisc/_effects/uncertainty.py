@@ -45,7 +45,7 @@ class CrossErrors:
 @dataclass(frozen=True, eq=False)
 class Uncertainty:
     fields: tuple[FieldErrors, ...]  # numbered as in the encoder
-    crosses: dict[tuple[int, ...], CrossErrors]  # by their fields
+    crosses: dict[tuple[int, ...], CrossErrors]  # by `CrossEffect.key`
 
     def scaled(self, factor: float) -> "Uncertainty":
         """For effects that are this many times as large."""

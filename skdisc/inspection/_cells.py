@@ -78,9 +78,9 @@ class CellColumns:
         pairs = zip(block.axes, block.cells, strict=True)
         positions = {axis.field: first_positions(axis)[groups] for axis, groups in pairs}
         if block.term is None:
-            return uncertainty.crosses[cross.fields].at(positions)
+            return uncertainty.crosses[cross.key].at(positions)
         number = next(n for n, grid in enumerate(cross.grids) if grid.weights is block.weights)
-        return uncertainty.crosses[cross.fields].of_term(number, positions)
+        return uncertainty.crosses[cross.key].of_term(number, positions)
 
     def by_block(self, columns: np.ndarray) -> Iterator[tuple[CellBlock, np.ndarray, np.ndarray]]:
         """Each block among sorted `columns`, its places in them, and their cells."""

@@ -195,7 +195,7 @@ class Panels:
         uncertainty = self.chain.cells and self.chain.cells.effects.uncertainty
         if uncertainty is None:
             return np.full((len(cells), len(self.scores)), np.nan)
-        errors = uncertainty.crosses[self.crosses[field].fields]
+        errors = uncertainty.crosses[self.crosses[field].key]
         return errors.at(self._positions(cells))[:, self.scores]
 
     def _cell_effects(self, field: int, cells: np.ndarray) -> np.ndarray:

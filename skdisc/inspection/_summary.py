@@ -61,7 +61,7 @@ def summary(model: Any, X: Any = None) -> dict[str, np.ndarray]:
             for number, field in enumerate(uncertainty.fields):
                 columns[number, 1:] = field.effective_dof, field.p_value, field.gain
             for number, cross in chain.cells.crosses.items():
-                errors = uncertainty.crosses[cross.fields]
+                errors = uncertainty.crosses[cross.key]
                 columns[number, 1:3] = errors.effective_dof, errors.p_value
         columns = columns[chain.fields]
     names = "importance", "effective_dof", "p_value", "gain"

@@ -118,10 +118,10 @@ def _other_fields(
 
 
 def _groups(model: AdditiveModel, information: Information) -> list[Levels]:
-    if (term := model.by_group) is None:
+    if (groups := model.rows.groups) is None:
         return []
-    sums, prior = information.sums(term.cells), model.rows.dispersion / term.penalty
-    return [Levels(-1, term.cells, term.cells.keys, term.weights, sums, fitted_prior=prior)]
+    cells, sums = groups.cells, information.sums(groups.cells)
+    return [Levels(-1, cells, cells.keys, groups.weights, sums, fitted_prior=groups.variance)]
 
 
 def _count_directions(fields: list[Field], model: AdditiveModel) -> dict[Field, int]:

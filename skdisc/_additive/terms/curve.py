@@ -13,6 +13,9 @@ from skdisc._core.descriptions.blocks import Bins, Categories
 from skdisc._training.evidence import evidence_penalty
 
 _LINE_FLOOR = 0.05  # added to a line's variance, so that a rare value gets no steep slope
+# Of a bin's share, in the quartiles that scale a line. At 1 a common value, such as 0, makes the
+# line flatten too soon, and at 0 the rare ones make it follow a long tail.
+_SHARE_POWER = 0.75
 
 
 class Curve:
@@ -219,7 +222,8 @@ def _line_values(typical: np.ndarray, shares: np.ndarray, soft_clip: float) -> n
         return np.zeros(len(typical))
     values = np.nan_to_num(typical, nan=finite[0], posinf=finite[-1], neginf=finite[0])
     values = np.maximum.accumulate(values / (np.abs(finite).max() or 1.0))
-    low, middle, high = values[np.searchsorted(np.cumsum(shares), [0.25, 0.5, 0.75])]
+    ranks = np.cumsum(shares**_SHARE_POWER)
+    low, middle, high = values[np.searchsorted(ranks / ranks[-1], [0.25, 0.5, 0.75])]
     values = values - middle
     spread = (high - low) / 1.35
     if not spread > 0:  # most rows share one value

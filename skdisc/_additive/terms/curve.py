@@ -13,9 +13,6 @@ from skdisc._core.descriptions.blocks import Bins, Categories
 from skdisc._training.evidence import evidence_penalty
 
 _LINE_FLOOR = 0.05  # added to a line's variance, so that a rare value gets no steep slope
-# Of a bin's share, in the quartiles that scale a line. At 1 a common value, such as 0, makes the
-# line flatten too soon, and at 0 the rare ones make it follow a long tail.
-_SHARE_POWER = 0.75
 
 
 class Curve:
@@ -222,13 +219,11 @@ def _line_values(typical: np.ndarray, shares: np.ndarray, soft_clip: float) -> n
         return np.zeros(len(typical))
     values = np.nan_to_num(typical, nan=finite[0], posinf=finite[-1], neginf=finite[0])
     values = np.maximum.accumulate(values / (np.abs(finite).max() or 1.0))
-    ranks = np.cumsum(shares**_SHARE_POWER)
-    low, middle, high = values[np.searchsorted(ranks / ranks[-1], [0.25, 0.5, 0.75])]
-    values = values - middle
-    spread = (high - low) / 1.35
-    if not spread > 0:  # most rows share one value
-        apart = shares * (values != 0)
-        spread = np.abs(values) @ apart / (apart.sum() + 1e-300)
+    values = values - values[np.searchsorted(np.cumsum(shares), 0.5)]
+    # The rows at the median have no say, or a column of mostly zeros would flatten at once.
+    order = np.argsort(np.abs(values))
+    apart = np.cumsum((shares * (values != 0))[order])
+    spread = abs(values[order[np.searchsorted(apart, 0.8 * apart[-1])]]) / 1.28  # 1 if normal
     values /= max(spread, 1e-60)
     values /= (1 + (values / soft_clip) ** 4) ** 0.25
     values -= shares @ values

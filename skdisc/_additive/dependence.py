@@ -6,19 +6,21 @@ import numpy as np
 
 from skdisc._additive.rows.clusters import find_clusters
 from skdisc._additive.rows.copies import copy_numbers
+from skdisc._additive.rows.runs import find_runs
 from skdisc._additive.task import Examples
 from skdisc._core.layout import Layout
 
 
 def with_dependence(examples: Examples, layout: Layout) -> tuple[Examples, tuple[int, ...]]:
-    """With their copies, and with any clusters for groups. Also the fields that name those."""
+    """With their copies, and with any clusters or runs for groups. Also the clusters' fields."""
     examples = replace(examples, copies=(copies := copy_numbers(examples)))
     if examples.groups is not None:
         return examples, ()
     originals = examples
     if copies is not None:
         originals = examples.take(np.unique(copies, return_index=True)[1])
-    if (clusters := find_clusters(layout, originals.entries)) is None:
-        return examples, ()
-    groups = clusters.numbers if copies is None else clusters.numbers[copies]
-    return replace(examples, groups=groups), clusters.fields
+    clusters = find_clusters(layout, originals.entries)
+    fields, groups = clusters or ((), find_runs(originals.entries, originals.y))
+    if groups is not None and copies is not None:
+        groups = groups[copies]
+    return replace(examples, groups=groups), fields

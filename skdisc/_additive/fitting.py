@@ -8,7 +8,7 @@ from tqdm import tqdm
 from skdisc._additive import tuning
 from skdisc._additive.diagnostics import check_beats_constant, warn_of_reversed_fields
 from skdisc._additive.errors.measure import measure_uncertainty
-from skdisc._additive.population import attenuation, scaled_effects, with_clusters
+from skdisc._additive.population import for_new_groups, with_clusters
 from skdisc._additive.result import fitted_effects
 from skdisc._additive.rows.balance import check_balance, may_lag
 from skdisc._additive.rows.training_rows import TrainingRows
@@ -153,11 +153,7 @@ class AdditiveFit:
         clusters = self.controls.cluster_fields
         if (groups := rows.groups) is None:
             return effects
-        factor, before = attenuation(groups), rows.intercept.copy()
-        rows.forget_groups(factor)
-        centred = effects.intercept - before * rows.loss.score_unit
-        intercept = rows.intercept * rows.loss.score_unit + factor * centred
-        effects = replace(scaled_effects(effects, factor), intercept=intercept)
+        effects = for_new_groups(effects, rows)
         if clusters and self.controls.keeps_clusters and groups.gain > self.tuning.min_cluster_gain:
             for _ in range(2 * self.tuning.settling_sweeps):
                 groups.refit()

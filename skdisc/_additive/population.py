@@ -5,7 +5,9 @@ from dataclasses import replace
 
 import numpy as np
 
+from skdisc._additive.rows.between_groups import rescale_fields
 from skdisc._additive.rows.groups import GroupEffects
+from skdisc._additive.rows.rows import Rows
 from skdisc._core.descriptions.blocks import Resolution
 from skdisc._core.layout import Layout
 from skdisc._effects.grid import Grid
@@ -13,7 +15,33 @@ from skdisc._effects.model import CLUSTER, CrossEffect, Effects
 from skdisc._effects.uncertainty import CrossErrors
 
 
-def scaled_effects(effects: Effects, factor: float) -> Effects:
+def for_new_groups(effects: Effects, rows: Rows) -> Effects:
+    """The scores of `rows` follow, and lose the groups' effects."""
+    assert rows.groups is not None
+    factor, unit = _attenuation(rows.groups), rows.loss.score_unit
+    centring = factor * (effects.intercept - rows.intercept * unit)
+    rows.forget_groups(factor)
+    effects, searched = _scaled(effects, factor), rows.views.fields
+    by_place = {at: effects.fields[field.number].weights for at, field in enumerate(searched)}
+    fields, uncertainty = list(effects.fields), effects.uncertainty
+    errors = list(uncertainty.fields) if uncertainty else []
+    for place, own in rescale_fields(rows.groups, by_place).items():
+        number = searched[place].number
+        fields[number] = replace(fields[number], weights=own * fields[number].weights)
+        if errors:
+            errors[number] = replace(
+                errors[number], std_errors=max(own, 1) * errors[number].std_errors
+            )
+    rows.fit_intercept()
+    return replace(
+        effects,
+        intercept=rows.intercept * unit + centring,
+        fields=tuple(fields),
+        uncertainty=uncertainty and replace(uncertainty, fields=tuple(errors)),
+    )
+
+
+def _scaled(effects: Effects, factor: float) -> Effects:
     """All but the intercept. They have no constants or shifts yet."""
     if factor == 1:
         return effects
@@ -26,7 +54,7 @@ def scaled_effects(effects: Effects, factor: float) -> Effects:
     return replace(effects, fields=fields, crosses=crosses, uncertainty=uncertainty)
 
 
-def attenuation(groups: GroupEffects) -> float:
+def _attenuation(groups: GroupEffects) -> float:
     """What averaging over the luck multiplies log odds by (Zeger, Liang and Albert, 1988)."""
     loss = groups.scores.loss
     if loss.has_dispersion:

@@ -128,7 +128,8 @@ def test_a_constrained_model_allows_for_the_luck_without_keeping_it(settings):
     X, y, train, new, _ = days()
     model = AdditiveClassifier(random_state=0, **settings).fit(X[train], y[train])
     assert set(explain(model, X[:1]).names) == set(X.columns)
-    assert model.decision_function(X[new].assign(hour=0.0)).std() < 0.2
+    scores = model.decision_function(X[new].assign(hour=0.0))
+    assert np.abs(scores - np.median(scores)).mean() < 0.15  # the days' own luck is 1.1
 
 
 def test_columns_that_follow_from_each_other_are_no_cluster():

@@ -198,6 +198,10 @@ class Rows:
         self.refresh()
         constant = scores.constant_scores(self.intercept)
         scores.scores[:] = constant + factor * (scores.scores - constant)
+        self.fit_intercept()
+
+    def fit_intercept(self) -> None:
+        """Like `settle_intercept`, but exact for every loss."""
         if self.loss.link == EXP or self.loss.has_kink:
             self.settle_intercept()
             return

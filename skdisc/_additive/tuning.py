@@ -64,6 +64,8 @@ class Tuning:
     # A field counts as shared by a group's rows from this agreement on. Lower is more exact, and
     # slows the steps of more fields.
     min_agreement: float = 0.6
+    # The rows, in whole groups, that measure their luck within a term's cells: time against noise.
+    design_rows: int = 50_000
     # The evidence from which the luck of known clusters is kept. Lower keeps more idle tables.
     min_cluster_gain: float = 5.0
 

@@ -138,3 +138,33 @@ def test_columns_that_follow_from_each_other_are_no_cluster():
     X = np.c_[age, 2020 - age, (age - 50) ** 2, rng.normal(size=4000)]
     y = rng.normal(size=80)[age] + rng.normal(size=4000)
     assert "(cluster)" not in explain(AdditiveRegressor(random_state=0).fit(X, y), X[:1]).names
+
+
+def calendar():
+    """Days in their order, with luck of their own, also at each place, and no date."""
+    rng = np.random.default_rng(0)
+    day = np.repeat(np.arange(336), 60)
+    place, mood = rng.integers(4, size=len(day)), rng.normal(size=336)
+    x = mood[day] + rng.normal(size=len(day))
+    luck = rng.normal(size=336)[day] + 0.7 * rng.normal(size=(336, 4))[day, place]
+    y = 0.5 * x + mood[day] + luck + 2 * rng.normal(size=len(day))
+    return np.c_[day // 28, day % 7, place, x], y, day
+
+
+def test_recurring_runs_of_rows_are_groups():
+    X, y, _ = calendar()
+    assert not AdditiveRegressor(random_state=0).fit(X, y).crosses_
+
+
+def test_a_table_that_is_merely_sorted_keeps_its_cross():
+    rng = np.random.default_rng(0)
+    cell = np.repeat(np.arange(64), 200)
+    X, y = np.c_[cell // 8, cell % 8], 0.4 * rng.normal(size=64)[cell] + rng.normal(size=len(cell))
+    assert AdditiveRegressor(random_state=0).fit(X, y).crosses_ == [("x0", "x1")]
+
+
+def test_new_groups_get_what_a_field_tells_between_groups_too():
+    X, y, day = calendar()
+    model = AdditiveRegressor(max_order=1, random_state=0).fit(X, y, groups=day)
+    slope = np.diff(model.predict([[0, 0, 0, -1], [0, 0, 0, 1]])) / 2
+    assert_allclose(slope, np.polyfit(X[:, 3], y, 1)[0], atol=0.1)  # about 1, and 0.5 within a day

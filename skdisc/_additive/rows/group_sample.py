@@ -22,6 +22,11 @@ class GroupSample(RowSample):
 
     def gains(self, terms: list[TermViews], penalty: float | None = None) -> np.ndarray:
         gains, groups = super().gains(terms, penalty), self.groups
+        # One term and its parts, before it is added. For all candidates it would cost too much.
+        if penalty is None and terms and len(terms) <= len(terms[0]) + 1 and gains[0, 0] > 1:
+            gradients = self.derivatives[:, :, 0].copy()
+            self.derivatives[:, :, 0] /= math.sqrt(groups.design_effect(terms[0]))
+            gains, self.derivatives[:, :, 0] = super().gains(terms), gradients
         shared = [
             at
             for at, term in enumerate(terms)

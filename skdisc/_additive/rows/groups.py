@@ -12,8 +12,9 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from skdisc._additive.rows.cells import Cells, coded_cells
-from skdisc._additive.rows.fields import Views
+from skdisc._additive.rows.cells import Cells, cells_of, coded_cells
+from skdisc._additive.rows.design_effect import design_effect
+from skdisc._additive.rows.fields import TermViews, Views
 from skdisc._additive.rows.noise import Noise
 
 
@@ -38,6 +39,11 @@ class GroupEffects:
         self.members = np.zeros(len(self.cells), np.intp)  # a row of each group
         self.members[self.codes] = np.arange(len(groups))
         self.is_shared = cache(self._is_shared)
+        self._design_effects: dict[tuple, float] = {}
+        stride = 1 + len(groups) // self.tuning.design_rows
+        self._some = np.flatnonzero(
+            self.codes.astype(np.intp) % min(stride, 1 + len(self.cells) // 50) == 0
+        )
         self._pieces: WeakKeyDictionary[Cells, Pieces] = WeakKeyDictionary()
 
     @property
@@ -119,6 +125,17 @@ class GroupEffects:
 
     def pieces(self, cells: Cells) -> "Pieces | None":
         return self._pieces.get(cells)
+
+    def design_effect(self, term: TermViews) -> float:
+        """Measured once for the like grids of a cross, and again as the sweeps double."""
+        places = self.views.cross_of(term)
+        if all(map(self.is_shared, places)):
+            return 1.0
+        key = places, self.views.n_keys(term).bit_length(), self.noise.n_measured.bit_length()
+        if key not in self._design_effects:
+            cells = cells_of(self.views, term)
+            self._design_effects[key] = design_effect(self.scores, self.codes, cells, self._some)
+        return self._design_effects[key]
 
     def row_variances(
         self, variances: Iterable[tuple[Cells, np.ndarray]]

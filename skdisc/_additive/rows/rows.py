@@ -236,6 +236,10 @@ class Rows:
         is_shared = self.groups is not None and self._pieces(cells)
         return self.dispersion + (self.groups.variance if self.groups and is_shared else 0.0)
 
+    def design_effect(self, term: TermViews) -> float:
+        """The further factor of a term's noise, from luck that a group has within a cell."""
+        return 1.0 if self.groups is None else self.groups.design_effect(term)
+
     def remaining_shares(self, cells: Cells) -> np.ndarray:
         """The share of each cell that is left without one typical observation, as a column."""
         if cells not in self._remaining:

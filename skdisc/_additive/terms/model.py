@@ -93,6 +93,7 @@ class AdditiveModel:
         tuning, dispersion = self.tuning, self.rows.dispersion
         prior_square = tuning.prior_square * (1 + tuning.few_rows / self.rows.n_observations)
         prior_square *= self.rows.noise_of(term.cells)
+        dispersion *= self.rows.design_effect(term.views)
         wanted = evidence_penalty(dispersion, dof + 1, squared_norm + prior_square)
         return math.sqrt(penalty * max(wanted, tuning.min_penalty * dispersion))
 

@@ -9,6 +9,7 @@ from skdisc._additive import tuning
 from skdisc._additive.diagnostics import check_beats_constant, warn_of_reversed_fields
 from skdisc._additive.errors.measure import measure_uncertainty
 from skdisc._additive.population import for_new_groups, with_clusters
+from skdisc._additive.pure_curves import refit_crossed_curves
 from skdisc._additive.result import fitted_effects
 from skdisc._additive.rows.balance import check_balance, may_lag
 from skdisc._additive.rows.training_rows import TrainingRows
@@ -32,7 +33,9 @@ def fit_effects(
     validation: Examples | None,
     loss: Loss,
     controls: Controls,
+    sample_weights: np.ndarray | None,
 ) -> Effects:
+    """The curves are smooth once the effects are purified under `sample_weights`."""
     with one_blas_thread(), progress_bar(controls.verbose) as bar:
         fit = AdditiveFit(description, training, validation, loss, controls, bar)
         fit.search()
@@ -40,6 +43,7 @@ def fit_effects(
         fit.reach_far_targets()
         warn_of_reversed_fields(fit.model, description.layout, controls.monotone)
         fit.apply_smoothing()
+        fit.smooth_crossed_curves(training, sample_weights)
         uncertainty = measure_uncertainty(
             fit.model, description.layout, controls.crosses is not None
         )
@@ -128,14 +132,23 @@ class AdditiveFit:
 
     def apply_smoothing(self) -> None:
         """Multiply the learnt penalties. A cross takes the largest and the smallest factor."""
-        fields = self.model.rows.views.fields
-        factors = [self.controls.smoothing.get(field.number, 1.0) for field in fields]
-        if any(factor != 1 for factor in factors):
+        if factors := self._smoothing_factors():
             self.numeric.scale_penalties(factors)
             for term in self.model.terms:
                 own = [1.0, *(factors[place] for place in self.model.cross_of(term))]
                 term.penalty *= max(own) * min(own)
             self._sweep(4 * self.tuning.settling_sweeps, learns=False)
+
+    def _smoothing_factors(self) -> list[float]:
+        """By field, or none if all are 1."""
+        fields = self.model.rows.views.fields
+        factors = [self.controls.smoothing.get(field.number, 1.0) for field in fields]
+        return factors if any(factor != 1 for factor in factors) else []
+
+    def smooth_crossed_curves(self, training: Examples, weights: np.ndarray | None) -> None:
+        """Priors that the user has scaled stay as they are."""
+        learns = not self._smoothing_factors()
+        refit_crossed_curves(self.model, self.description, training.entries, weights, learns)
 
     def sharpen_kink(self) -> None:
         """A rounded kink shifts a quantile, so it narrows at the end."""

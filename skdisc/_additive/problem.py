@@ -31,8 +31,9 @@ class Problem:
 
     def solve(self) -> Effects:
         with reserving_fit(self.description, len(self.training.y), self.loss):
+            examples = self.training, self.validation
             return fit_effects(
-                self.description, self.training, self.validation, self.loss, self.controls
+                self.description, *examples, self.loss, self.controls, self.sample_weights
             )
 
     def scores(self, fitted: Effects, examples: Examples) -> np.ndarray:

@@ -140,6 +140,32 @@ class Tuning:
     # Like `kink`, for the density at a quantile. Wider is steadier, and more biased in the tails.
     density_kink: float = 0.5
 
+    # Surfaces
+
+    # The resolution of their cells, as a place in `resolutions`: smaller steps against model size.
+    surface_level: int = 5
+    # The frequency from which their variances fall, and the cosines along each number. Each is
+    # tried if the one before gained. Finer ones follow more detail, and leave less to the grids.
+    surface_scales: tuple[tuple[float, int], ...] = ((1.0, 4), (3.0, 7), (8.0, 12))
+    # The most coefficients, for one output, and the most categories. A solve costs their cube.
+    max_surface_size: int = 170
+    max_surface_categories: int = 26
+    # On what is taken out of a surface as its fields' own. Lower takes more, and leaves wilder
+    # values where correlated fields have no rows.
+    margin_ridge: float = 1e-3
+    # The steps that share a Hessian: time against their aim.
+    steps_per_surface_hessian: int = 8
+    # What a surface must gain beyond the log odds against its pair. Lower lets noise bring some.
+    min_surface_gain: float = 1.5
+    # What a cross's first grid must gain if it has a surface. Lower puts noise on smooth crosses.
+    min_rough_gain: float = 5.0
+    # The best pairs of the screen that are weighed as surfaces, and those added between sweeps:
+    # weak crosses, and fresh gradients, against time.
+    close_pairs: int = 40
+    pairs_per_round: int = 8
+    # Like `sampling_variance`. Higher lets the seed reorder the first crosses.
+    pair_variance: float = 0.01
+
     # Fields
 
     # The coarser grids of a binned field, by their number of cuts, and how many shifts each has.
@@ -173,6 +199,10 @@ class Tuning:
     rejoining_sweeps: int = 2
     whole_sweeps: int = 4
     settling_sweeps: int = 6
+    # Once the curves hold their crosses' shares of them, for one output and for more, and those in
+    # which they choose their priors again. Fewer leave a trace of the grids' steps.
+    pure_sweeps: tuple[int, int] = (3, 5)
+    pure_lessons: tuple[int, ...] = (0, 1)
     # The most that follow if a log link's predictions may be far off. A weight moves by at most
     # `max_step` in each, so more reach a wider range of y, and take longer to give up.
     catching_up_sweeps: int = 200

@@ -36,9 +36,7 @@ def purify(
 
     `fitted` has no constants or shifts yet. A cross with bags or unbinned numbers is only centred.
     """
-    if weights is not None:
-        weights = weights / weights.max()
-        weights = np.maximum(weights / weights.sum(), 1e-200)  # shares whose inverses are finite
+    weights = _shares(weights)
     blocks = [description.field_block(field) for field in range(len(entries))]
     effects = [field.weights.copy() for field in fitted.fields]
     intercept, crosses, fields = np.array(fitted.intercept, np.float64), [], []
@@ -61,6 +59,27 @@ def purify(
         fields.append(FieldEffect(own, constant))
         intercept += mean
     return Effects(intercept, tuple(fields), tuple(crosses))
+
+
+def field_shifts(
+    fitted: Effects, description: Description, entries: list[Entries], weights: np.ndarray | None
+) -> list[np.ndarray]:
+    """What `purify` would move into each field from the crosses, as its columns x outputs."""
+    weights, totals = _shares(weights), [np.zeros_like(field.weights) for field in fitted.fields]
+    blocks = [description.field_block(field) for field in range(len(entries))]
+    for cross in fitted.crosses:
+        if all(entries[field].starts is None for field in cross.fields):
+            for axis, shift in _shifts(cross, blocks, entries, weights)[1]:
+                totals[axis.field] += shift if axis.groups is None else shift[axis.groups]
+    return totals
+
+
+def _shares(weights: np.ndarray | None) -> np.ndarray | None:
+    """Their inverses are finite."""
+    if weights is None:
+        return None
+    weights = weights / weights.max()
+    return np.maximum(weights / weights.sum(), 1e-200)
 
 
 def _mean(cross: CrossEffect, entries: list[Entries], weights: np.ndarray | None) -> np.ndarray:

@@ -60,17 +60,20 @@ def _fit_wide(
     """On all the rows, and again without the held-out ones to score those."""
     problem, examples = data.problem, data.problem.training
 
-    def solve(training: Examples) -> Any:
+    def solve(training: Examples, weights: np.ndarray | None) -> Any:
         controls = replace(problem.controls, n_jobs=turns.spare_cores())
-        effects = replace(problem, training=training, controls=controls).solve()
+        effects = replace(
+            problem, training=training, controls=controls, sample_weights=weights
+        ).solve()
         on_progress(1.0 if data.folds is None else 0.5)
         return effects
 
-    effects = without_held = solve(examples)
+    effects = without_held = solve(examples, problem.sample_weights)
     if data.folds is not None:
         shares = 1 - data.folds.row_shares(len(examples.y))
         rows = np.flatnonzero(shares)
-        without_held = solve(part_of(examples, rows, shares[rows]))
+        part = part_of(examples, rows, shares[rows])
+        without_held = solve(part, part.weights)
     held_scores = problem.scores(without_held, held)
     return Trained(effects, held_scores, lambda: problem.scores(effects, examples))
 

@@ -65,6 +65,13 @@ def listed_cells(rows: np.ndarray, keys: np.ndarray, values: np.ndarray) -> Cell
     return Cells(distinct, None, term_gains.group_by_cell(rows, numbers, values, len(distinct)))
 
 
+def all_cells(views: Views, term: TermViews) -> Cells:
+    """One for every key, seen or not, of a term whose fields have no bags or values."""
+    n_keys = views.n_keys(term)
+    codes = np.empty(views.n_rows, np.min_scalar_type(n_keys))
+    return Cells(np.arange(n_keys), views.kernel.keys(np.array(term, np.int32), codes, 1))
+
+
 def cells_of(views: Views, term: TermViews) -> Cells:
     fields, n_rows = views.fields_of(term), views.n_rows
     entries, members = [field.entries for field in fields], np.array(term, np.int32)
@@ -72,8 +79,7 @@ def cells_of(views: Views, term: TermViews) -> Cells:
         n_keys = views.n_keys(term)
         if n_keys > max(_MAX_UNSEEN_CELLS, n_rows // 64):
             return coded_cells(views.kernel.keys(members, np.empty(n_rows, np.int64), 0))
-        codes = np.empty(n_rows, np.min_scalar_type(n_keys))
-        return Cells(np.arange(n_keys), views.kernel.keys(members, codes, 1))
+        return all_cells(views, term)
     if term == (fields[0].own_view,):  # its bags may be longer than the kernel takes
         assert entries[0].values is not None
         return listed_cells(entries[0].rows(), entries[0].positions, entries[0].values)

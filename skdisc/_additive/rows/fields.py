@@ -4,6 +4,7 @@ import copy
 import dataclasses
 import math
 from dataclasses import dataclass
+from functools import cache
 from itertools import accumulate, pairwise
 
 import numpy as np
@@ -19,6 +20,7 @@ TermViews = tuple[int, ...]
 
 SOURCE, SIZE, MERGED = range(3)  # the columns of a table of views; see views.pxd
 _MAX_KEYS = 2**48
+_GOLDEN_RATIO = (1 + math.sqrt(5)) / 2
 _FARTHEST = 1e6  # in units; only a row of next to no weight lies further, and would overflow
 
 
@@ -105,7 +107,7 @@ class Views:
         self._n_merges = 1
         self.level_of: list[int] = []
         for place in range(len(fields)):
-            self._add_views(place, weights, rng)
+            self._add_views(place, weights)
         self.views = np.array(self._views, np.int64).reshape(-1, 3)
         self.merges = np.concatenate(self._merges)
         self.field_of: list[int] = self.views[:, SOURCE].tolist()
@@ -137,6 +139,11 @@ class Views:
         field, _, merged = self.views[view].tolist()
         return None if merged < 0 else self.merges[merged : merged + self.fields[field].width]
 
+    def n_ordered(self, view: int) -> int:
+        """How many of its first groups are ranges of a number."""
+        groups, n_bins = self.groups_of(view), self.fields[self.field_of[view]].n_bins
+        return 0 if groups is None or not n_bins else int(groups[n_bins - 1]) + 1
+
     def cross_of(self, term: TermViews) -> tuple[int, ...]:
         return tuple(map(self.field_of.__getitem__, term))
 
@@ -158,7 +165,7 @@ class Views:
         short = longest <= term_gains.MAX_ENTRIES and mean_length <= self.tuning.max_mean_entries
         return short and self.n_keys(term) <= _MAX_KEYS
 
-    def _add_views(self, place: int, weights: np.ndarray, rng: np.random.Generator) -> None:
+    def _add_views(self, place: int, weights: np.ndarray) -> None:
         field, n_bins = self.fields[place], self.fields[place].n_bins
         if not n_bins or field.longest > term_gains.MAX_ENTRIES:
             field.own_view = self._view(place, field.width, None)
@@ -168,7 +175,7 @@ class Views:
         shares = bin_shares(counts[:n_bins])
         middles = np.cumsum(shares) - shares / 2
         grids = [
-            np.floor(middles * resolution + (rng.permutation(n) + rng.random())[:, None] / n)
+            np.floor(middles * resolution + _shifts(n, resolution)[:, None])
             for resolution, n in self.tuning.resolutions
             if resolution < n_bins > 2
         ]
@@ -188,6 +195,13 @@ class Views:
             self._merges.append(merge)
             self._n_merges += len(merge)
         return len(self._views) - 1
+
+
+@cache
+def _shifts(count: int, resolution: int) -> np.ndarray:
+    """Evenly spaced, with any first few far apart. Each resolution starts elsewhere."""
+    order = np.argsort(np.argsort(np.arange(count) * _GOLDEN_RATIO % 1))
+    return (0.5 + (order + (resolution - 1) * _GOLDEN_RATIO % 1) / count) % 1
 
 
 def bin_shares(counts: np.ndarray) -> np.ndarray:

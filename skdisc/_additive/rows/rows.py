@@ -6,7 +6,7 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from skdisc._additive.rows.cells import Cells, cells_of
+from skdisc._additive.rows.cells import Cells, all_cells, cells_of
 from skdisc._additive.rows.columns import Column, Columns, at_position, looked_up
 from skdisc._additive.rows.fields import TermViews, Views
 from skdisc._additive.rows.group_sample import GroupSample
@@ -80,6 +80,9 @@ class Rows:
 
     def cells(self, term: TermViews) -> Cells:
         return self._noted(cells_of(self.views, term), self.views.cross_of(term))
+
+    def all_cells(self, term: TermViews) -> Cells:
+        return self._noted(all_cells(self.views, term), self.views.cross_of(term))
 
     def field_cells(self, place: int, positions: np.ndarray) -> Cells:
         """A cell for each of these positions of a field, in their order."""

@@ -46,7 +46,7 @@ class RowSample:
 
         With `max_rows`, it stands for only about that many of the observations.
         """
-        self.scores, self.scratch = noise.scores, scratch
+        self.views, self.scores, self.scratch = views, noise.scores, scratch
         gradients = self.scores.quadratic.gradients[:, : self.scores.n_outputs]
         squares = np.einsum("ik,ik->i", gradients, gradients)
         shares = _thinned_shares(noise, max_rows, rng)
@@ -107,6 +107,13 @@ class RowSample:
         bits = min(self.scratch.bits, max(len(self.chosen).bit_length() + 1, 12))
         lowest = penalty or self.scores.tuning.min_new_penalty
         return self.kernel.gains(table, self.derivatives, sums, bits, lowest, penalty is None)
+
+    def table(self, term: TermViews) -> tuple[np.ndarray, np.ndarray]:
+        """The gradients and their variances, each by output and then by each view's group."""
+        shape = [self.views.size_of[view] for view in term]
+        sums = self.kernel.sums(np.array(term, np.int32), self.derivatives, math.prod(shape))
+        sums = np.ascontiguousarray(sums[:, : self.scores.n_outputs].T, np.float64)
+        return sums[0].reshape(-1, *shape), sums[1].reshape(-1, *shape)
 
     def cautious_gain(self, term: TermViews) -> float:
         """Its evidence once each row's noise is at least its own residual. Classes have no such."""

@@ -176,11 +176,10 @@ cdef struct Scoring:
     bint by_evidence
 
 
-cdef void weigh(
-    const CodedFields* table, const int32_t* term, Scoring how, float* sums, double* out,
-    Pulse* pulse
+cdef int64_t sum_cells(
+    const CodedFields* table, const int32_t* term, Scoring how, float* sums, Pulse* pulse
 ) noexcept nogil:
-    """A term with more cells than 2**bits is hashed, which slightly understates its gain."""
+    """Returns the number of cells. Over 2**bits are hashed, which slightly understates a gain."""
     cdef int64_t[MAX_ENTRIES] keys
     cdef double[MAX_ENTRIES] values
     cdef int64_t row, first = 0, n_cells = 1
@@ -222,6 +221,16 @@ cdef void weigh(
         else:
             add_rows(table.simd, width, sums, keys, of_rows, n)
         first += n
+    return n_cells
+
+
+cdef void weigh(
+    const CodedFields* table, const int32_t* term, Scoring how, float* sums, double* out,
+    Pulse* pulse
+) noexcept nogil:
+    cdef int64_t n_cells = sum_cells(table, term, how, sums, pulse)
+    cdef int width = 2 * how.n_outputs
+    sums += width
     if how.by_evidence:
         best_evidence(sums, n_cells * how.n_outputs, how.penalty, out)
     else:
@@ -282,6 +291,21 @@ cdef class CodedRows:
                 )
         raise_pending()
         return result
+
+    def sums(self, const int32_t[::1] term, derivatives, int64_t n_cells):
+        """Cells x outputs x 2: the sums of `derivatives` in each cell of a small term."""
+        cdef int n_outputs = derivatives.shape[1], bits = int(n_cells).bit_length()
+        cdef Scoring how = Scoring(
+            <float*>pointer(derivatives, cnp.NPY_FLOAT32, 2 * n_outputs * self.table.n_rows),
+            n_outputs, term.shape[0], bits, 0, False,
+        )
+        result = np.zeros((1 + (1 << bits), n_outputs, 2), np.float32)
+        cdef float* sums = <float*>pointer(result, cnp.NPY_FLOAT32, 0)
+        cdef Pulse pulse = Pulse(0, False)
+        with nogil:
+            sum_cells(&self.table, &term[0], how, sums, &pulse)
+        raise_pending()
+        return result[1 : 1 + n_cells]
 
     def keys(self, const int32_t[::1] term, cnp.ndarray out, int64_t shift):
         """Write each row's key, or -1, plus `shift`. The term's fields have no bags or values."""

@@ -7,6 +7,7 @@ import numpy as np
 
 from skdisc._additive.rows.fields import TermViews
 from skdisc._additive.terms.model import AdditiveModel
+from skdisc._additive.terms.surface import Surface
 
 
 class Proposals:
@@ -55,7 +56,14 @@ class Proposals:
     def _sizes(self) -> dict[TermViews, float]:
         """About how many nats each term of crossable fields explains."""
         fields, model, dispersion = self.views.fields, self.model, self.model.rows.dispersion
-        sizes = {t.views: t.gain + t.squared_norm * t.penalty / dispersion for t in model.terms}
+        sizes = {}
+        for term in model.terms:
+            size = term.gain + term.squared_norm * term.penalty / dispersion
+            if isinstance(term, Surface):
+                own, levels = self.views.fields_of(term.views), self.tuning.curve_levels
+                sizes |= {tuple(f.view_at(at) for f in own): size / len(levels) for at in levels}
+            else:
+                sizes[term.views] = size
         for place, size in () if model.numeric is None else model.numeric.sizes().items():
             sizes |= {(fields[place].view_at(level),): size for level in self.tuning.curve_levels}
         field_of = self.views.field_of

@@ -12,7 +12,9 @@ from tqdm import tqdm
 from skdisc._additive.rows.fields import TermViews
 from skdisc._additive.rows.sample import RowSample
 from skdisc._additive.search.proposals import Proposals
+from skdisc._additive.search.smoothness import Smooth, best_surface
 from skdisc._additive.terms.model import AdditiveModel
+from skdisc._additive.terms.surface import Surface
 from skdisc._additive.terms.term import Term
 
 
@@ -44,7 +46,8 @@ class Search:
 
     def recount(self) -> None:
         """Note which terms the model has."""
-        self.taken = {term.views for term in self.model.terms}
+        self.taken = {term.views for term in self.model.terms if not isinstance(term, Surface)}
+        self.gridded = set(map(self.views.cross_of, self.taken))
         crossed = [term for term in self.model.terms if len(term.views) > 1]
         self.crosses = Counter(map(self.model.cross_of, crossed))
         self.n_of_order = Counter(map(len, self.crosses))
@@ -65,47 +68,73 @@ class Search:
                 self.model.measure_leverage()
             self.model.sweep()
             self.show()
-        if self.limits.crosses:
-            self._add_listed_crosses()
 
-    def _add_listed_crosses(self) -> None:
-        """Each gets its best first grid, whatever the evidence."""
-        tuning, sample = self.tuning, self._fresh_sample()
+    def add_listed_crosses(self) -> None:
+        """Each gets its best first term, whatever the evidence."""
+        tuning, sample = self.tuning, self.fresh_sample()
         for cross in self.limits.crosses:
             coarse = tuple(self.views.fields[place].view_at(1) for place in cross)
-            grids = self.allowed([coarse, *self.proposals.regridded(coarse, tuning.first_grids)])
-            gains = sample.gains(grids)
-            best = int(gains[:, 0].argmax())
-            gain, penalty = gains[best].tolist()
-            if term := self.add(
-                grids[best], tuning.caution * penalty if gain else tuning.idle_penalty
-            ):
+            grid, gain, penalty = self._best_grid(coarse, sample)
+            smooth = self.surface_for(coarse, sample)
+            if smooth and smooth.gain > gain:
+                self._add_surface(smooth)
+            elif term := self.add(grid, tuning.caution * penalty if gain else tuning.idle_penalty):
                 term.gain = gain
             sample.follow_steps()
         self.model.sweep()
 
-    def _fresh_sample(self) -> RowSample:
+    def _best_grid(self, views: TermViews, sample: RowSample) -> tuple[TermViews, float, float]:
+        """Among this one and some like it, with its gain and its penalty."""
+        grids = [views, *self.allowed(self.proposals.regridded(views, self.tuning.first_grids))]
+        gains = sample.gains(grids)
+        best = int(gains[:, 0].argmax())
+        return grids[best], float(gains[best, 0]), float(gains[best, 1])
+
+    def surface_for(
+        self, views: TermViews, sample: RowSample, n_scales: int | None = None
+    ) -> Smooth | None:
+        """Only a model with curves can have surfaces."""
+        if len(views) != 2 or self.model.numeric is None:
+            return None
+        return best_surface(self.views, self.views.cross_of(views), sample, n_scales)
+
+    def add_pair(self, views: TermViews, sample: RowSample) -> Term | None:
+        """A new pair enters as a surface, unless a grid explains more."""
+        smooth = self.surface_for(views, sample)
+        grid, gain, _ = self._best_grid(views, sample)
+        bar = self.tuning.min_surface_gain + self._log_odds(2) + self._price()
+        if smooth and smooth.gain > max(bar, gain - self.tuning.min_rough_gain):
+            term = self._add_surface(smooth)
+            sample.follow_steps()
+            return term
+        return self._add_grid(grid, sample)
+
+    def _add_surface(self, smooth: Smooth) -> Term:
+        term = Surface(smooth.views, self.rows, smooth.basis, smooth.penalty)
+        term.gain = smooth.gain
+        return self._enter(term)
+
+    def fresh_sample(self, variance: float | None = None) -> RowSample:
         self.model.measure_leverage()
-        return self.rows.sample(self.rng, self.tuning.sampling_variance)
+        self.nats = (
+            self.rows.total_weight if self.rows.loss.has_dispersion else self.rows.total_loss
+        )
+        return self.rows.sample(self.rng, variance or self.tuning.sampling_variance)
 
     def run(self, max_rounds: int, screens: bool = True) -> None:
         """Add rounds until they gain little."""
-        orders = (2, 3) if screens and not self.limits.crosses else ()
-        unscreened = [order for order in orders if order <= self.proposals.max_order]
+        screens = screens and not self.limits.crosses and self.proposals.max_order > 2
         min_gain, n_stalled = self.tuning.min_progress * self.rows.total_weight, 0
         for number in range(max_rounds if self.can_cross else 0):
-            if self.terms_left <= 0 or (n_stalled >= self.tuning.patience and not unscreened):
+            if self.terms_left <= 0 or (n_stalled >= self.tuning.patience and not screens):
                 break
-            if unscreened and (number in (0, 3) or n_stalled):
-                self.promising += self._screen(unscreened.pop(0))
+            if screens and (number == 1 or n_stalled):
+                self.promising, screens = self.promising + self.screen(3), False
             n_stalled = n_stalled + 1 if self.add_round() <= min_gain else 0
 
     def add_round(self) -> float:
         """Weigh some candidates and add those with the best evidence. Returns their gain."""
-        tuning, sample = self.tuning, self._fresh_sample()
-        self.nats = (
-            self.rows.total_weight if self.rows.loss.has_dispersion else self.rows.total_loss
-        )
+        tuning, sample = self.tuning, self.fresh_sample()
         regrids = 1.0 if self.limits.crosses else tuning.regrids
         drawn = self.proposals.variations(tuning.candidates, regrids)
         candidates = self.allowed([*self.promising, *drawn])
@@ -124,6 +153,11 @@ class Search:
         return total
 
     def _add_if_supported(self, views: TermViews, sample: RowSample) -> Term | None:
+        if len(views) == 2 and self.views.cross_of(views) not in self.crosses:
+            return self.add_pair(views, sample)
+        return self._add_grid(views, sample)
+
+    def _add_grid(self, views: TermViews, sample: RowSample) -> Term | None:
         """Weigh a term again, now that better ones are in.
 
         A new cross gets no credit for what it holds without one of its fields. If that is most of
@@ -162,10 +196,14 @@ class Search:
         if self._cross_columns(term) > self.cells_left:
             return None
         self.cells_left -= self._cross_columns(term)
+        self.gridded.add(cross)
+        return self._enter(term)
+
+    def _enter(self, term: Term) -> Term:
+        cross = self.model.cross_of(term)
         if len(cross) > 1:
+            self.n_of_order[len(cross)] += cross not in self.crosses
             self.crosses[cross] += 1
-        if is_new:
-            self.n_of_order[len(cross)] += 1
         self.model.terms.append(term)
         term.step(self.rows)
         return term
@@ -175,18 +213,27 @@ class Search:
 
     def _threshold(self, term: TermViews) -> float:
         """A new cross pays the log odds against it, and a price for being one more to read."""
-        if len(term) == 1 or self.views.cross_of(term) in self.crosses:
+        cross = self.views.cross_of(term)
+        if len(term) == 1 or cross in self.gridded:
             return self.tuning.min_gain
+        if cross in self.crosses:
+            return self.tuning.min_rough_gain
+        return self._odds_against(len(term)) + self._price()
+
+    def _price(self) -> float:
         if len(self.crosses) >= self.limits.max_crosses:
             return math.inf
-        price = self.tuning.price_of_cross * min(len(self.crosses), self.tuning.dearest_cross)
-        return self._odds_against(len(term)) + price * self.nats
+        n_crosses = min(len(self.crosses), self.tuning.dearest_cross)
+        return self.tuning.price_of_cross * n_crosses * self.nats
+
+    def _log_odds(self, order: int) -> float:
+        n_possible = math.comb(len(self.proposals.crossable), order)
+        return math.log(max(n_possible / (1 + self.n_of_order[order]), 1))
 
     def _odds_against(self, order: int) -> float:
-        tuning, n_possible = self.tuning, math.comb(len(self.proposals.crossable), order)
-        odds = max(n_possible / (1 + self.n_of_order[order]), 1)
+        tuning = self.tuning
         first = tuning.first_cross_gain / (1 + len(self.crosses))
-        return tuning.min_cross_gain + first + tuning.power_of_odds * math.log(odds)
+        return tuning.min_cross_gain + first + tuning.power_of_odds * self._log_odds(order)
 
     def allowed(self, terms: list[TermViews]) -> list[TermViews]:
         fresh = [term for term in dict.fromkeys(terms) if term not in self.taken]
@@ -194,7 +241,7 @@ class Search:
             fresh = [term for term in fresh if self.views.cross_of(term) in self.listed]
         return self.views.affordable(fresh)
 
-    def _screen(self, order: int) -> list[TermViews]:
+    def screen(self, order: int) -> list[TermViews]:
         """The best of all crosses of this order, judged coarsely on as many rows as is quick.
 
         It finds those that no smaller term hints at.

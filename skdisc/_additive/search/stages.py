@@ -1,6 +1,7 @@
 """The stages of a search, in their order."""
 
 from skdisc._additive.search.id_pairs import try_id_pairs
+from skdisc._additive.search.pairs import add_pairs
 from skdisc._additive.search.rounds import Search
 from skdisc._additive.search.trials import drop_harmful_crosses
 from skdisc._additive.search.weak_terms import try_weak_terms
@@ -13,9 +14,15 @@ def run_search(search: Search) -> None:
     """
     model, rows, tuning = search.model, search.rows, search.tuning
     has_validation = rows.holdout is not None
+    search.fit_fields()
+    if search.limits.crosses:
+        search.add_listed_crosses()
+    elif search.can_cross:
+        add_pairs(search)
     if search.can_cross and not has_validation:
         rows.hold_out(search.rng)
-    search.fit_fields()
+        for _ in range(tuning.rejoining_sweeps):
+            model.sweep()
     search.run(tuning.max_rounds)
     if search.can_cross and rows.holdout is not None:
         if has_validation:

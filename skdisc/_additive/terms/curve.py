@@ -24,6 +24,8 @@ class Curve:
     ----------
     weights, variances : cells x outputs
         The variances are the posterior's given the other terms, over the dispersion.
+    borrowed : cells x outputs
+        The part of the weights that is still in the crosses, until they are purified.
     line : cells
         The values of the line, which `Slopes` also steps. They have a variance of about 1.
     spline, spline_gain, spline_chance : float
@@ -60,7 +62,7 @@ class Curve:
         )
         self.spline = self.spline_gain = self.effective_dof = 0.0
         self.spline_chance, self.other_penalty = 1.0, tuning.first_penalty
-        self.weights, self.variances = np.zeros((2, len(self.line), n_outputs))
+        self.weights, self.variances, self.borrowed = np.zeros((3, len(self.line), n_outputs))
         self.multiplier = np.zeros(n_outputs)
         self.seen = np.zeros((len(self.positions) - n_bins, 1), bool)
 
@@ -114,7 +116,8 @@ class Curve:
         estimates, precisions = self._estimates(rows, gradients, hessians)
         self.smoother.variances[SPLINE] = self.spline * self.spline_chance
         means, variances, best_slopes = self.smoother.solve(estimates, precisions, line_variance)
-        self.variances[self.bins] = variances.T / dispersion
+        of_level = 1 / precisions.sum(axis=1)  # which is the intercept's, once for all the curves
+        self.variances[self.bins] = np.maximum(variances.T - of_level, 0) / dispersion
         self.effective_dof = max(float(np.vdot(variances, precisions)) - len(means), 0.0)
         if self.sign:  # smoothing and then pooling keeps both properties (Mammen, 1991)
             pooled = isotonic_regression(
@@ -194,7 +197,7 @@ class Curve:
 
     def effects(self, width: int) -> np.ndarray:
         """By position."""
-        weights = self.weights.copy()
+        weights = self.weights - self.borrowed
         weights[self.others] *= self.seen
         if self.sign:  # it is so already, but for rounding and a step that fell short
             weights[self.bins] = self.sign * np.maximum.accumulate(self.sign * weights[self.bins])

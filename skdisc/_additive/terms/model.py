@@ -51,7 +51,7 @@ class AdditiveModel:
         if self.numeric is not None:
             self.numeric.move_to(rows)
         for term in self.terms:
-            term.move_to(rows.cells(term.views))
+            term.move_to(term.cells_in(rows))
         self.shift(self.terms, 1)
 
     def sweep(self, learns: bool = True) -> None:
@@ -62,7 +62,7 @@ class AdditiveModel:
             if self.numeric is not None:
                 self.numeric.step(learns)
             gains = []
-            for term in self.terms:
+            for term in (term for term in self.terms if not term.is_frozen):
                 term.step(self.rows)
                 if learns and term.learns_penalty and term.slab_penalty:
                     gains.append(self._learn_field(term))

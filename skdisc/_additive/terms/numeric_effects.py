@@ -95,6 +95,17 @@ class NumericEffects:
             self._step_curve(curve, group, at, learns=True)
         self.splines.learn(gains)
 
+    def borrow(self, place: int, shift: np.ndarray) -> None:
+        """Count as a curve's own what crosses add at each of its positions. No score changes."""
+        curve = self.curves[place]
+        curve.borrowed[1:] = shift[curve.positions]
+        curve.weights += curve.borrowed
+        line = curve.line[curve.bins]
+        slopes = curve.shares * line @ curve.borrowed[curve.bins] / (curve.shares @ line**2 + 1e-9)
+        _, _, group, at = self.lines[list(self.curves).index(place)]
+        group.values[at] += slopes
+        group.variances[at] += np.mean(slopes**2)
+
     def learn_next(self) -> None:
         """Have the curves learn their priors in the next sweep, as the rows or terms are new."""
         self.next_lesson = 0

@@ -20,12 +20,16 @@ class Term:
     effective_dof: float = 0.0
     squared_norm: float = 0.0  # of its weights
     learns_penalty: bool = True
+    is_frozen: bool = False  # a sweep passes it by
     slab_penalty: float = 0.0  # of a term that may be idle: its penalty if it is not
 
     @classmethod
     def of(cls, views: TermViews, cells: Cells, n_outputs: int, penalty: float) -> "Term":
         shape = len(cells), n_outputs
         return cls(views, cells, np.zeros(shape), np.zeros(shape, np.float32), penalty)
+
+    def cells_in(self, rows: Rows) -> Cells:
+        return rows.cells(self.views)
 
     def seen(self) -> np.ndarray:
         """Which of its keys some fitted row has."""

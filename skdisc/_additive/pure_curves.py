@@ -1,0 +1,38 @@
+"""Keeps a curve smooth although purification will add to it what its crosses hold."""
+
+import numpy as np
+
+from skdisc._additive.result import fitted_effects
+from skdisc._additive.terms.model import AdditiveModel
+from skdisc._core.descriptions.description import Description
+from skdisc._core.entries import Entries
+from skdisc._effects.purification import field_shifts
+
+
+def refit_crossed_curves(
+    model: AdditiveModel,
+    description: Description,
+    entries: list[Entries],
+    weights: np.ndarray | None,
+    learns: bool,
+) -> None:
+    """Give each curve its crosses' share of it now, and fit the sum under the curve's own prior.
+
+    The crosses are frozen, so that they stay pure without those shares. `weights` are the ones that
+    purification will use.
+    """
+    numeric, fields = model.numeric, model.rows.views.fields
+    assert numeric is not None
+    crosses = [term for term in model.terms if len(term.views) > 1]
+    places = numeric.curves.keys() & {place for term in crosses for place in model.cross_of(term)}
+    if not places:
+        return
+    shifts = field_shifts(fitted_effects(model, description.layout), description, entries, weights)
+    for place in places:
+        numeric.borrow(place, shifts[fields[place].number] / model.rows.loss.score_unit)
+    for term in crosses:
+        term.is_frozen = True
+    for number in range(model.tuning.pure_sweeps[model.n_outputs > 1]):
+        if number in model.tuning.pure_lessons:
+            numeric.learn_next()
+        model.sweep(learns)

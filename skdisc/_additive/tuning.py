@@ -146,13 +146,13 @@ class Tuning:
     surface_level: int = 5
     # The frequency from which their variances fall, and the cosines along each number. Each is
     # tried if the one before gained. Finer ones follow more detail, and leave less to the grids.
-    surface_scales: tuple[tuple[float, int], ...] = ((1.0, 4), (3.0, 7), (8.0, 12))
+    surface_scales: tuple[tuple[float, int], ...] = ((1.0, 4), (3.0, 7))
     # The most coefficients, for one output, and the most categories. A solve costs their cube.
-    max_surface_size: int = 170
+    max_surface_size: int = 128
     max_surface_categories: int = 26
     # On what is taken out of a surface as its fields' own. Lower takes more, and leaves wilder
     # values where correlated fields have no rows.
-    margin_ridge: float = 1e-3
+    margin_ridge: float = 0.003
     # The steps that share a Hessian: time against their aim.
     steps_per_surface_hessian: int = 8
     # What a surface must gain beyond the log odds against its pair. Lower lets noise bring some.
@@ -220,6 +220,7 @@ class Tuning:
     level_moves: tuple[int, ...] = (-1, -1, 0, 0, 1)
     # The resolutions at which a curve's field enters a cross.
     curve_levels: tuple[int, ...] = (0, 1, 2, 3)
+    surface_levels: tuple[int, ...] = (0, 1, 2, 3, 4, 5)
     # The grids tried for a cross that the user lists, and its penalty if none has any evidence.
     first_grids: int = 30
     idle_penalty: float = 1000.0
@@ -298,8 +299,6 @@ class Tuning:
     id_penalties: tuple[float, ...] = (32.0, 12.0, 6.0, 3.0)
     # With fewer, a trial is judged before its weights have settled.
     trial_sweeps: int = 5
-    # Only terms with fewer rows per cell compete with the pairs of ids, so only they are refitted.
-    few_rows_per_cell: int = 500
 
     # Weak terms
 
@@ -330,10 +329,13 @@ class Tuning:
     # More of them leave fewer terms for the new ones.
     first_weak_rounds: int = 4
     # They bring dozens of crosses, so together they must gain this share of a log loss, or of the
-    # root of a regression's. From the second share on it need not be clear, as a few rows make up
-    # the loss of a table with little noise.
+    # root of a regression's.
     weak_worth: float = 0.025
-    weak_sure: float = 0.06
+    # While their gain is within this many standard errors of that, other rows are held out and
+    # the trial is repeated, up to this many times in all: the same verdict for any seed, or time.
+    doubt: float = 1.5
+    max_trials: int = 3
+    weak_full: int = 0
 
 
 # Each fit reads it once. `python -m benchmarks ablation` replaces it, to see what a constant buys.

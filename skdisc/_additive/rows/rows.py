@@ -315,6 +315,11 @@ class Rows:
     def can_judge(self) -> bool:
         return self.holdout is not None and self.holdout.can_judge(self._noise.are_frequencies)
 
+    @property
+    def can_rejoin(self) -> bool:
+        """Whether training rows are held out, rather than none or the user's validation rows."""
+        return self._all_weights is not None
+
     def rejoin(self) -> None:
         """Undo `hold_out`."""
         assert self._all_weights is not None

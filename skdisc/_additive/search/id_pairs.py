@@ -14,9 +14,7 @@ def try_id_pairs(search: Search) -> None:
     wanted = search.allowed(list(combinations(sorted(term.views[0] for term in ids), 2)))
     if not wanted:
         return
-    n_observations = search.rows.n_observations
-    rivals = [t for t in model.terms if tuning.few_rows_per_cell * len(t.weights) > n_observations]
-    model.settle(rivals, tuning.trial_sweeps)
+    rivals = list(model.terms)
 
     trial, best_share = Trial(search), 0.0
     pairs = [term for views in wanted if (term := search.add(views, tuning.id_penalties[0]))]
@@ -28,7 +26,7 @@ def try_id_pairs(search: Search) -> None:
         if gain.share <= best_share:
             break
         best_share = gain.share
-        if trial.accepted.share or trial.is_clear(gain):
+        if trial.accepted.share or (trial.is_clear(gain) and trial.is_clear(trial.own_gain())):
             trial.accept(gain)
     if trial.finish():
         for term in rivals:  # or the evidence would undo the balance that the trial found

@@ -139,7 +139,7 @@ class Search:
         drawn = self.proposals.variations(tuning.candidates, regrids)
         candidates = self.allowed([*self.promising, *drawn])
         gains = sample.gains(candidates)[:, 0]
-        surplus = gains - [self._threshold(term) for term in candidates]
+        surplus = gains - self._thresholds(candidates)
         order = np.argsort(-surplus, kind="stable")
         ranked = [candidates[i] for i in order if gains[i] > tuning.min_gain]
         total, n_left = 0.0, min(tuning.added_per_round, self.terms_left)
@@ -171,7 +171,7 @@ class Search:
         (gain, penalty), *of_parts = sample.gains([views, *parts]).tolist()
         held, part = max(zip((each for each, _ in of_parts), parts, strict=True), default=(0, ()))
         is_redundant = bool(parts) and gain - held <= self._odds_against(len(views))
-        if gain <= self._threshold(views) or is_redundant:
+        if gain <= self._thresholds([views])[0] or is_redundant:
             return self._add_if_supported(part, sample) if len(part) > 1 else None
         if parts and sample.cautious_gain(views) <= self.tuning.min_cross_gain:
             return None  # it rests on a few outliers
@@ -211,14 +211,14 @@ class Search:
     def _cross_columns(self, term: Term) -> int:
         return term.width(self.views.n_keys(term.views)) if len(term.views) > 1 else 0
 
-    def _threshold(self, term: TermViews) -> float:
+    def _thresholds(self, terms: list[TermViews]) -> list[float]:
         """A new cross pays the log odds against it, and a price for being one more to read."""
-        cross = self.views.cross_of(term)
-        if len(term) == 1 or cross in self.gridded:
-            return self.tuning.min_gain
-        if cross in self.crosses:
-            return self.tuning.min_rough_gain
-        return self._odds_against(len(term)) + self._price()
+        tuning, orders = self.tuning, range(2, self.proposals.max_order + 1)
+        new = {order: self._odds_against(order) + self._price() for order in orders}
+        known = dict.fromkeys(self.crosses, tuning.min_rough_gain)
+        known |= dict.fromkeys(self.gridded, tuning.min_gain)
+        crosses = map(self.views.cross_of, terms)
+        return [known.get(cross) or new.get(len(cross), tuning.min_gain) for cross in crosses]
 
     def _price(self) -> float:
         if len(self.crosses) >= self.limits.max_crosses:

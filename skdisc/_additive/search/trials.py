@@ -5,6 +5,13 @@ from skdisc._additive.search.rounds import Search
 from skdisc._additive.terms.term import Term
 
 
+def hold_out(search: Search) -> None:
+    """Set some rows apart, if there are enough, and let the model forget them."""
+    search.rows.hold_out(search.rng)
+    for _ in range(search.tuning.rejoining_sweeps if search.rows.can_rejoin else 0):
+        search.model.sweep()
+
+
 class Trial:
     """Add terms, call `measure` after each stage and `accept` after a good one, then `finish`."""
 
@@ -12,7 +19,7 @@ class Trial:
         assert search.rows.holdout is not None
         self.search, self.model, self.holdout = search, search.model, search.rows.holdout
         self._n_before, self._baseline = len(self.model.terms), self.holdout.losses()
-        self._best = self.model.snapshot()
+        self._first = self._best = self.model.snapshot()
         self.accepted = Gain(0.0, 0.0, 0.0)
 
     @property
@@ -22,12 +29,23 @@ class Trial:
     def measure(self) -> Gain:
         return self.holdout.gain_since(self._baseline)
 
+    def own_gain(self) -> Gain:
+        """What the added terms give the held-out rows, apart from how they moved the others."""
+        self.model.shift(self.added, -1)
+        without = self.holdout.losses()
+        self.model.shift(self.added, 1)
+        return self.holdout.gain_since(without)
+
     def is_clear(self, gain: Gain) -> bool:
         tuning = self.search.tuning
         return gain.share > max(tuning.standard_errors * gain.standard_error, tuning.min_share)
 
     def accept(self, gain: Gain) -> None:
         self.accepted, self._best = gain, self.model.snapshot()
+
+    def abandon(self) -> None:
+        self.model.restore(self._first)
+        self.search.recount()
 
     def finish(self) -> bool:
         """Return to the last accepted stage, and say whether there was one.

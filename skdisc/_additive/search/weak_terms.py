@@ -7,29 +7,32 @@ boosting (Warmuth, Liao and Rätsch, 2006).
 
 import math
 from collections.abc import Iterator
+from statistics import fmean
 
 import numpy as np
 
+from skdisc._additive.rows.holdout import Gain
 from skdisc._additive.search.rounds import Search
-from skdisc._additive.search.trials import Trial
+from skdisc._additive.search.trials import Trial, hold_out
 
 
 def try_weak_terms(search: Search) -> None:
     """The known crosses are refined first, or new ones would ride in on that gain."""
-    tuning = search.tuning
-    did_refine = _refine_crosses(search, tuning.first_weak_rounds)
+    did_refine = _refine_crosses(search, search.tuning.first_weak_rounds)
     if not _add_crosses(search) and did_refine:
-        _refine_crosses(search, tuning.max_rounds)
+        _refine_crosses(search, search.tuning.max_rounds)
 
 
 def _refine_crosses(search: Search, max_rounds: int) -> bool:
-    """More grids of the known crosses, which cost a reader nothing, so any gain will do."""
+    """More grids of the known crosses, which cost a reader nothing, so any clear gain will do."""
     if not search.crosses:
         return False
     trial, progress = Trial(search), _Progress(search.tuning.weak_progress, patience=1)
+    is_real = False
     for _ in _rounds(trial, max_rounds, regrids=1.0):
         gain = trial.measure()
-        if gain.share > trial.accepted.share + search.tuning.min_share:
+        is_real |= trial.is_clear(gain)
+        if is_real and gain.share > trial.accepted.share + search.tuning.min_share:
             trial.accept(gain)
         if progress.has_stalled(gain.share):
             break
@@ -37,25 +40,60 @@ def _refine_crosses(search: Search, max_rounds: int) -> bool:
 
 
 def _add_crosses(search: Search) -> bool:
-    """They bring dozens of crosses, so their gain has to be large."""
-    tuning, trial = search.tuning, Trial(search)
-    if search.rows.loss.has_dispersion:  # its loss is the square of an error
-        worth = min_gain = 2 * tuning.weak_worth
-    else:
-        worth = tuning.weak_worth
-        min_gain = max(worth, trial.holdout.gain_of_confidence())
-    progress = _Progress(tuning.weak_progress, patience=2, promising=worth / 2)
+    """They bring dozens of crosses, so their gain has to be large.
+
+    If the held-out rows leave that in doubt, others are held out, and the gains are averaged.
+    """
+    tuning, rows = search.tuning, search.rows
+    paths: list[list[Gain]] = []
+    bars: list[float] = []
+    while True:
+        trial = Trial(search)
+        if rows.loss.has_dispersion:  # its loss is the square of an error
+            bars.append(2 * tuning.weak_worth)
+        else:
+            bars.append(max(tuning.weak_worth, trial.holdout.gain_of_confidence()))
+        is_in_doubt = _follow_path(trial, paths, fmean(bars))
+        if not (is_in_doubt and rows.can_rejoin and len(paths) < tuning.max_trials):
+            return trial.finish()
+        trial.abandon()
+        rows.rejoin()
+        hold_out(search)
+        if not rows.can_judge():
+            return False
+
+
+def _follow_path(trial: Trial, paths: list[list[Gain]], bar: float) -> bool:
+    """Add rounds while the mean gain grows, note them in `paths`, and say if doubt remains.
+
+    Whether there is a gain at all shows best in the first rounds, whose noise is least.
+    """
+    search, tuning = trial.search, trial.search.tuning
+    progress = _Progress(tuning.weak_progress, patience=2, promising=bar / 2)
     regrids = 1.0 if search.limits.crosses else tuning.regrids
-    for _ in _rounds(trial, tuning.max_rounds, regrids):
-        gain = trial.measure()
-        is_trusted = trial.is_clear(gain) or gain.share > tuning.weak_sure
-        if is_trusted and gain.share > max(trial.accepted.share + tuning.min_share, min_gain):
+    is_real = may_pay = surely_pays = False
+    paths.append([])
+    for number, _ in enumerate(_rounds(trial, tuning.max_rounds, regrids)):
+        paths[-1].append(trial.measure())
+        gain = _mean([path[min(number, len(path) - 1)] for path in paths], tuning.held_out)
+        if DEBUG: print(f"{len(paths)}:{gain.share:.3f}±{gain.standard_error:.3f}",end=" ")
+        margin = tuning.doubt * gain.standard_error
+        is_real |= trial.is_clear(gain)
+        may_pay |= gain.share > 0 and gain.share + margin > bar
+        surely_pays |= is_real and gain.share - margin > bar
+        if is_real and gain.share > max(trial.accepted.share + tuning.min_share, bar):
             trial.accept(gain)
-        if progress.has_stalled(gain.share):
+        if progress.has_stalled(gain.share) or gain.share < -gain.standard_error:
             break
-    return trial.finish()
+    return may_pay and not surely_pays
 
 
+def _mean(gains: list[Gain], overlap: float) -> Gain:
+    """Any two sets of held-out rows have the share `overlap` in common."""
+    share, error, per_weight = map(fmean, zip(*gains, strict=True))
+    return Gain(share, error * math.sqrt(overlap + (1 - overlap) / len(gains)), per_weight)
+
+import os; DEBUG=os.environ.get("D")
 class _Progress:
     """Counts the rounds in a row that miss `min_step`. A `promising` gain earns one more."""
 
@@ -100,5 +138,5 @@ def _add_terms(search: Search, count: int, penalty: float, regrids: float) -> No
             if term := search.add(candidates[at], penalty):
                 term.learns_penalty = False
         sample.follow_steps()
-    search.model.sweep()
+    search.model.sweep() if tuning.weak_full else search.model.settle(search.model.terms, 1)
     search.show()

@@ -330,12 +330,11 @@ class Tuning:
     first_weak_rounds: int = 4
     # They bring dozens of crosses, so together they must gain this share of a log loss, or of the
     # root of a regression's.
-    weak_worth: float = 0.025
-    # While their gain is within this many standard errors of that, other rows are held out and
+    weak_worth: float = 0.02
+    # While their gain falls short by less than this many standard errors, other rows are held out and
     # the trial is repeated, up to this many times in all: the same verdict for any seed, or time.
-    doubt: float = 1.5
+    doubt: float = 1.0
     max_trials: int = 3
-    weak_full: int = 0
 
 
 # Each fit reads it once. `python -m benchmarks ablation` replaces it, to see what a constant buys.

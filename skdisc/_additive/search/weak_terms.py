@@ -42,7 +42,7 @@ def _refine_crosses(search: Search, max_rounds: int) -> bool:
 def _add_crosses(search: Search) -> bool:
     """They bring dozens of crosses, so their gain has to be large.
 
-    If the held-out rows leave that in doubt, others are held out, and the gains are averaged.
+    If the held-out rows fail to show it but leave room for it, others are held out, and the gains are averaged.
     """
     tuning, rows = search.tuning, search.rows
     paths: list[list[Gain]] = []
@@ -71,29 +71,24 @@ def _follow_path(trial: Trial, paths: list[list[Gain]], bar: float) -> bool:
     search, tuning = trial.search, trial.search.tuning
     progress = _Progress(tuning.weak_progress, patience=2, promising=bar / 2)
     regrids = 1.0 if search.limits.crosses else tuning.regrids
-    is_real = may_pay = surely_pays = False
+    is_real = may_pay = False
     paths.append([])
     for number, _ in enumerate(_rounds(trial, tuning.max_rounds, regrids)):
         paths[-1].append(trial.measure())
         gain = _mean([path[min(number, len(path) - 1)] for path in paths], tuning.held_out)
-        if DEBUG: print(f"{len(paths)}:{gain.share:.3f}±{gain.standard_error:.3f}",end=" ")
-        margin = tuning.doubt * gain.standard_error
         is_real |= trial.is_clear(gain)
-        may_pay |= gain.share > 0 and gain.share + margin > bar
-        surely_pays |= is_real and gain.share - margin > bar
+        may_pay |= gain.share > 0 and gain.share + tuning.doubt * gain.standard_error > bar
         if is_real and gain.share > max(trial.accepted.share + tuning.min_share, bar):
             trial.accept(gain)
         if progress.has_stalled(gain.share) or gain.share < -gain.standard_error:
             break
-    return may_pay and not surely_pays
+    return may_pay and not trial.accepted.share
 
 
 def _mean(gains: list[Gain], overlap: float) -> Gain:
     """Any two sets of held-out rows have the share `overlap` in common."""
     share, error, per_weight = map(fmean, zip(*gains, strict=True))
     return Gain(share, error * math.sqrt(overlap + (1 - overlap) / len(gains)), per_weight)
-
-import os; DEBUG=os.environ.get("D")
 class _Progress:
     """Counts the rounds in a row that miss `min_step`. A `promising` gain earns one more."""
 
@@ -138,5 +133,5 @@ def _add_terms(search: Search, count: int, penalty: float, regrids: float) -> No
             if term := search.add(candidates[at], penalty):
                 term.learns_penalty = False
         sample.follow_steps()
-    search.model.sweep() if tuning.weak_full else search.model.settle(search.model.terms, 1)
+    search.model.settle(search.model.terms, 1)
     search.show()

@@ -231,9 +231,10 @@ class Search:
         return math.log(max(n_possible / (1 + self.n_of_order[order]), 1))
 
     def _odds_against(self, order: int) -> float:
-        tuning = self.tuning
+        """What a new cross's grid must gain. Among very many, that is Bonferroni's bound."""
+        tuning, log_odds = self.tuning, self._log_odds(order)
         first = tuning.first_cross_gain / (1 + len(self.crosses))
-        return tuning.min_cross_gain + first + tuning.power_of_odds * self._log_odds(order)
+        return max(tuning.min_cross_gain + first + tuning.power_of_odds * log_odds, log_odds)
 
     def allowed(self, terms: list[TermViews]) -> list[TermViews]:
         fresh = [term for term in dict.fromkeys(terms) if term not in self.taken]

@@ -25,8 +25,9 @@ def refit_crossed_curves(
     assert numeric is not None
     crosses = [term for term in model.terms if len(term.views) > 1]
     places = numeric.curves.keys() & {place for term in crosses for place in model.cross_of(term)}
-    if not places:
+    if not places or len(set(map(model.cross_of, crosses))) > model.tuning.max_pure_crosses:
         return
+    before, loss = model.snapshot(), model.rows.total_loss
     shifts = field_shifts(fitted_effects(model, description.layout), description, entries, weights)
     for place in places:
         numeric.borrow(place, shifts[fields[place].number] / model.rows.loss.score_unit)
@@ -36,3 +37,7 @@ def refit_crossed_curves(
         if number in model.tuning.pure_lessons:
             numeric.learn_next()
         model.sweep(learns)
+    rise = (model.rows.total_loss - loss)
+    if __import__("os").environ.get("D"): print(f"rise {rise/loss:.4f} nats {rise/loss*model.rows.total_weight/2:.0f}",end=" ")
+    if rise > model.tuning.max_pure_loss * loss:
+        model.restore(before)

@@ -203,6 +203,10 @@ class Tuning:
     # which they choose their priors again. Fewer leave a trace of the grids' steps.
     pure_sweeps: tuple[int, int] = (3, 5)
     pure_lessons: tuple[int, ...] = (0, 1)
+    # They are undone if the training loss rises by this share, as those steps were then no noise.
+    # And they are skipped with more crosses than this: smooth curves against accuracy and time.
+    max_pure_loss: float = 0.02
+    max_pure_crosses: int = 50
     # The most that follow if a log link's predictions may be far off. A weight moves by at most
     # `max_step` in each, so more reach a wider range of y, and take longer to give up.
     catching_up_sweeps: int = 200

@@ -7,6 +7,7 @@ from skdisc._additive.errors.nesting import find_nests
 from skdisc._additive.errors.significance import cell_squares, p_value
 from skdisc._additive.rows.information import Information
 from skdisc._additive.rows.rows import Rows
+from skdisc._additive.terms.surface import Surface
 from skdisc._additive.terms.term import Term
 
 _PROJECTIONS = 30  # rounds of taking the fields' own effects out of a table
@@ -30,8 +31,14 @@ def term_variances(
     priors = np.maximum(fitted, floors / len(terms))
     sizes = np.log([[views.size_of[view] for view in term.views] for term in terms])
     overlaps = np.exp(-np.abs(sizes[:, None] - sizes).sum(axis=2))
+    overlaps *= [not isinstance(term, Surface) for term in terms]
     variances, dof = [], 0.0
     for number, (term, own) in enumerate(zip(terms, precisions, strict=True)):
+        if isinstance(term, Surface):  # it has a posterior of its own, and no margins
+            noise = term.hessians[1:].sum(axis=0) / (own.sum(axis=0) + TINY)
+            variances.append((term.variances(rows)[1:] * noise).clip(TINY))
+            dof += term.effective_dof * float(information.free_shares.mean())
+            continue
         variance = priors[number] / (1 + own * (overlaps[number] @ priors))
         masses, free = own.sum(axis=1) + TINY, np.ones(len(own))
         for groups in _margins(term.cells.keys, term.views, rows):

@@ -37,7 +37,15 @@ class GroupSample(RowSample):
             gains[shared] = np.where(own[:, :1] > gains[shared, :1], own, gains[shared])
         return gains
 
-    def _group_gains(self, terms: list[TermViews]) -> np.ndarray:
+    def table(self, term: TermViews) -> tuple[np.ndarray, np.ndarray]:
+        if not all(map(self.groups.is_shared, self.views.cross_of(term))):
+            return super().table(term)
+        derivatives, ratio = self._group_derivatives()
+        gradients, variances = self._table(self.group_kernel, derivatives, term)
+        return gradients / math.sqrt(ratio), variances / ratio
+
+    def _group_derivatives(self) -> tuple[np.ndarray, float]:
+        """By group, and the ratio that their variances are scaled by."""
         groups, n_outputs = self.groups, self.scores.n_outputs
         gradients, hessians = groups.sums()
         kept, dispersion = groups.penalty / (hessians + groups.penalty), groups.noise.dispersion
@@ -48,6 +56,10 @@ class GroupSample(RowSample):
         variances += self.scores.tuning.observed_share * (gradients**2 - variances)
         derivatives = np.zeros((len(hessians) - 1, self.scratch.width, 2), np.float32)
         derivatives[:, :n_outputs] = np.stack([gradients, variances], axis=2)[1:]
+        return derivatives, ratio
+
+    def _group_gains(self, terms: list[TermViews]) -> np.ndarray:
+        derivatives, ratio = self._group_derivatives()
         order = max(map(len, terms))
         table = np.array([(term + (-1,) * order)[:order] for term in terms], np.int32)
         bits = min(self.scratch.bits, max(len(derivatives).bit_length() + 1, 12))

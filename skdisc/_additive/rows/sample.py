@@ -6,6 +6,7 @@ import numpy as np
 
 from skdisc._additive.rows.fields import TermViews, Views
 from skdisc._additive.rows.noise import Noise
+from skdisc._additive.rows.term_gains import CodedRows
 from skdisc._additive.rows.weights import thinned
 from skdisc._core.threads import max_threads, thread_count
 
@@ -110,8 +111,13 @@ class RowSample:
 
     def table(self, term: TermViews) -> tuple[np.ndarray, np.ndarray]:
         """The gradients and their variances, each by output and then by each view's group."""
+        return self._table(self.kernel, self.derivatives, term)
+
+    def _table(
+        self, kernel: CodedRows, derivatives: np.ndarray, term: TermViews
+    ) -> tuple[np.ndarray, np.ndarray]:
         shape = [self.views.size_of[view] for view in term]
-        sums = self.kernel.sums(np.array(term, np.int32), self.derivatives, math.prod(shape))
+        sums = kernel.sums(np.array(term, np.int32), derivatives, math.prod(shape))
         sums = np.ascontiguousarray(sums[:, : self.scores.n_outputs].T, np.float64)
         return sums[0].reshape(-1, *shape), sums[1].reshape(-1, *shape)
 

@@ -206,13 +206,14 @@ class Curve:
         return effects
 
     def state(self) -> Any:
-        arrays = self.weights, self.multiplier, self.smoother.variances, self.smoother.features
+        arrays = [self.weights, self.borrowed, self.multiplier]
+        arrays += self.smoother.variances, self.smoother.features
         return list(map(np.array, arrays)), self.spline, self.spline_chance, self.other_penalty
 
     def restore(self, state: Any) -> None:
         arrays, self.spline, self.spline_chance, self.other_penalty = state
-        self.weights[:], self.multiplier[:] = arrays[:2]
-        self.smoother.variances, self.smoother.features = map(np.array, arrays[2:])
+        self.weights[:], self.borrowed[:], self.multiplier[:] = arrays[:3]
+        self.smoother.variances, self.smoother.features = map(np.array, arrays[3:])
 
 
 def _line_values(typical: np.ndarray, shares: np.ndarray, soft_clip: float) -> np.ndarray:

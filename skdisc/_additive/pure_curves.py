@@ -37,7 +37,5 @@ def refit_crossed_curves(
         if number in model.tuning.pure_lessons:
             numeric.learn_next()
         model.sweep(learns)
-    rise = (model.rows.total_loss - loss)
-    if __import__("os").environ.get("D"): print(f"rise {rise/loss:.4f} nats {rise/loss*model.rows.total_weight/2:.0f}",end=" ")
-    if rise > model.tuning.max_pure_loss * loss:
+    if model.rows.total_loss > (1 + model.tuning.max_pure_loss) * loss:
         model.restore(before)

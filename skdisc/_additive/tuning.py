@@ -205,7 +205,7 @@ class Tuning:
     pure_lessons: tuple[int, ...] = (0, 1)
     # They are undone if the training loss rises by this share, as those steps were then no noise.
     # And they are skipped with more crosses than this: smooth curves against accuracy and time.
-    max_pure_loss: float = 0.02
+    max_pure_loss: float = 0.01
     max_pure_crosses: int = 50
     # The most that follow if a log link's predictions may be far off. A weight moves by at most
     # `max_step` in each, so more reach a wider range of y, and take longer to give up.
@@ -222,11 +222,12 @@ class Tuning:
     fresh_fields: float = 0.3
     # How a view's resolution moves. Coarse ones are favoured, as they cost less evidence.
     level_moves: tuple[int, ...] = (-1, -1, 0, 0, 1)
-    # The resolutions at which a curve's field enters a cross.
+    # The resolutions at which a curve's field enters a cross, and at which a surface's fields do.
     curve_levels: tuple[int, ...] = (0, 1, 2, 3)
     surface_levels: tuple[int, ...] = (0, 1, 2, 3, 4, 5)
-    # The grids tried for a cross that the user lists, and its penalty if none has any evidence.
-    first_grids: int = 30
+    # The resolutions whose every shift a new pair tries. More find sharper cells, in more time.
+    sharp_levels: int = 2
+    # The penalty of a cross that the user lists, if it has no evidence.
     idle_penalty: float = 1000.0
     # What sampling the rows may add to the variance of a cell's gradient: power against time.
     sampling_variance: float = 0.05

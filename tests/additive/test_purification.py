@@ -62,7 +62,7 @@ def engine(monkeypatch):
     """Records what it made up, and the rows' entries."""
     made = {}
 
-    def fit_effects(description, training, validation, loss, controls):
+    def fit_effects(description, training, validation, loss, controls, weights):
         rng, k = np.random.default_rng(0), loss.n_outputs
         blocks = [description.field_block(field) for field in range(len(training.entries))]
         crosses = []

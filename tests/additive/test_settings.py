@@ -38,9 +38,9 @@ def given(monkeypatch):
     """What the engine was last given."""
     seen, fit_effects = {}, problem.fit_effects
 
-    def spy(description, training, validation, loss, controls):
+    def spy(description, training, validation, loss, controls, weights):
         seen.update(training=training, validation=validation, loss=loss, controls=controls)
-        return fit_effects(description, training, validation, loss, controls)
+        return fit_effects(description, training, validation, loss, controls, weights)
 
     monkeypatch.setattr(problem, "fit_effects", spy)
     return seen

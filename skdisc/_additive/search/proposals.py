@@ -49,10 +49,6 @@ class Proposals:
         small = self.size_of[varied].prod(axis=1) <= max_cells
         return self._listed(varied[small], 1 if self.model.numeric is None else 2)
 
-    def regridded(self, views: TermViews, count: int) -> list[TermViews]:
-        """Other grids of one cross."""
-        return self._listed(self._with_other_grids(np.tile(views, (count, 1))), len(views))
-
     def _sizes(self) -> dict[TermViews, float]:
         """About how many nats each term of crossable fields explains."""
         fields, model, dispersion = self.views.fields, self.model, self.model.rows.dispersion

@@ -4,7 +4,7 @@ import math
 from collections import Counter
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
-from itertools import combinations
+from itertools import chain, combinations
 
 import numpy as np
 from tqdm import tqdm
@@ -84,11 +84,18 @@ class Search:
         self.model.sweep()
 
     def _best_grid(self, views: TermViews, sample: RowSample) -> tuple[TermViews, float, float]:
-        """Among this one and some like it, with its gain and its penalty."""
-        grids = [views, *self.allowed(self.proposals.regridded(views, self.tuning.first_grids))]
-        gains = sample.gains(grids)
-        best = int(gains[:, 0].argmax())
-        return grids[best], float(gains[best, 0]), float(gains[best, 1])
+        """With its gain and its penalty. Each field in turn tries all its coarsest views."""
+        fields = self.views.fields_of(views)
+        best, (gain, penalty) = views, sample.gains([views])[0]
+        start = tuple(field.view_at(0) for field in fields)
+        for at, field in enumerate(fields):
+            own = chain(*field.levels[: self.tuning.sharp_levels])
+            grids = self.allowed([(*start[:at], view, *start[at + 1 :]) for view in own]) or [start]
+            gains = sample.gains(grids)
+            start = grids[number := int(gains[:, 0].argmax())]
+            if gains[number, 0] > gain:
+                best, (gain, penalty) = start, gains[number]
+        return best, float(gain), float(penalty)
 
     def surface_for(
         self, views: TermViews, sample: RowSample, n_scales: int | None = None

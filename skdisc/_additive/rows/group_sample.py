@@ -39,7 +39,9 @@ class GroupSample(RowSample):
 
     def table(self, term: TermViews) -> tuple[np.ndarray, np.ndarray]:
         if not all(map(self.groups.is_shared, self.views.cross_of(term))):
-            return super().table(term)
+            gradients, variances = super().table(term)
+            coarse = tuple(field.view_at(1) for field in self.views.fields_of(term))
+            return gradients / math.sqrt(self.groups.design_effect(coarse)), variances
         derivatives, ratio = self._group_derivatives()
         gradients, variances = self._table(self.group_kernel, derivatives, term)
         return gradients / math.sqrt(ratio), variances / ratio

@@ -89,6 +89,8 @@ def _mean(gains: list[Gain], overlap: float) -> Gain:
     """Any two sets of held-out rows have the share `overlap` in common."""
     share, error, per_weight = map(fmean, zip(*gains, strict=True))
     return Gain(share, error * math.sqrt(overlap + (1 - overlap) / len(gains)), per_weight)
+
+
 class _Progress:
     """Counts the rounds in a row that miss `min_step`. A `promising` gain earns one more."""
 

@@ -28,13 +28,15 @@ def fitted_effects(model: AdditiveModel, layout: Layout) -> Effects:
         seen = seen[np.argsort(term.cells.keys[seen])]
         scale = np.divide.reduce([unit, *(field.unit for field in views.fields_of(term.views))])
         weights = term.weights[term.cells.first + seen].astype(np.float64) * scale
-        return Grid(tuple(map(axis, term.views)), weights, term.cells.keys[seen].astype(np.int64))
+        keys = term.cells.keys[seen].astype(np.int64)
+        return Grid(tuple(map(axis, term.views)), _contrasts(weights), keys)
 
     weights = [np.zeros((len(layout.block(n)), model.n_outputs)) for n in range(layout.n_fields)]
     for place, curve in numeric.curves.items():
         weights[views.fields[place].number][:] = curve.effects(views.fields[place].width) * unit
     for (place, position), slope in numeric.slopes().items():
         weights[views.fields[place].number][position] = slope * unit / views.fields[place].unit
+    weights = list(map(_contrasts, weights))
     crossed: dict[tuple[int, ...], list[Term]] = defaultdict(list)
     for term in model.terms:
         numbers = tuple(field.number for field in views.fields_of(term.views))
@@ -54,3 +56,8 @@ def fitted_effects(model: AdditiveModel, layout: Layout) -> Effects:
         grids = tuple(grid(term).compact() for term in crossed[numbers])
         crosses.append(CrossEffect(name, numbers, gains[numbers], grids, zeros))
     return Effects(intercept, tuple(FieldEffect(own, zeros) for own in weights), tuple(crosses))
+
+
+def _contrasts(weights: np.ndarray) -> np.ndarray:
+    """What all of many classes share changes no probability, and the rows cannot tell it."""
+    return weights - weights.mean(axis=1, keepdims=True) if weights.shape[1] > 1 else weights

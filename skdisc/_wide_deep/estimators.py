@@ -44,6 +44,8 @@ class WideDeepClassifier(Classifier, WideDeepEstimator):
     ----------
     wide_ : AdditiveClassifier
         The additive part, fitted on all the rows. It can predict by itself.
+    feature_importances_ : ndarray of shape (n_features_in_,)
+        Those of `wide_`. They leave out what only the networks have learnt.
     validation_losses_ : dict
         The mean held-out loss under the keys "wide", "deep" and "blend". The values are NaN if no
         network was trained, because the rows were too few or y is constant.
@@ -140,6 +142,8 @@ class WideDeepRegressor(Regressor, WideDeepEstimator):
     ----------
     wide_ : AdditiveRegressor
         The additive part, fitted on all the rows. It can predict by itself.
+    feature_importances_ : ndarray of shape (n_features_in_,)
+        Those of `wide_`. They leave out what only the networks have learnt.
     validation_losses_ : dict
         The mean held-out loss under the keys "wide", "deep" and "blend". The values are NaN if no
         network was trained, because the rows were too few or y is constant.

@@ -71,6 +71,12 @@ class WideDeepEstimator(TableModel):
         self.wide_, self.validation_losses_, self._members = wide, fitted.losses, fitted.members
         self._wide_weight, self._intercept = fitted.wide_weight, fitted.intercept
 
+    @property
+    def feature_importances_(self) -> np.ndarray:
+        """Those of `wide_`. They leave out what only the networks have learnt."""
+        self._require_fitted()
+        return self.wide_.feature_importances_
+
     def _migrated(self, state: dict[str, Any], version: int) -> dict[str, Any]:
         """Format 2 has the networks in attributes of their own."""
         state = super()._migrated(state, version)

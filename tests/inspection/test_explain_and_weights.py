@@ -105,7 +105,7 @@ def test_every_pipeline_has_reports(name, table):
 
 
 def test_a_binned_field_is_listed_once_with_its_resolutions_summed(table, regression):
-    X = table[0].dropna(subset="lower")
+    X = table[0].dropna()
     listed, parts = pd.DataFrame(weights(regression, X)), explain(regression, X)
     bins = listed[listed["field"] == "age"].dropna(subset="lower")
     assert len(regression[1].fields_["age"]) > len(regression[0].fields_["age"])

@@ -46,6 +46,9 @@ class Field(ABC):
     def __post_init__(self) -> None:
         self.precisions, self.retained = self.sums.precisions, np.ones(len(self.cells))
         self.shares = self.sums.weights / (self.sums.weights.sum() + TINY)
+        if self.weights.shape[1] > 1:  # what all the classes share is no effect
+            totals = self.precisions.sum(axis=0) + TINY
+            self.weights = self.weights - (self.weights @ totals / totals.sum())[:, None]
 
     def evidence(self, output: int) -> tuple[np.ndarray, np.ndarray]:
         """The precision of each cell's own estimate, and that times how far it is from the fit."""

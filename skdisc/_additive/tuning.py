@@ -118,6 +118,10 @@ class Tuning:
     min_line_variance: float = 1.0
     min_bend: float = 1000.0
     min_spread: float = 3.0
+    # A jump, kink or spike that fell short by this many nats still widens the band of a curve with
+    # these degrees of freedom. More hold more of a rough truth, and widen a smooth one's band.
+    doubt: float = 1.0
+    min_bent_dof: float = 2.0
     # The directions in the joint posterior: of a curve, of any field, and the range of their total,
     # whose cube it costs. More allow for finer likenesses between fields.
     curve_directions: int = 5

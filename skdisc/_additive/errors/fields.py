@@ -151,23 +151,43 @@ class Bins(Field):
         precisions, pulls = precisions[bins] + 1e-9 * total / len(curve.gaps), pulls[bins]
         weights = self.weights[bins, output]
         estimates = np.vstack([weights + pulls / precisions, vectors[bins].T / precisions])
-
-        n, features = len(estimates), np.asarray(curve.smoother.features)[output]
-        smoother = Smoother(curve.gaps, curve.line[bins], features, n, curve.slope_share, 0.0)
-        smoother.variances, smoother.features = (
-            np.array(curve.smoother.variances),
-            features[None].repeat(n, 0),
-        )
-        smoother.variances[SPLINE] = max(curve.spline, self.tuning.min_bend / total)
+        parts, features = self._prior(output, estimates[:1].copy(), precisions)
+        parts[SPLINE] = max(parts[SPLINE], self.tuning.min_bend / total)
+        smoother, n = self._smoother(len(estimates), parts, features), len(estimates)
         means, own, _ = smoother.solve(
             np.ascontiguousarray(estimates), np.tile(precisions, (n, 1)), self.line_variance
         )
-        moved = means[0] - weights
+        moved, pulls = means[0] - weights, precisions * (estimates[0] - means[0])
         variances[bins] = own[0] + (moved - curve.shares @ moved) ** 2
         for at in np.flatnonzero(features[JUMP, :-1]).tolist():
-            variances[bins] += _misplacement(at, weights[at + 1] - weights[at], precisions, pulls)
+            variances[bins] += _misplacement(at, means[0, at + 1] - means[0, at], precisions, pulls)
         products[bins] = means[1:].T
         return variances, products
+
+    def _prior(
+        self, output: int, estimates: np.ndarray, precisions: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The variances of the parts and of the features, with any that the fit nearly took.
+
+        A bend may be a jump that was smoothed over. Many classes share one spline, so that the
+        bend of one says little.
+        """
+        curve = self.curve
+        parts, features = np.array(curve.smoother.variances), np.array(curve.smoother.features[output])
+        parts[SPLINE] = curve.spline
+        if self.weights.shape[1] > 1 or self.dof < self.tuning.min_bent_dof:
+            return parts, features
+        smoother = self._smoother(1, parts, features)
+        smoother.learn_roughness(estimates, precisions[None], self.line_variance, -self.tuning.doubt)
+        return np.maximum(parts, smoother.variances), np.maximum(features, smoother.features[0])
+
+    def _smoother(self, n: int, parts: np.ndarray, features: np.ndarray) -> Smoother:
+        """One that applies this prior to n sets of estimates."""
+        curve = self.curve
+        given = curve.gaps, curve.line[curve.bins], curve.costs, n, curve.slope_share
+        smoother = Smoother(*given, self.tuning.rough_cost + self.tuning.doubt)
+        smoother.variances, smoother.features = parts.copy(), features[None].repeat(n, 0)
+        return smoother
 
 
 def _misplacement(at: int, size: float, precisions: np.ndarray, pulls: np.ndarray) -> np.ndarray:

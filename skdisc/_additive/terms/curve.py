@@ -55,7 +55,7 @@ class Curve:
         self.gaps = np.r_[(by_rank + by_value) / 2, 0]
         # A feature is as likely anywhere along the curve.
         costs = np.array([self.gaps, self.gaps, spans]).clip(1e-300)
-        costs = np.array(tuning.feature_costs)[:, None] + np.log(n_outputs / costs)
+        self.costs = costs = np.array(tuning.feature_costs)[:, None] + np.log(n_outputs / costs)
         self.slope_share = tuning.slope_share
         self.smoother = Smoother(
             self.gaps, line, costs, n_outputs, self.slope_share, tuning.rough_cost

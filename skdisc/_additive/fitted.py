@@ -55,9 +55,10 @@ class AdditiveEstimator(TableModel):
         examples, cluster_fields = with_dependence(examples, description.layout)
         controls = replace(controls, cluster_fields=cluster_fields)
         max_steps, min_share = read_steps(self.max_bins, self.min_bin_size, table, description)
+        p_values: dict[int, float] = {}
         if max_steps:
             with reserving_fit(description, len(examples.y), loss):
-                steps = place_steps(
+                steps, p_values = place_steps(
                     description, examples, loss, controls, max_steps, min_share, weights
                 )
                 examples = replace(examples, entries=[])  # before the table is encoded again
@@ -66,16 +67,15 @@ class AdditiveEstimator(TableModel):
         held = None
         if validation is not None:
             held = validation.examples(encode_validation(encoder, validation))
-        return Problem(encoder, encoder._description(), examples, held, loss, controls, weights)
+        return Problem(encoder, encoder._description(), examples, held, loss, controls, weights, p_values)
 
     def _keep_effects(self, problem: Problem, fitted: Effects) -> None:
         description, examples = problem.description, problem.training
         with reserving_fit(description, len(examples.y), problem.loss):
             pure = purify(fitted, description, examples.entries, problem.sample_weights)
             sizes = importances(pure, examples.entries, problem.sample_weights)
-        self._effects_state = to_state(
-            replace(pure, uncertainty=fitted.uncertainty, importances=sizes)
-        )
+        uncertainty = fitted.uncertainty and fitted.uncertainty.with_p_values(problem.p_values)
+        self._effects_state = to_state(replace(pure, uncertainty=uncertainty, importances=sizes))
         # A fitted encoder needs no settings, and the user may go on to change their own.
         unset = {"encodings": None, "special_values": ()}
         self._encoder_state = problem.encoder.__getstate__() | unset

@@ -1,7 +1,7 @@
 """An additive fit whose rows are encoded, so that it can be solved for several sets of them."""
 
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -28,6 +28,7 @@ class Problem:
     loss: Loss
     controls: Controls
     sample_weights: np.ndarray | None  # without the classes' factors
+    p_values: dict[int, float] = field(default_factory=dict)  # of fields that were cut into steps
 
     def solve(self) -> Effects:
         with reserving_fit(self.description, len(self.training.y), self.loss):

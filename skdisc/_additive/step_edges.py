@@ -7,6 +7,7 @@ import numpy as np
 
 from skdisc._additive.cuts import best_cuts, gain_of_cuts
 from skdisc._additive.diagnostics import warn_of_reversed_fields
+from skdisc._additive.errors.measure import measure_uncertainty
 from skdisc._additive.fitting import AdditiveFit
 from skdisc._additive.search.rounds import progress_bar
 from skdisc._additive.task import Controls, Examples
@@ -34,13 +35,17 @@ def place_steps(
     max_bins: dict[int, int],
     min_share: float,
     weights: np.ndarray | None,
-) -> dict[int, np.ndarray]:
-    """The inner edges of each listed field's steps."""
+) -> tuple[dict[int, np.ndarray], dict[int, float]]:
+    """The inner edges of each listed field's steps, and its p-value.
+
+    Steps are cut where y differs most, so a test of them would find effects in noise.
+    """
     with one_blas_thread(), progress_bar(controls.verbose) as bar:
         fit = AdditiveFit(description, training, None, loss, controls, bar)
         fit.search()
         signs = {number: sign for number, sign in controls.monotone.items() if number in max_bins}
         warn_of_reversed_fields(fit.model, description.layout, signs)
+        tested = measure_uncertainty(fit.model, description.layout, are_listed=False).fields
     weights = None if weights is None else weights / weights.max()
     model, edges = fit.model, dict.fromkeys(max_bins, np.empty(0))
     for place, curve in fit.numeric.curves.items():
@@ -59,7 +64,7 @@ def place_steps(
                 model, place, curve, shares, is_code, max_bins[field.number], min_share, name
             )
             edges[field.number] = block.edges[starts - 1]
-    return edges
+    return edges, {number: tested[number].p_value for number in edges}
 
 
 def _starts(

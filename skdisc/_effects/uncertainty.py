@@ -47,6 +47,11 @@ class Uncertainty:
     fields: tuple[FieldErrors, ...]  # numbered as in the encoder
     crosses: dict[tuple[int, ...], CrossErrors]  # by `CrossEffect.key`
 
+    def with_p_values(self, p_values: Mapping[int, float]) -> "Uncertainty":
+        """Of some fields, by number."""
+        fields = (replace(f, p_value=p_values.get(n, f.p_value)) for n, f in enumerate(self.fields))
+        return replace(self, fields=tuple(fields))
+
     def scaled(self, factor: float) -> "Uncertainty":
         """For effects that are this many times as large."""
         fields = tuple(replace(own, std_errors=own.std_errors * factor) for own in self.fields)

@@ -66,9 +66,10 @@ class Information:
         squares = gradients * gradients / counts
         if loss.is_robust:  # a row's own Hessian says little, and its square is bounded
             hessians = weights * (observed.sum() / weights.sum()).clip(_TINY)
-            total = max(np.sum(squares * (1 + noise.leverage)), 1e-6 * variances.sum())
             variances = weights * weights / counts
-            variances *= total / variances.sum()
+        if loss.is_robust or (loss.has_dispersion and noise.design_effects is not None):
+            total = np.sum(squares * (1 + noise.leverage))
+            variances *= max(total, self.tuning.min_dispersion * damped.sum()) / variances.sum()
         total_hessians, total_variances = hessians.sum(axis=0), variances.sum(axis=0).clip(_TINY)
         precisions = total_hessians**2 / total_variances
         self.corrections = precisions * noise.dispersion / damped.sum(axis=0).clip(_TINY)

@@ -55,10 +55,10 @@ class Curve:
         self.gaps = np.r_[(by_rank + by_value) / 2, 0]
         # A feature is as likely anywhere along the curve.
         costs = np.array([self.gaps, self.gaps, spans]).clip(1e-300)
-        self.costs = costs = np.array(tuning.feature_costs)[:, None] + np.log(n_outputs / costs)
+        self.costs = np.array(tuning.feature_costs)[:, None] + np.log(n_outputs / costs)
         self.slope_share = tuning.slope_share
         self.smoother = Smoother(
-            self.gaps, line, costs, n_outputs, self.slope_share, tuning.rough_cost
+            self.gaps, line, self.costs, n_outputs, self.slope_share, tuning.rough_cost
         )
         self.spline = self.spline_gain = self.effective_dof = 0.0
         self.spline_chance, self.other_penalty = 1.0, tuning.first_penalty

@@ -51,7 +51,9 @@ def _load(path: Path | None) -> dict[str, Any]:
 def _run(model: str, given: argparse.Namespace) -> dict[str, Any]:
     """The curves' runs are listed by shape, seed and case."""
     curves = {
-        shape: [[measure(model, shape, case, seed) for case in CASES] for seed in range(given.seeds)]
+        shape: [
+            [measure(model, shape, case, seed) for case in CASES] for seed in range(given.seeds)
+        ]
         for shape in SHAPES
     }
     run = {"curves": curves, "version": MODELS[model].version()}
@@ -113,7 +115,9 @@ def main(arguments: list[str]) -> int:
         return 1
     tables = [curve_cells(results)]
     tables += [cross_cells(run) for run in results.values() if "false" in run]
-    versions = ", ".join(f"{MODELS[m].title} {run['version']}" for m, run in sorted(results.items()))
+    versions = ", ".join(
+        f"{MODELS[m].title} {run['version']}" for m, run in sorted(results.items())
+    )
     print(*map(report.aligned, tables), versions, sep="\n\n")
     if given.page is not None:
         parts = [*map(page.table, tables), f"Versions: {versions}."]

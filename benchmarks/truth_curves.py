@@ -27,7 +27,11 @@ SHAPES = {
         lambda u: 4 * np.maximum(u - 0.55, 0),
         lambda u: np.tanh(6 * u - 2),
     ),
-    "steps": (lambda u: 1.5 * (u > 0.7), lambda u: 0.8 * np.floor(3 * u), lambda u: 1.0 * (u < 0.2)),
+    "steps": (
+        lambda u: 1.5 * (u > 0.7),
+        lambda u: 0.8 * np.floor(3 * u),
+        lambda u: 1.0 * (u < 0.2),
+    ),
 }
 
 

@@ -8,7 +8,9 @@ from benchmarks import truth, truth_crosses, truth_curves
 @pytest.fixture
 def small(monkeypatch):
     monkeypatch.setattr(truth, "CASES", truth_curves.CASES[:2])
-    monkeypatch.setattr(truth_crosses, "crosses_of", lambda _, z=0: [truth_crosses.PLANTED] * bool(z))
+    monkeypatch.setattr(
+        truth_crosses, "crosses_of", lambda _, z=0: [truth_crosses.PLANTED] * bool(z)
+    )
 
 
 def test_it_measures_our_model_and_writes_the_page(small, tmp_path):

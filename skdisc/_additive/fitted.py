@@ -67,7 +67,9 @@ class AdditiveEstimator(TableModel):
         held = None
         if validation is not None:
             held = validation.examples(encode_validation(encoder, validation))
-        return Problem(encoder, encoder._description(), examples, held, loss, controls, weights, p_values)
+        return Problem(
+            encoder, encoder._description(), examples, held, loss, controls, weights, p_values
+        )
 
     def _keep_effects(self, problem: Problem, fitted: Effects) -> None:
         description, examples = problem.description, problem.training

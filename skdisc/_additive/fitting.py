@@ -44,10 +44,10 @@ def fit_effects(
         warn_of_reversed_fields(fit.model, description.layout, controls.monotone)
         fit.apply_smoothing()
         fit.smooth_crossed_curves(training, sample_weights)
+        fit.sharpen_kink()
         uncertainty = measure_uncertainty(
             fit.model, description.layout, controls.crosses is not None
         )
-        fit.sharpen_kink()
         check_beats_constant(fit.training_rows)
         return fit.effects(uncertainty)
 

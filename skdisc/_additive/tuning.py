@@ -141,8 +141,8 @@ class Tuning:
     # pool theirs. More and less follow uneven noise closer, with less steady errors.
     noise_ratio_variance: float = 0.1
     noise_window: float = 0.15
-    # Like `kink`, for the density at a quantile. Wider is steadier, and more biased in the tails.
-    density_kink: float = 0.5
+    # The most rows that give the density at a quantile, as a share. More are steadier, but biased.
+    density_share: float = 0.3
 
     # Surfaces
 

@@ -9,7 +9,9 @@ from skdisc import AdditiveRegressor, WideDeepRegressor, tabular_pipeline
 
 MODELS = {
     "additive": lambda: AdditiveRegressor(random_state=0),
-    "wide and deep": lambda: WideDeepRegressor(n_estimators=1, hidden_layer_sizes=(4,), random_state=0),
+    "wide and deep": lambda: WideDeepRegressor(
+        n_estimators=1, hidden_layer_sizes=(4,), random_state=0
+    ),
     "pipeline": lambda: tabular_pipeline("regressor", random_state=0),
 }
 

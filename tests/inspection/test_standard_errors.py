@@ -39,7 +39,9 @@ def names(codes):
 def correlated(rng, n=2000, correlation=0.6):
     z = rng.normal(size=(n, 4)) * np.sqrt(1 - correlation)
     z += rng.normal(size=(n, 1)) * np.sqrt(correlation)
-    X = pd.DataFrame({"bent": np.exp(z[:, 0] / 2), "line": z[:, 1], "step": z[:, 2], "idle": z[:, 3]})
+    X = pd.DataFrame(
+        {"bent": np.exp(z[:, 0] / 2), "line": z[:, 1], "step": z[:, 2], "idle": z[:, 3]}
+    )
     truth = np.tanh(2 * z[:, 0]), z[:, 1] / 2, 1.0 * (z[:, 2] > 0.3), np.zeros(n)
     return X, dict(zip(X, truth, strict=True))
 

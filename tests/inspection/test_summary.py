@@ -18,7 +18,10 @@ TARGETS = {
     "skewed": (AdditiveRegressor(), lambda rng, x: x + rng.lognormal(0, 1.5, len(x))),
     "quantile": (AdditiveRegressor("quantile"), lambda rng, x: x + rng.normal(size=len(x))),
     "rare": (AdditiveClassifier(), lambda rng, x: x + rng.logistic(size=len(x)) > 4),
-    "classes": (AdditiveClassifier(), lambda rng, x: np.digitize(x + rng.logistic(size=len(x)), [0, 3])),
+    "classes": (
+        AdditiveClassifier(),
+        lambda rng, x: np.digitize(x + rng.logistic(size=len(x)), [0, 3]),
+    ),
     "steps": (AdditiveClassifier(max_bins=5), lambda rng, x: x + rng.logistic(size=len(x)) > 0),
 }
 
@@ -90,7 +93,9 @@ def test_a_wide_and_deep_model_has_those_of_its_wide_part(fitted):
 
 
 def test_a_model_of_format_2_has_only_its_gains():
-    saved = pickle.loads((Path(__file__).parents[1] / "saved/v2/additive_regressor.pkl").read_bytes())
+    saved = pickle.loads(
+        (Path(__file__).parents[1] / "saved/v2/additive_regressor.pkl").read_bytes()
+    )
     (saved,) = saved["steps"]
     table = summary(saved)
     assert np.isnan([table[key] for key in ("importance", "effective_dof", "p_value")]).all()

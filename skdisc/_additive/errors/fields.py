@@ -126,6 +126,8 @@ class Bins(Field):
     curve: Curve
     tuning: Tuning
     line_variance: float
+    reach: float  # of the quadratic approximation
+    kurtoses: np.ndarray  # as in `Information`
 
     @property
     def n_directions(self) -> int:
@@ -150,6 +152,8 @@ class Bins(Field):
         variances[0], total = 0, precisions[bins].sum() + 1e-3
         precisions, pulls = precisions[bins] + 1e-9 * total / len(curve.gaps), pulls[bins]
         weights = self.weights[bins, output]
+        # As in the fit, one unlikely row must not seem to prove a spike.
+        precisions = np.maximum(precisions, np.abs(pulls) / self.reach)
         estimates = np.vstack([weights + pulls / precisions, vectors[bins].T / precisions])
         parts, features = self._prior(output, estimates[:1].copy(), precisions)
         parts[SPLINE] = max(parts[SPLINE], self.tuning.min_bend / total)
@@ -173,12 +177,16 @@ class Bins(Field):
         bend of one says little.
         """
         curve = self.curve
-        parts, features = np.array(curve.smoother.variances), np.array(curve.smoother.features[output])
+        parts, features = (
+            np.array(curve.smoother.variances),
+            np.array(curve.smoother.features[output]),
+        )
         parts[SPLINE] = curve.spline
         if self.weights.shape[1] > 1 or self.dof < self.tuning.min_bent_dof:
             return parts, features
         smoother = self._smoother(1, parts, features)
-        smoother.learn_roughness(estimates, precisions[None], self.line_variance, -self.tuning.doubt)
+        cautious = precisions[None] ** 2 / (precisions + self.kurtoses[0])
+        smoother.learn_roughness(estimates, cautious, self.line_variance, -self.tuning.doubt)
         return np.maximum(parts, smoother.variances), np.maximum(features, smoother.features[0])
 
     def _smoother(self, n: int, parts: np.ndarray, features: np.ndarray) -> Smoother:

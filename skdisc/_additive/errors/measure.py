@@ -72,7 +72,13 @@ def _numeric_fields(model: AdditiveModel, information: Information) -> list[Fiel
             prior = max(rows.dispersion / curve.other_penalty, tuning.other_prior_square)
             given = place, curve.cells, curve.positions, curve.weights, sums, float(dof), prior
             fields[place] = Bins(
-                *given, curve.line, curve=curve, tuning=tuning, line_variance=variance
+                *given,
+                curve.line,
+                curve=curve,
+                tuning=tuning,
+                line_variance=variance,
+                reach=tuning.reach * rows.max_step,
+                kurtoses=information.kurtoses,
             )
             continue
         if place not in fields:

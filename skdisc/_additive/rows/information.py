@@ -8,6 +8,7 @@ from scipy.ndimage import uniform_filter1d
 
 from skdisc._additive.rows.cells import Cells
 from skdisc._additive.rows.noise import Noise
+from skdisc._training.losses import Quantile
 
 _TINY = 1e-100
 
@@ -188,10 +189,13 @@ class Information:
 
 
 def _exact(noise: Noise) -> np.ndarray:
-    """The Hessians. A kink is rounded widely, which estimates a density."""
-    scores, loss = noise.scores, noise.scores.loss
-    if loss.has_kink:
-        size = np.median(np.abs(scores.y - scores.scores[:, 0])[scores.weights > 0])
-        loss = loss.rounded(scores.tuning.density_kink * max(size, 1e-3 * loss.score_unit))
-    hessians = loss.evaluate(scores.scores, scores.y)[2][:, : scores.n_outputs]
+    """The Hessians. That of a quantile is the density of the residuals at zero (Powell, 1991)."""
+    scores, loss, tuning = noise.scores, noise.scores.loss, noise.scores.tuning
+    if isinstance(loss, Quantile):
+        sizes, fitted = np.abs(scores.y[:, None] - scores.scores), scores.weights > 0
+        share = min(loss.quantile, 1 - loss.quantile, tuning.density_share)
+        width = max(np.quantile(sizes[fitted], share), 1e-3 * loss.score_unit)
+        hessians = (sizes <= width) / (2 * width)
+    else:
+        hessians = loss.evaluate(scores.scores, scores.y)[2][:, : scores.n_outputs]
     return hessians * scores.weights[:, None] * (loss.score_unit / loss.gradient_unit)

@@ -192,8 +192,10 @@ class Panels:
         return {int(fields[0]): own for fields, own in located}
 
     def _cell_errors(self, field: int, cells: np.ndarray) -> np.ndarray:
-        uncertainty = self.chain.cells and self.chain.cells.effects.uncertainty
-        if uncertainty is None:
+        if (
+            self.chain.cells is None
+            or (uncertainty := self.chain.cells.effects.uncertainty) is None
+        ):
             return np.full((len(cells), len(self.scores)), np.nan)
         errors = uncertainty.crosses[self.crosses[field].key]
         return errors.at(self._positions(cells))[:, self.scores]

@@ -48,7 +48,7 @@ def find_nests(
                 own.append(Nest(fine[at], shared, hessians[at], taken[at] / hessians[at]))
         if own:
             # Each adds noise of its own to the field's estimates.
-            field.retained = 1 / (1 + sum(1 / _retained(field, nest) - 1 for nest in own))
+            field.retained = 1 / (1 + np.sum([1 / _retained(field, n) - 1 for n in own], axis=0))
             nests[field] = own
     return nests
 

@@ -19,6 +19,7 @@ from skdisc._additive.terms.smoother import JUMP, SPLINE, Smoother
 from skdisc._additive.tuning import Tuning
 
 TINY = 1e-30
+_MAX_BEND = 100.0  # a spline's variance that lets it bend by about the whole unit of the scores
 
 
 @dataclass(eq=False)
@@ -156,7 +157,7 @@ class Bins(Field):
         precisions = np.maximum(precisions, np.abs(pulls) / self.reach)
         estimates = np.vstack([weights + pulls / precisions, vectors[bins].T / precisions])
         parts, features = self._prior(output, estimates[:1].copy(), precisions)
-        parts[SPLINE] = max(parts[SPLINE], self.tuning.min_bend / total)
+        parts[SPLINE] = max(parts[SPLINE], min(self.tuning.min_bend / total, _MAX_BEND))
         smoother, n = self._smoother(len(estimates), parts, features), len(estimates)
         means, own, _ = smoother.solve(
             np.ascontiguousarray(estimates), np.tile(precisions, (n, 1)), self.line_variance

@@ -4,11 +4,12 @@ from collections import defaultdict
 
 import numpy as np
 
-from skdisc._additive.errors.crosses import cross_p_value, detectable_variance, term_variances
-from skdisc._additive.errors.fields import Bins, Columns, Field, Levels
+from skdisc._additive.errors.crosses import cross_p_value, term_variances
+from skdisc._additive.errors.fields import TINY, Bins, Field, Levels
 from skdisc._additive.errors.joint import Marginal, solve_jointly
-from skdisc._additive.errors.nesting import find_nests, passed_on
-from skdisc._additive.errors.significance import p_value
+from skdisc._additive.errors.nesting import Nest, find_nests, passed_on
+from skdisc._additive.errors.priors import group_fields, numeric_fields, other_fields
+from skdisc._additive.errors.significance import p_value, under_own_dispersion
 from skdisc._additive.rows.information import Information
 from skdisc._additive.terms.model import AdditiveModel
 from skdisc._additive.terms.term import Term
@@ -19,6 +20,7 @@ from skdisc._effects.uncertainty import CrossErrors, FieldErrors, Uncertainty
 
 # How a curve's tests share the level, as in Bonferroni's bound: its trend, its shape, its bins.
 _TEST_SHARES = np.array([0.5, 0.4, 0.1])
+_MIN_SHARE_LEFT = 0.05  # as terms that overlap count some degrees of freedom twice
 
 
 def measure_uncertainty(model: AdditiveModel, layout: Layout, are_listed: bool) -> Uncertainty:
@@ -28,16 +30,20 @@ def measure_uncertainty(model: AdditiveModel, layout: Layout, are_listed: bool) 
     for term in model.terms:
         if len(term.views) > 1:
             crossed[model.cross_of(term)].append(term)
-    fields = [*_numeric_fields(model, information), *_other_fields(model, information, crossed)]
+    fields = [*numeric_fields(model, information), *other_fields(model, information, crossed)]
     counts = _count_directions(fields, model)
     fine = [f for f in fields if isinstance(f, Levels) and not counts[f]]
-    fine = [*_groups(model, information), *sorted(fine, key=lambda field: -len(field.cells))]
+    fine = [*group_fields(model, information), *sorted(fine, key=lambda field: -len(field.cells))]
 
     errors = [
         FieldErrors.of_constant(len(layout.block(n)), model.n_outputs)
         for n in range(layout.n_fields)
     ]
-    for field, (variances, moments) in _posteriors(fields, counts, fine, information).items():
+    nests = find_nests(fields, fine, information)
+    _allow_for_chance(fields, fine, counts, nests, model, information)
+    for field, (variances, moments) in _posteriors(fields, counts, nests, information).items():
+        if rows.loss.has_dispersion:
+            moments = under_own_dispersion(moments, rows.n_observations)
         searched = rows.views.fields[field.place]
         by_position = np.full((searched.width, model.n_outputs), field.prior)
         by_position[field.positions] = variances[len(variances) - len(field.positions) :]
@@ -55,79 +61,6 @@ def measure_uncertainty(model: AdditiveModel, layout: Layout, are_listed: bool) 
         numbers = tuple(rows.views.fields[place].number for place in places)
         crosses[numbers] = _cross_errors(terms, model, information, p)
     return Uncertainty(tuple(errors), crosses)
-
-
-def _numeric_fields(model: AdditiveModel, information: Information) -> list[Field]:
-    rows, numeric, tuning = model.rows, model.numeric, model.tuning
-    assert numeric is not None
-    fields: dict[int, Field] = {}
-    for place, position, group, at in numeric.lines:
-        variance = max(group.variances[at] + group.added_variances[at], tuning.min_line_variance)
-        if (curve := numeric.curves.get(place)) is not None:
-            sums = information.sums(curve.cells, len(curve.gaps))
-            dof = curve.effective_dof + np.vdot(
-                curve.variances[curve.others], sums.hessians[curve.others]
-            )
-            dof *= information.free_shares.mean()
-            prior = max(rows.dispersion / curve.other_penalty, tuning.other_prior_square)
-            given = place, curve.cells, curve.positions, curve.weights, sums, float(dof), prior
-            fields[place] = Bins(
-                *given,
-                curve.line,
-                curve=curve,
-                tuning=tuning,
-                line_variance=variance,
-                reach=tuning.reach * rows.max_step,
-                kurtoses=information.kurtoses,
-            )
-            continue
-        if place not in fields:
-            cells = rows.cells((rows.views.fields[place].own_view,))
-            weights, sums = np.zeros((len(cells), model.n_outputs)), information.column_sums(cells)
-            values = np.r_[np.zeros(cells.first), cells.keys == 0]
-            fields[place] = Columns(place, cells, cells.keys, weights, sums, 0.0, variance, values)
-        field = fields[place]
-        field.weights[field.cells.first :][field.positions == position] = group.values[at]
-        field.dof += float(group.dofs[at] * information.free_shares.mean())
-    return list(fields.values())
-
-
-def _other_fields(
-    model: AdditiveModel, information: Information, crossed: dict[tuple[int, ...], list[Term]]
-) -> list[Field]:
-    """A field's effect includes the means of its crosses, so its prior does too."""
-    rows, fields = model.rows, list[Field]()
-    means: dict[int, float] = defaultdict(float)
-    for places, terms in crossed.items():
-        for term in terms:
-            for place, view in zip(places, term.views, strict=True):
-                share = min(rows.views.size_of[view] / max(len(term.cells.keys), 1), 1.0)
-                means[place] += share * rows.dispersion / term.penalty
-    for term in model.terms:
-        if len(term.views) == 1:
-            (place,), sums = model.cross_of(term), information.sums(term.cells)
-            signals = sums.precisions * (rows.dispersion / term.penalty)
-            shrunk = signals / (1 + signals)
-            dofs = shrunk.sum(axis=0)
-            if term.cells.first:  # the intercept takes one at most
-                dofs -= (shrunk**2).sum(axis=0) / (dofs + 1e-30)
-            dof, fitted = float(dofs @ information.free_shares), rows.dispersion / term.penalty
-            prior = max(
-                rows.dispersion / min(term.slab_penalty or np.inf, term.penalty) + means[place],
-                detectable_variance(sums.precisions, model.tuning.min_spread),
-            )
-            given = place, term.cells, term.cells.keys, term.weights, sums, dof, prior
-            fields.append(
-                Levels(*given, fitted_prior=fitted) if term.cells.first else Columns(*given)
-            )
-    return fields
-
-
-def _groups(model: AdditiveModel, information: Information) -> list[Levels]:
-    if (groups := model.rows.groups) is None:
-        return []
-    cells, sums = groups.cells, information.sums(groups.cells)
-    return [Levels(-1, cells, cells.keys, groups.weights, sums, fitted_prior=groups.variance)]
 
 
 def _count_directions(fields: list[Field], model: AdditiveModel) -> dict[Field, int]:
@@ -151,11 +84,32 @@ def _count_directions(fields: list[Field], model: AdditiveModel) -> dict[Field, 
     return counts
 
 
+def _allow_for_chance(
+    fields: list[Field],
+    fine: list[Levels],
+    counts: dict[Field, int],
+    nests: dict[Field, list[Nest]],
+    model: AdditiveModel,
+    information: Information,
+) -> None:
+    """Even unrelated effects take their share of a field's precision: their dof over the rows'."""
+    outside = dict.fromkeys([*fine, *(field for field in fields if not counts[field])])
+    dof = sum(field.dof for field in outside)
+    dof += sum(term.effective_dof for term in model.terms if len(term.views) > 1)
+    n_values = model.rows.n_observations * information.free_shares.sum()
+    for field in fields:
+        counted = [field, *(nest.fine for nest in nests.get(field, []))]
+        share = (dof - sum(each.dof for each in counted if each in outside)) / (n_values + 1)
+        field.retained = 1 / (1 / field.retained + 1 / max(1 - share, _MIN_SHARE_LEFT) - 1)
+
+
 def _posteriors(
-    fields: list[Field], counts: dict[Field, int], fine: list[Levels], information: Information
+    fields: list[Field],
+    counts: dict[Field, int],
+    nests: dict[Field, list[Nest]],
+    information: Information,
 ) -> dict[Field, tuple[np.ndarray, np.ndarray]]:
     """Each field's variances, by cell and output, and the moments of its three tests."""
-    nests = find_nests(fields, fine, information)
     results = {field: (np.zeros(field.weights.shape), np.zeros((3, 3))) for field in fields}
     directions = {f: f.directions(counts[f] or isinstance(f, Bins)) for f in fields}
     for output, free_share in enumerate(information.free_shares):
@@ -189,7 +143,7 @@ def _gain(field: Field) -> float:
     for output, weights in enumerate(field.weights.T):
         precisions, pulls = field.evidence(output)
         if field.is_centred:
-            weights = weights - precisions @ weights / (precisions.sum() + 1e-30)
+            weights = weights - precisions @ weights / (precisions.sum() + TINY)
         gain += weights @ (pulls + precisions * weights / 2)
     return max(float(gain), 0.0)
 

@@ -3,6 +3,8 @@
 import numpy as np
 from scipy.special import chdtrc
 
+_IMAGINED = 30  # observations that vouch for the fit's dispersion, as a table of counts has none
+
 
 def squares(scores: np.ndarray, dof: float) -> np.ndarray:
     """Their sum of squares, with its mean and variance."""
@@ -22,6 +24,16 @@ def cell_squares(
     free = max(1 - n_fitted / max(len(scores), 1), 0.0)
     variance = weights**2 @ (2 + kurtosis / precisions)
     return np.array([weights @ scores**2, free * weights.sum(), free * variance])
+
+
+def under_own_dispersion(moments: np.ndarray, n_observations: float) -> np.ndarray:
+    """Rows of `squares`, against the dispersion that there would be without the effect.
+
+    Else an id of single rows, which takes part of the noise for its own, would seem to matter.
+    """
+    scaled = moments.copy()
+    scaled[:, 0] /= 1 + (moments[:, 0] - moments[:, 1]).clip(0) / (n_observations + _IMAGINED)
+    return scaled
 
 
 def p_value(moments: np.ndarray) -> float:

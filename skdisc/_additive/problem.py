@@ -1,11 +1,12 @@
 """An additive fit whose rows are encoded, so that it can be solved for several sets of them."""
 
 from contextlib import AbstractContextManager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from skdisc._additive.fitting import fit_effects
+from skdisc._additive.placement import placed
 from skdisc._additive.table_model import BYTES_PER_SCORE
 from skdisc._additive.task import Controls, Examples
 from skdisc._core.descriptions.description import Description
@@ -31,6 +32,16 @@ class Problem:
     p_values: dict[int, float] = field(default_factory=dict)  # of fields that were cut into steps
 
     def solve(self) -> Effects:
+        if not self.loss.has_kink:
+            return self._fit()
+        return placed(self._fit(), self.training, self.loss, self.controls, self._held_scores)
+
+    def _held_scores(self, training: Examples, held: Examples) -> np.ndarray:
+        return self.scores(
+            replace(self, training=training, sample_weights=training.weights)._fit(), held
+        )
+
+    def _fit(self) -> Effects:
         with reserving_fit(self.description, len(self.training.y), self.loss):
             examples = self.training, self.validation
             return fit_effects(

@@ -40,6 +40,19 @@ class Examples:
         return Examples(entries, np.r_[self.y, other.y], offsets=offsets)
 
 
+def part_of(examples: Examples, rows: np.ndarray, shares: np.ndarray) -> Examples:
+    """These shares of these rows, which may repeat."""
+    arrays = examples.weights, examples.frequencies, examples.offsets, examples.groups
+    weights, frequencies, offsets, groups = (a if a is None else a[rows] for a in arrays)
+    if weights is not None and frequencies is not None:  # or else the shares are all 1
+        weights, frequencies = weights * shares, frequencies * shares
+    if groups is not None:
+        groups = np.unique(groups, return_inverse=True)[1]
+    copies = None if examples.copies is None else examples.copies[rows]
+    entries = [field.take(rows) for field in examples.entries]
+    return Examples(entries, examples.y[rows], weights, frequencies, offsets, groups, copies)
+
+
 @dataclass(frozen=True)
 class Controls:
     """The user's checked settings."""

@@ -1,6 +1,7 @@
 """The deep member: the mean score of a few networks."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from skdisc._additive.task import Examples
 from skdisc._core.csr import Csr, take_rows
 from skdisc._training.batches import Batch, make_batch
 from skdisc._training.holdout import Folds
+from skdisc._training.losses import Loss
 from skdisc._training.row_losses import IDENTITY
 from skdisc._wide_deep.folds import held_by
 from skdisc._wide_deep.inputs import TableInputs, fit_inputs
@@ -19,6 +21,9 @@ from skdisc._wide_deep.network import compile_network, train_network
 from skdisc._wide_deep.turns import Turns
 
 _ROWS_PER_PASS = 2000  # enough for a network's full number of steps
+# A y is extreme this many times as far out as the farthest after the first few. Lower cuts off a
+# long tail.
+_EXTREME, _MAX_EXTREMES = 4.0, 10
 
 
 class Networks:
@@ -37,7 +42,7 @@ class Networks:
         n_jobs = problem.controls.n_jobs
         settings = data.encodings, data.special_values, n_jobs
         inputs, X = fit_inputs(table.X, table.labels, table.rows, *settings)
-        whole, X_val = _batch(X, problem.training), X
+        whole, X_val = _batch(X, _without_extremes(problem.training, problem.loss)), X
         if data.validation is not None:
             with about_validation():
                 X_val = inputs.transform(data.validation.X, data.validation.rows)
@@ -89,6 +94,22 @@ class Networks:
         scores = np.empty((X.shape[0], network.nodes[-1]["width"]))
         network.predict(X, None, IDENTITY, scores, self.n_jobs)
         return limited(scores, limits)
+
+
+def _without_extremes(examples: Examples, loss: Loss) -> Examples:
+    """A network would learn one extreme y by heart, and no held-out row need show it.
+
+    The blend's intercept still sees the true y.
+    """
+    if not loss.has_dispersion or (examples.offsets is not None and loss.link != IDENTITY):
+        return examples
+    y = examples.y if examples.offsets is None else examples.y - examples.offsets[:, 0]
+    middle, rank = np.median(y), len(y) - min(_MAX_EXTREMES, len(y) // 4) - 1
+    reach = _EXTREME * np.partition(np.abs(y - middle), rank)[rank]
+    if not reach:
+        return examples
+    kept = y.clip(middle - reach, middle + reach)
+    return replace(examples, y=kept if examples.offsets is None else kept + examples.offsets[:, 0])
 
 
 def _batch(X: Csr, examples: Examples) -> Batch:

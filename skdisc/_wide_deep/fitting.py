@@ -12,13 +12,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from tqdm import tqdm
 
-from skdisc._additive.task import Examples
+from skdisc._additive.task import Examples, part_of
 from skdisc._core.blas import one_blas_thread
 from skdisc._core.threads import max_threads
 from skdisc._wide_deep.blend import Likelihood, best_shift, learn_blend, scaled_loss
 from skdisc._wide_deep.deep import Networks
-from skdisc._wide_deep.folds import part_of
 from skdisc._wide_deep.member import FitData, Member, Trained
+from skdisc._wide_deep.trends import TRENDS, trend_state
 from skdisc._wide_deep.turns import Turns, taking_turns
 
 # The members beside the wide part, by the name that files and `validation_losses_` give them.
@@ -100,6 +100,9 @@ def _blended(data: FitData, held: Examples, trained: dict[str, Trained]) -> Fitt
         blended = weights[0] * trained["wide"].training_scores() + others + intercept
         intercept += best_shift(Likelihood(loss, data.problem.training), blended)
     intercept += sum(member["weight"] * member["mean"] for member in members)
+    if members and (trends := trend_state(data.problem, trained["wide"].state)):
+        rest = 1 - float(weights[0])
+        members.append(dict(name=TRENDS, state=trends, weight=rest, mean=np.zeros(len(centre))))
     return Fitted(trained["wide"].state, float(weights[0]), intercept, members, losses)
 
 

@@ -32,16 +32,3 @@ def held_by(folds: Folds, network: int) -> np.ndarray:
     new row will be.
     """
     return (folds.numbers - network) % folds.n_folds < (folds.n_folds + 1) // 2
-
-
-def part_of(examples: Examples, rows: np.ndarray, shares: np.ndarray) -> Examples:
-    """These shares of these rows, which may repeat."""
-    arrays = examples.weights, examples.frequencies, examples.offsets, examples.groups
-    weights, frequencies, offsets, groups = (a if a is None else a[rows] for a in arrays)
-    if weights is not None and frequencies is not None:  # or else the shares are all 1
-        weights, frequencies = weights * shares, frequencies * shares
-    if groups is not None:
-        groups = np.unique(groups, return_inverse=True)[1]
-    copies = None if examples.copies is None else examples.copies[rows]
-    entries = [field.take(rows) for field in examples.entries]
-    return Examples(entries, examples.y[rows], weights, frequencies, offsets, groups, copies)

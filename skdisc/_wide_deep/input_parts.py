@@ -4,7 +4,8 @@ A field has any of three kinds of part. Each has the number of its `field` in th
 and its `start` and `width` among the network's columns.
 
 - A number has a `centre`, a `scale` and `knots`, which number_entries.pyx explains. It is the raw
-  column or, given a `position` of 0 or more, that column of the encoded field.
+  column or, given a `position` of 0 or more, that column of the encoded field. Given a `range`, it
+  is clipped to that.
 - Categories are the field's `positions`, each with a column. Entries that have values are divided
   by the position's `scales`, clipped softly and multiplied by `factor`.
 - Ids are the same, but so many that a step visits only those of its batch.

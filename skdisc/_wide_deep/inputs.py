@@ -64,6 +64,8 @@ class TableInputs:
                 raise ValueError(DAMAGED)
             if part["kind"] == "number":
                 values = fields.numbers(part["field"], part["position"])
+                if "range" in part:
+                    values = values.clip(*part["range"])
                 centre, scale = part["centre"], part["scale"]
                 write_numbers(values, centre, scale, listed, start, ends, columns, data)
             else:
@@ -139,7 +141,11 @@ def _parts_of(fields: _Fields, field: int, n_ramps: int) -> list[Part]:
     positions, counts = np.unique(entries.positions, return_counts=True)
     common = positions[2 * counts > fields.n_rows]
     numbers = [number_part(fields.numbers(field, at), field, at) for at in common.tolist()]
-    return [part for found in numbers for part in found] + entry_part(entries, field, common)
+    parts = [part for found in numbers for part in found]
+    for part in parts if state["method"] == "linear" else ():  # beyond it, trends.py takes over
+        values = fields.numbers(field, part["position"])
+        part["range"] = float(values.min()), float(values.max())
+    return parts + entry_part(entries, field, common)
 
 
 def fit_inputs(

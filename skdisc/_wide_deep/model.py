@@ -14,7 +14,10 @@ from skdisc._training.row_losses import EXP, IDENTITY, MANY_CLASSES, SIGMOID, TW
 from skdisc._wide_deep.fitting import MEMBERS, fit_blend
 from skdisc._wide_deep.folds import blend_folds
 from skdisc._wide_deep.member import FitData, Member
+from skdisc._wide_deep.trends import TRENDS, Trends
 from skdisc._wide_deep.wide import wide_model
+
+Weighted = tuple[Member | Trends, float, np.ndarray]
 
 _CELLS_PER_CHUNK = 1 << 21  # of a table in prediction; each takes about 30 bytes as input
 _MAX_NETWORKS = 1000
@@ -87,12 +90,13 @@ class WideDeepEstimator(TableModel):
             state["_members"] = [member] if deep["networks"] else []
         return state
 
-    def _weighted_members(self) -> list[tuple[Member, float, np.ndarray]]:
+    def _weighted_members(self) -> list[Weighted]:
         """Each member beside the wide part, with its weight and its mean score in training."""
 
-        def build() -> list[tuple[Member, float, np.ndarray]]:
+        def build() -> list[Weighted]:
+            kinds: dict[str, Any] = {**MEMBERS, TRENDS: Trends}
             return [
-                (MEMBERS[each["name"]](each["state"], self.n_jobs), each["weight"], each["mean"])
+                (kinds[each["name"]](each["state"], self.n_jobs), each["weight"], each["mean"])
                 for each in self._members
             ]
 

@@ -14,6 +14,7 @@ from skdisc._core.inputs.row_index import check_row_order
 from skdisc._core.layout import START, STEP, STOP, Layout
 from skdisc._core.params import check_sample_weight
 from skdisc._linear.model import LinearModel
+from skdisc._wide_deep.trends import Trends
 from skdisc.inspection._cells import CellColumns
 from skdisc.inspection._steps import Steps, check_widths, linear_weights
 
@@ -109,11 +110,16 @@ class Chain:
         return Layout.of_columns(len(self.coef), None if names is None else list(names))
 
     def _read_deep(self, blend: Any) -> None:
-        """The wide part counts as the blend weighs it."""
+        """The wide part counts as the blend weighs it, but the slope of a linear column in full."""
         self.coef = blend._wide_weight * self.coef
         self.intercept = blend._wide_weight * self.intercept + blend._intercept
         self.deep = np.zeros((self.rows.shape[0], len(self.intercept)))
         blend._add_deep(self.stages[0], self.deep)
+        for member, weight, _ in blend._weighted_members():
+            if isinstance(member, Trends):
+                columns = [self.layout.block(field)[0] for field in member.fields]
+                self.coef[columns] += weight * member.slopes
+                self.deep -= self.rows[:, columns] @ (weight * member.slopes)
 
     @cached_property
     def source_rows(self) -> Any:

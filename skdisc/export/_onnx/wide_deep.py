@@ -13,6 +13,7 @@ from skdisc._wide_deep.input_parts import Part
 from skdisc._wide_deep.limits import Limits
 from skdisc._wide_deep.model import WideDeepEstimator
 from skdisc._wide_deep.number_entries import SOFT_LIMIT
+from skdisc._wide_deep.trends import Trends
 from skdisc.export._onnx.encoders import encode
 from skdisc.export._onnx.fields import standardise
 from skdisc.export._onnx.graph import Tensor, concatenate, upright
@@ -52,6 +53,15 @@ def _mean_of_networks(member: Networks, inputs: Inputs) -> Tensor:
     return reduce(add, scores) / len(networks)
 
 
+@_member_scores.register
+def _beyond_the_range(member: Trends, inputs: Inputs) -> Tensor:
+    description = member.encoder._description()
+    columns = [description.layout.block(field)[0] for field in member.fields]
+    values = encode(inputs, description).numbers(columns)
+    within = values.pair("Max", upright(member.lowest)).pair("Min", upright(member.highest))
+    return (values - within).transpose(1, 0) @ member.slopes
+
+
 def _limited(scores: Tensor, limits: Limits) -> Tensor:
     if "gap" in limits:
         return scores.pair("Max", scores.max(1, keep=True) - limits["gap"])
@@ -84,6 +94,9 @@ def _number_entries(numbers: Tensor, parts: list[Part]) -> list[Rows]:
     graph: Any = numbers.graph
     centres, scales = (upright([part[key] for part in parts], "f8") for key in ("centre", "scale"))
     numbers = numbers.where(~numbers.is_nan(), centres)
+    if any("range" in part for part in parts):
+        lowest, highest = np.transpose([part.get("range", (-np.inf, np.inf)) for part in parts])
+        numbers = numbers.pair("Max", upright(lowest)).pair("Min", upright(highest))
     scaled = _clip_softly(standardise(numbers, centres, scales))
     entries = [Rows.at(graph, [part["start"] for part in parts], scaled)]
     if not (lines := [line for line, part in enumerate(parts) if len(part["knots"]) > 1]):

@@ -46,7 +46,7 @@ def test_an_id_of_single_rows_is_not_significant_and_narrows_no_error():
     X = pd.DataFrame({"side": pd.Categorical(np.arange(500) % 2), "id": pd.Categorical(range(500))})
     model = AdditiveRegressor(random_state=0).fit(X, np.arange(500) % 2 + rng.normal(size=500))
     assert summary(model)["p_value"][1] > 0.05
-    assert weights(model)["std_error"][0] == pytest.approx(500**-0.5, rel=0.2)
+    assert 0.9 < weights(model)["std_error"][0] * np.sqrt(500) < 1.3
 
 
 @pytest.fixture(scope="module")

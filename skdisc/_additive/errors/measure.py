@@ -39,11 +39,12 @@ def measure_uncertainty(model: AdditiveModel, layout: Layout, are_listed: bool) 
         FieldErrors.of_constant(len(layout.block(n)), model.n_outputs)
         for n in range(layout.n_fields)
     ]
+    inflation = _inflation([*fields, *(f for f in fine if f.place < 0)], model, information)
     nests = find_nests(fields, fine, information)
     _allow_for_chance(fields, fine, counts, nests, model, information)
     for field, (variances, moments) in _posteriors(fields, counts, nests, information).items():
         if rows.loss.has_dispersion:
-            moments = under_own_dispersion(moments, rows.n_observations)
+            moments = under_own_dispersion(moments / [inflation, 1, 1], rows.n_observations)
         searched = rows.views.fields[field.place]
         by_position = np.full((searched.width, model.n_outputs), field.prior)
         by_position[field.positions] = variances[len(variances) - len(field.positions) :]
@@ -60,7 +61,18 @@ def measure_uncertainty(model: AdditiveModel, layout: Layout, are_listed: bool) 
         p = cross_p_value(terms, rows, information, fine) if are_listed else np.nan
         numbers = tuple(rows.views.fields[place].number for place in places)
         crosses[numbers] = _cross_errors(terms, model, information, p)
-    return Uncertainty(tuple(errors), crosses)
+    return Uncertainty(tuple(errors), crosses).scaled(inflation**0.5)
+
+
+def _inflation(fields: list[Field], model: AdditiveModel, information: Information) -> float:
+    """How far the fit's dispersion lags behind the residuals over their degrees of freedom."""
+    dof = sum(field.dof for field in fields) + _dof_of_crosses(model)
+    share = dof / (model.rows.n_observations + 1)
+    return max(information.residual_share / max(1 - share, _MIN_SHARE_LEFT), 1.0)
+
+
+def _dof_of_crosses(model: AdditiveModel) -> float:
+    return sum(term.effective_dof for term in model.terms if len(term.views) > 1)
 
 
 def _count_directions(fields: list[Field], model: AdditiveModel) -> dict[Field, int]:
@@ -94,8 +106,7 @@ def _allow_for_chance(
 ) -> None:
     """Even unrelated effects take their share of a field's precision: their dof over the rows'."""
     outside = dict.fromkeys([*fine, *(field for field in fields if not counts[field])])
-    dof = sum(field.dof for field in outside)
-    dof += sum(term.effective_dof for term in model.terms if len(term.views) > 1)
+    dof = sum(field.dof for field in outside) + _dof_of_crosses(model)
     n_values = model.rows.n_observations * information.free_shares.sum()
     for field in fields:
         counted = [field, *(nest.fine for nest in nests.get(field, []))]

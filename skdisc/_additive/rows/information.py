@@ -39,6 +39,8 @@ class Information:
         The share of a class's variance that is left once that mean is out. 1 for a single output.
     kurtoses : outputs
         Over a cell's precision, the excess kurtosis of its gradient.
+    residual_share : float
+        The squared gradients over their variances, which is 1 less what was fitted. 0 for classes.
     corrections : outputs
         What turns the fit's own Hessians, over its dispersion, into precisions.
     """
@@ -80,6 +82,7 @@ class Information:
 
         parts = [gradients, hessians, variances]
         self._imagined: list[float] = []
+        self.residual_share = float(loss.has_dispersion * squares.sum() / total_variances.sum())
         if loss.has_dispersion:  # the noise, and a robust loss's density, may differ by cell
             squares *= total_variances / squares.sum().clip(_TINY)
             for seen, expected in [(squares, variances), (observed, hessians)][

@@ -36,7 +36,8 @@ def term_variances(
     for number, (term, own) in enumerate(zip(terms, precisions, strict=True)):
         if isinstance(term, Surface):  # it has a posterior of its own, and no margins
             noise = term.hessians[1:].sum(axis=0) / (own.sum(axis=0) + TINY)
-            variances.append((term.variances(rows)[1:] * noise).clip(TINY))
+            variance = term.variances(rows)[1:] * noise + _chance_margins(term, own, rows)
+            variances.append(variance.clip(TINY))
             dof += term.effective_dof * float(information.free_shares.mean())
             continue
         variance = priors[number] / (1 + own * (overlaps[number] @ priors))
@@ -53,6 +54,18 @@ def term_variances(
         )
         variances.append(variance.clip(TINY))
     return variances, priors.tolist(), dof
+
+
+def _chance_margins(term: Term, precisions: np.ndarray, rows: Rows) -> np.ndarray:
+    """The variance of the means that purification takes out, as each narrow strip has few rows."""
+    masses, variances = precisions.sum(axis=1) + TINY, np.zeros_like(precisions)
+    for groups in _margins(term.cells.keys, term.views, rows):
+        totals = np.bincount(groups, masses)
+        counts = np.maximum(totals * (rows.n_observations / totals.sum()), 1)
+        for variance, weights in zip(variances.T, term.weights[1:].T, strict=True):
+            gaps = weights - (np.bincount(groups, masses * weights) / totals)[groups]
+            variance += (np.bincount(groups, masses * gaps**2) / totals / counts)[groups]
+    return variances
 
 
 def detectable_variance(precisions: np.ndarray, multiple: float) -> float:

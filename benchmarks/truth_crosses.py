@@ -1,7 +1,6 @@
 """Whether the additive models find the crosses that are real, no others, and the same each time."""
 
 import numpy as np
-from sklearn.utils import _safe_indexing
 
 from benchmarks.tables import Table
 from skdisc import AdditiveClassifier, AdditiveRegressor
@@ -59,14 +58,14 @@ def seed_stability(table: Table) -> tuple[float, float]:
     Returns how far the scores move, over their spread, and the share of the first ten crosses
     that recur.
     """
-    is_classifier = table.kind == "classifier"
+    is_classifier = table.task == "classifier"
     estimator = AdditiveClassifier if is_classifier else AdditiveRegressor
-    scores, crosses = [], []
+    (X, y), X_test, scores, crosses = table.train(), table.test()[0], [], []
     for seed, share in enumerate((1.0, 0.99)):
-        rows = np.flatnonzero(np.random.default_rng(0).random(len(table.y_train)) < share)
+        rows = np.flatnonzero(np.random.default_rng(0).random(len(y)) < share)
         model = estimator(random_state=seed)
-        model.fit(_safe_indexing(table.X_train, rows), _safe_indexing(table.y_train, rows))
-        scores.append((model.decision_function if is_classifier else model.predict)(table.X_test))
+        model.fit(X.iloc[rows], y[rows])
+        scores.append((model.decision_function if is_classifier else model.predict)(X_test))
         crosses.append(set(model.crosses_[:10]))
     n_first = max(map(len, crosses))
     recurring = len(crosses[0] & crosses[1]) / n_first if n_first else 1.0

@@ -86,7 +86,13 @@ class Estimator(BaseEstimator):
             )
         state = added_defaults(type(self)) | state
         if version < FORMAT_VERSION:
-            state = self._migrated(state, version)
+            try:
+                state = self._migrated(state, version)
+            except KeyError as error:
+                raise ValueError(
+                    f"This {type(self).__name__} lacks a part that format version {version} has, "
+                    "so its file is damaged. Copy the file again, or fit again."
+                ) from error
         super().__setstate__(state)
 
     def _migrated(self, state: dict[str, Any], version: int) -> dict[str, Any]:

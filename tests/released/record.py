@@ -44,6 +44,7 @@ def inspection_examples():
     return {
         "explain": (model, X),
         "weights": (model, X),
+        "summary": (skdisc.AdditiveClassifier(random_state=0).fit(X, Y > 3), X),
         "scorecard": (model, X, Y > 3),
         "reason_codes": (model, X),
         "stability": (model, X, X),

@@ -160,12 +160,12 @@ class Tuning:
     # The steps that share a Hessian: time against their aim.
     steps_per_surface_hessian: int = 8
     # What a surface must gain beyond the log odds against its pair. Lower lets noise bring some.
-    min_surface_gain: float = 1.5
+    min_surface_gain: float = 1.0
     # What a cross's first grid must gain if it has a surface. Lower puts noise on smooth crosses.
     min_rough_gain: float = 5.0
     # The best pairs of the screen that are weighed as surfaces, and those added between sweeps:
     # weak crosses, and fresh gradients, against time.
-    close_pairs: int = 40
+    close_pairs: int = 30
     pairs_per_round: int = 8
     # Like `sampling_variance`. Higher lets the seed reorder the first crosses.
     pair_variance: float = 0.01
@@ -285,6 +285,8 @@ class Tuning:
 
     # Rows times candidates. More find weaker crosses that nothing hints at, at 3 ns each.
     screen_visits: float = 3e8
+    # The same for the products of two numbers' trends, at a thirtieth of that cost.
+    product_visits: float = 3e9
     # With fewer rows the screen would rank noise, so it samples the candidates instead.
     min_screen_rows: int = 3000
     # Each candidate also costs a few microseconds of Python, however few the rows.
@@ -340,8 +342,14 @@ class Tuning:
     # They bring dozens of crosses, so together they must gain this share of a log loss, or of the
     # root of a regression's.
     weak_worth: float = 0.02
-    # While their gain falls short by less than this many standard errors, other rows are held out and
-    # the trial is repeated, up to this many times in all: the same verdict for any seed, or time.
+    # With `max_crosses`, this share will do. A batch then brings only so many new crosses, which
+    # chooses them better in more rounds. And the penalty falls on, to this share of its last, as
+    # few terms have to do the work of many.
+    capped_worth: float = 0.005
+    capped_batch: int = 2
+    capped_penalty: float = 0.1
+    # If their gain falls short by less than this many standard errors, the trial is repeated on
+    # other rows, up to this many times in all: the same verdict for any seed, against time.
     doubt: float = 1.0
     max_trials: int = 3
 

@@ -38,6 +38,7 @@ class SearchField:
     centre: float = 0.0  # what was taken from its values before that
     crossable: bool = True
     own_view: int = -1  # the field itself, with nothing merged
+    whole_view: int = -1  # with everything merged, if every row has one plain entry
     # The views that crosses draw from: by resolution, coarsest first, then by shift.
     levels: list[list[int]] = dataclasses.field(default_factory=list)
     # Whether it needs a centred copy of its column, as the next model cannot centre one with zeros.
@@ -108,6 +109,9 @@ class Views:
         self.level_of: list[int] = []
         for place in range(len(fields)):
             self._add_views(place, weights)
+            field = fields[place]
+            if field.entries.starts is None and field.entries.positions.min() >= 0:
+                field.whole_view = self._view(place, 1, np.zeros(field.width, np.int32))
         self.views = np.array(self._views, np.int64).reshape(-1, 3)
         self.merges = np.concatenate(self._merges)
         self.field_of: list[int] = self.views[:, SOURCE].tolist()

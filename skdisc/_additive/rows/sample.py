@@ -121,6 +121,18 @@ class RowSample:
         sums = np.ascontiguousarray(sums[:, : self.scores.n_outputs].T, np.float64)
         return sums[0].reshape(-1, *shape), sums[1].reshape(-1, *shape)
 
+    def product_scores(self, views: list[int], values: list[np.ndarray]) -> np.ndarray:
+        """Views x views: the squared z-score of each product of two, given their groups' values."""
+        columns = np.empty((len(views), len(self.chosen)), np.float32)
+        keys = np.empty(len(self.chosen), np.int64)
+        for column, view, own in zip(columns, views, values, strict=True):
+            column[:] = np.append(own, 0)[self.kernel.keys(np.array([view], np.int32), keys, 0)]
+        squares, scores = columns**2, np.zeros((len(views), len(views)))
+        for gradients, variances in self.derivatives[:, : self.scores.n_outputs].transpose(1, 2, 0):
+            sums = (columns * gradients.copy()) @ columns.T
+            scores += sums**2 / ((squares * variances.copy()) @ squares.T + 1)
+        return scores
+
     def cautious_gain(self, term: TermViews) -> float:
         """Its evidence once each row's noise is at least its own residual. Classes have no such."""
         if self.cautious_variances is None:

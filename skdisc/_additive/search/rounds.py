@@ -12,6 +12,7 @@ from tqdm import tqdm
 from skdisc._additive.rows.fields import TermViews
 from skdisc._additive.rows.sample import RowSample
 from skdisc._additive.search.proposals import Proposals
+from skdisc._additive.search.slots import Slots
 from skdisc._additive.search.smoothness import Smooth, best_surface
 from skdisc._additive.terms.model import AdditiveModel
 from skdisc._additive.terms.surface import Surface
@@ -25,6 +26,11 @@ class Limits:
     max_terms: int  # that the search adds
     max_cells: float = math.inf  # in all the crosses
     crosses: tuple[tuple[int, ...], ...] = ()  # if any are listed, the model has just these
+
+    @property
+    def are_tight(self) -> bool:
+        """Whether the user has chosen how many crosses are worth reading."""
+        return self.max_crosses < math.inf and not self.crosses
 
 
 def progress_bar(verbose: int) -> AbstractContextManager[tqdm | None]:
@@ -50,6 +56,7 @@ class Search:
         self.gridded = set(map(self.views.cross_of, self.taken))
         crossed = [term for term in self.model.terms if len(term.views) > 1]
         self.crosses = Counter(map(self.model.cross_of, crossed))
+        self.slots = Slots(self.views, self.limits.max_crosses, self.crosses)
         self.n_of_order = Counter(map(len, self.crosses))
         self.cells_left = self.limits.max_cells - sum(map(self._cross_columns, crossed))
 
@@ -107,6 +114,8 @@ class Search:
 
     def add_pair(self, views: TermViews, sample: RowSample) -> Term | None:
         """A new pair enters as a surface, unless a grid explains more."""
+        if not self.slots.has_room(self.views.cross_of(views)):
+            return None
         smooth = self.surface_for(views, sample)
         grid, gain, _ = self._best_grid(views, sample)
         bar = self.tuning.min_surface_gain + self._log_odds(2) + self._price()
@@ -195,8 +204,7 @@ class Search:
     def add(self, views: TermViews, penalty: float) -> Term | None:
         """Add and step a term, if it fits the limits on crosses and columns."""
         cross = self.views.cross_of(views)
-        is_new = len(cross) > 1 and cross not in self.crosses
-        if is_new and len(self.crosses) >= self.limits.max_crosses:
+        if not self.slots.has_room(cross):
             return None
         self.taken.add(views)
         term = self.model.term(views, penalty)
@@ -211,6 +219,7 @@ class Search:
         if len(cross) > 1:
             self.n_of_order[len(cross)] += cross not in self.crosses
             self.crosses[cross] += 1
+            self.slots.take(cross)
         self.model.terms.append(term)
         term.step(self.rows)
         return term
@@ -228,8 +237,6 @@ class Search:
         return [known.get(cross) or new.get(len(cross), tuning.min_gain) for cross in crosses]
 
     def _price(self) -> float:
-        if len(self.crosses) >= self.limits.max_crosses:
-            return math.inf
         n_crosses = min(len(self.crosses), self.tuning.dearest_cross)
         return self.tuning.price_of_cross * n_crosses * self.nats
 
@@ -247,6 +254,8 @@ class Search:
         fresh = [term for term in dict.fromkeys(terms) if term not in self.taken]
         if self.listed:
             fresh = [term for term in fresh if self.views.cross_of(term) in self.listed]
+        elif len(self.slots.filled) >= self.limits.max_crosses:
+            fresh = [term for term in fresh if self.slots.has_room(self.views.cross_of(term))]
         return self.views.affordable(fresh)
 
     def screen(self, order: int) -> list[TermViews]:

@@ -16,6 +16,7 @@ def run_search(search: Search) -> None:
         add_pairs(search)
     if search.can_cross:
         _add_grids(search)
+        search.slots.merge(search.model.terms)
     search.model.converge()
 
 

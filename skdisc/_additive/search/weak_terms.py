@@ -42,17 +42,19 @@ def _refine_crosses(search: Search, max_rounds: int) -> bool:
 def _add_crosses(search: Search) -> bool:
     """They bring dozens of crosses, so their gain has to be large.
 
-    If the held-out rows fail to show it but leave room for it, others are held out, and the gains are averaged.
+    If the held-out rows fail to show it but leave room for it, others are held out, and the gains
+    are averaged.
     """
     tuning, rows = search.tuning, search.rows
     paths: list[list[Gain]] = []
     bars: list[float] = []
+    worth = tuning.capped_worth if search.limits.are_tight else tuning.weak_worth
     while True:
         trial = Trial(search)
         if rows.loss.has_dispersion:  # its loss is the square of an error
-            bars.append(2 * tuning.weak_worth)
+            bars.append(2 * worth)
         else:
-            bars.append(max(tuning.weak_worth, trial.holdout.gain_of_confidence()))
+            bars.append(max(worth, trial.holdout.gain_of_confidence()))
         is_in_doubt = _follow_path(trial, paths, fmean(bars))
         if not (is_in_doubt and rows.can_rejoin and len(paths) < tuning.max_trials):
             return trial.finish()
@@ -80,7 +82,9 @@ def _follow_path(trial: Trial, paths: list[list[Gain]], bar: float) -> bool:
         may_pay |= gain.share > 0 and gain.share + tuning.doubt * gain.standard_error > bar
         if is_real and gain.share > max(trial.accepted.share + tuning.min_share, bar):
             trial.accept(gain)
-        if progress.has_stalled(gain.share) or gain.share < -gain.standard_error:
+        # The first rounds are small and strongly penalised, so a gain may be clear but slight.
+        is_rising = gain.share > max(gain.standard_error, tuning.weak_growth * progress.best)
+        if progress.has_stalled(gain.share, is_rising) or gain.share < -gain.standard_error:
             break
     return may_pay and not trial.accepted.share
 
@@ -98,8 +102,8 @@ class _Progress:
         self.min_step, self.patience, self.promising = min_step, patience, max(promising, min_step)
         self.best, self.n_misses = 0.0, 0
 
-    def has_stalled(self, share: float) -> bool:
-        is_progress = share > self.best + self.min_step * (1 - self.best)
+    def has_stalled(self, share: float, is_rising: bool = False) -> bool:
+        is_progress = is_rising or share > self.best + self.min_step * (1 - self.best)
         self.best, self.n_misses = max(self.best, share), 0 if is_progress else self.n_misses + 1
         return self.n_misses >= (self.patience + 1 if self.best > self.promising else self.patience)
 
@@ -111,11 +115,12 @@ def _rounds(trial: Trial, max_rounds: int, regrids: float) -> Iterator[None]:
     is_regression = search.rows.loss.has_dispersion
     last_penalty = tuning.weak_penalty_for_regression if is_regression else tuning.weak_penalty
     last_penalty *= room**tuning.weak_scarcity
+    floor = tuning.capped_penalty if search.limits.are_tight else 1
     for number in range(max_rounds):
         if search.terms_left <= 0:
             return
         count = min(tuning.weak_first * tuning.weak_growth**number, tuning.weak_max)
-        penalty = last_penalty * max(tuning.weak_start * tuning.weak_decay**number, 1)
+        penalty = last_penalty * max(tuning.weak_start * tuning.weak_decay**number, floor)
         for term in trial.added:
             term.penalty = penalty
         _add_terms(search, min(math.ceil(room * count), search.terms_left), penalty, regrids)
@@ -131,9 +136,14 @@ def _add_terms(search: Search, count: int, penalty: float, regrids: float) -> No
     for number in range(n_batches):
         candidates = drawn[number::n_batches]
         ranked = np.argsort(-sample.gains(candidates, penalty)[:, 0], kind="stable")
-        for at in ranked[: min(batch, count - number * batch)]:
-            if term := search.add(candidates[at], penalty):
-                term.learns_penalty = False
+        n_left = min(batch, count - number * batch)
+        n_new = tuning.capped_batch if search.limits.are_tight else batch
+        for views in (candidates[at] for at in ranked):
+            is_new = not search.slots.holds(search.views.cross_of(views))
+            if (n_new or not is_new) and (term := search.add(views, penalty)):
+                term.learns_penalty, n_left, n_new = False, n_left - 1, n_new - is_new
+            if not n_left or search.cells_left < tuning.weak_cells:
+                break
         sample.follow_steps()
     search.model.settle(search.model.terms, 1)
     search.show()

@@ -161,8 +161,11 @@ class Tuning:
     steps_per_surface_hessian: int = 8
     # What a surface must gain beyond the log odds against its pair. Lower lets noise bring some.
     min_surface_gain: float = 1.0
-    # What a cross's first grid must gain if it has a surface. Lower puts noise on smooth crosses.
-    min_rough_gain: float = 5.0
+    # What a new pair's best grid pays for being picked from many. Higher makes more pairs smooth.
+    sharp_cost: float = 4.0
+    # What the first grid on a surface pays, over 1 + the crosses that have grids. Lower puts noise
+    # on smooth crosses.
+    min_rough_gain: float = 4.0
     # The best pairs of the screen that are weighed as surfaces, and those added between sweeps:
     # weak crosses, and fresh gradients, against time.
     close_pairs: int = 30
@@ -284,7 +287,7 @@ class Tuning:
     # The screen of all pairs or triples
 
     # Rows times candidates. More find weaker crosses that nothing hints at, at 3 ns each.
-    screen_visits: float = 3e8
+    screen_visits: float = 1.5e8
     # The same for the products of two numbers' trends, at a thirtieth of that cost.
     product_visits: float = 3e9
     # With fewer rows the screen would rank noise, so it samples the candidates instead.

@@ -119,7 +119,7 @@ class Search:
         smooth = self.surface_for(views, sample)
         grid, gain, _ = self._best_grid(views, sample)
         bar = self.tuning.min_surface_gain + self._log_odds(2) + self._price()
-        if smooth and smooth.gain > max(bar, gain - self.tuning.min_rough_gain):
+        if smooth and smooth.gain > max(bar, gain - self.tuning.sharp_cost):
             term = self._add_surface(smooth)
             sample.follow_steps()
             return term
@@ -231,7 +231,8 @@ class Search:
         """A new cross pays the log odds against it, and a price for being one more to read."""
         tuning, orders = self.tuning, range(2, self.proposals.max_order + 1)
         new = {order: self._odds_against(order) + self._price() for order in orders}
-        known = dict.fromkeys(self.crosses, tuning.min_rough_gain)
+        n_rough = len(self.gridded & self.crosses.keys())
+        known = dict.fromkeys(self.crosses, tuning.min_gain + tuning.min_rough_gain / (1 + n_rough))
         known |= dict.fromkeys(self.gridded, tuning.min_gain)
         crosses = map(self.views.cross_of, terms)
         return [known.get(cross) or new.get(len(cross), tuning.min_gain) for cross in crosses]

@@ -145,5 +145,5 @@ def _add_terms(search: Search, count: int, penalty: float, regrids: float) -> No
             if not n_left or search.cells_left < tuning.weak_cells:
                 break
         sample.follow_steps()
-    search.model.settle(search.model.terms, 1)
+    search.model.sweep()
     search.show()

@@ -63,7 +63,8 @@ def placed(
 
     def shift(chosen: np.ndarray) -> np.ndarray:
         chosen = np.flatnonzero(chosen if chosen.sum() >= _MIN_ROWS else np.ones_like(chosen))
-        return loss.first_intercept(target_batch(held.y[chosen], weights[chosen], fitted[chosen]))
+        batch = target_batch(held.y[chosen], weights[chosen], fitted[chosen])
+        return (1 - share) * loss.first_intercept(batch)  # overfitting falls as 1 / rows
 
     effects = replace(effects, intercept=effects.intercept + shift(~is_known))
     if not has_luck:

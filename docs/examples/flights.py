@@ -75,19 +75,15 @@ def main() -> None:
     folder = Path(sys.argv[1] if len(sys.argv) > 1 else "build")
     folder.mkdir(parents=True, exist_ok=True)
     X, y, days = load_flights()
-    # One day's flights share their luck, so whole days are held out, and the fit is told of them.
+    # One day's flights share their luck, so the models are tested on whole days.
     test = days % 5 == 0
     print(f"Training on {(~test).sum():,} flights, and testing on {test.sum():,} of other days.\n")
     print(f"{'':<22}{'test log loss':>14}{'fit seconds':>14}")
-    # A month and a weekday together would nearly name the day.
-    model = AdditiveClassifier(monotonic_cst=MONOTONE, never_cross=["month"], random_state=0)
+    model = AdditiveClassifier(monotonic_cst=MONOTONE, random_state=0)
     trees = HistGradientBoostingClassifier(monotonic_cst=MONOTONE, random_state=0)
-    for name, estimator, extra in [
-        ("AdditiveClassifier", model, {"groups": days[~test]}),
-        ("HistGradientBoosting", trees, {}),
-    ]:
+    for name, estimator in ("AdditiveClassifier", model), ("HistGradientBoosting", trees):
         start = time.perf_counter()
-        estimator.fit(X[~test], y[~test], **extra)
+        estimator.fit(X[~test], y[~test])
         seconds = time.perf_counter() - start
         loss = log_loss(y[test], estimator.predict_proba(X[test]))
         print(f"{name:<22}{loss:>14.4f}{seconds:>14.1f}")

@@ -79,7 +79,7 @@ class TableModel(Predictor):
             it again to predict. With more than two classes it has a column per class.
         groups : array-like of shape (n_samples,), optional
             A label for rows that belong together, such as those of one customer. A group is held
-            out as a whole, and a cross gets no credit for telling the groups apart.
+            out as a whole, and evidence about a column that its rows share counts it once.
         X_val, y_val, sample_weight_val, offset_val : optional
             Validation rows, such as a later period. They judge the fit's choices in place of rows
             held out from X, and are never trained on.

@@ -100,6 +100,9 @@ def _blended(data: FitData, held: Examples, trained: dict[str, Trained]) -> Fitt
         blended = weights[0] * trained["wide"].training_scores() + others + intercept
         intercept += best_shift(Likelihood(loss, data.problem.training), blended)
     intercept += sum(member["weight"] * member["mean"] for member in members)
+    if members and loss.has_kink:  # the wide part that was blended kept a wider margin
+        margins = held_scores["wide"] - data.problem.scores(trained["wide"].state, held)
+        intercept += weights[0] * np.average(margins, axis=0, weights=held.weights)
     if members and (trends := trend_state(data.problem, trained["wide"].state)):
         rest = 1 - float(weights[0])
         members.append(dict(name=TRENDS, state=trends, weight=rest, mean=np.zeros(len(centre))))

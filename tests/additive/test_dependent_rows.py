@@ -11,6 +11,7 @@ from skdisc import AdditiveClassifier, AdditiveRegressor, tabular_pipeline
 from skdisc._additive.rows.copies import copy_numbers
 from skdisc._additive.task import Examples
 from skdisc._core.entries import Entries
+from skdisc.export import to_onnx, to_sql
 from skdisc.inspection import explain, weights
 
 
@@ -168,3 +169,17 @@ def test_new_groups_get_what_a_field_tells_between_groups_too():
     model = AdditiveRegressor(max_order=1, random_state=0).fit(X, y, groups=day)
     slope = np.diff(model.predict([[0, 0, 0, -1], [0, 0, 0, 1]])) / 2
     assert_allclose(slope, np.polyfit(X[:, 3], y, 1)[0], atol=0.1)  # about 1, and 0.5 within a day
+
+
+def test_the_luck_is_exported():
+    duckdb, runtime = pytest.importorskip("duckdb"), pytest.importorskip("onnxruntime")
+    X, y, train, *_ = days()
+    model, X = AdditiveClassifier(random_state=0).fit(X[train], y[train]), X[:300]
+    expected = model.predict_proba(X)[:, 1]
+    with duckdb.connect() as database:
+        database.from_df(X.reset_index(names="id")).create("rows")
+        scored = database.sql(to_sql(model, "rows", keep=["id"])).df().sort_values("id")
+    assert_allclose(scored["probability_1"], expected)
+    session = runtime.InferenceSession(to_onnx(model).SerializeToString())
+    inputs = {name: X[[name]].to_numpy() for name in X}
+    assert_allclose(session.run(None, inputs)[1][:, 1], expected, atol=1e-6)

@@ -30,14 +30,9 @@ def parse_arguments(arguments: list[str]) -> argparse.Namespace:
     add("--json", type=Path, help="merge the results into this file, and report all that it holds")
     add("--page", type=Path, help="rewrite the tables of this page")
     given = parser.parse_args(arguments)
-    if given.seeds < 1:
-        parser.error("--seeds must be positive")
-    if given.data is not None and not given.data.is_dir():
-        parser.error(f"--data must be a folder; got {given.data}")
+    check_seeds_and_folders(parser, given)
     if given.data is None and set(given.tables or ()) - {"flights"}:
         parser.error("every table but flights needs --data")
-    if given.json is not None and not given.json.parent.is_dir():
-        parser.error(f"--json needs the folder {given.json.parent} to exist")
     try:
         _load(given.json)
     except (OSError, ValueError):
@@ -45,6 +40,15 @@ def parse_arguments(arguments: list[str]) -> argparse.Namespace:
     if given.page and (not given.page.is_file() or page.missing_sections(given.page, _SECTIONS)):
         parser.error(f"--page must be docs/accuracy.md or a copy of it; got {given.page}")
     return given
+
+
+def check_seeds_and_folders(parser: argparse.ArgumentParser, given: argparse.Namespace) -> None:
+    if given.seeds < 1:
+        parser.error("--seeds must be positive")
+    if given.data is not None and not given.data.is_dir():
+        parser.error(f"--data must be a folder; got {given.data}")
+    if given.json is not None and not given.json.parent.is_dir():
+        parser.error(f"--json needs the folder {given.json.parent} to exist")
 
 
 def _load(path: Path | None) -> Results:

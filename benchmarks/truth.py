@@ -7,6 +7,7 @@ from statistics import fmean, geometric_mean
 from typing import Any
 
 from benchmarks import page, report, truth_crosses
+from benchmarks.accuracy import check_seeds_and_folders
 from benchmarks.harness import MissingPackageError
 from benchmarks.report import Cells
 from benchmarks.tables import TABLES
@@ -31,12 +32,7 @@ def parse_arguments(arguments: list[str]) -> argparse.Namespace:
     add("--json", type=Path, help="merge the results into this file, and report all that it holds")
     add("--page", type=Path, help="rewrite the tables of this page")
     given = parser.parse_args(arguments)
-    if given.seeds < 1:
-        parser.error("--seeds must be positive")
-    if given.data is not None and not given.data.is_dir():
-        parser.error(f"--data must be a folder; got {given.data}")
-    if given.json is not None and not given.json.parent.is_dir():
-        parser.error(f"--json needs the folder {given.json.parent} to exist")
+    check_seeds_and_folders(parser, given)
     if not _load(given.json).keys() <= MODELS.keys():
         parser.error(f"--json must be a new file or one that this command wrote; got {given.json}")
     if given.page and (not given.page.is_file() or page.missing_sections(given.page, ("truth",))):

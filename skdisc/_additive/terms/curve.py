@@ -8,7 +8,7 @@ from scipy.optimize import isotonic_regression
 
 from skdisc._additive.rows.fields import bin_shares
 from skdisc._additive.rows.rows import Rows
-from skdisc._additive.terms.smoother import BINS, JUMP, KINK, SPIKE, SPLINE, WALK, Smoother
+from skdisc._additive.terms.smoother import SPLINE, WALK, Smoother
 from skdisc._core.descriptions.blocks import Bins, Categories
 from skdisc._training.evidence import evidence_penalty
 
@@ -163,24 +163,6 @@ class Curve:
         self.spline, self.other_penalty = self.spline / factor, self.other_penalty * factor
         for variances in self.smoother.variances, self.smoother.features:
             np.asarray(variances)[...] /= factor
-
-    def prior_covariance(self, output: int) -> np.ndarray:
-        """Bins x bins, of all but the level and the line, at the spline's best variance."""
-        smoother, t = self.smoother, np.r_[0, np.cumsum(self.gaps[:-1])]
-        features, low, high = (
-            np.asarray(smoother.features[output]),
-            np.minimum.outer(t, t),
-            np.maximum.outer(t, t),
-        )
-        covariance = self.spline * (low**2 * (3 * high - low) / 6 + self.slope_share * low * high)
-        covariance += smoother.variances[WALK] * low
-        covariance += np.diag(smoother.variances[BINS] + features[SPIKE])
-        for at in np.flatnonzero(features[JUMP] + features[KINK]):
-            after = np.arange(len(t)) > at
-            ramp = after * (t - t[at + 1])
-            covariance += features[JUMP, at] * np.outer(after, after)
-            covariance += features[KINK, at] * np.outer(ramp, ramp)
-        return covariance
 
     def evidence(self, rows: Rows) -> tuple[np.ndarray, np.ndarray]:
         """What its own rows say of each bin: the weighted working response, and the precision."""

@@ -23,4 +23,6 @@ def with_dependence(examples: Examples, layout: Layout) -> tuple[Examples, tuple
     fields, groups = clusters or ((), find_runs(originals.entries, originals.y))
     if groups is not None and copies is not None:
         groups = groups[copies]
+    if any(examples.entries[field].starts is not None for field in fields):
+        fields = ()  # no term can look up a number without bins
     return replace(examples, groups=groups), fields

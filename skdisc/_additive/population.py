@@ -14,13 +14,15 @@ from skdisc._effects.grid import Grid
 from skdisc._effects.model import CLUSTER, CrossEffect, Effects
 from skdisc._effects.uncertainty import CrossErrors
 
+_LEEWAY = 1.3  # over the formula's factor; more trusts the training rows further
+
 
 def for_new_groups(effects: Effects, rows: Rows) -> Effects:
     """The scores of `rows` follow, and lose the groups' effects."""
     assert rows.groups is not None
-    factor, unit = _attenuation(rows.groups), rows.loss.score_unit
-    centring = factor * (effects.intercept - rows.intercept * unit)
-    rows.forget_groups(factor)
+    unit = rows.loss.score_unit
+    centring = effects.intercept - rows.intercept * unit
+    centring *= (factor := rows.forget_groups(_max_factor(rows.groups)))
     effects, searched = _scaled(effects, factor), rows.views.fields
     by_place = {at: effects.fields[field.number].weights for at, field in enumerate(searched)}
     fields, uncertainty = list(effects.fields), effects.uncertainty
@@ -54,13 +56,16 @@ def _scaled(effects: Effects, factor: float) -> Effects:
     return replace(effects, fields=fields, crosses=crosses, uncertainty=uncertainty)
 
 
-def _attenuation(groups: GroupEffects) -> float:
-    """What averaging over the luck multiplies log odds by (Zeger, Liang and Albert, 1988)."""
+def _max_factor(groups: GroupEffects) -> float | None:
+    """Averaging over the luck shrinks log odds (Zeger, Liang and Albert, 1988).
+
+    The formula is rough for much luck, but the rows' own best factor would undo the penalties.
+    """
     loss = groups.scores.loss
     if loss.has_dispersion:
-        return 1.0
+        return None
     variance = groups.variance * min(groups.scores.n_outputs, 2)  # of a difference of two scores
-    return 1 / math.sqrt(1 + 3 * (16 / (15 * math.pi)) ** 2 * variance)
+    return min(_LEEWAY / math.sqrt(1 + 3 * (16 / (15 * math.pi)) ** 2 * variance), 1.0)
 
 
 def with_clusters(

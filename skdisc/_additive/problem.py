@@ -34,12 +34,11 @@ class Problem:
     def solve(self) -> Effects:
         if not self.loss.has_kink:
             return self._fit()
-        return placed(self._fit(), self.training, self.loss, self.controls, self._held_scores)
+        return placed(self._fit_to, self.scores, self.training, self.loss, self.controls.seed)
 
-    def _held_scores(self, training: Examples, held: Examples) -> np.ndarray:
-        return self.scores(
-            replace(self, training=training, sample_weights=training.weights)._fit(), held
-        )
+    def _fit_to(self, rows: Examples) -> Effects:
+        weights = self.sample_weights if rows is self.training else rows.weights
+        return replace(self, training=rows, sample_weights=weights)._fit()
 
     def _fit(self) -> Effects:
         with reserving_fit(self.description, len(self.training.y), self.loss):

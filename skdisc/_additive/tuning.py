@@ -56,6 +56,10 @@ class Tuning:
     # The variance of their luck before they say anything. Lower lets the first sweep take it for
     # the fields' effects.
     first_group_variance: float = 0.3
+    # Higher suits a class that never varies within a group, and needs more steps to get there.
+    max_group_variance: float = 50.0
+    # Their steps before any field's. Fewer leave some of the luck for the fields to learn.
+    first_group_steps: int = 12
     # Its updates in a sweep: time against how soon it is right.
     group_lessons: int = 4
     # The least dispersion over that variance. Lower follows a y that hardly varies within groups

@@ -27,6 +27,7 @@ _MAX_CROWDED = 0.3  # the share of clusters with a neighbour; more lets chance m
 _MAX_TRIES = 3  # of the best pairs of columns, each of which costs some sorts of the rows
 _MIN_CLUSTERED = 0.2  # of the rows; fewer cannot mislead a search much
 _MAX_KEYS = 2**62
+_N_BINS = 256
 
 
 class Clusters(NamedTuple):
@@ -36,9 +37,14 @@ class Clusters(NamedTuple):
 
 def find_clusters(layout: Layout, entries: list[Entries]) -> Clusters | None:
     """None if the rows seem independent."""
-    plain = [n for n, own in enumerate(entries) if own.starts is None and own.positions.min() >= 0]
-    columns = {n: entries[n].positions for n in plain[:_MAX_COLUMNS]}
-    usual = {n: _usual_bins(own, len(layout.bins(n))) for n, own in columns.items()}
+    columns, usual, widths = {}, {}, {}
+    for n, own in enumerate(entries[:_MAX_COLUMNS]):
+        if own.starts is None and own.positions.min() >= 0:
+            columns[n], widths[n] = own.positions, len(layout.block(n))
+            usual[n] = _usual_bins(columns[n], len(layout.bins(n)))
+        elif own.values is not None and len(layout.block(n)) <= 2:  # a number without bins
+            columns[n], widths[n] = _binned(own), _N_BINS
+            usual[n] = _usual_bins(columns[n], _N_BINS)
     continuous = [n for n in columns if usual[n].sum() >= _MIN_BINS and len(usual[n]) < 2**15]
     if len(continuous) < 2:
         return None
@@ -47,7 +53,6 @@ def find_clusters(layout: Layout, entries: list[Entries]) -> Clusters | None:
     for at, number in enumerate(continuous):
         table[:, at] = np.where(usual[number][columns[number]], columns[number], -1)
     pairs = [(*_best_partner(table, continuous.index(seed)), seed) for seed in seeds]
-    widths = {n: len(layout.block(n)) for n in columns}
     for z_score, partner, seed in sorted(pairs, reverse=True)[:_MAX_TRIES]:
         if z_score >= _MIN_Z_SCORE:
             rows = np.flatnonzero((table[:, [partner, continuous.index(seed)]] >= 0).all(axis=1))
@@ -72,6 +77,12 @@ def _clusters_of(
         twins @ np.isin(keys + across + step * along, keys) for step in range(-_NEAR, _NEAR + 1)
     )
     return Clusters(fields, numbers) if crowded < _MAX_CROWDED * twins.sum() else None
+
+
+def _binned(entries: Entries) -> np.ndarray:
+    values = np.bincount(entries.rows(), entries.values, len(entries.lengths()))
+    distinct, ranks = np.unique(values, return_inverse=True)
+    return (ranks * min(len(distinct), _N_BINS) // len(distinct)).astype(np.int16)
 
 
 def _usual_bins(positions: np.ndarray, n_bins: int) -> np.ndarray:

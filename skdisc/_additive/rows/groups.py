@@ -94,7 +94,7 @@ class GroupEffects:
         self.gain = float((squares / dispersion - np.log1p(hessians / penalty)).sum() / 2)
         norm = np.vdot(squares, inverses) + self.tuning.prior_square * dispersion
         variance = float(norm / (np.vdot(hessians, inverses) + 1))
-        self.variance = min(variance, 1 / self.tuning.min_penalty)
+        self.variance = min(variance, self.tuning.max_group_variance)
 
     def take_over(self, other: "GroupEffects") -> None:
         """Start from the effects that were fitted to a sample of these rows."""

@@ -5,6 +5,7 @@ from functools import partial
 from weakref import WeakKeyDictionary
 
 import numpy as np
+from scipy.optimize import minimize_scalar
 
 from skdisc._additive.rows.cells import Cells, all_cells, cells_of
 from skdisc._additive.rows.columns import Column, Columns, at_position, looked_up
@@ -160,6 +161,13 @@ class Rows:
         self._scores.refresh_if_stale()
         return totals
 
+    def step_groups(self, learns: bool) -> None:
+        """At first they settle, or the fields would learn the luck while it was on its way."""
+        assert self.groups is not None
+        is_first = learns and not self.groups.weights.any()
+        for _ in range(self.tuning.first_group_steps if is_first else 1):
+            self.groups.step(learns)
+
     def _shared_step(
         self, cells: Cells, weights: np.ndarray, hessians: np.ndarray, penalty: float
     ) -> tuple[float, float]:
@@ -193,15 +201,28 @@ class Rows:
         scores.scores += shift
         self.refresh()
 
-    def forget_groups(self, factor: float) -> None:
-        """Drop the groups' effects, multiply the others by `factor`, and fit the intercept."""
+    def forget_groups(self, max_factor: float | None) -> float:
+        """Drop the groups' effects and fit the intercept. Return what the others were scaled by.
+
+        That is the best factor up to `max_factor`, or 1 without one.
+        """
         scores, groups = self._scores, self.groups
         assert groups is not None
         groups.add(-groups.weights)
         self.refresh()
         constant = scores.constant_scores(self.intercept)
-        scores.scores[:] = constant + factor * (scores.scores - constant)
-        self.fit_intercept()
+        learnt, factor = scores.scores - constant, 1.0
+
+        def loss_at(factor: float) -> float:
+            scores.scores[:] = scores.constant_scores(self.intercept) + factor * learnt
+            self.fit_intercept()
+            return self.total_loss
+
+        if max_factor is not None:
+            options = {"xatol": 0.01}
+            factor = minimize_scalar(loss_at, bounds=(0, max_factor), options=options).x
+        loss_at(factor)
+        return float(factor)
 
     def fit_intercept(self) -> None:
         """Like `settle_intercept`, but exact for every loss."""
@@ -215,6 +236,8 @@ class Rows:
             steps = (-gradients / (hessians + 1e-3)).clip(-self.max_step, self.max_step)
             self.add(everyone, self.relaxation * steps)
             self.intercept += self.relaxation * steps[1]
+            if np.abs(steps).max() < 1e-6:
+                break
         self.refresh()
 
     def state(self) -> tuple:

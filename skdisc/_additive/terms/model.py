@@ -58,7 +58,7 @@ class AdditiveModel:
         """Step each term and, if it `learns`, move its penalty toward what its weights suggest."""
         for _ in range(self.tuning.sweeps_at_a_kink if self.rows.loss.has_kink else 1):
             if self.rows.groups is not None:
-                self.rows.groups.step(learns)
+                self.rows.step_groups(learns)
             if self.numeric is not None:
                 self.numeric.step(learns)
             gains = []

@@ -57,15 +57,8 @@ def _scaled(effects: Effects, factor: float) -> Effects:
 
 
 def _max_factor(groups: GroupEffects) -> float | None:
-    """Averaging over the luck shrinks log odds (Zeger, Liang and Albert, 1988).
-
-    The formula is rough for much luck, but the rows' own best factor would undo the penalties.
-    """
-    loss = groups.scores.loss
-    if loss.has_dispersion:
-        return None
-    variance = groups.variance * min(groups.scores.n_outputs, 2)  # of a difference of two scores
-    return min(_LEEWAY / math.sqrt(1 + 3 * (16 / (15 * math.pi)) ** 2 * variance), 1.0)
+    """The formula is rough for much luck, but the rows' best factor would undo the penalties."""
+    return None if groups.scores.loss.has_dispersion else min(_LEEWAY * groups.attenuation(), 1.0)
 
 
 def with_clusters(

@@ -183,3 +183,20 @@ def test_the_luck_is_exported():
     session = runtime.InferenceSession(to_onnx(model).SerializeToString())
     inputs = {name: X[[name]].to_numpy() for name in X}
     assert_allclose(session.run(None, inputs)[1][:, 1], expected, atol=1e-6)
+
+
+@pytest.mark.parametrize("is_told", [True, False])
+def test_a_class_that_never_varies_within_a_group_is_not_memorised(is_told):
+    rng = np.random.default_rng(0)
+    groups, X_new = np.repeat(np.arange(300), 10), rng.normal(size=(3000, 5))
+    X = np.c_[rng.normal(size=(300, 4))[groups], rng.normal(size=3000)]
+    y = X[:, 0] + rng.logistic(size=300)[groups] > 0
+    model = AdditiveClassifier(random_state=0).fit(X, y, groups=groups if is_told else None)
+    assert rms(model.predict_proba(X_new)[:, 1] - expit(X_new[:, 0])) < 0.08
+
+
+def test_linear_columns_show_their_clusters_too():
+    X, y, train, new, _ = days()
+    model = AdditiveClassifier(encodings="linear", random_state=0).fit(X[train], y[train])
+    assert not model.crosses_
+    assert model.decision_function(X[new].assign(hour=0.0)).std() < 0.15

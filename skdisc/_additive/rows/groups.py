@@ -6,6 +6,7 @@ Henderson's (1975) mixed model equations: with λ their penalty, a group of Hess
 H λ / (H + λ), and its effect gives way when the field moves.
 """
 
+import math
 from collections.abc import Iterable
 from functools import cache
 from weakref import WeakKeyDictionary
@@ -49,6 +50,13 @@ class GroupEffects:
     @property
     def penalty(self) -> float:
         return self.noise.dispersion / self.variance
+
+    def attenuation(self) -> float:
+        """What averaging over the luck multiplies log odds by (Zeger, Liang and Albert, 1988)."""
+        if self.scores.loss.has_dispersion:
+            return 1.0
+        variance = self.variance * min(self.scores.n_outputs, 2)  # of a difference of two scores
+        return 1 / math.sqrt(1 + 3 * (16 / (15 * math.pi)) ** 2 * variance)
 
     def sums(self) -> tuple[np.ndarray, np.ndarray]:
         """The gradients and the Hessians, after all steps so far."""

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from skdisc._additive.rows.groups import GroupEffects
 from skdisc._additive.rows.scores import Scores
 from skdisc._additive.rows.weights import observations
 from skdisc._training.holdout import draw_folds
@@ -31,6 +32,7 @@ class Holdout:
     weights: np.ndarray
     groups: np.ndarray  # of each row, whose luck they share
     n_draws: np.ndarray | float  # how many independent draws each group is
+    unknown_luck: GroupEffects | None = None  # if these rows lie in new groups
 
     @classmethod
     def drawn(
@@ -60,7 +62,12 @@ class Holdout:
 
     def losses(self, factor: float = 1.0) -> np.ndarray:
         """A baseline for `gain_since`, with the scores multiplied by `factor`."""
-        return self.scores.losses(factor * self.scores.scores[self.rows], self.rows)
+        scores, offsets = self.scores.scores[self.rows], self.scores.offsets
+        if self.unknown_luck is not None:  # or whatever tempers the scores would gain
+            learnt = scores[:, : self.scores.n_outputs]
+            known = 0 if offsets is None else offsets[self.rows]
+            learnt[:] = known + self.unknown_luck.attenuation() * (learnt - known)
+        return self.scores.losses(factor * scores, self.rows)
 
     def gain_since(self, baseline: np.ndarray) -> Gain:
         gains = np.bincount(self.groups, self.weights * (baseline - self.losses()))

@@ -1,6 +1,7 @@
 """All that a search can do with its rows: get sums by cell, and add steps."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from functools import partial
 from weakref import WeakKeyDictionary
 
@@ -328,6 +329,8 @@ class Rows:
         if (self.n_observations if splits_rows else self.n_rows) < self.tuning.min_trial_rows:
             return
         holdout = Holdout.drawn(scores, self._groups, splits_rows, rng)
+        if self._groups is not None:
+            holdout = replace(holdout, unknown_luck=self.groups)
         is_fair = holdout.weights.sum() < self.total_weight / 2  # not so with few groups
         if is_fair and holdout.can_judge(are_frequencies):
             self.holdout, self._all_weights = holdout, scores.weights.copy()
@@ -353,3 +356,6 @@ class Rows:
         self._scores.set_weights(weights)
         self._noise.count_observations()
         self._remaining.clear()
+        if self.groups is not None:  # or the luck of those that rejoin would pass for crosses
+            for _ in range(self.tuning.first_group_steps):
+                self.groups.refit()

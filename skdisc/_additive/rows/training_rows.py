@@ -70,7 +70,9 @@ class TrainingRows:
         if validation is not None:
             held, numbers = evidence_weights(validation, loss), np.arange(len(validation.y))
             n_draws = 1.0 if validation.frequencies is None else np.maximum(held, 1)
-            self.sample.holdout = Holdout(self.scores, len(kept) + numbers, held, numbers, n_draws)
+            self.sample.holdout = Holdout(
+                self.scores, len(kept) + numbers, held, numbers, n_draws, self.sample.groups
+            )
 
     def whole(self) -> Rows:
         """All the training rows, in the sample's units, with its intercept for their scores."""

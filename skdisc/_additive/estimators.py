@@ -20,7 +20,8 @@ class AdditiveClassifier(Classifier, AdditiveEstimator):
     max_order : int, default=3
         The most fields that the search may join in a cross. 1 gives no crosses.
     max_crosses : int or "auto", default="auto"
-        The most crosses that the search may keep. "auto" keeps all that the data supports.
+        The most crosses that the search may keep. "auto" keeps all that the data supports. To stay
+        within a number, a cross of three fields may take over the pairs among them.
     crosses : str or list of tuple of str, optional
         The crosses to use in place of a search, as for `SparseKernelExpander`: ``"age^job,0^1"``,
         ``[("age", "job")]``, or ``"pairs"`` for all pairs of the fields that may be crossed.
@@ -157,7 +158,8 @@ class AdditiveRegressor(Regressor, AdditiveEstimator):
     max_order : int, default=3
         The most fields that the search may join in a cross. 1 gives no crosses.
     max_crosses : int or "auto", default="auto"
-        The most crosses that the search may keep. "auto" keeps all that the data supports.
+        The most crosses that the search may keep. "auto" keeps all that the data supports. To stay
+        within a number, a cross of three fields may take over the pairs among them.
     crosses : str or list of tuple of str, optional
         The crosses to use in place of a search, as for `SparseKernelExpander`: ``"age^job,0^1"``,
         ``[("age", "job")]``, or ``"pairs"`` for all pairs of the fields that may be crossed.

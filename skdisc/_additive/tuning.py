@@ -166,7 +166,7 @@ class Tuning:
     # What a surface must gain beyond the log odds against its pair. Lower lets noise bring some.
     min_surface_gain: float = 1.0
     # What a new pair's best grid pays for being picked from many. Higher makes more pairs smooth.
-    sharp_cost: float = 4.0
+    sharp_cost: float = 2.0
     # What the first grid on a surface pays, over 1 + the crosses that have grids. Lower puts noise
     # on smooth crosses.
     min_rough_gain: float = 4.0
@@ -233,9 +233,8 @@ class Tuning:
     fresh_fields: float = 0.3
     # How a view's resolution moves. Coarse ones are favoured, as they cost less evidence.
     level_moves: tuple[int, ...] = (-1, -1, 0, 0, 1)
-    # The resolutions at which a curve's field enters a cross, and at which a surface's fields do.
+    # The resolutions at which a curve's field enters a cross, and at which a surface is varied.
     curve_levels: tuple[int, ...] = (0, 1, 2, 3)
-    surface_levels: tuple[int, ...] = (0, 1, 2, 3, 4, 5)
     # The resolutions whose every shift a new pair tries. More find sharper cells, in more time.
     sharp_levels: int = 2
     # The penalty of a cross that the user lists, if it has no evidence.
@@ -267,7 +266,7 @@ class Tuning:
     first_cross_gain: float = 4.5
     # And this share of the loss for each cross that there is, up to this many: fewer to read,
     # against a few tenths of a percent of the loss.
-    price_of_cross: float = 5e-5
+    price_of_cross: float = 2.5e-5
     dearest_cross: int = 20
     # The least penalty that a candidate is weighed at. Lower would credit single rows.
     min_new_penalty: float = 2.0

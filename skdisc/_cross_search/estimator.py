@@ -238,7 +238,7 @@ class CrossSearch(Encoder):
         mark_copies(fields, csr, layout)
         for field in fields:
             field.crossable &= field.number not in excluded
-        views = Views(fields, weights, scores.tuning, rng)
+        views = Views(fields, weights, scores.tuning)
         model = AdditiveModel(Rows(views, scores, noise, None if groups is None else groups[kept]))
         rest = model.add_cells(listed_cells(*rest_entries))
         own = _add_fields(model)

@@ -121,7 +121,7 @@ def test_long_bags_crossed_with_an_empty_one_give_nothing():
     long = Entries(np.r_[0, :3000].astype(np.int32), np.array([0, 1, 3001]), np.ones(3001))
     entries = long, long, Entries(np.array([0, -1], np.int32))
     fields = [SearchField(n, 3000, 0, each, 1, 1.0, 1.0) for n, each in enumerate(entries)]
-    cells = cells_of(Views(fields, np.ones(2), tuning.TUNING, np.random.default_rng(0)), (0, 1, 2))
+    cells = cells_of(Views(fields, np.ones(2), tuning.TUNING), (0, 1, 2))
     assert cells.keys.tolist() == [0]
 
 

@@ -46,7 +46,7 @@ def random_model(loss, n_rows=600, n_jobs=2):
     weights[::7], weights[1::7] = 0, 2
     fields = [search_field(layout, i, each, weights) for i, each in enumerate(entries)]
     y = (entries[0].positions + rng.integers(0, 20, n_rows)) % max(loss.n_outputs, 2)
-    views = Views(fields, weights, TUNING, rng)
+    views = Views(fields, weights, TUNING)
     model = AdditiveModel(rows_of(views, loss, y.astype(float), weights, True, n_jobs))
     first, second, ids, bag = (field.view_at(1) for field in fields)
     return model, [(first, second), (second, fields[2].own_view), (first, bag), (ids,)]

@@ -95,13 +95,7 @@ def _rescaled(entries: Entries, centre: float, unit: float) -> Entries:
 class Views:
     """The chosen fields, numbered from 0. A view is one at some resolution and shift of bins."""
 
-    def __init__(
-        self,
-        fields: list[SearchField],
-        weights: np.ndarray,
-        tuning: Tuning,
-        rng: np.random.Generator,
-    ) -> None:
+    def __init__(self, fields: list[SearchField], weights: np.ndarray, tuning: Tuning) -> None:
         self.n_rows, self.fields, self.tuning = len(weights), fields, tuning
         self._views: list[tuple[int, int, int]] = []
         self._merges = [np.zeros(1, np.int32)]  # kernels may read before a view's first number

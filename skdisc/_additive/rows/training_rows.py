@@ -57,7 +57,7 @@ class TrainingRows:
         fields = [f for f in fields if f.crossable or varies(training.entries[f.number])]
         for field in fields:
             field.crossable &= field.number not in controls.never_cross
-        views = Views(fields, weights, tuning, rng)
+        views = Views(fields, weights, tuning)
         scaled, self.constant = scaled_loss(loss, examples.y, weights, examples.offsets)
         targets = examples.y, weights, examples.offsets
         self.scores = Scores(scaled, self.constant.copy(), *targets, controls.n_jobs, tuning)

@@ -56,7 +56,7 @@ class Proposals:
         for term in model.terms:
             size = term.gain + term.squared_norm * term.penalty / dispersion
             if isinstance(term, Surface):
-                own, levels = self.views.fields_of(term.views), self.tuning.surface_levels
+                own, levels = self.views.fields_of(term.views), self.tuning.curve_levels
                 sizes |= {tuple(f.view_at(at) for f in own): size / len(levels) for at in levels}
             else:
                 sizes[term.views] = size

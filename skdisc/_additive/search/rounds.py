@@ -119,11 +119,14 @@ class Search:
         smooth = self.surface_for(views, sample)
         grid, gain, _ = self._best_grid(views, sample)
         bar = self.tuning.min_surface_gain + self._log_odds(2) + self._price()
-        if smooth and smooth.gain > max(bar, gain - self.tuning.sharp_cost):
+        if smooth is None:
+            return self._add_grid(grid, sample)
+        is_sharp = gain - self.tuning.sharp_cost > max(smooth.gain, *self._thresholds([grid]))
+        term = self._add_grid(grid, sample) if is_sharp else None
+        if term is None and smooth.gain > bar:
             term = self._add_surface(smooth)
             sample.follow_steps()
-            return term
-        return self._add_grid(grid, sample)
+        return term
 
     def _add_surface(self, smooth: Smooth) -> Term:
         term = Surface(smooth.views, self.rows, smooth.basis, smooth.penalty)

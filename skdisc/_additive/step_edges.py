@@ -78,7 +78,7 @@ def _starts(
     name: str,
 ) -> np.ndarray:
     """The bins at which a step starts."""
-    own = curve.evidence(model.rows)
+    own = curve.evidence(model.rows) if model.n_outputs == 1 else _evidence_if_flat(model, curve)
     responses, precisions = map(
         np.hstack, zip(own, _cross_slices(model, place, curve), strict=True)
     )
@@ -94,6 +94,17 @@ def _starts(
                 '"categorical" in encodings.'
             )
     return np.union1d(ordered[cuts], apart)
+
+
+def _evidence_if_flat(model: AdditiveModel, curve: Curve) -> tuple[np.ndarray, np.ndarray]:
+    """Like `Curve.evidence`, which knows nothing of a class in the bins that have ruled it out."""
+    rows = model.rows
+    rows.add(curve.cells, -curve.weights)
+    rows.refresh()
+    gradients, hessians = rows.sums(curve.cells)
+    rows.add(curve.cells, curve.weights)
+    rows.refresh()
+    return -gradients[curve.bins], hessians[curve.bins]
 
 
 def _cross_slices(model: AdditiveModel, place: int, curve: Curve) -> tuple[np.ndarray, np.ndarray]:

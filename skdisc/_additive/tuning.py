@@ -108,6 +108,9 @@ class Tuning:
     idle_bias: float = 0.5
     # For classes and for a regression. Higher lets a separable table's log odds run further.
     max_slope_variance: tuple[float, ...] = (8.0, 16.0)
+    # The share of that which all slopes have between them at first. Higher reaches strong effects
+    # sooner, and lets many correlated fields fit every row.
+    first_slope_share: float = 1 / 16
     # Slopes in one joint step, whose cost grows with their square.
     joint_slopes: int = 256
     # The rows behind their Hessian, and the steps that reuse it: time against the steps' aim.

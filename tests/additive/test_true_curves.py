@@ -104,3 +104,31 @@ def test_a_scorecard_merges_the_few_values_of_an_idle_field():
     model = AdditiveClassifier(max_order=1, max_bins=6, random_state=0)
     table = pd.DataFrame(weights(model.fit(X, X["income"] > rng.logistic(size=4000))))
     assert len(table.dropna(subset="lower").query("field == 'idle'")) == 1
+
+
+@pytest.mark.parametrize("correlation", [0.5, 0.95])
+def test_more_correlated_columns_than_rows_do_not_fit_the_noise(correlation):
+    rng = np.random.default_rng(6)
+    X = rng.normal(size=(700, 1)) * np.sqrt(correlation)
+    X = X + rng.normal(size=(700, 300)) * np.sqrt(1 - correlation)
+    y = X[:, 0] + rng.normal(size=700)
+    predicted = AdditiveRegressor(max_order=1, random_state=0).fit(X[:150], y[:150]).predict(X)
+    assert rms((predicted - y)[:150]) > 0.8
+    assert rms((predicted - X[:, 0])[150:]) < 0.5
+
+
+@pytest.mark.parametrize("loss", ["quantile", "huber"])
+def test_a_robust_loss_finds_a_jump(loss):
+    for seed in range(8):
+        rng = np.random.default_rng(seed)
+        X = np.sort(rng.random((2000, 1)), axis=0)
+        y = 3 * np.sin(5 * X[:, 0]) + 3 * (X[:, 0] > 0.6) + 2 * rng.normal(size=2000)
+        assert np.diff(AdditiveRegressor(loss, random_state=0).fit(X, y).predict(X)).max() > 1.5
+
+
+def test_the_steps_of_many_classes_part_them_and_leave_noise_alone():
+    rng = np.random.default_rng(7)
+    X = pd.DataFrame({"level": rng.integers(8, size=2000), "idle": rng.normal(size=2000)})
+    model = AdditiveClassifier(max_bins=10, random_state=0).fit(X, X["level"])
+    steps = pd.DataFrame(weights(model)).dropna(subset="lower").groupby("field")["label"].nunique()
+    assert steps.to_dict() == {"idle": 1, "level": 8}

@@ -20,6 +20,8 @@ class Noise:
     ----------
     dispersion : float
         Always 1 for classes.
+    exact_share : float
+        The share of the Hessians that is the loss's own curvature, and not damping.
     leverage : float, or float32 of shape (n_rows, n_outputs)
         Had a row been left out of the fit, its residual would be 1 + leverage times as large.
     observations : None, or float64 of shape (n_rows,)
@@ -31,7 +33,7 @@ class Noise:
     def __init__(self, scores: Scores, are_frequencies: bool, dispersion: float = 1.0) -> None:
         self.scores, self.are_frequencies, self.dispersion = scores, are_frequencies, dispersion
         self.leverage: np.ndarray | float = 0.0
-        self.n_measured, self.is_known = 0, False
+        self.n_measured, self.is_known, self.exact_share = 0, False, 1.0
         self.count_observations()
 
     def count_observations(self) -> None:
@@ -136,6 +138,7 @@ class Noise:
             exact = loss.evaluate((scores.y - self._residuals())[:, None], scores.y)[2][:, 0]
             total = float(exact @ scores.weights) * loss.score_unit / loss.gradient_unit
             curvature = min(max(total, damped / 10), damped)
+            self.exact_share = curvature / damped
         inflation = 1 + np.ravel(self.leverage)
         if self.design_effects is not None:  # the variance is measured, whatever the weights mean
             kept = self.design_effects.kept

@@ -71,6 +71,10 @@ class Rows:
         return self._noise.dispersion
 
     @property
+    def exact_share(self) -> float:
+        return self._noise.exact_share
+
+    @property
     def n_observations(self) -> float:
         return self._noise.n_observations
 

@@ -94,6 +94,7 @@ class SlopePrior(Mixture):
         tuning = rows.tuning
         largest = tuning.max_slope_variance[rows.loss.has_dispersion]
         self.variances = np.r_[0, largest * 4.0 ** -np.arange(12)]
+        self.first_variance = largest * tuning.first_slope_share
         shares = np.r_[0, 1 / (1 + (tuning.small_slope**2 / self.variances[1:]) ** 0.5)]
         shares *= (1 - tuning.idle_slopes) / shares.sum()
         shares[0] = tuning.idle_slopes
@@ -113,6 +114,8 @@ class SlopePrior(Mixture):
         kept = np.einsum("ij,ij->i", chances, shrunk.mean(axis=1))
         lost = np.einsum("ij,ij->i", chances, (1 / (1 + signal)).mean(axis=1))
         wanted = np.minimum(kept / lost / precisions.mean(axis=1), self.variances.max())
+        if groups[0].n_steps == 1:  # no slope has responded yet, so correlated ones claim alike
+            wanted *= min(self.first_variance / (wanted.sum() + 1e-300), 1)
         ends = np.cumsum([len(group.signs) - 1 for group in groups])
         for group, own in zip(groups, np.split(wanted, ends[:-1]), strict=True):
             # Half the way, or correlated slopes would all come and go together.

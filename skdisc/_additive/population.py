@@ -20,14 +20,14 @@ _LEEWAY = 1.3  # over the formula's factor; more trusts the training rows furthe
 def for_new_groups(effects: Effects, rows: Rows) -> Effects:
     """The scores of `rows` follow, and lose the groups' effects."""
     assert rows.groups is not None
-    unit = rows.loss.score_unit
+    unit, within = rows.loss.score_unit, rows.groups.row_gradients()
     centring = effects.intercept - rows.intercept * unit
     centring *= (factor := rows.forget_groups(_max_factor(rows.groups)))
     effects, searched = _scaled(effects, factor), rows.views.fields
     by_place = {at: effects.fields[field.number].weights for at, field in enumerate(searched)}
     fields, uncertainty = list(effects.fields), effects.uncertainty
     errors = list(uncertainty.fields) if uncertainty else []
-    for place, own in rescale_fields(rows.groups, by_place).items():
+    for place, own in rescale_fields(rows.groups, by_place, within).items():
         number = searched[place].number
         fields[number] = replace(fields[number], weights=own * fields[number].weights)
         if errors:

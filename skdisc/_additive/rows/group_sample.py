@@ -23,9 +23,10 @@ class GroupSample(RowSample):
     def gains(self, terms: list[TermViews], penalty: float | None = None) -> np.ndarray:
         gains, groups = super().gains(terms, penalty), self.groups
         # One term and its parts, before it is added. For all candidates it would cost too much.
-        if penalty is None and terms and len(terms) <= len(terms[0]) + 1 and gains[0, 0] > 1:
+        is_one = penalty is None and terms and len(terms) <= len(terms[0]) + 1
+        if is_one and gains[0, 0] > 1 and (effect := groups.design_effect(terms[0])) > 1:
             gradients = self.derivatives[:, :, 0].copy()
-            self.derivatives[:, :, 0] /= math.sqrt(groups.design_effect(terms[0]))
+            self.derivatives[:, :, 0] /= math.sqrt(effect)
             gains, self.derivatives[:, :, 0] = super().gains(terms), gradients
         shared = [
             at

@@ -30,7 +30,8 @@ class GroupEffects:
         Their log evidence.
     """
 
-    def __init__(self, groups: np.ndarray, views: Views, noise: Noise) -> None:
+    def __init__(self, groups: np.ndarray, views: Views, noise: Noise, are_clusters: bool) -> None:
+        self.are_clusters = are_clusters
         self.cells, self.views, self.noise = coded_cells(groups), views, noise
         assert self.cells.codes is not None
         self.codes, self.scores, self.tuning = self.cells.codes, noise.scores, noise.scores.tuning
@@ -135,9 +136,12 @@ class GroupEffects:
         return self._pieces.get(cells)
 
     def design_effect(self, term: TermViews) -> float:
-        """Measured once for the like grids of a cross, and again as the sweeps double."""
+        """Measured once for the like grids of a cross, and again as the sweeps double.
+
+        New rows may lie in known clusters, so what those have within a cell is worth learning.
+        """
         places = self.views.cross_of(term)
-        if all(map(self.is_shared, places)):
+        if self.are_clusters or all(map(self.is_shared, places)):
             return 1.0
         key = places, self.views.n_keys(term).bit_length(), self.noise.n_measured.bit_length()
         if key not in self._design_effects:

@@ -47,7 +47,7 @@ class Rows:
         self.relaxation, self.max_step = scores.relaxation, scores.max_step
         self.holdout: Holdout | None = None
         self._scores, self._noise, self._groups = scores, noise, None if are_clusters else groups
-        self.groups = None if groups is None else GroupEffects(groups, views, noise)
+        self.groups = None if groups is None else GroupEffects(groups, views, noise, are_clusters)
         self._all_weights: np.ndarray | None = None  # while some are held out
         self._scratch: Scratch | None = None
         self._ratios: WeakKeyDictionary[Cells, tuple[object, np.ndarray]] = WeakKeyDictionary()

@@ -83,7 +83,13 @@ class TrainingRows:
         )
         noise = Noise(self.scores, training.frequencies is not None, sample.dispersion)
         views = sample.views.with_entries(training.entries, len(training.y))
-        rows = Rows(views, self.scores, noise, training.groups)
+        rows = Rows(
+            views,
+            self.scores,
+            noise,
+            training.groups,
+            sample.groups is not None and sample.groups.are_clusters,
+        )
         if rows.groups is not None and sample.groups is not None:
             rows.groups.take_over(sample.groups)
         return rows

@@ -4,7 +4,7 @@ import numpy as np
 from scipy.optimize import isotonic_regression
 
 _MAX_BINS = 1024  # more, which only given edges make, are thinned; the cost is their square
-_PRICE_OF_STEP = 3.0  # in nats. Lower fills `max_bins` with noise.
+_PRICE_OF_STEP = 2.5  # in nats. Lower fills `max_bins` with noise.
 _RIDGE = 0.1  # with it, a step pays nothing for the classes that its rows say nothing of
 
 
@@ -45,11 +45,15 @@ def best_cuts(
         totals = np.r_[0, np.cumsum(values)][bounds]
         return totals - totals[:, None]
 
-    gains = np.full((len(bounds), len(bounds)), -_PRICE_OF_STEP / 2)
+    # Each column pays what its noise gains on average. The best of many cuts gains more, with the
+    # spread of a chi-squared variable.
+    gains, dof = np.zeros((2, len(bounds), len(bounds)))
     for column, (response, precision) in enumerate(zip(responses.T, precisions.T, strict=True)):
-        # The columns after the outputs are slices, which pay what their noise gains at any cut.
-        price, information = _PRICE_OF_STEP if column < n_outputs else 1, np.abs(between(precision))
-        gains += (between(response) ** 2 - price * information) / (information + _RIDGE) / 2
+        information = np.abs(between(precision))
+        gains += (between(response) ** 2 - information) / (information + _RIDGE) / 2
+        if column < n_outputs:
+            dof += information / (information + _RIDGE)
+    gains -= _PRICE_OF_STEP * np.sqrt(dof.clip(1))
     gains[between(shares) < max(min_share * (1 - 1e-9), 1e-300)] = -np.inf
     best, starts = [gains[0]], []
     for _ in range(min(max_steps, len(bounds) - 1) - 1):

@@ -22,6 +22,7 @@ from skdisc._core.user_warnings import warn_user
 from skdisc._training.losses import Loss
 
 _CLEAR_GAIN = 20.0  # of log likelihood, which the best cuts of noise stay far below
+_IDLE_DOF = 0.3  # a curve with fewer degrees of freedom gets no steps. Lower gives noise some.
 _MAX_CELLS = 1 << 20  # of a cross that has a say; larger ones are crosses with ids
 _MAX_CROSSES = 4  # that have a say in a field's steps, at a few passes over the rows each
 _MAX_SLICES = 32  # of those crosses, at 0.2 ms each
@@ -48,10 +49,12 @@ def place_steps(
         tested = measure_uncertainty(fit.model, description.layout, are_listed=False).fields
     weights = None if weights is None else weights / weights.max()
     model, edges = fit.model, dict.fromkeys(max_bins, np.empty(0))
+    crossed = {place for term in model.terms for place in model.cross_of(term)}
     for place, curve in fit.numeric.curves.items():
         field = model.rows.views.fields[place]
         block = description.field_block(field.number)
-        if field.number in max_bins and isinstance(block, Bins):
+        is_idle = curve.effective_dof < _IDLE_DOF and place not in crossed
+        if field.number in max_bins and isinstance(block, Bins) and not is_idle:
             totals = fit.training_rows.weights_by_position(field, weights)
             shares, name = (
                 totals[: field.n_bins] / totals.sum(),
@@ -104,7 +107,9 @@ def _evidence_if_flat(model: AdditiveModel, curve: Curve) -> tuple[np.ndarray, n
     gradients, hessians = rows.sums(curve.cells)
     rows.add(curve.cells, curve.weights)
     rows.refresh()
-    return -gradients[curve.bins], hessians[curve.bins]
+    hessians = hessians[curve.bins]  # pooled, as damping inflates those of a bin's own classes
+    pooled = np.outer(hessians.sum(axis=1), hessians.sum(axis=0)) / (hessians.sum() + 1e-300)
+    return -gradients[curve.bins], pooled
 
 
 def _cross_slices(model: AdditiveModel, place: int, curve: Curve) -> tuple[np.ndarray, np.ndarray]:

@@ -119,7 +119,8 @@ def test_cuts_are_the_best_of_all(seed):
     def gain(cuts):
         steps = np.searchsorted(cuts, np.arange(9), "right")
         sums = [np.bincount(steps, each.ravel()) for each in (responses, precisions, shares)]
-        gains = (sums[0] ** 2 - 3 * sums[1]) / (sums[1] + 0.1) / 2 - 1.5
+        dof = sums[1] / (sums[1] + 0.1)
+        gains = sums[0] ** 2 / (sums[1] + 0.1) / 2 - dof / 2 - 2.5
         return gains.sum() if sums[2].min() >= 0.15 else -np.inf
 
     every = (1 + np.flatnonzero(flags) for flags in product((0, 1), repeat=8) if sum(flags) < 4)

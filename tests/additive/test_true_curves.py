@@ -98,6 +98,13 @@ def test_idle_columns_stay_flat_beside_strong_ones():
     assert rms(model.predict(X[200:]) - truth[200:]) < 0.45
 
 
+def test_a_scorecard_cuts_no_steps_into_noise():
+    rng = np.random.default_rng(2)
+    model = AdditiveClassifier(max_order=1, max_bins=8, random_state=0)
+    model.fit(rng.normal(size=(3000, 10)), rng.integers(2, size=3000))
+    assert len(pd.DataFrame(weights(model)).dropna(subset="lower")) == 10
+
+
 def test_a_scorecard_merges_the_few_values_of_an_idle_field():
     rng = np.random.default_rng(5)
     X = pd.DataFrame({"income": rng.normal(size=4000), "idle": rng.integers(3, size=4000)})

@@ -73,6 +73,8 @@ def placed(
         gaps[pieces] = median_residual(without, training) - median
         if has_luck and examples.groups is not None:
             is_known[pieces] = np.isin(examples.groups[folds.rows[pieces]], examples.groups[rows])
+    if has_luck:  # the training residuals are those of known clusters
+        gaps[~is_known] = 0
     fitted += 0 if held.offsets is None else held.offsets
     weights = np.ones(len(held.y)) if held.weights is None else held.weights
 

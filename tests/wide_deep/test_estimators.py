@@ -113,8 +113,11 @@ def test_a_few_rows_of_many_observations_train_networks():
 def test_groups_keep_the_networks_from_being_judged_on_what_they_memorised():
     groups = np.arange(600) // 10
     rows, y = X[groups], np.random.default_rng(1).normal(size=60)[groups]
-    mixed, apart = (regressor().fit(rows, y, groups=each) for each in (None, groups))
-    assert apart.validation_losses_["deep"] > 3 * mixed.validation_losses_["deep"]
+    mixed, apart, found = (
+        regressor().fit(rows, y, groups=each).validation_losses_["deep"]
+        for each in (np.arange(600), groups, None)
+    )
+    assert min(apart, found) > 3 * mixed
 
 
 def test_validation_rows_are_the_judges():

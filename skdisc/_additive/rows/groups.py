@@ -59,6 +59,11 @@ class GroupEffects:
         variance = self.variance * min(self.scores.n_outputs, 2)  # of a difference of two scores
         return 1 / math.sqrt(1 + 3 * (16 / (15 * math.pi)) ** 2 * variance)
 
+    def exact_share(self) -> float:
+        """`Noise.exact_share` for cells that are made of groups, whose luck needs no damping."""
+        share, typical = self.noise.exact_share, float(self.hessians.mean())
+        return share * (typical + self.penalty) / (share * typical + self.penalty)
+
     def sums(self) -> tuple[np.ndarray, np.ndarray]:
         """The gradients and the Hessians, after all steps so far."""
         sums = self.scores.backfit.cell_sums(self.codes, len(self.cells))
@@ -80,7 +85,7 @@ class GroupEffects:
             shift = (kept * responses).sum(axis=0) / ((kept * hessians).sum(axis=0) + 1e-9)
             shift = shift.clip(-scores.max_step, scores.max_step)
             if learns:
-                self._learn(responses - hessians * shift)
+                self._learn(gradients + hessians * shift)
         steps = (responses - hessians * shift) / (hessians + self.penalty) - self.weights
         steps = scores.relaxation * steps.clip(-scores.max_step, scores.max_step)
         self.weights += steps
@@ -95,9 +100,11 @@ class GroupEffects:
         self.add(scores.relaxation * steps.clip(-scores.max_step, scores.max_step))
         scores.refresh()
 
-    def _learn(self, responses: np.ndarray) -> None:
+    def _learn(self, gradients: np.ndarray) -> None:
         """MacKay's (1992) update, with what the fields have taken from each group put back."""
-        hessians, penalty, dispersion = self.hessians, self.penalty, self.noise.dispersion
+        penalty, dispersion = self.penalty, self.noise.dispersion
+        hessians = self.hessians * self.noise.exact_share
+        responses = hessians * self.weights - gradients
         inverses = 1 / (hessians + penalty)
         squares = responses**2 * inverses * (1 + self.leverage)
         self.gain = float((squares / dispersion - np.log1p(hessians / penalty)).sum() / 2)

@@ -70,8 +70,9 @@ class Rows:
     def dispersion(self) -> float:
         return self._noise.dispersion
 
-    @property
-    def exact_share(self) -> float:
+    def exact_share(self, cells: Cells) -> float:
+        if self.groups is not None and self._pieces(cells):
+            return self.groups.exact_share()
         return self._noise.exact_share
 
     @property
@@ -169,9 +170,12 @@ class Rows:
     def step_groups(self, learns: bool) -> None:
         """At first they settle, or the fields would learn the luck while it was on its way."""
         assert self.groups is not None
-        is_first = learns and not self.groups.weights.any()
-        for _ in range(self.tuning.first_group_steps if is_first else 1):
-            self.groups.step(learns)
+        if learns and not self.groups.weights.any():
+            for _ in range(self.tuning.first_group_steps * self.loss.is_robust):
+                self.groups.step(learns=False)  # damped steps would pass for little luck
+            for _ in range(self.tuning.first_group_steps):
+                self.groups.step(learns)
+        self.groups.step(learns)
 
     def _shared_step(
         self, cells: Cells, weights: np.ndarray, hessians: np.ndarray, penalty: float

@@ -81,7 +81,8 @@ class Curve:
         A feature or a rough part has to overcome `log_odds` besides its own cost.
         """
         gradients, hessians = rows.sums(self.cells)
-        estimates, precisions = self._estimates(rows, gradients, hessians * rows.exact_share)
+        hessians = hessians * rows.exact_share(self.cells)
+        estimates, precisions = self._estimates(rows, gradients, hessians)
         ratios = rows.variance_ratios(self.cells)[self.bins].T
         smoother, trusted = self.smoother, np.ascontiguousarray(precisions / ratios)
         if not self.spline:

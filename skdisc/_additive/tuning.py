@@ -344,7 +344,7 @@ class Tuning:
     # The most cells in one. Finer ones always lower the objective more, and predict worse.
     weak_cells: int = 1000
     # A round must gain this share of the held-out loss, or it is a miss, and a few end the trial.
-    weak_progress: float = 0.004
+    weak_progress: float = 0.002
     # Rounds that only refine the known crosses come first, or new ones would ride in on their gain.
     # More of them leave fewer terms for the new ones.
     first_weak_rounds: int = 4

@@ -84,7 +84,7 @@ def _follow_path(trial: Trial, paths: list[list[Gain]], bar: float) -> bool:
             trial.accept(gain)
         # The first rounds are small and strongly penalised, so a gain may be clear but slight.
         is_rising = gain.share > max(gain.standard_error, tuning.weak_growth * progress.best)
-        if progress.has_stalled(gain.share, is_rising) or gain.share < -gain.standard_error:
+        if progress.has_stalled(gain.share, is_rising) or gain.share < -bar / 2:
             break
     return may_pay and not trial.accepted.share
 

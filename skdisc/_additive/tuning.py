@@ -177,6 +177,9 @@ class Tuning:
     # weak crosses, and fresh gradients, against time.
     close_pairs: int = 30
     pairs_per_round: int = 8
+    # A pair that gains less than this share of its round's best waits for a sweep, as it may only
+    # echo that one. Higher takes more sweeps.
+    pair_share: float = 0.1
     # Like `sampling_variance`. Higher lets the seed reorder the first crosses.
     pair_variance: float = 0.01
 
@@ -228,7 +231,7 @@ class Tuning:
     # Proposals
 
     # Candidates weighed in a round, at one pass over the rows each. More find better crosses.
-    candidates: int = 500
+    candidates: int = 400
     # The shares of them that keep a cross's fields, that swap a field rather than add one, and that
     # take it at random rather than from a term: refining against exploring.
     regrids: float = 0.4
@@ -267,8 +270,10 @@ class Tuning:
     # And these nats, with more while the table has shown no cross. Lower lets noise bring some.
     min_cross_gain: float = 2.0
     first_cross_gain: float = 4.5
-    # And this share of the loss for each cross that there is, up to this many: fewer to read,
-    # against a few tenths of a percent of the loss.
+    # A cross is dropped again if its terms come to explain less. Higher also drops weak real ones.
+    min_kept_gain: float = 3.5
+    # A new one also pays this share of the loss for each cross that there is, up to this many:
+    # fewer to read, against a few tenths of a percent of the loss.
     price_of_cross: float = 2.5e-5
     dearest_cross: int = 20
     # The least penalty that a candidate is weighed at. Lower would credit single rows.
@@ -347,7 +352,7 @@ class Tuning:
     weak_progress: float = 0.002
     # Rounds that only refine the known crosses come first, or new ones would ride in on their gain.
     # More of them leave fewer terms for the new ones.
-    first_weak_rounds: int = 4
+    first_weak_rounds: int = 2
     # They bring dozens of crosses, so together they must gain this share of a log loss, or of the
     # root of a regression's.
     weak_worth: float = 0.02

@@ -50,15 +50,17 @@ def _add_best(search: Search, pairs: list[TermViews], sample: RowSample) -> list
         return -max(sample.gains([pair])[0, 0], smooth.gain if smooth else 0.0)
 
     queue = sorted((loss_of(pair), 0, pair) for pair in pairs)
-    n_added, refused = 0, []
+    n_added, best, refused = 0, 0.0, []
     while queue and n_added < search.tuning.pairs_per_round and search.terms_left > 0:
+        if -queue[0][0] < search.tuning.pair_share * best:
+            break
         loss, weighed_at, pair = heapq.heappop(queue)
         if -loss < search.tuning.min_cross_gain:
             return refused
         if weighed_at < n_added:
             heapq.heappush(queue, (loss_of(pair), n_added, pair))
         elif search.add_pair(pair, sample):
-            n_added += 1
+            n_added, best = n_added + 1, max(best, -loss)
         else:
             refused.append(pair)
     return refused + [pair for loss, _, pair in queue if -loss > search.tuning.min_cross_gain]

@@ -3,7 +3,7 @@
 from skdisc._additive.search.id_pairs import try_id_pairs
 from skdisc._additive.search.pairs import add_pairs
 from skdisc._additive.search.rounds import Search
-from skdisc._additive.search.trials import drop_harmful_crosses, hold_out
+from skdisc._additive.search.trials import drop_faded_crosses, drop_harmful_crosses, hold_out
 from skdisc._additive.search.weak_terms import try_weak_terms
 
 
@@ -27,6 +27,7 @@ def _add_grids(search: Search) -> None:
     if not has_validation:
         hold_out(search)
     search.run(tuning.max_rounds)
+    drop_faded_crosses(search)
     if has_validation:
         drop_harmful_crosses(search)
     if rows.can_judge():

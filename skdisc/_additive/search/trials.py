@@ -1,5 +1,7 @@
 """A change of the model that stays only if the held-out rows gain from it."""
 
+import numpy as np
+
 from skdisc._additive.rows.holdout import Gain
 from skdisc._additive.search.rounds import Search
 from skdisc._additive.terms.term import Term
@@ -60,6 +62,19 @@ class Trial:
             term.gain = nats * term.squared_norm / total_size
         self.search.recount()
         return self.accepted.share > 0
+
+
+def drop_faded_crosses(search: Search) -> None:
+    """A cross may have entered on the misfit of a stronger one, which has since been fitted."""
+    model, explained = search.model, dict.fromkeys(search.crosses, 0.0)
+    for term in model.terms:
+        if len(term.views) > 1:
+            squares = np.vdot(term.hessians, term.weights**2) + term.penalty * term.squared_norm
+            explained[model.cross_of(term)] += float(squares) / 2 / model.rows.dispersion
+    faded = {cross for cross, nats in explained.items() if nats < search.tuning.min_kept_gain}
+    if faded and not search.limits.crosses:
+        model.remove([term for term in model.terms if model.cross_of(term) in faded])
+        search.recount()
 
 
 def drop_harmful_crosses(search: Search) -> None:

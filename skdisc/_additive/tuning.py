@@ -231,7 +231,7 @@ class Tuning:
     # Proposals
 
     # Candidates weighed in a round, at one pass over the rows each. More find better crosses.
-    candidates: int = 400
+    candidates: int = 500
     # The shares of them that keep a cross's fields, that swap a field rather than add one, and that
     # take it at random rather than from a term: refining against exploring.
     regrids: float = 0.4
@@ -364,7 +364,7 @@ class Tuning:
     capped_penalty: float = 0.1
     # If their gain falls short by less than this many standard errors, the trial is repeated on
     # other rows, up to this many times in all: the same verdict for any seed, against time.
-    doubt: float = 1.0
+    trial_doubt: float = 1.0
     max_trials: int = 3
 
 

@@ -50,7 +50,7 @@ def _add_best(search: Search, pairs: list[TermViews], sample: RowSample) -> list
         return -max(sample.gains([pair])[0, 0], smooth.gain if smooth else 0.0)
 
     queue = sorted((loss_of(pair), 0, pair) for pair in pairs)
-    n_added, best, refused = 0, 0.0, []
+    n_added, best, refused = 0, 0.0, list[TermViews]()
     while queue and n_added < search.tuning.pairs_per_round and search.terms_left > 0:
         if -queue[0][0] < search.tuning.pair_share * best:
             break

@@ -52,7 +52,7 @@ class Proposals:
     def _sizes(self) -> dict[TermViews, float]:
         """About how many nats each term of crossable fields explains."""
         fields, model, dispersion = self.views.fields, self.model, self.model.rows.dispersion
-        sizes = {}
+        sizes: dict[TermViews, float] = {}
         for term in model.terms:
             size = term.gain + term.squared_norm * term.penalty / dispersion
             if isinstance(term, Surface):

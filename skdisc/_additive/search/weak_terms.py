@@ -79,7 +79,7 @@ def _follow_path(trial: Trial, paths: list[list[Gain]], bar: float) -> bool:
         paths[-1].append(trial.measure())
         gain = _mean([path[min(number, len(path) - 1)] for path in paths], tuning.held_out)
         is_real |= trial.is_clear(gain)
-        may_pay |= gain.share > 0 and gain.share + tuning.doubt * gain.standard_error > bar
+        may_pay |= gain.share > 0 and gain.share + tuning.trial_doubt * gain.standard_error > bar
         if is_real and gain.share > max(trial.accepted.share + tuning.min_share, bar):
             trial.accept(gain)
         # The first rounds are small and strongly penalised, so a gain may be clear but slight.

@@ -22,7 +22,9 @@ def simulate(number: int, z_score: float = 0.0) -> tuple[np.ndarray, np.ndarray]
     X = np.sqrt(1 - shared) * rng.normal(size=(n_rows, n_fields))
     X += np.sqrt(shared) * rng.normal(size=(n_rows, 1))
     active = range(max(4, n_fields // 3))
-    scores = np.sum([rng.normal(0, 0.7) * _SHAPES[rng.integers(5)](X[:, j]) for j in active], axis=0)
+    scores = np.sum(
+        [rng.normal(0, 0.7) * _SHAPES[rng.integers(5)](X[:, j]) for j in active], axis=0
+    )
     scores -= scores.mean()
     cross = np.tanh(X[:, 0]) * np.tanh(X[:, 3])
     cross *= z_score / np.sqrt(n_rows) / cross.std()

@@ -175,11 +175,11 @@ class Information:
         """Fields x groupings: the intraclass correlation of their values, or of their cells."""
         rows = np.random.default_rng(0).integers(self.n_rows, size=self.tuning.likeness_pairs)
         partners = np.empty((len(groupings), len(rows)), np.intp)
-        for own, cells in zip(partners, groupings, strict=True):
+        for partner, cells in zip(partners, groupings, strict=True):
             assert cells.codes is not None
             last = np.zeros(len(cells), np.intp)
             last[cells.codes] = self._starts[:-1]
-            own[:] = last[cells.codes[rows]]
+            partner[:] = last[cells.codes[rows]]
         are_two, both = partners != rows, np.vstack([rows, partners])
         likenesses = np.empty((len(fields), len(groupings)))
         for own, (cells, by_cell) in zip(likenesses, fields, strict=True):

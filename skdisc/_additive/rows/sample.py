@@ -90,7 +90,9 @@ class RowSample:
         if self.scores.loss.is_robust:  # whose Hessian says nothing of a gradient's variance
             masses = (self.scores.weights[self.chosen] * weights)[:, None]
             average = masses * (observed.sum() / (masses.sum() + 1e-300))
-            return observed, np.maximum(observed, average)
+            cautious = np.maximum(observed, average)
+            # By chance, a cell may have no row on the rare side of a quantile.
+            return cautious if self.scores.loss.has_kink else observed, cautious
         mixed = expected + self.scores.tuning.observed_share * (observed - expected)
         return mixed, np.maximum(observed, expected)
 

@@ -1,6 +1,8 @@
 """Weighs candidate terms on the rows whose gradients say the most."""
 
 import math
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import numpy as np
 
@@ -135,15 +137,14 @@ class RowSample:
             scores += sums**2 / ((squares * variances.copy()) @ squares.T + 1)
         return scores
 
-    def cautious_gain(self, term: TermViews) -> float:
-        """Its evidence once each row's noise is at least its own residual. Classes have no such."""
-        if self.cautious_variances is None:
-            return math.inf
+    @contextmanager
+    def cautious(self) -> Iterator[None]:
+        """Meanwhile, each row's noise in a regression is at least its own residual."""
         variances = self.derivatives[:, :, 1].copy()
-        self.derivatives[:, :, 1] = self.cautious_variances
-        gain = self.gains([term])[0, 0]
+        if self.cautious_variances is not None:
+            self.derivatives[:, :, 1] = self.cautious_variances
+        yield
         self.derivatives[:, :, 1] = variances
-        return float(gain)
 
 
 def _thinned_shares(noise: Noise, max_rows: int | None, rng: np.random.Generator) -> np.ndarray:

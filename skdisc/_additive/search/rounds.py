@@ -123,7 +123,7 @@ class Search:
             return self._add_grid(grid, sample)
         is_sharp = gain - self.tuning.sharp_cost > max(smooth.gain, *self._thresholds([grid]))
         term = self._add_grid(grid, sample) if is_sharp else None
-        if term is None and smooth.gain > bar:
+        if not (term or smooth.gain <= bar or self._rests_on_outliers(views, sample, True)):
             term = self._add_surface(smooth)
             sample.follow_steps()
         return term
@@ -192,12 +192,20 @@ class Search:
         is_redundant = bool(parts) and gain - held <= self._odds_against(len(views))
         if gain <= self._thresholds([views])[0] or is_redundant:
             return self._add_if_supported(part, sample) if len(part) > 1 else None
-        if parts and sample.cautious_gain(views) <= self.tuning.min_cross_gain:
-            return None  # it rests on a few outliers
+        if parts and self._rests_on_outliers(views, sample, is_surface=False):
+            return None
         if term := self.add(views, self.tuning.caution * penalty):
             term.gain = gain
             sample.follow_steps()
         return term
+
+    def _rests_on_outliers(self, views: TermViews, sample: RowSample, is_surface: bool) -> bool:
+        if not self.rows.loss.has_dispersion:
+            return False
+        with sample.cautious():
+            smooth = self.surface_for(views, sample) if is_surface else None
+            gain = smooth.gain if smooth else sample.gains([views])[0, 0]
+        return bool(gain <= self.tuning.min_cross_gain)
 
     def show(self) -> None:
         if self.bar is not None:

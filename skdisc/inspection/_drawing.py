@@ -249,9 +249,9 @@ def _other_values(
         ends = (0, 1) if len(styles) == 1 else (right - 0.8 / n_slots, right)
         for effect, look in zip(effects, styles, strict=True):
             ax.axhline(effect, *ends, linestyle=":", linewidth=1, **look)
-        ax.text(right, effects.max(), name, transform=ax.get_yaxis_transform(), **style)
+        ax.text(right - 0.02, effects.max(), name, transform=ax.get_yaxis_transform(), **style)
         margins = _Z * errors.get([*others][number], np.full(len(effects), np.nan))
-        places = right - 0.8 / n_slots * (1 - np.arange(len(styles)) / len(styles))
+        places = right - 0.01 - 0.8 / n_slots * np.arange(len(styles)) / len(styles)
         for place, effect, margin, look in zip(places, effects, margins, styles, strict=True):
             if np.isfinite(margin):
                 whisker = effect - margin, effect + margin

@@ -29,6 +29,7 @@ def refit_crossed_curves(
         return
     before, loss = model.snapshot(), model.rows.total_loss
     shifts = field_shifts(fitted_effects(model, description.layout), description, entries, weights)
+    smooth = [numeric.curves[place] for place in places if not numeric.curves[place].is_jagged]
     for place in places:
         numeric.borrow(place, shifts[fields[place].number] / model.rows.loss.score_unit)
     for term in crosses:
@@ -37,5 +38,7 @@ def refit_crossed_curves(
         if number in model.tuning.pure_lessons:
             numeric.learn_next()
         model.sweep(learns)
-    if model.rows.total_loss > (1 + model.tuning.max_pure_loss) * loss:
+    # A curve that follows those steps by its rough parts follows the noise too.
+    is_worse = model.rows.total_loss > (1 + model.tuning.max_pure_loss) * loss
+    if is_worse or any(curve.is_jagged for curve in smooth):
         model.restore(before)

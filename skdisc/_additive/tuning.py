@@ -180,6 +180,10 @@ class Tuning:
     # A pair that gains less than this share of its round's best waits for a sweep, as it may only
     # echo that one. Higher takes more sweeps.
     pair_share: float = 0.1
+    # Up to this many sweeps follow, while one lowers the loss by this share. Fewer leave a strong
+    # cross half fitted, and its misfit brings false ones.
+    pair_sweeps: int = 10
+    pair_still: float = 0.01
     # Like `sampling_variance`. Higher lets the seed reorder the first crosses.
     pair_variance: float = 0.01
 

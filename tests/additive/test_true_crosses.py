@@ -136,3 +136,19 @@ def test_max_crosses_keeps_the_strongest():
     y = (X[:, ::2] * X[:, 1::2]) @ [0.2, 0.8, 0.3, 0.5, 0.2] + rng.normal(size=5000)
     model = AdditiveRegressor(max_crosses=2, max_order=2, random_state=0).fit(X, y)
     assert model.crosses_ == [("x2", "x3"), ("x6", "x7")]
+
+
+@pytest.mark.parametrize("seed", [1, 2])
+def test_smoothing_the_curves_does_not_spoil_a_strong_cross(seed):
+    rng = np.random.default_rng(seed)
+    X = rng.uniform(-1, 1, (4000, 2))
+    truth = 4 * X.prod(axis=1)
+    model = AdditiveRegressor(random_state=0).fit(X, truth + rng.normal(size=4000))
+    assert (model.predict(X) - truth).std() < 0.15
+
+
+def test_a_cross_that_nearly_separates_the_classes_brings_no_others():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(6000, 5))
+    y = 8 * X[:, 0] * X[:, 1] + X[:, 2] + rng.logistic(size=6000) > 0
+    assert AdditiveClassifier(random_state=0).fit(X, y).crosses_ == [("x0", "x1")]

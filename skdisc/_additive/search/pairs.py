@@ -20,7 +20,7 @@ def add_pairs(search: Search) -> None:
         short_list = _add_best(search, short_list, search.fresh_sample(tuning.pair_variance))
         if len(search.model.terms) == n_terms:
             break
-        search.model.sweep()
+        search.model.sweep_until_still(tuning.pair_sweeps, tuning.pair_still)
         search.show()
 
 

@@ -72,8 +72,12 @@ class Curve:
         return self.slope_share * self.spline * self.spline_chance / 12
 
     @property
+    def is_jagged(self) -> bool:
+        return bool(np.any(self.smoother.variances[WALK:]))
+
+    @property
     def is_rough(self) -> bool:
-        return bool(np.any(self.smoother.features) or np.any(self.smoother.variances[WALK:]))
+        return self.is_jagged or bool(np.any(self.smoother.features))
 
     def learn(self, rows: Rows, line_variance: float, log_odds: float) -> None:
         """Choose the prior. Outliers and heavy rows count for no more than they can show.

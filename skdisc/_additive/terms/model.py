@@ -104,11 +104,11 @@ class AdditiveModel:
                 term.step(self.rows)
             self.rows.refresh()
 
-    def sweep_until_still(self, max_sweeps: int) -> None:
+    def sweep_until_still(self, max_sweeps: int, still: float | None = None) -> None:
         for _ in range(max_sweeps):
             before = self.rows.total_loss
             self.sweep()
-            if abs(self.rows.total_loss - before) < self.tuning.still * before:
+            if abs(self.rows.total_loss - before) < (still or self.tuning.still) * before:
                 break
 
     def converge(self) -> None:

@@ -53,7 +53,7 @@ def load_flights() -> tuple[pd.DataFrame, pd.Series, pd.Series]:
 
 def draw_effects(model: AdditiveClassifier, X: pd.DataFrame, path: Path) -> None:
     best_pair = next(cross for cross in model.crosses_ if len(cross) == 2)
-    fields = ["departure hour", "humidity", "airline", best_pair]
+    fields = ["departure hour", "wind (mph)", "airline", best_pair]
     figure, axes = pyplot.subplots(1, 4, figsize=(14, 3.3), layout="constrained")
     FieldEffectDisplay.from_estimator(model, X, fields, max_categories=16, ax=axes)
     figure.savefig(path, dpi=80)

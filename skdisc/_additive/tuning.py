@@ -183,7 +183,7 @@ class Tuning:
     # Up to this many sweeps follow, while one lowers the loss by this share. Fewer leave a strong
     # cross half fitted, and its misfit brings false ones.
     pair_sweeps: int = 10
-    pair_still: float = 0.01
+    pair_still: float = 0.03
     # Like `sampling_variance`. Higher lets the seed reorder the first crosses.
     pair_variance: float = 0.01
 

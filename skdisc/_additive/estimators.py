@@ -73,7 +73,7 @@ class AdditiveClassifier(Classifier, AdditiveEstimator):
     gains_ : ndarray of shape (n_crosses,)
         How much each cross improved the fit: its gain in log evidence or, if held-out rows chose
         it, in log likelihood.
-    feature_importances_ : ndarray of shape (n_features_in_,)
+    feature_importances_ : ndarray of shape (n_features,)
         Each column's share of the effects' mean sizes on the training rows. They add up to 1,
         unless no column has any effect. A cross is shared equally among its fields.
     classes_ : ndarray of shape (n_classes,)
@@ -207,7 +207,7 @@ class AdditiveRegressor(Regressor, AdditiveEstimator):
     gains_ : ndarray of shape (n_crosses,)
         How much each cross improved the fit: its gain in log evidence or, if held-out rows chose
         it, in log likelihood.
-    feature_importances_ : ndarray of shape (n_features_in_,)
+    feature_importances_ : ndarray of shape (n_features,)
         Each column's share of the effects' mean sizes on the training rows. They add up to 1,
         unless no column has any effect. A cross is shared equally among its fields.
     n_features_in_ : int

@@ -44,7 +44,7 @@ class WideDeepClassifier(Classifier, WideDeepEstimator):
     ----------
     wide_ : AdditiveClassifier
         The additive part, fitted on all the rows. It can predict by itself.
-    feature_importances_ : ndarray of shape (n_features_in_,)
+    feature_importances_ : ndarray of shape (n_features,)
         Those of `wide_`. They leave out what only the networks have learnt.
     validation_losses_ : dict
         The mean held-out loss under the keys "wide", "deep" and "blend". The values are NaN if no
@@ -142,7 +142,7 @@ class WideDeepRegressor(Regressor, WideDeepEstimator):
     ----------
     wide_ : AdditiveRegressor
         The additive part, fitted on all the rows. It can predict by itself.
-    feature_importances_ : ndarray of shape (n_features_in_,)
+    feature_importances_ : ndarray of shape (n_features,)
         Those of `wide_`. They leave out what only the networks have learnt.
     validation_losses_ : dict
         The mean held-out loss under the keys "wide", "deep" and "blend". The values are NaN if no

@@ -101,12 +101,9 @@ def _starts(
 
 def _evidence_if_flat(model: AdditiveModel, curve: Curve) -> tuple[np.ndarray, np.ndarray]:
     """Like `Curve.evidence`, which knows nothing of a class in the bins that have ruled it out."""
-    rows = model.rows
-    rows.add(curve.cells, -curve.weights)
-    rows.refresh()
-    gradients, hessians = rows.sums(curve.cells)
-    rows.add(curve.cells, curve.weights)
-    rows.refresh()
+    model.shift([curve], -1)
+    gradients, hessians = model.rows.sums(curve.cells)
+    model.shift([curve], 1)
     hessians = hessians[curve.bins]  # pooled, as damping inflates those of a bin's own classes
     pooled = np.outer(hessians.sum(axis=1), hessians.sum(axis=0)) / (hessians.sum() + 1e-300)
     return -gradients[curve.bins], pooled

@@ -2,13 +2,14 @@
 
 import copy
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
 from skdisc._additive.rows.cells import Cells
 from skdisc._additive.rows.fields import TermViews
 from skdisc._additive.rows.rows import Rows
+from skdisc._additive.terms.curve import Curve
 from skdisc._additive.terms.mixture import Inclusion
 from skdisc._additive.terms.numeric_effects import NumericEffects
 from skdisc._additive.terms.term import Term
@@ -120,7 +121,7 @@ class AdditiveModel:
         work = (rows.n_rows * rows.loss.n_outputs + _ROWS_PER_STEP) * n_steps
         self.sweep_until_still(min(1 + int(tuning.spare_visits / (work + 1)), tuning.spare_sweeps))
 
-    def shift(self, terms: list[Term], sign: int) -> None:
+    def shift(self, terms: Iterable[Term | Curve], sign: int) -> None:
         """Add these terms to the scores, or with a `sign` of -1 take them out."""
         for term in terms:
             self.rows.add(term.cells, sign * term.weights)
